@@ -1,0 +1,135 @@
+#include "config/port_settings.hpp"
+
+#include <fmt/core.h>
+#include <net/if.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+
+namespace idslb {
+namespace {
+
+// [domain:]bus:slot.function
+std::optional<std::string> full_pci_address(std::string_view text) {
+    auto parts = split(text, ':');
+    if (parts.size() == 2) parts.insert(parts.begin(), "0");
+    const auto tail = split(parts.back(), '.');
+    if (parts.size() != 3 || tail.size() != 2) return std::nullopt;
+    const auto domain = parse_number<uint32_t>(parts[0], 16);
+    const auto bus = parse_number<uint8_t>(parts[1], 16);
+    const auto slot = parse_number<uint8_t>(tail[0], 16);
+    const auto function = parse_number<uint8_t>(tail[1], 16);
+    if (!domain || !bus || !slot || !function || *slot > 0x1f || *function > 7) return std::nullopt;
+    return fmt::format("{:04x}:{:02x}:{:02x}.{}", *domain, *bus, *slot, *function);
+}
+
+void read_device(const Section& section, PortSettings& port) {
+    const std::string forms =
+        R"(a PCI address ("0000:3b:00.0"), a kernel interface ("eth1") or a DPDK vdev ("net_null0"))";
+    const auto written = section.text("device");
+    if (!written) section.refuse("device", "is missing. Give " + forms);
+    const size_t comma = written->find(',');
+    port.device = written->substr(0, comma);
+    if (comma != std::string::npos) port.device_args = written->substr(comma + 1);
+
+    if (const auto address = full_pci_address(port.device)) {
+        port.kind = DeviceKind::pci;
+        port.device = *address;
+    } else if (port.device.starts_with("net_")) {
+        port.kind = DeviceKind::vdev;
+    } else if (written->size() >= IFNAMSIZ || written->find_first_of(":/, \t\n") != std::string::npos) {
+        section.refuse("device", fmt::format("\"{}\" is not {}", *written, forms));
+    }
+}
+
+PortSettings read_port(const Section& section, const std::vector<PortSettings>& earlier) {
+    PortSettings port;
+    port.origin = section.origin("device");
+    read_device(section, port);
+    port.name = section.text("name").value_or(port.device);
+    for (const PortSettings& other : earlier) {
+        if (other.device == port.device)
+            section.refuse("device", fmt::format("is port \"{}\" already", other.name));
+        if (other.name == port.name) section.refuse("name", "is taken by the port at " + other.origin);
+    }
+    port.mtu = section.number<uint16_t>("mtu", 68, 16000);
+    assign(port.promiscuous, section.flag("promiscuous"));
+    assign(port.multicast, section.flag("multicast"));
+    port.rx_descriptors = section.number<uint16_t>("rx_descriptors", 32, 32768);
+    port.tx_descriptors = section.number<uint16_t>("tx_descriptors", 32, 32768);
+    return port;
+}
+
+void pair_with_peer(const Section& section, uint8_t index, std::vector<PortSettings>& ports) {
+    const auto name = section.text("peer");
+    if (!name) return;
+    const auto found = std::ranges::find(ports, *name, &PortSettings::name);
+    if (found == ports.end()) {
+        std::vector<std::string> names;
+        std::ranges::transform(ports, std::back_inserter(names), &PortSettings::name);
+        section.refuse("peer",
+                       fmt::format("\"{}\" names no port. The ports are: {}", *name, join(names, ", ")));
+    }
+    const auto peer = static_cast<uint8_t>(found - ports.begin());
+    if (peer == index) section.refuse("peer", "names the port itself. Name the port where its packets leave");
+    for (const auto& [one, other] : {std::pair(index, peer), std::pair(peer, index)}) {
+        if (const auto taken = ports[one].peer; taken && *taken != other) {
+            section.refuse("peer", fmt::format(R"(clashes: "{}" is paired with "{}" already)",
+                                               ports[one].name, ports[*taken].name));
+        }
+        ports[one].peer = other;
+    }
+    if (found->mtu && ports[index].mtu && found->mtu != ports[index].mtu) {
+        section.refuse("mtu", fmt::format("differs from that of its peer \"{}\". Give both the same", *name));
+    }
+}
+
+void join_link(const std::vector<Section>& sections, size_t index, Settings& settings) {
+    PortSettings& port = settings.ports[index];
+    const auto own = read_name(sections[index], "link");
+    const auto peers = port.peer ? read_name(sections[*port.peer], "link") : std::nullopt;
+    if (own && peers && own != peers) {
+        sections[index].refuse("link", "differs from its peer's. The two ports of a pair are one link");
+    }
+    const std::string name = own.value_or(peers.value_or(settings.name));
+    const auto found = std::ranges::find(settings.links, name);
+    port.link = static_cast<uint8_t>(found - settings.links.begin());
+    if (found == settings.links.end()) settings.links.push_back(name);
+}
+
+}  // namespace
+
+bool is_plain_name(std::string_view name) {
+    const auto plain = [](unsigned char letter) {
+        return std::isalnum(letter) != 0 || letter == '-' || letter == '_';
+    };
+    return !name.empty() && name.size() < 32 && std::ranges::all_of(name, plain);
+}
+
+std::optional<std::string> read_name(const Section& section, const std::string& key) {
+    auto name = section.text(key);
+    if (name && !is_plain_name(*name)) section.refuse(key, "must be up to 31 letters, digits, - and _");
+    return name;
+}
+
+void read_ports(const Section& root, Settings& settings) {
+    const auto sections = root.tables("port", {"name", "device", "peer", "link", "mtu", "promiscuous",
+                                               "multicast", "rx_descriptors", "tx_descriptors"});
+    if (sections.size() > max_ports)
+        root.refuse("port", fmt::format("is given more than {} times", max_ports));
+    for (const Section& section : sections) settings.ports.push_back(read_port(section, settings.ports));
+    for (size_t i = 0; i < sections.size(); ++i)
+        pair_with_peer(sections[i], static_cast<uint8_t>(i), settings.ports);
+    for (size_t i = 0; i < sections.size(); ++i) {
+        if (settings.is_inline() && !settings.ports[i].peer) {
+            sections[i].refuse("peer",
+                               "is missing. Inline, a port needs a peer where its packets leave; "
+                               "to listen only, use mode = \"ids\"");
+        }
+        join_link(sections, i, settings);
+    }
+    if (settings.links.empty()) settings.links.push_back(settings.name);
+}
+
+}  // namespace idslb

@@ -1,0 +1,188 @@
+#include "config/settings.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "base/text.hpp"
+#include "config/port_settings.hpp"
+#include "config/section.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr size_t max_config_bytes = 1 << 20;
+
+Mode read_mode(const Section& root) {
+    if (lowercase(root.text("mode").value_or("")) == "tap") {
+        root.refuse(
+            "mode",
+            "cannot be \"tap\", which can mean two things. Use \"ids\" to listen to a tap or mirror "
+            "port, or \"inline-ids\" to forward between ports without blocking (Suricata's tap mode)");
+    }
+    const auto mode = root.choice("mode", mode_names);
+    if (!mode) root.refuse("mode", R"(is missing. Start the file with mode = "ids", "inline-ids" or "ips")");
+    return static_cast<Mode>(*mode);
+}
+
+uint8_t read_always_forward(const Section& section) {
+    uint8_t bits = 0;
+    const std::vector<std::string> defaults{"lacp", "lldp", "stp"};
+    for (const std::string& name : section.texts("always_forward").value_or(defaults)) {
+        const auto* const found =
+            std::find(keepalive_names.begin() + 1, keepalive_names.end(), lowercase(name));
+        if (found == keepalive_names.end()) {
+            section.refuse("always_forward",
+                           fmt::format("cannot hold \"{}\". Choose from: {}", name,
+                                       join({keepalive_names.begin() + 1, keepalive_names.end()}, ", ")));
+        }
+        bits |= static_cast<uint8_t>(1U << (found - keepalive_names.begin()));
+    }
+    return bits;
+}
+
+FailureSettings read_failure(const Section& root, Mode mode) {
+    const Section section =
+        root.table("failure", {"worker_down", "overload", "existing_connections", "always_forward"});
+    if (mode == Mode::ips && !section.has("worker_down")) {
+        (root.has("failure") ? section : root)
+            .refuse(
+                root.has("failure") ? "worker_down" : "mode",
+                R"(needs a choice for ips. Under [failure], write worker_down = "pass" to keep the link up while )"
+                R"(Suricata is away, or worker_down = "drop" to let nothing through uninspected)");
+    }
+    static constexpr auto policies = std::to_array<std::string_view>({"drop", "pass"});
+    FailureSettings failure;
+    assign(failure.pass_when_down, section.choice("worker_down", policies));
+    failure.pass_overload = failure.pass_existing = failure.pass_when_down;
+    assign(failure.pass_overload, section.choice("overload", policies));
+    assign(failure.pass_existing, section.choice("existing_connections", policies));
+    if (mode != Mode::ips) failure.pass_when_down = failure.pass_overload = failure.pass_existing = true;
+    failure.always_forward = read_always_forward(section);
+    return failure;
+}
+
+CoreSettings read_cores(const Section& root) {
+    const Section section = root.table("cores", {"rx", "tx", "workers"});
+    for (const char* role : {"rx", "tx"}) {
+        if (section.cpus(role).size() > max_core_threads) {
+            section.refuse(role, fmt::format("names more than {} CPUs", max_core_threads));
+        }
+    }
+    return {section.cpus("rx"), section.cpus("tx"), section.cpus("workers")};
+}
+
+DpdkSettings read_dpdk(const Section& root) {
+    const Section section = root.table("dpdk", {"mempool_size", "mempool_cache", "ring_size", "eal_args"});
+    DpdkSettings dpdk;
+    dpdk.mempool_size = section.number<uint32_t>("mempool_size", 1024, 1 << 26);
+    assign(dpdk.mempool_cache, section.number<uint32_t>("mempool_cache", 0, 512));
+    assign(dpdk.ring_size, section.number<uint32_t>("ring_size", 64, 65536));
+    assign(dpdk.eal_args, section.texts("eal_args"));
+    static constexpr auto ours = std::to_array<std::string_view>(
+        {"--no-huge", "--in-memory", "--no-shconf", "--huge-unlink", "--legacy-mem", "--file-prefix",
+         "--proc-type", "--lcores", "--main-lcore", "-l", "-c"});
+    for (const std::string& argument : dpdk.eal_args) {
+        if (std::ranges::count(ours, split(argument, '=').front()) != 0) {
+            section.refuse("eal_args",
+                           fmt::format("cannot hold {}: the appliance lays out cores and shared memory "
+                                       "itself, so that Suricata can attach. Remove it",
+                                       argument));
+        }
+    }
+    return dpdk;
+}
+
+SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
+    const Section section = root.table(
+        "suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary", "plugin"});
+    SuricataSettings suricata;
+    assign(suricata.binary, section.text("binary"));
+    if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
+    assign(suricata.plugin, section.path("plugin"));
+    assign(suricata.config, section.path("config"));
+    assign(suricata.log_dir, section.path("log_dir"));
+    assign(suricata.args, section.texts("args"));
+    assign(suricata.launch, section.flag("launch"));
+    assign(suricata.instances, section.number<unsigned>("instances", 1, max_workers));
+    const auto worker_cpus = std::min(static_cast<unsigned>(cores.workers.size()), max_workers);
+    suricata.threads = std::max(1U, worker_cpus / suricata.instances);
+    assign(suricata.threads, section.number<unsigned>("threads", 1, max_workers));
+    if (suricata.workers() > max_workers) {
+        section.refuse("threads", fmt::format("times instances is {}. The limit is {} worker threads",
+                                              suricata.workers(), max_workers));
+    }
+    static constexpr auto ours = std::to_array<std::string_view>(
+        {"-D", "-l", "-c", "-r", "-i", "--runmode", "--pidfile", "--af-packet", "--dpdk"});
+    for (const std::string& argument : suricata.args) {
+        if (std::ranges::count(ours, split(argument, '=').front()) != 0) {
+            section.refuse("args",
+                           fmt::format("cannot hold {}: the appliance feeds and supervises Suricata, with "
+                                       "suricata.config and suricata.log_dir. Remove it",
+                                       argument));
+        }
+    }
+    return suricata;
+}
+
+BalanceSettings read_balance(const Section& root) {
+    const Section section =
+        root.table("balance", {"key", "seed", "vxlan_ports", "geneve_ports", "teredo_ports", "tunnel_depth",
+                               "fragment_hold", "fragment_packets", "handshake_hold"});
+    BalanceSettings balance;
+    assign(balance.key, section.choice("key", balance_key_names));
+    balance.seed = section.number<uint64_t>("seed", 0, INT64_MAX);
+    assign(balance.tunnels.vxlan_ports, section.numbers("vxlan_ports", 1, 65535));
+    assign(balance.tunnels.geneve_ports, section.numbers("geneve_ports", 1, 65535));
+    assign(balance.tunnels.teredo_ports, section.numbers("teredo_ports", 1, 65535));
+    assign(balance.tunnels.depth, section.number<unsigned>("tunnel_depth", 0, TunnelSettings::max_depth));
+    assign(balance.fragment_hold, section.duration("fragment_hold", millisecond, 60 * second));
+    assign(balance.fragment_packets, section.number<uint32_t>("fragment_packets", 16, 16384));
+    assign(balance.handshake_hold, section.duration("handshake_hold", 0, second));
+    return balance;
+}
+
+FlowSettings read_flows(const Section& root) {
+    const Section section = root.table(
+        "flows", {"capacity", "tcp_timeout", "other_timeout", "opening_timeout", "closed_timeout"});
+    FlowSettings flows;
+    assign(flows.capacity, section.number<uint32_t>("capacity", 64, 200'000'000));
+    const auto read_timeout = [&section](const char* key, uint16_t& seconds) {
+        // Entries keep their age in 16 bits of seconds.
+        if (const auto time = section.duration(key, second, 6 * second * 3600))
+            seconds = static_cast<uint16_t>(*time / second);
+    };
+    read_timeout("tcp_timeout", flows.timeouts.tcp);
+    read_timeout("other_timeout", flows.timeouts.other);
+    read_timeout("opening_timeout", flows.timeouts.opening);
+    read_timeout("closed_timeout", flows.timeouts.closed);
+    return flows;
+}
+
+}  // namespace
+
+Settings parse_settings(std::string_view text, const std::string& path) {
+    const Section root = Section::parse(
+        text, path,
+        {"name", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows", "control"});
+    Settings settings;
+    settings.path = path;
+    settings.folder = root.folder();
+    assign(settings.name, read_name(root, "name"));
+    settings.mode = read_mode(root);
+    read_ports(root, settings);
+    settings.failure = read_failure(root, settings.mode);
+    settings.cores = read_cores(root);
+    settings.dpdk = read_dpdk(root);
+    settings.suricata = read_suricata(root, settings.cores);
+    settings.balance = read_balance(root);
+    settings.flows = read_flows(root);
+    assign(settings.control_group, root.table("control", {"group"}).text("group"));
+    return settings;
+}
+
+Settings load_settings(const std::string& path) {
+    return parse_settings(read_text_file(path, max_config_bytes), path);
+}
+
+}  // namespace idslb

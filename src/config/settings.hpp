@@ -1,0 +1,123 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "packet/parser.hpp"
+
+namespace idslb {
+
+inline constexpr unsigned max_workers = 96;
+inline constexpr unsigned max_ports = 32;
+inline constexpr unsigned max_core_threads = 48;  // of each role
+
+enum class Mode : uint8_t { ids, inline_ids, ips };
+inline constexpr auto mode_names = std::to_array<std::string_view>({"ids", "inline-ids", "ips"});
+
+enum class DeviceKind : uint8_t { pci, kernel, vdev };
+
+struct PortSettings {
+    std::string name;
+    std::string origin;  // "file:line", for messages
+    DeviceKind kind = DeviceKind::kernel;
+    std::string device;  // a PCI address is in its full, lower-case form
+    std::string device_args;
+    std::optional<uint8_t> peer;
+    uint8_t link = 0;
+    std::optional<uint16_t> mtu;
+    bool promiscuous = true;
+    bool multicast = true;
+    std::optional<uint16_t> rx_descriptors;
+    std::optional<uint16_t> tx_descriptors;
+};
+
+struct FailureSettings {
+    bool pass_when_down = true;
+    bool pass_overload = true;
+    bool pass_existing = true;
+    uint8_t always_forward = 0;  // a bit for each Keepalive
+
+    bool forwards(Keepalive kind) const { return ((always_forward >> static_cast<unsigned>(kind)) & 1) != 0; }
+};
+
+// One thread for each entry of rx and tx. Empty lists are filled in from the host.
+struct CoreSettings {
+    std::vector<unsigned> rx;
+    std::vector<unsigned> tx;
+    std::vector<unsigned> workers;
+};
+
+struct DpdkSettings {
+    std::optional<uint32_t> mempool_size;
+    uint32_t mempool_cache = 256;
+    uint32_t ring_size = 2048;  // a worker's budget of loans
+    std::vector<std::string> eal_args;
+};
+
+struct SuricataSettings {
+    std::string binary = "suricata";
+    std::string plugin;  // empty: the one that came with this program
+    std::string config = "/etc/suricata/suricata.yaml";
+    std::string log_dir = "/var/log/suricata";
+    std::vector<std::string> args;
+    unsigned instances = 1;
+    unsigned threads = 1;
+    bool launch = true;
+
+    unsigned workers() const { return instances * threads; }
+};
+
+enum class BalanceKey : uint8_t { address_pair, five_tuple };
+inline constexpr auto balance_key_names = std::to_array<std::string_view>({"address-pair", "five-tuple"});
+
+struct BalanceSettings {
+    BalanceKey key = BalanceKey::address_pair;
+    std::optional<uint64_t> seed;
+    TunnelSettings tunnels;
+    Nanoseconds fragment_hold = 200 * millisecond;
+    uint32_t fragment_packets = 1024;
+    Nanoseconds handshake_hold = 5 * millisecond;
+};
+
+struct FlowTimeouts {  // seconds
+    uint16_t tcp = 3600;
+    uint16_t other = 300;
+    uint16_t opening = 60;
+    uint16_t closed = 60;
+};
+
+struct FlowSettings {
+    uint32_t capacity = 1'000'000;
+    FlowTimeouts timeouts;
+};
+
+struct Settings {
+    std::string path;
+    std::string folder;  // where relative paths start
+    std::string name = "default";
+    Mode mode = Mode::ids;
+    std::vector<PortSettings> ports;
+    std::vector<std::string> links;
+    FailureSettings failure;
+    CoreSettings cores;
+    DpdkSettings dpdk;
+    SuricataSettings suricata;
+    BalanceSettings balance;
+    FlowSettings flows;
+    std::string control_group;
+    std::vector<std::string> warnings;
+
+    bool is_inline() const { return mode != Mode::ids; }
+};
+
+// Both throw InputError, with the file, the line and the likely fix.
+Settings load_settings(const std::string& path);
+Settings parse_settings(std::string_view text, const std::string& path);
+
+// Such names become part of paths and log lines.
+bool is_plain_name(std::string_view name);
+
+}  // namespace idslb

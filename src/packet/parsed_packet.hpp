@@ -1,0 +1,100 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "packet/flow_key.hpp"
+
+namespace idslb {
+
+namespace tcp {
+inline constexpr uint8_t fin = 0x01, syn = 0x02, rst = 0x04, ack = 0x10;
+
+inline bool is_syn(uint8_t flags) {
+    return (flags & (syn | ack | rst)) == syn;
+}
+inline bool is_syn_ack(uint8_t flags) {
+    return (flags & (syn | ack | rst)) == (syn | ack);
+}
+}  // namespace tcp
+
+enum class Layer : uint8_t {
+    vlan,
+    vntag,
+    pbb,
+    dce,
+    nsh,
+    mpls,
+    pppoe,
+    ipv6_extension,
+    ip_in_ip,
+    gre,
+    erspan,
+    vxlan,
+    geneve,
+    teredo
+};
+inline constexpr auto layer_names = std::to_array<std::string_view>(
+    {"vlan", "vn-tag", "802.1ah", "dce", "nsh", "mpls", "pppoe", "ipv6-extension", "ip-in-ip", "gre",
+     "erspan", "vxlan", "geneve", "teredo"});
+
+enum class Defect : uint8_t { none, truncated, bad_header, too_deep };
+inline constexpr auto defect_names =
+    std::to_array<std::string_view>({"none", "truncated", "bad_header", "too_deep"});
+
+// Protocols that keep a link alive, and that an operator may exempt from waiting for a verdict.
+enum class Keepalive : uint8_t { none, lacp, lldp, stp, arp, bfd };
+inline constexpr auto keepalive_names =
+    std::to_array<std::string_view>({"", "lacp", "lldp", "stp", "arp", "bfd"});
+
+struct Fragment {
+    uint64_t datagram;  // a digest of what Suricata reassembles by
+    uint16_t address_fold;
+    uint16_t offset;
+    uint16_t length;
+    uint16_t data_offset;  // in the frame
+    bool more;
+};
+
+// Plain packets fill only the fields up to `details`, so that they touch one cache line.
+struct ParsedPacket {
+    enum Trait : uint8_t {
+        not_ip = 1,
+        // Goes where the key's flow goes but is no part of it: an ICMP error, a packet with a
+        // defect, or a tunnel packet with no IP inside. Always inspected.
+        guest = 2,
+        fragmented = 4,
+        detailed = 8,  // `details` is filled
+    };
+
+    struct Details {
+        uint16_t layers;      // a bit for each Layer
+        uint16_t outer_fold;  // of the outermost address pair, which is what a NIC hashes
+        Defect defect;
+        Keepalive keepalive;
+        uint8_t fragment_count;
+        std::array<Fragment, 2> fragments;  // outermost first
+    };
+
+    FlowKey key;
+    uint16_t address_fold;  // all that symmetric RSS sees of the key's address pair
+    uint16_t ip_offset;
+    uint16_t transport_offset;
+    uint16_t payload_offset;
+    uint16_t payload_length;
+    uint8_t direction;
+    uint8_t tcp_flags;
+    uint8_t traits;
+    Details details;
+    Ipv6Pair ipv6;  // if key.is_ipv6()
+
+    bool has(Trait trait) const { return (traits & trait) != 0; }
+    bool has(Layer layer) const {
+        return has(detailed) && ((details.layers >> static_cast<unsigned>(layer)) & 1) != 0;
+    }
+    Defect defect() const { return has(detailed) ? details.defect : Defect::none; }
+    FlowName name() const { return {key, key.is_ipv6() ? ipv6 : Ipv6Pair{}}; }
+};
+
+}  // namespace idslb

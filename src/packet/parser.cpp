@@ -1,0 +1,50 @@
+#include "packet/parser.hpp"
+
+#include <algorithm>
+
+#include "packet/layer_walk.hpp"
+
+namespace idslb {
+
+Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
+    : secret_(secret), vlan_mask_(track_vlans ? ~0ULL : 0), tunnels_(std::move(tunnels)) {
+    const auto mark = [this](std::span<const uint16_t> ports) {
+        for (const uint16_t port : ports) special_ports_.set(port % special_ports_.size());
+    };
+    mark(tunnels_.vxlan_ports);
+    mark(tunnels_.geneve_ports);
+    mark(tunnels_.teredo_ports);
+    mark(LayerWalk::bfd_ports);
+}
+
+void Parser::parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool stitched) const {
+    LayerWalk(*this, frame, link, out, stitched).run();
+}
+
+void LayerWalk::run() {
+    out_ = {};
+    out_.traits = ParsedPacket::detailed;
+    for (Next next = Next::ethernet; next != Next::stop;) {
+        switch (next) {
+            case Next::ethernet: next = ethernet(); break;
+            case Next::ethertype: next = ethertype(); break;
+            case Next::ppp: next = ppp(); break;
+            case Next::ipv4: next = ipv4(); break;
+            case Next::ipv6: next = ipv6(); break;
+            case Next::transport: next = transport(); break;
+            case Next::stop: break;
+        }
+    }
+    if (ip_.empty()) {
+        out_.traits |= ParsedPacket::not_ip | ParsedPacket::guest;
+        out_.key.service = uint64_t{link_} << FlowKey::link_shift;
+        if (frame_.size() >= Parser::ethernet_size) {
+            out_.key.addresses =
+                (be64(frame_, 0) >> 16) + (be64(frame_, 6) >> 16);  // both MACs, either way round
+            find_link_keepalive();
+        }
+    }
+    if (out_.details.defect != Defect::none || out_.key.depth() != depth_) out_.traits |= ParsedPacket::guest;
+}
+
+}  // namespace idslb

@@ -1,0 +1,125 @@
+// Headers that carry a packet with a flow of its own.
+#include <algorithm>
+
+#include "packet/layer_walk.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr uint16_t type_gre_ppp = 0x880b;
+constexpr size_t not_teredo = SIZE_MAX;
+
+bool contains(const std::vector<uint16_t>& ports, uint16_t port) {
+    return std::ranges::find(ports, port) != ports.end();
+}
+
+}  // namespace
+
+LayerWalk::Next LayerWalk::enter_tunnel(Layer layer, size_t header, uint32_t id, Next next) {
+    if (lacks(header)) return Next::stop;
+    saw(layer);
+    if (depth_ == parser_.tunnels_.depth) return fail(Defect::too_deep);
+    skip(header);
+    ++depth_;
+    // Without the outer ports: they differ between the two directions.
+    tunnels_ = parser_.secret_(out_.key.addresses, uint64_t{id} << 8 | static_cast<uint8_t>(layer), tunnels_);
+    vlans_ = 0;  // as in Suricata, an inner flow does not inherit VLAN ids
+    vlan_count_ = 0;
+    return next;
+}
+
+// What fails these tests is plain UDP that happens to use a tunnel's port.
+LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
+    const TunnelSettings& settings = parser_.tunnels_;
+    const bool teredo =
+        contains(settings.teredo_ports, source) || contains(settings.teredo_ports, destination);
+    const bool geneve =
+        contains(settings.geneve_ports, source) || contains(settings.geneve_ports, destination);
+    const bool vxlan = contains(settings.vxlan_ports, destination);
+    if (!teredo && !geneve && !vxlan) return Next::stop;
+    constexpr size_t enough_to_tell = 48;
+    if (in_fragment() && lacks(enough_to_tell)) return Next::stop;
+
+    if (teredo && teredo_header() != not_teredo)
+        return enter_tunnel(Layer::teredo, teredo_header(), 0, Next::ipv6);
+    if (geneve && rest_.size() >= 8) {
+        const size_t header = 8 + size_t{rest_[0] & 0x3fU} * 4;
+        if (in_fragment() && lacks(header)) return Next::stop;
+        if (is_geneve()) {
+            const uint16_t type = be16(rest_, 2);
+            const Next next = type == ETH_P_TEB    ? Next::ethernet
+                              : type == ETH_P_IP   ? Next::ipv4
+                              : type == ETH_P_IPV6 ? Next::ipv6
+                                                   : Next::stop;
+            return enter_tunnel(Layer::geneve, header, be32(rest_, 4) >> 8, next);
+        }
+    }
+    if (vxlan && rest_.size() >= 8 + Parser::ethernet_size && (rest_[0] & 0x08) != 0 && rest_[7] == 0) {
+        return enter_tunnel(Layer::vxlan, 8, be32(rest_, 4) >> 8, Next::ethernet);
+    }
+    return Next::stop;
+}
+
+bool LayerWalk::is_geneve() const {
+    const size_t header = 8 + size_t{rest_[0] & 0x3fU} * 4;
+    if (rest_.size() < header || rest_[0] >> 6 != 0 || (rest_[1] & 0x3f) != 0 || rest_[7] != 0) return false;
+    size_t option = 8;
+    while (option < header) option += 4 + size_t{rest_[option + 3] & 0x1fU} * 4;
+    return option == header;
+}
+
+size_t LayerWalk::teredo_header() const {
+    if (rest_.size() < 40) return not_teredo;
+    const size_t origin_indication = be16(rest_, 0) == 0 ? 8 : 0;
+    const Bytes ip = rest_.subspan(origin_indication);
+    if (ip.size() < 40 || ip[0] >> 4 != 6 || ip[7] == 0) return not_teredo;
+    const size_t total = size_t{40} + be16(ip, 4);
+    return total == ip.size() || (in_fragment() && total > ip.size()) ? origin_indication : not_teredo;
+}
+
+LayerWalk::Next LayerWalk::gre() {
+    constexpr uint16_t checksum = 0x8000, routing = 0x4000, key = 0x2000, sequence = 0x1000,
+                       acknowledges = 0x80;
+    if (lacks(4)) return Next::stop;
+    const uint16_t flags = be16(rest_, 0);
+    const uint16_t type = be16(rest_, 2);
+    const bool pptp = (flags & 7) == 1;
+    const bool valid = pptp ? (flags & 0xef78) == key && type == type_gre_ppp : (flags & 0x077f) == 0;
+    if (!valid) return fail(Defect::bad_header);
+
+    const size_t key_offset = (flags & (checksum | routing)) != 0 ? 8 : 4;
+    size_t header = key_offset + ((flags & key) != 0 ? 4 : 0) + ((flags & sequence) != 0 ? 4 : 0) +
+                    (pptp && (flags & acknowledges) != 0 ? 4 : 0);
+    for (bool routes = (flags & routing) != 0; routes;) {
+        if (lacks(header + 4)) return Next::stop;
+        routes = be16(rest_, header) != 0 || rest_[header + 3] != 0;
+        header += size_t{4} + rest_[header + 3];
+    }
+    if (lacks(header)) return Next::stop;
+    // PPTP's key holds a length and a call id, which differ between the two directions.
+    const uint32_t id = (flags & key) != 0 && !pptp ? be32(rest_, key_offset) : 0;
+
+    switch (type) {
+        case ETH_P_IP:
+        case ETH_P_IPV6:
+        case ETH_P_8021Q: type_ = type; return enter_tunnel(Layer::gre, header, id, Next::ethertype);
+        case ETH_P_TEB: return enter_tunnel(Layer::gre, header, id, Next::ethernet);
+        case type_gre_ppp:
+            return enter_tunnel(Layer::gre, header, id, header == rest_.size() ? Next::stop : Next::ppp);
+        case ETH_P_ERSPAN:
+            if (enter_tunnel(Layer::erspan, header, id, Next::ethernet) == Next::stop) return Next::stop;
+            return (flags & sequence) != 0 ? erspan() : Next::ethernet;  // type I has no header
+        default: return Next::stop;
+    }
+}
+
+LayerWalk::Next LayerWalk::erspan() {
+    if (lacks(8)) return Next::stop;
+    if (rest_[0] >> 4 != 1) return fail(Defect::bad_header);
+    if (const uint16_t id = be16(rest_, 0) & 0xfff; id != 0) add_vlan(id);
+    tunnels_ = parser_.secret_(tunnels_, be16(rest_, 2) & 0x3ff);  // the session id
+    skip(8);
+    return Next::ethernet;
+}
+
+}  // namespace idslb

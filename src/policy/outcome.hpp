@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace idslb {
+
+enum class Outcome : uint8_t {
+    inspected_pass,
+    inspected_drop,
+    bypassed,
+    blocked,
+    missed,
+    missed_drop,
+    tx_dropped
+};
+inline constexpr auto outcome_names = std::to_array<std::string_view>(
+    {"inspected_pass", "inspected_drop", "bypassed", "blocked", "missed", "missed_drop", "tx_dropped"});
+
+enum class Cause : uint8_t {
+    none,
+    // missed, missed_drop
+    worker_down,
+    overload,
+    orphaned,
+    handoff_full,
+    fragment_limit,
+    oversize,
+    // tx_dropped
+    port_refused,
+    tx_ring_full,
+    no_mbuf,
+};
+inline constexpr auto cause_names = std::to_array<std::string_view>(
+    {"", "worker_down", "overload", "orphaned", "handoff_full", "fragment_limit", "oversize", "port_refused",
+     "tx_ring_full", "no_mbuf"});
+
+// What became of a packet, and why.
+class Fate {
+public:
+    static constexpr size_t causes = 32;
+    static constexpr size_t count = outcome_names.size() * causes;
+
+    Fate() = default;
+    constexpr explicit Fate(Outcome outcome, Cause cause = Cause::none)
+        : index_(static_cast<uint8_t>(static_cast<size_t>(outcome) * causes + static_cast<size_t>(cause))) {}
+
+    // A packet that should have been inspected and was not.
+    static constexpr Fate uninspected(bool pass, Cause cause) {
+        return Fate(pass ? Outcome::missed : Outcome::missed_drop, cause);
+    }
+
+    constexpr size_t index() const { return index_; }
+    constexpr Outcome outcome() const { return static_cast<Outcome>(index_ / causes); }
+    constexpr Cause cause() const { return static_cast<Cause>(index_ % causes); }
+    constexpr bool passes() const {
+        return outcome() == Outcome::inspected_pass || outcome() == Outcome::bypassed ||
+               outcome() == Outcome::missed;
+    }
+
+private:
+    uint8_t index_;
+};
+
+static_assert(cause_names.size() <= Fate::causes && Fate::count <= 256);
+
+}  // namespace idslb
