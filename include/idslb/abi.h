@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: BSD-3-Clause
+ *
+ * What the appliance and a worker process share: messages on the attach socket, and structures in
+ * hugepage memory, which both map at the same address. Any change here needs a new version. */
+#ifndef IDSLB_ABI_H
+#define IDSLB_ABI_H
+
+#include <stdint.h>
+
+#define IDSLB_MAGIC 0x424c534449ULL /* "IDSLB" */
+#define IDSLB_ABI_VERSION 1U
+
+#define IDSLB_RUNTIME_ROOT "/run/dpdk-ids-lb"
+#define IDSLB_ATTACH_SOCKET "attach.sock" /* SOCK_SEQPACKET, in IDSLB_RUNTIME_ROOT/NAME/ */
+
+#define IDSLB_MAX_THREADS 96
+#define IDSLB_MAX_LINKS 32
+#define IDSLB_NAME_SIZE 32
+#define IDSLB_CPU_WORDS 16
+#define IDSLB_ANY_INSTANCE UINT32_MAX
+#define IDSLB_NO_FLOW UINT32_MAX
+
+struct rte_ring;
+
+/* ---- Rings ---- */
+
+enum idslb_descriptor_kind {
+    IDSLB_PACKET = 0,
+    /* Notice: the counters of `flow` are final, and will be reused once this is answered. */
+    IDSLB_FLOW_ENDED = 1,
+};
+
+enum idslb_descriptor_flag {
+    /* The packet may have left already. Do not write to it; a drop has no effect. */
+    IDSLB_FORWARDED = 1,
+    /* A SYN that starts a connection. Forget a bypassed or dropped one with the same key. */
+    IDSLB_OPENS = 2,
+    /* The flow is shunted after this packet. Treat it as bypassed, and answer IDSLB_BYPASS_FLOW. */
+    IDSLB_SHUNT = 4,
+};
+
+/* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
+struct idslb_descriptor {
+    uint8_t* data;    /* a whole, contiguous Ethernet frame; valid until it is answered */
+    uint64_t time_ns; /* since 1970 */
+    uint32_t length;
+    uint32_t sequence;
+    uint32_t flow; /* index in the channel's flow arrays; IDSLB_NO_FLOW if flow flags would be ignored */
+    uint8_t kind;
+    uint8_t flags;
+    uint8_t link;
+    uint8_t depth; /* how many tunnels deep `flow` is */
+};
+
+enum idslb_action { IDSLB_PASS = 0, IDSLB_DROP = 1 };
+
+enum idslb_verdict_flag {
+    IDSLB_BYPASS_FLOW = 1,
+    IDSLB_BLOCK_FLOW = 2,
+    IDSLB_REJECT_SOURCE = 4,
+    IDSLB_REJECT_DESTINATION = 8,
+};
+
+enum idslb_drop_reason {
+    IDSLB_REASON_NONE = 0,
+    IDSLB_REASON_RULE,
+    IDSLB_REASON_FLOW, /* the flow was dropped earlier */
+    IDSLB_REASON_MIDSTREAM,
+    IDSLB_REASON_INVALID,
+    IDSLB_REASON_MEMCAP,
+    IDSLB_REASON_OTHER,
+    IDSLB_REASON_COUNT
+};
+
+/* Written by a worker thread. */
+struct idslb_verdict {
+    uint32_t sequence; /* the descriptor's; anything else cuts the worker off */
+    uint8_t action;
+    uint8_t flags;
+    uint16_t reason;
+    uint32_t rule; /* the signature behind a drop, or 0 */
+};
+
+/* ---- Shared memory ---- */
+
+/* Written by the flow's RX core. Index 0 is for what the lesser (address, port) sent. */
+struct idslb_flow_counters {
+    uint64_t packets[2];
+    uint64_t bytes[2];
+};
+
+/* A flow's counters hold the packets that its worker did not see, for as long as its claim is
+ * idslb_claim() of the descriptor that was answered with IDSLB_BYPASS_FLOW or IDSLB_BLOCK_FLOW. */
+static inline uint16_t idslb_claim(uint32_t sequence) {
+    return (uint16_t)(sequence % UINT16_MAX + 1);
+}
+
+/* Joins one RX core to one worker thread. The appliance writes every field. */
+struct __attribute__((aligned(64))) idslb_channel {
+    struct rte_ring* descriptors; /* one producer: the RX core */
+    struct rte_ring* verdicts;    /* one producer: the worker thread */
+    const uint8_t* flow_counters; /* an idslb_flow_counters every counter_stride bytes */
+    const uint8_t* flow_claims;   /* a uint16_t every claim_stride bytes */
+    uint32_t counter_stride;
+    uint32_t claim_stride;
+    uint64_t missed; /* packets that were meant for this worker and not lent */
+    uint32_t closed; /* nonzero once no more descriptors will come */
+};
+
+/* Opens the shared memory and every handshake, and is laid out the same in every version. */
+struct idslb_preamble {
+    uint64_t magic;
+    uint32_t version;
+    uint16_t descriptor_size;
+    uint16_t verdict_size;
+    uint16_t channel_size;
+    uint16_t welcome_size;
+    char dpdk_version[44];
+};
+
+/* Written by the appliance before any worker attaches. A seat is the place of one worker thread. */
+struct idslb_shared {
+    struct idslb_preamble preamble;
+    uint32_t seat_count;
+    uint32_t core_count;
+    struct idslb_channel* channels; /* seat_count rows of core_count */
+};
+
+/* ---- The attach socket ----
+ *
+ * The worker sends a hello, gets a welcome or a refusal, starts EAL, and then sends reports.
+ * When the appliance closes its side, the worker must finish and exit. When the worker's side
+ * closes, the appliance takes back all that it lent: only exit may close it. */
+
+struct idslb_hello {
+    struct idslb_preamble preamble;
+    uint32_t instance; /* or IDSLB_ANY_INSTANCE */
+};
+
+/* Laid out the same in every version. */
+struct idslb_refusal {
+    struct idslb_preamble preamble;
+    char reason[256];
+};
+
+enum idslb_mode { IDSLB_MODE_IDS = 0, IDSLB_MODE_INLINE_IDS = 1, IDSLB_MODE_IPS = 2 };
+
+enum idslb_welcome_flag {
+    IDSLB_REPLAY = 1,        /* times come from a capture file */
+    IDSLB_OWN_CPUS = 2,      /* worker threads share their CPUs with nothing, and may busy-poll */
+    IDSLB_HONOURS_FLOWS = 4, /* IDSLB_BYPASS_FLOW and IDSLB_BLOCK_FLOW take effect unasked */
+};
+
+struct idslb_cpu_set {
+    uint64_t bits[IDSLB_CPU_WORDS];
+};
+
+struct idslb_welcome {
+    struct idslb_preamble preamble;
+    struct idslb_shared* shared;
+    char file_prefix[64];
+    uint32_t instance;
+    uint32_t instance_count;
+    uint32_t thread_count;
+    uint32_t link_count;
+    uint32_t mode;
+    uint32_t flags;
+    char link_names[IDSLB_MAX_LINKS][IDSLB_NAME_SIZE];
+    uint16_t seats[IDSLB_MAX_THREADS];
+    struct idslb_cpu_set thread_cpus[IDSLB_MAX_THREADS];
+    struct idslb_cpu_set other_cpus; /* for the process's other threads */
+};
+
+enum idslb_report_kind {
+    IDSLB_READY = 1,   /* this thread reads its rings from now on */
+    IDSLB_LEAVING = 2, /* it will answer what it holds, and then stop */
+};
+
+struct idslb_report {
+    uint32_t kind;
+    uint32_t thread;
+    uint32_t tracks_vlans; /* whether VLAN ids are part of the worker's flow key */
+    uint32_t rules_loaded;
+    uint32_t rules_failed;
+};
+
+#endif

@@ -1,0 +1,108 @@
+/* One worker thread's end of its channels. */
+#include <limits.h>
+#include <rte_prefetch.h>
+#include <rte_ring.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+
+#include "client/backoff.h"
+#include "client/client_state.h"
+
+struct idslb_worker {
+    struct idslb_client* client;
+    const struct idslb_channel* channels;
+    unsigned channel_count;
+    unsigned next_channel;
+    unsigned empty_polls;
+    struct idslb_report report;
+};
+
+static void report(struct idslb_worker* worker, enum idslb_report_kind kind) {
+    worker->report.kind = kind;
+    /* Fails only if the appliance is gone, which idslb_stop_requested() tells. */
+    (void)send(worker->client->socket, &worker->report, sizeof worker->report, MSG_NOSIGNAL);
+}
+
+struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready) {
+    const struct idslb_welcome* welcome = &client->welcome;
+    if (ready->thread >= welcome->thread_count) return NULL;
+    struct idslb_worker* worker = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(sizeof *worker));
+    if (worker == NULL) return NULL;
+    const unsigned cores = welcome->shared->core_count;
+    *worker = (struct idslb_worker){
+        .client = client,
+        .channels = welcome->shared->channels + (size_t)welcome->seats[ready->thread] * cores,
+        .channel_count = cores,
+        .report = *ready,
+    };
+    idslb_run_on(&welcome->thread_cpus[ready->thread]);
+    report(worker, IDSLB_READY);
+    return worker;
+}
+
+unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch) {
+    batch->count = 0;
+    for (unsigned tried = 0; tried < worker->channel_count && batch->count == 0; ++tried) {
+        batch->channel = &worker->channels[worker->next_channel];
+        if (++worker->next_channel == worker->channel_count) worker->next_channel = 0;
+        batch->count = rte_ring_sc_dequeue_burst_elem(batch->channel->descriptors, batch->descriptors,
+                                                      sizeof *batch->descriptors, IDSLB_BATCH, NULL);
+    }
+    for (unsigned i = 0; i < batch->count; ++i) rte_prefetch0(batch->descriptors[i].data);
+    if (batch->count != 0) worker->empty_polls = 0;
+    return batch->count;
+}
+
+void idslb_answer(const struct idslb_batch* batch, const struct idslb_verdict* verdicts, unsigned count) {
+    /* Cannot fail: the ring has room for a verdict on every loan. */
+    rte_ring_sp_enqueue_bulk_elem(batch->channel->verdicts, verdicts, sizeof *verdicts, count, NULL);
+}
+
+void idslb_idle(struct idslb_worker* worker) {
+    if (worker->empty_polls < UINT_MAX) ++worker->empty_polls;
+    idslb_back_off((worker->client->welcome.flags & IDSLB_OWN_CPUS) != 0 ? 0 : worker->empty_polls);
+}
+
+uint64_t idslb_missed(const struct idslb_worker* worker) {
+    uint64_t missed = 0;
+    for (unsigned i = 0; i < worker->channel_count; ++i) {
+        missed += __atomic_load_n(&worker->channels[i].missed, __ATOMIC_RELAXED);
+    }
+    return missed;
+}
+
+void idslb_leave(struct idslb_worker* worker) {
+    report(worker, IDSLB_LEAVING);
+}
+
+bool idslb_drained(const struct idslb_worker* worker) {
+    const bool appliance_gone = idslb_stop_requested(worker->client);
+    for (unsigned i = 0; i < worker->channel_count; ++i) {
+        const struct idslb_channel* channel = &worker->channels[i];
+        if (!appliance_gone && __atomic_load_n(&channel->closed, __ATOMIC_ACQUIRE) == 0) return false;
+        if (rte_ring_count(channel->descriptors) != 0) return false;
+    }
+    return true;
+}
+
+void idslb_close(struct idslb_worker* worker) {
+    free(worker);
+}
+
+bool idslb_read_flow(const struct idslb_channel* channel, uint32_t flow, uint32_t sequence,
+                     struct idslb_flow_counters* counters) {
+    const uint16_t* claim = (const uint16_t*)(channel->flow_claims + (size_t)flow * channel->claim_stride);
+    const struct idslb_flow_counters* live =
+        (const struct idslb_flow_counters*)(channel->flow_counters + (size_t)flow * channel->counter_stride);
+    if (__atomic_load_n(claim, __ATOMIC_ACQUIRE) != idslb_claim(sequence)) return false;
+    struct idslb_flow_counters read;
+    for (unsigned end = 0; end < 2; ++end) {
+        read.packets[end] = __atomic_load_n(&live->packets[end], __ATOMIC_RELAXED);
+        read.bytes[end] = __atomic_load_n(&live->bytes[end], __ATOMIC_RELAXED);
+    }
+    /* The entry may have gone to another flow meanwhile. */
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    if (__atomic_load_n(claim, __ATOMIC_RELAXED) != idslb_claim(sequence)) return false;
+    *counters = read;
+    return true;
+}
