@@ -1,0 +1,107 @@
+#pragma once
+
+#include <rte_ring.h>
+
+#include <vector>
+
+#include "base/clock.hpp"
+#include "idslb/abi.h"
+
+struct rte_mbuf;
+
+namespace idslb {
+
+// The appliance's private record of one descriptor.
+struct Loan {
+    enum Flag : uint8_t {
+        forwarded = 1,  // the packet left already; only its outcome is open
+        notice = 2,     // no packet
+        settled = 4,    // we gave up waiting, and keep the mbuf only because the worker may touch it
+        fragment = 8,
+        opening = 16,
+    };
+
+    rte_mbuf* mbuf;
+    uint32_t flow;
+    uint32_t flow_hash;
+    uint8_t port;
+    uint8_t flags;
+};
+
+// An RX core's end of its two rings to one worker thread.
+//
+//   closed --open()--> open <--all answered-- frozen
+//                       | \----no verdicts-----^ |
+//                       v                        v
+//            leaving (it asked, or we did) or cut_off (it talked nonsense)
+//
+// Any state returns to closed, by close(), once the worker's process has exited.
+class Channel {
+public:
+    enum class State : uint8_t { closed, open, frozen, leaving, cut_off };
+
+    Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint32_t ring_size,
+            uint32_t quota);
+
+    void open(uint16_t generation);
+    void set_state(State state);
+    void close();  // every loan must have been taken back
+
+    State state() const { return state_; }
+    bool is_open() const { return state_ == State::open; }
+    // Whether a flow placed under `generation` still has its worker, even a frozen one.
+    bool serves(uint16_t generation) const { return generation == generation_ && generation != 0; }
+    uint16_t generation() const { return generation_; }
+
+    uint32_t loans() const { return lent_ - answered_; }
+    uint32_t quota() const { return quota_; }
+    bool has_room() const { return is_open() && loans() < quota_; }
+    bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and under half full
+
+    // Needs has_room(). The worker sees the descriptor after publish().
+    void lend(idslb_descriptor descriptor, const Loan& loan) {
+        descriptor.sequence = lent_;
+        slots_[lent_ & mask_] = descriptor;
+        loans_[lent_ & mask_] = loan;
+        ++lent_;
+    }
+    uint32_t next_sequence() const { return lent_; }
+    bool has_unpublished() const { return lent_ != published_; }
+    void publish();
+
+    unsigned read_verdicts(idslb_verdict* verdicts, unsigned most) {
+        return rte_ring_sc_dequeue_burst_elem(verdict_ring_, verdicts, sizeof *verdicts, most, nullptr);
+    }
+    bool expects(const idslb_verdict& verdict) const {
+        return answered_ != published_ && verdict.sequence == answered_ && verdict.action <= IDSLB_DROP;
+    }
+    Loan& loan(uint32_t age = 0) { return loans_[(answered_ + age) & mask_]; }  // 0 is the oldest
+    const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
+
+    void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
+
+    // Kept by the stages that use the channel.
+    uint64_t inspected = 0;
+    uint64_t missed = 0;
+    uint32_t fragments = 0;  // among the loans
+    uint32_t openings = 0;
+    Nanoseconds last_progress = 0;
+    bool awaited = false;
+
+private:
+    uint32_t lent_ = 0;
+    uint32_t published_ = 0;
+    uint32_t answered_ = 0;
+    uint32_t relaxed_below_ = 0;
+    uint32_t mask_;
+    uint16_t generation_ = 0;
+    State state_ = State::closed;
+    idslb_descriptor* slots_;
+    std::vector<Loan> loans_;
+    uint32_t quota_;
+    idslb_channel* shared_;
+    rte_ring* descriptor_ring_;
+    rte_ring* verdict_ring_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <vector>
+
+#include "dpdk/memory.hpp"
+#include "idslb/abi.h"
+
+namespace idslb {
+
+// The one memzone that holds every channel and its two rings.
+class SharedArea : Pinned {
+public:
+    struct Shape {
+        unsigned seats;
+        unsigned cores;
+        uint32_t quota;  // loans on one channel
+
+        uint32_t ring_size() const;
+        size_t bytes() const;
+    };
+
+    explicit SharedArea(const Shape& shape);
+
+    const Shape& shape() const { return shape_; }
+    idslb_shared* header() const { return header_; }
+    idslb_channel& channel(unsigned seat, unsigned core) const {
+        return channels_[size_t{seat} * shape_.cores + core];
+    }
+
+    // Empties a seat's rings. Neither a worker nor an RX core may be using them.
+    void reset(unsigned seat) const;
+
+    // Where a channel's descriptor ring is, by our own record: workers can write to the shared one.
+    rte_ring* descriptors(unsigned seat, unsigned core) const;
+    rte_ring* verdicts(unsigned seat, unsigned core) const;
+
+private:
+    Shape shape_;
+    Memzone zone_;
+    idslb_shared* header_;
+    idslb_channel* channels_;
+    std::byte* rings_;
+};
+
+}  // namespace idslb

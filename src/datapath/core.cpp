@@ -1,0 +1,60 @@
+#include "datapath/core.hpp"
+
+#include <pthread.h>
+#include <rte_launch.h>
+
+#include "client/backoff.h"
+
+namespace idslb {
+
+Core::Core(const ThreadPlan& plan, const Receiver::Parts& parts, bool busy_polls)
+    : index_(parts.thread), busy_polls_(busy_polls) {
+    if (plan.transmits) transmitter_ = std::make_unique<Transmitter>(index_, parts.wiring, counters_, bin_);
+    if (plan.receives)
+        receiver_ = std::make_unique<Receiver>(parts, counters_, bin_, transmitter_.get(), now_);
+}
+
+void Core::halt() {
+    stop_ = true;
+    if (std::exchange(launched_, false)) rte_eal_wait_lcore(index_ + 1U);
+}
+
+void Core::launch() {
+    const auto entry = [](void* core) {
+        static_cast<Core*>(core)->run();
+        return 0;
+    };
+    if (rte_eal_remote_launch(entry, this, index_ + 1U) != 0)
+        throw std::runtime_error("cannot start a packet thread");
+    launched_ = true;
+}
+
+void Core::run() {
+    const std::string role = std::string(receiver_ ? "rx" : "") + (transmitter_ ? "tx" : "");
+    pthread_setname_np(pthread_self(), ("idslb-" + role + std::to_string(index_)).c_str());
+    unsigned empty_polls = 0;
+    while (!stop_.load(std::memory_order_relaxed)) {
+        const Nanoseconds before = std::exchange(now_, monotonic_time());
+        if (empty_polls == 0 && before != 0) busy_time_ += now_ - before;
+        if (const Errand* errand = errand_.load(std::memory_order_acquire)) [[unlikely]] {
+            (*errand)(*this);
+            if (receiver_) receiver_->flush();
+            errand_.store(nullptr, std::memory_order_release);
+        }
+        bool worked = receiver_ && receiver_->poll();
+        worked |= transmitter_ && transmitter_->poll(now_);
+        bin_.empty();
+        empty_polls = worked ? 0 : std::min(empty_polls + 1, 1U << 30);
+        if (!worked) idslb_back_off(busy_polls_ ? 0 : empty_polls);
+    }
+}
+
+void Core::await_errand() const {
+    while (errand_.load(std::memory_order_acquire) != nullptr) sleep_for(20 * microsecond);
+}
+
+uint64_t Core::in_flight() const {
+    return (receiver_ ? receiver_->in_flight() : 0) + (transmitter_ ? transmitter_->in_flight() : 0);
+}
+
+}  // namespace idslb

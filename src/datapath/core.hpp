@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+
+#include "datapath/receiver.hpp"
+
+namespace idslb {
+
+// One thread of the packet path, with the RX role, the TX role or both.
+//
+// Its state is private. The control thread reaches it by leaving an errand, which the thread runs
+// between two passes. So a status is exact, and a finished errand is also a quiescent state: the
+// thread holds no pointer into a snapshot that the errand replaced.
+class Core : Pinned {
+public:
+    using Errand = std::function<void(Core&)>;
+
+    Core(const ThreadPlan& plan, const Receiver::Parts& parts, bool busy_polls);
+    ~Core() { halt(); }
+
+    void launch();
+    void halt();
+
+    // `errand` must live until await_errand() returns. It runs on the packet path: keep it short.
+    void leave_errand(const Errand& errand) { errand_.store(&errand, std::memory_order_release); }
+    void await_errand() const;
+
+    // For errands.
+    uint8_t index() const { return index_; }
+    Receiver* receiver() { return receiver_.get(); }
+    const Counters& counters() const { return counters_; }
+    uint64_t in_flight() const;
+    Nanoseconds busy_time() const { return busy_time_; }
+
+private:
+    void run();
+
+    uint8_t index_;
+    bool busy_polls_;
+    bool launched_ = false;
+    Nanoseconds now_ = 0;
+    Nanoseconds busy_time_ = 0;
+    Counters counters_;
+    Bin bin_{counters_};
+    std::unique_ptr<Transmitter> transmitter_;
+    std::unique_ptr<Receiver> receiver_;
+    alignas(64) std::atomic<const Errand*> errand_ = nullptr;
+    std::atomic<bool> stop_ = false;
+};
+
+}  // namespace idslb

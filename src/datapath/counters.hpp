@@ -1,0 +1,34 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "policy/outcome.hpp"
+
+namespace idslb {
+
+// Things worth counting that are not outcomes.
+enum class Event : uint8_t {
+    untracked,
+    handed_over,
+    fragments,
+    fragments_unmatched,
+    held_for_order,
+    order_timeouts
+};
+inline constexpr auto event_names = std::to_array<std::string_view>(
+    {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts"});
+
+// One thread's. Others read them through its mailbox.
+struct Counters {
+    std::array<uint64_t, Fate::count> fates{};
+    std::array<uint64_t, max_ports> received{};
+    std::array<uint64_t, max_ports> transmitted{};
+    uint64_t put_in_rings = 0;  // the appliance's private ones
+    uint64_t taken_from_rings = 0;
+    std::array<uint64_t, event_names.size()> events{};
+    std::array<uint64_t, defect_names.size()> defects{};
+
+    void count(Fate fate) { ++fates[fate.index()]; }
+    void count(Event event) { ++events[static_cast<size_t>(event)]; }
+};
+
+}  // namespace idslb

@@ -1,0 +1,165 @@
+#include "datapath/datapath.hpp"
+
+#include <algorithm>
+#include <numeric>
+
+#include "datapath/core.hpp"
+#include "datapath/memory_plan.hpp"
+#include "dpdk/hugepages.hpp"
+
+namespace idslb {
+namespace {
+
+Snapshot first_snapshot(const Settings& settings, const Wiring& wiring) {
+    Snapshot snapshot{
+        .parser = Parser(settings.balance.tunnels, random_seed(), true),
+        .placement = PlacementHash(settings.balance.key, settings.balance.seed.value_or(0)),
+        .buckets = {},
+        .seats = std::vector<uint8_t>(settings.suricata.workers()),
+        .failure = settings.failure,
+        .timeouts = settings.flows.timeouts,
+    };
+    for (const auto& workers : wiring.link_workers)
+        snapshot.buckets.push_back(std::make_shared<BucketTable>(workers));
+    std::iota(snapshot.seats.begin(), snapshot.seats.end(), 0);
+    return snapshot;
+}
+
+template <typename Array>
+void add_each(Array& total, const Array& part) {
+    for (size_t i = 0; i < total.size(); ++i) total[i] += part[i];
+}
+
+void take_reading(Core& core, Readings& reading) {
+    reading.counters = core.counters();
+    reading.in_flight = core.in_flight();
+    reading.busy_times[core.index()] = core.busy_time();
+    if (core.receiver() == nullptr) return;
+    const RxContext& context = core.receiver()->context();
+    reading.flows = context.flows.census();
+    std::ranges::transform(context.channels, reading.seats.begin(), SeatReading::of);
+}
+
+void add_reading(Readings& total, const Readings& part) {
+    add_each(total.counters.fates, part.counters.fates);
+    add_each(total.counters.received, part.counters.received);
+    add_each(total.counters.transmitted, part.counters.transmitted);
+    add_each(total.counters.events, part.counters.events);
+    add_each(total.counters.defects, part.counters.defects);
+    add_each(total.flows.by_state, part.flows.by_state);
+    add_each(total.busy_times, part.busy_times);
+    total.counters.put_in_rings += part.counters.put_in_rings;
+    total.counters.taken_from_rings += part.counters.taken_from_rings;
+    total.in_flight += part.in_flight;
+    total.flows.openings += part.flows.openings;
+    total.flows.created += part.flows.created;
+    total.flows.openings_evicted += part.flows.openings_evicted;
+    add_each(total.seats, part.seats);
+}
+
+}  // namespace
+
+Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay)
+    : ports_(std::move(ports)),
+      wiring_(settings, plan, ports_, replay),
+      snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, wiring_))) {
+    const MemoryPlan memory(settings, plan, wiring_);
+    require_hugepages(memory.bytes());
+    if (!replay) memory.report();
+    shared_ = std::make_unique<SharedArea>(memory.channels);
+    for (const auto& [node, pool] : memory.pools) {
+        pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
+                                              settings.dpdk.mempool_cache, pool.max_frame, node);
+    }
+    const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    for (const ThreadPlan& thread : plan.threads) {
+        const Receiver::Parts parts{static_cast<uint8_t>(cores_.size()),
+                                    thread.node,
+                                    settings,
+                                    wiring_,
+                                    *shared_,
+                                    *snapshot_,
+                                    memory.flows_per_core};
+        cores_.push_back(std::make_unique<Core>(thread, parts, real_ports && thread.has_cpu_to_itself));
+    }
+    for (const Wiring::PortWiring& port : wiring_.ports) {
+        port.port->start({pools_.at(MemoryPlan::node_of(*port.port, plan))->get(),
+                          static_cast<uint16_t>(port.pollers.size()),
+                          static_cast<uint16_t>(port.senders.size()), &wiring_.owners[port.link],
+                          port.timestamps});
+    }
+    for (const auto& core : cores_) core->launch();
+}
+
+Datapath::~Datapath() = default;
+
+void Datapath::halt() {
+    for (const auto& core : cores_) core->halt();
+}
+
+void Datapath::on_each_core(const std::function<void(Core&)>& errand) {
+    for (const auto& core : cores_) core->leave_errand(errand);
+    for (const auto& core : cores_) core->await_errand();
+}
+
+void Datapath::on_each_receiver(const std::function<void(Receiver&)>& errand) {
+    on_each_core([&errand](Core& core) {
+        if (core.receiver() != nullptr) errand(*core.receiver());
+    });
+}
+
+void Datapath::accept_packets(bool accepting) {
+    on_each_receiver([accepting](Receiver& receiver) { receiver.accept_packets(accepting); });
+}
+
+void Datapath::publish(Snapshot snapshot) {
+    auto next = std::make_unique<const Snapshot>(std::move(snapshot));
+    on_each_receiver([&next](Receiver& receiver) { receiver.context().settings = next.get(); });
+    snapshot_ = std::move(next);
+}
+
+void Datapath::open_seat(uint8_t seat, uint16_t generation) {
+    on_each_receiver([=](Receiver& receiver) { receiver.context().channels[seat].open(generation); });
+}
+
+void Datapath::leave_seat(uint8_t seat) {
+    on_each_receiver([seat](Receiver& receiver) {
+        Channel& channel = receiver.context().channels[seat];
+        if (channel.state() != Channel::State::cut_off) channel.set_state(Channel::State::leaving);
+    });
+}
+
+void Datapath::cut_off_seats(const std::vector<uint8_t>& seats) {
+    on_each_receiver([&seats](Receiver& receiver) {
+        for (const uint8_t seat : seats)
+            receiver.settler().give_up(receiver.context().channels[seat], Channel::State::cut_off);
+    });
+}
+
+void Datapath::reclaim_seats(const std::vector<uint8_t>& seats) {
+    on_each_receiver([&seats](Receiver& receiver) {
+        for (const uint8_t seat : seats) receiver.settler().reclaim(receiver.context().channels[seat]);
+    });
+}
+
+Readings Datapath::read() {
+    Readings total;
+    total.seats.resize(shared_->shape().seats);
+    total.busy_times.resize(cores_.size());
+    std::vector<Readings> parts(cores_.size(), total);
+    on_each_core([&parts](Core& core) { take_reading(core, parts[core.index()]); });
+    for (const Readings& part : parts) add_reading(total, part);
+
+    // The cores are read microseconds apart. One may have taken from a ring what another received
+    // only after its own reading.
+    const Counters& counters = total.counters;
+    total.received = std::accumulate(counters.received.begin(), counters.received.end(), uint64_t{0});
+    if (counters.put_in_rings >= counters.taken_from_rings) {
+        total.in_flight += counters.put_in_rings - counters.taken_from_rings;
+    } else {
+        total.received += counters.taken_from_rings - counters.put_in_rings;
+    }
+    return total;
+}
+
+}  // namespace idslb

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "channel/shared_area.hpp"
+#include "datapath/readings.hpp"
+#include "datapath/snapshot.hpp"
+#include "datapath/wiring.hpp"
+
+namespace idslb {
+
+class Core;
+class Receiver;
+
+// The packet path as the control thread sees it. Each call returns once every core has done it.
+class Datapath : Pinned {
+public:
+    using Pools = std::map<int, std::unique_ptr<Pool>>;  // by NUMA node
+    using Ports = std::vector<std::unique_ptr<Port>>;
+
+    // Reserves all memory, starts the ports and launches the threads. They take no packets yet.
+    Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay);
+    ~Datapath();
+
+    void accept_packets(bool accepting);
+    void halt();  // ends the threads; nothing else may be called afterwards
+
+    const Snapshot& snapshot() const { return *snapshot_; }
+    void publish(Snapshot snapshot);
+
+    // A seat's life: prepare, open, perhaps leave, and reclaim once its process has exited.
+    void prepare_seat(uint8_t seat) const { shared_->reset(seat); }
+    void open_seat(uint8_t seat, uint16_t generation);
+    void leave_seat(uint8_t seat);
+    void cut_off_seats(const std::vector<uint8_t>& seats);
+    void reclaim_seats(const std::vector<uint8_t>& seats);
+
+    Readings read();
+
+    // Runs on each RX core's own thread, all at once.
+    void on_each_receiver(const std::function<void(Receiver&)>& errand);
+
+    const Wiring& wiring() const { return wiring_; }
+    const SharedArea& shared() const { return *shared_; }
+    const Pools& pools() const { return pools_; }
+    unsigned rx_count() const { return shared_->shape().cores; }
+
+private:
+    void on_each_core(const std::function<void(Core&)>& errand);
+
+    Pools pools_;
+    Ports ports_;  // hold mbufs until they close, so they go before the pools
+    Wiring wiring_;
+    std::unique_ptr<SharedArea> shared_;
+    std::unique_ptr<const Snapshot> snapshot_;
+    std::vector<std::unique_ptr<Core>> cores_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,56 @@
+#pragma once
+
+#include "datapath/transmitter.hpp"
+
+namespace idslb {
+
+// An RX core's way out: each packet ends here, once, with its fate.
+class Egress : Pinned {
+public:
+    // `transmitter` is this thread's own, if it has one.
+    Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
+           const Nanoseconds& now);
+
+    void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate) {
+        if (forwarded) [[unlikely]] {
+            bin_.discard(mbuf, fate.passes() ? fate : Fate(Outcome::missed, fate.cause()));
+        } else if (forwards_ && fate.passes()) {
+            add({mbuf, port, fate, Parcel::no_return});
+        } else {
+            bin_.discard(mbuf, fate);
+        }
+    }
+    void finish(const Packet& packet, Fate fate) { finish(packet.mbuf, packet.port, packet.forwarded, fate); }
+
+    // Sends now. If the port takes the packet, it comes back to this core to be inspected.
+    void forward_first(rte_mbuf* mbuf, uint8_t port) {
+        rte_mbuf_refcnt_update(mbuf, 1);
+        add({mbuf, port, Fate(Outcome::missed), thread_});
+    }
+
+    void flush();
+
+private:
+    struct Outlet {
+        unsigned count = 0;
+        PrivateRing<Parcel>* ring = nullptr;  // null if this thread sends
+        std::array<Parcel, burst_size> parcels;
+    };
+
+    void add(const Parcel& parcel) {
+        Outlet& outlet = outlets_[parcel.port];
+        outlet.parcels[outlet.count++] = parcel;
+        if (outlet.count == burst_size) flush(outlet);
+    }
+    void flush(Outlet& outlet);
+
+    Counters& counters_;
+    Bin& bin_;
+    Transmitter* transmitter_;
+    const Nanoseconds& now_;
+    uint8_t thread_;
+    bool forwards_;
+    std::vector<Outlet> outlets_;  // by the port that packets came in on
+};
+
+}  // namespace idslb

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "base/clock.hpp"
+#include "dpdk/mbuf.hpp"
+#include "packet/parsed_packet.hpp"
+#include "policy/outcome.hpp"
+
+namespace idslb {
+
+inline constexpr unsigned burst_size = 64;
+
+// A packet on its way from a port to a worker.
+struct Packet {
+    rte_mbuf* mbuf;
+    Nanoseconds time;
+    uint32_t length;
+    uint8_t port;
+    bool forwarded;  // it has left already, and the mbuf is our second reference
+    bool rerouted;   // it has been to the owner of its outer addresses
+    ParsedPacket parsed;
+};
+
+// A packet on its way out.
+struct Parcel {
+    static constexpr uint8_t no_return = UINT8_MAX;
+
+    rte_mbuf* mbuf;
+    uint8_t port;       // where it came in
+    Fate fate;          // counted once it is sent, unless it returns
+    uint8_t return_to;  // the RX core that inspects it after it is sent
+};
+
+}  // namespace idslb

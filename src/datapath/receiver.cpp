@@ -1,0 +1,104 @@
+#include "datapath/receiver.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr Nanoseconds end_of_time = UINT64_MAX;
+constexpr uint32_t replay_window = 8;
+
+std::vector<Channel> make_channels(const Receiver::Parts& parts, const FlowTable& flows) {
+    const SharedArea::Shape& shape = parts.shared.shape();
+    std::vector<Channel> channels;
+    for (unsigned seat = 0; seat < shape.seats; ++seat) {
+        idslb_channel& shared = parts.shared.channel(seat, parts.thread);
+        shared.flow_counters = reinterpret_cast<const uint8_t*>(&flows[0].counters);
+        shared.counter_stride = sizeof(Flow);
+        shared.flow_claims = reinterpret_cast<const uint8_t*>(&flows.extra(0)) + offsetof(FlowExtra, claim);
+        shared.claim_stride = sizeof(FlowExtra);
+        channels.emplace_back(shared, parts.shared.descriptors(seat, parts.thread),
+                              parts.shared.verdicts(seat, parts.thread), shape.ring_size(), shape.quota);
+    }
+    return channels;
+}
+
+}  // namespace
+
+Receiver::Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
+                   const Nanoseconds& now)
+    : flow_memory_("flow-table-" + std::to_string(parts.thread), FlowTable::bytes_for(parts.flow_capacity),
+                   parts.node),
+      flows_(flow_memory_.bytes(), parts.flow_capacity, parts.snapshot.parser.secret()),
+      egress_(parts.thread, parts.wiring, counters, bin, transmitter, now),
+      context_{parts.wiring,
+               counters,
+               bin,
+               egress_,
+               flows_,
+               make_channels(parts, flows_),
+               &parts.snapshot,
+               now,
+               parts.thread,
+               parts.wiring.mode == Mode::ips},
+      lender_(context_),
+      settler_(context_, lender_),
+      keeper_(context_, lender_),
+      decider_(context_, lender_, keeper_),
+      order_(context_, decider_, parts.settings.balance.handshake_hold),
+      lookup_(context_, keeper_, decider_, order_),
+      router_(context_, lookup_, parts.settings.balance),
+      ingress_(context_, lookup_, router_) {}
+
+bool Receiver::poll() {
+    keep_time();
+    bool worked = take_in();
+    lookup_.flush();
+    // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
+    const bool draining = !accepting_ && !worked;
+    router_.expire(draining ? end_of_time : context_.traffic_time);
+    order_.expire(draining ? end_of_time : context_.now);
+    lookup_.flush();
+    lender_.publish();
+    worked |= settler_.poll();
+    flush();
+    return worked;
+}
+
+bool Receiver::take_in() {
+    bool worked = ingress_.poll_returns() != 0;
+    if (!context_.wiring.replay) {
+        worked |= router_.poll();
+        return ingress_.poll_ports(accepting_) != 0 || worked;
+    }
+
+    // A file can wait, so a replay never fills a worker. It runs out of buffers only behind a held
+    // fragment, and then no later packet can come to free that.
+    if (worked || lender_.loans() > replay_window) return worked;
+    if (ingress_.poll_ports(accepting_) != 0) return true;
+    if (lender_.loans() == 0) router_.expire(end_of_time);
+    return false;
+}
+
+void Receiver::flush() {
+    router_.flush();
+    lender_.publish();
+    egress_.flush();
+}
+
+void Receiver::keep_time() {
+    if (!context_.wiring.replay) context_.traffic_time = context_.now;
+    if (const uint64_t seconds = context_.traffic_time / second; seconds != last_second_) {
+        constexpr uint64_t longest_step = uint64_t{8} * 3600;  // past every timeout, and short of a wrap
+        context_.flow_clock += static_cast<uint16_t>(std::min(seconds - last_second_, longest_step));
+        last_second_ = seconds;
+    }
+    if (context_.now - last_tick_ < millisecond) return;
+    keeper_.age(context_.now - last_tick_);
+    ingress_.read_wall_clock();
+    last_tick_ = context_.now;
+}
+
+uint64_t Receiver::in_flight() const {
+    return settler_.in_flight() + router_.held() + order_.held();
+}
+
+}  // namespace idslb

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "channel/shared_area.hpp"
+#include "datapath/ingress.hpp"
+#include "datapath/settler.hpp"
+
+namespace idslb {
+
+// The RX role: its state, and its stages in the order that a packet meets them.
+class Receiver : Pinned {
+public:
+    struct Parts {
+        uint8_t thread;
+        int node;
+        const Settings& settings;
+        const Wiring& wiring;
+        const SharedArea& shared;
+        const Snapshot& snapshot;
+        uint32_t flow_capacity;
+    };
+
+    Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
+             const Nanoseconds& now);
+
+    // One pass over everything. Returns whether there was work.
+    bool poll();
+
+    // The rest is for the control thread, by way of the mailbox.
+    void accept_packets(bool accepting) { accepting_ = accepting; }
+    uint64_t in_flight() const;
+    RxContext& context() { return context_; }
+    Settler& settler() { return settler_; }
+    FlowKeeper& keeper() { return keeper_; }
+    void flush();
+
+private:
+    bool take_in();
+    void keep_time();
+
+    Memzone flow_memory_;
+    FlowTable flows_;
+    Egress egress_;
+    RxContext context_;
+    Lender lender_;
+    Settler settler_;
+    FlowKeeper keeper_;
+    Decider decider_;
+    TapOrder order_;
+    FlowLookup lookup_;
+    Router router_;
+    Ingress ingress_;
+    bool accepting_ = false;
+    Nanoseconds last_tick_ = 0;
+    uint64_t last_second_ = 0;
+};
+
+}  // namespace idslb

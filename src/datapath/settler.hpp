@@ -1,0 +1,34 @@
+#pragma once
+
+#include "datapath/lender.hpp"
+
+namespace idslb {
+
+// Ends loans: by the worker's verdict, or by the failure policy when none will come.
+class Settler {
+public:
+    Settler(RxContext& context, Lender& lender) : context_(context), lender_(lender) {}
+
+    // Returns whether any verdict came.
+    bool poll();
+
+    // Stops waiting for a worker that may still be running. Its packets leave as copies, and the
+    // originals stay lent, because it could yet read or rewrite them.
+    void give_up(Channel& channel, Channel::State state);
+
+    // Takes everything back from a worker whose process has exited.
+    void reclaim(Channel& channel);
+
+    uint64_t in_flight() const;
+
+private:
+    bool collect(Channel& channel);
+    void settle_unusual(Channel& channel, const Loan& loan, const idslb_verdict& verdict);
+    Fate fate_without_verdict(Channel& channel, const Loan& loan);
+    void end_loan(Channel& channel, const Loan& loan);
+
+    RxContext& context_;
+    Lender& lender_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,79 @@
+#include "dpdk/hugepages.hpp"
+
+#include <fmt/core.h>
+
+#include <filesystem>
+#include <fstream>
+#include <map>
+
+#include "base/text.hpp"
+#include "base/units.hpp"
+
+namespace idslb {
+namespace {
+
+// Mount point -> page size.
+std::map<std::string, uint64_t> hugetlbfs_mounts() {
+    std::map<std::string, uint64_t> mounts;
+    std::ifstream table("/proc/mounts");
+    for (std::string line; std::getline(table, line);) {
+        const auto fields = split(line, ' ');
+        if (fields.size() < 4 || fields[2] != "hugetlbfs") continue;
+        for (const std::string_view option : split(fields[3], ',')) {
+            if (option.starts_with("pagesize="))
+                mounts[std::string(fields[1])] = parse_size(option.substr(9)).value_or(0);
+        }
+    }
+    return mounts;
+}
+
+std::string counter_path(uint64_t page_size, const char* counter) {
+    return fmt::format("/sys/kernel/mm/hugepages/hugepages-{}kB/{}_hugepages", page_size >> 10, counter);
+}
+
+uint64_t read_counter(uint64_t page_size, const char* counter) {
+    return parse_number<uint64_t>(read_line(counter_path(page_size, counter))).value_or(0);
+}
+
+}  // namespace
+
+void require_hugepages(uint64_t bytes) {
+    std::map<uint64_t, uint64_t> free_pages;
+    for (const auto& [path, size] : hugetlbfs_mounts()) free_pages[size] = read_counter(size, "free");
+    if (free_pages.empty()) {
+        throw std::runtime_error(
+            "no hugepages are mounted. Run: mkdir -p /dev/hugepages && "
+            "mount -t hugetlbfs hugetlbfs /dev/hugepages && sysctl vm.nr_hugepages=1024");
+    }
+    uint64_t free_bytes = 0;
+    for (const auto& [size, pages] : free_pages) free_bytes += size * pages;
+    if (free_bytes >= bytes) return;
+    const uint64_t size = free_pages.begin()->first;
+    const uint64_t wanted = read_counter(size, "nr") + (bytes - free_bytes) / size + 64;
+    throw std::runtime_error(fmt::format(
+        "too few hugepages: {} more is needed and {} is free. Run: echo {} > {}. Or lower flows.capacity, "
+        "dpdk.ring_size or the ports' mtu",
+        format_size(bytes), format_size(free_bytes), wanted, counter_path(size, "nr")));
+}
+
+void throw_no_hugepages(const std::string& purpose, uint64_t bytes, int node) {
+    throw std::runtime_error(fmt::format(
+        "too few hugepages for {} ({}). Raise /sys/devices/system/node/node{}/hugepages/*/nr_hugepages",
+        purpose, format_size(bytes), std::max(node, 0)));
+}
+
+void remove_eal_files(const std::string& file_prefix) {
+    namespace fs = std::filesystem;
+    std::error_code ignored;
+    const std::string stem = file_prefix + "map_";
+    for (const auto& [mount, size] : hugetlbfs_mounts()) {
+        for (const auto& file : fs::directory_iterator(mount, ignored)) {
+            const std::string name = file.path().filename();
+            if (name.starts_with(stem) && parse_number<unsigned>(name.substr(stem.size())))
+                fs::remove(file, ignored);
+        }
+    }
+    fs::remove_all("/var/run/dpdk/" + file_prefix, ignored);
+}
+
+}  // namespace idslb

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+
+#include "base/pinned.hpp"
+#include "policy/ownership.hpp"
+
+struct rte_mbuf;
+struct rte_mempool;
+
+namespace idslb {
+
+// What a port can do, known before it starts.
+struct PortTraits {
+    std::string driver;
+    int node = -1;  // unknown
+    uint16_t mtu = 1500;
+    uint16_t max_rx_queues = 1;
+    uint16_t max_tx_queues = 1;
+    uint16_t rx_descriptors = 0;  // mbufs that each queue may hold
+    uint16_t tx_descriptors = 0;
+    uint16_t rss_table_size = 0;  // 0 without RSS
+    std::string clock;            // ports with the same clock stamp packets comparably; empty if none
+
+    // The Ethernet header, two VLAN tags and the CRC.
+    uint32_t max_frame() const { return mtu + 26U; }
+};
+
+struct PortSetup {
+    rte_mempool* pool;
+    uint16_t rx_queues;
+    uint16_t tx_queues;
+    const Ownership* ownership;
+    bool timestamps;
+};
+
+// Counted by the device, outside the outcomes.
+struct PortCounters {
+    uint64_t rx_missed = 0;  // dropped because an RX queue was full
+    uint64_t rx_errors = 0;
+    uint64_t rx_no_mbuf = 0;  // failed allocations, not packets
+    uint64_t tx_errors = 0;
+};
+
+struct Sent {
+    uint16_t count;
+    bool next_refused;  // the packet after those will never go; otherwise the queue was only full
+};
+
+class Port : Pinned {
+public:
+    virtual ~Port() = default;
+
+    const PortTraits& traits() const { return traits_; }
+    virtual void start(const PortSetup& setup) = 0;
+    virtual PortCounters counters() = 0;
+    virtual bool link_is_up() = 0;
+
+    // Called once a burst. Each queue belongs to one thread.
+    virtual uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;
+    virtual Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;
+
+protected:
+    PortTraits traits_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,102 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "idslb/abi.h"
+#include "packet/parsed_packet.hpp"
+#include "policy/outcome.hpp"
+
+namespace idslb {
+
+using FlowId = uint32_t;
+inline constexpr FlowId no_flow = IDSLB_NO_FLOW;
+
+enum class FlowState : uint8_t {
+    unused,
+    inspected,
+    orphaned,  // its worker is gone, or missed part of it and would reject the rest
+    bypassed,
+    blocked,
+    retired,  // out of the index, and waiting for its worker to take the final counts
+};
+
+// What every packet of a flow touches: one cache line.
+struct alignas(64) Flow {
+    // Those ending in 0 have a twin for end 1 in the next bit.
+    enum Mark : uint16_t {
+        seen_0 = 1 << 0,
+        side_0 = 1 << 2,  // which side of the pair that end is on
+        fin_0 = 1 << 4,
+        reset = 1 << 6,
+        saw_syn = 1 << 7,
+        started_by_1 = 1 << 8,
+        answered = 1 << 9,    // until then the flow is an opening
+        reopening = 1 << 10,  // a SYN has asked to replace this connection
+        ordering = 1 << 11,   // its packets pass through TapOrder
+    };
+
+    FlowKey key;
+    idslb_flow_counters counters;
+    uint16_t last_seen;   // FlowClock seconds
+    uint16_t generation;  // of the seat, when the flow was placed
+    uint16_t marks;
+    FlowState state : 3;
+    Cause cause : 5;  // of the state
+    uint8_t seat;
+
+    bool has(Mark mark, unsigned end = 0) const { return (marks & (mark << end)) != 0; }
+    void set(Mark mark, unsigned end = 0) { marks |= static_cast<uint16_t>(mark << end); }
+    void clear(Mark mark) { marks &= static_cast<uint16_t>(~mark); }
+    bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
+    unsigned initiator() const { return has(started_by_1) ? 1 : 0; }
+    uint64_t packets() const { return counters.packets[0] + counters.packets[1]; }
+    uint64_t bytes() const { return counters.bytes[0] + counters.bytes[1]; }
+
+    void count(unsigned direction, uint32_t length) {
+        ++counters.packets[direction];
+        counters.bytes[direction] += length;
+    }
+};
+static_assert(sizeof(Flow) == 64);
+
+// The rest, which plain IPv4 packets of a running flow never touch.
+struct FlowExtra {
+    struct Inspected {
+        std::array<uint32_t, 2> next_sequence;  // for TapOrder
+    };
+
+    std::array<uint32_t, 8> ipv6;
+    Inspected inspected;
+    uint16_t claim;  // see idslb_claim(); 0 if no worker reads the counters
+};
+
+// Follows a connection's handshake and end. Returns whether this packet answered an opening.
+// A SYN-ACK alone answers nothing, or a SYN flood against a live server would fill the table.
+inline bool follow_connection(Flow& flow, const ParsedPacket& packet, unsigned side) {
+    const uint8_t flags = packet.tcp_flags;
+    const unsigned end = packet.direction;
+    if ((flags & tcp::rst) != 0) {
+        flow.set(Flow::reset);
+        return false;
+    }
+    if (!flow.has(Flow::seen_0, end)) {
+        flow.set(Flow::seen_0, end);
+        if (side != 0) flow.set(Flow::side_0, end);
+    }
+    if ((flags & tcp::fin) != 0) flow.set(Flow::fin_0, end);
+    if (flow.has(Flow::answered)) return false;
+    if (tcp::is_syn(flags)) flow.set(Flow::saw_syn);
+    return flow.seen_both_ways() && (flags & tcp::syn) == 0 &&
+           (!flow.has(Flow::saw_syn) || end == flow.initiator());
+}
+
+// Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
+inline uint16_t timeout_of(const Flow& flow, const FlowTimeouts& timeouts, bool crowded) {
+    const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
+    if (flow.state == FlowState::blocked) return usual;
+    if (!flow.has(Flow::answered)) return timeouts.opening;
+    const bool closed =
+        (flow.has(Flow::fin_0, 0) && flow.has(Flow::fin_0, 1)) || (crowded && flow.has(Flow::reset));
+    return closed ? std::min(timeouts.closed, usual) : usual;
+}
+
+}  // namespace idslb

@@ -1,0 +1,111 @@
+#include "flow/flow_table.hpp"
+
+#include <atomic>
+
+namespace idslb {
+namespace {
+
+template <typename Item>
+std::span<Item> array_at(void* start, size_t count) {
+    return {static_cast<Item*>(start), count};
+}
+
+}  // namespace
+
+size_t FlowTable::bytes_for(uint32_t capacity) {
+    return size_t{capacity} * (sizeof(Flow) + sizeof(FlowExtra)) +
+           FlowIndex::buckets_for(capacity) * sizeof(FlowIndex::Bucket);
+}
+
+FlowTable::FlowTable(std::span<std::byte> zeroed, uint32_t capacity, const KeyedHash& secret)
+    : flows_(array_at<Flow>(zeroed.data(), capacity)),
+      index_(array_at<FlowIndex::Bucket>(flows_.data() + capacity, FlowIndex::buckets_for(capacity))),
+      extras_(
+          array_at<FlowExtra>(zeroed.data() + bytes_for(capacity) - capacity * sizeof(FlowExtra), capacity)),
+      secret_(secret),
+      openings_(capacity / 64 + 1) {
+    census_.by_state[static_cast<size_t>(FlowState::unused)] = capacity;
+}
+
+FlowName FlowTable::name(FlowId id) const {
+    FlowName name{flows_[id].key, {}};
+    if (name.key.is_ipv6()) std::memcpy(&name.ipv6, &extras_[id].ipv6, sizeof name.ipv6);
+    return name;
+}
+
+FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6) {
+    const bool full = first_free_ == no_flow && never_used_ == capacity();
+    if ((full || census_.openings >= capacity() / 4) && !evict_opening()) return no_flow;
+    const FlowId id = first_free_ != no_flow ? first_free_ : never_used_;
+    if (!index_.insert(hash, id)) return no_flow;
+    if (id == first_free_) {
+        first_free_ = static_cast<FlowId>(flows_[id].key.addresses);
+    } else {
+        ++never_used_;
+    }
+    flows_[id] = {};
+    flows_[id].key = key;
+    extras_[id] = {};
+    if (key.is_ipv6()) std::memcpy(&extras_[id].ipv6, &ipv6, sizeof ipv6);
+    set_state(id, FlowState::inspected, Cause::none);
+    ++census_.created;
+    return id;
+}
+
+void FlowTable::mark_answered(FlowId id) {
+    flows_[id].set(Flow::answered);
+    set_opening(id, false);
+}
+
+void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
+    Flow& flow = flows_[id];
+    --census_.by_state[static_cast<size_t>(flow.state)];
+    ++census_.by_state[static_cast<size_t>(state)];
+    flow.state = state;
+    flow.cause = cause;
+    // Blocked flows have a quota of their own: a flood of openings must not lift a block.
+    set_opening(id, is_live(flow) && state != FlowState::blocked && !flow.has(Flow::answered));
+}
+
+void FlowTable::retire(FlowId id) {
+    index_.erase(hash_of(flows_[id].key), id);
+    set_state(id, FlowState::retired, Cause::none);
+}
+
+void FlowTable::release(FlowId id) {
+    set_state(id, FlowState::unused, Cause::none);
+    extras_[id].claim = 0;
+    std::atomic_thread_fence(std::memory_order_release);  // a worker must see that before new counts
+    flows_[id].key = {.addresses = first_free_, .service = 0, .context = 0};
+    first_free_ = id;
+}
+
+void FlowTable::set_opening(FlowId id, bool opening) {
+    uint64_t& word = openings_[id / 64];
+    const uint64_t bit = 1ULL << (id % 64);
+    if (opening == ((word & bit) != 0)) return;
+    word ^= bit;
+    census_.openings += opening ? 1 : -1ULL;
+}
+
+// The newcomer takes the victim's place, behind the hand, so openings leave roughly oldest first.
+bool FlowTable::evict_opening() {
+    constexpr unsigned most_words = 256;
+    for (unsigned tried = 0; tried < most_words && census_.openings != 0; ++tried) {
+        if (eviction_hand_ >= never_used_) eviction_hand_ = 0;
+        const uint64_t ahead = openings_[eviction_hand_ / 64] >> (eviction_hand_ % 64);
+        if (ahead == 0) {
+            eviction_hand_ = (eviction_hand_ | 63) + 1;
+            continue;
+        }
+        const FlowId victim = eviction_hand_ + static_cast<FlowId>(std::countr_zero(ahead));
+        eviction_hand_ = victim + 1;
+        retire(victim);
+        release(victim);
+        ++census_.openings_evicted;
+        return true;
+    }
+    return false;
+}
+
+}  // namespace idslb
