@@ -1,0 +1,48 @@
+project('dpdk-ids-lb', 'c', 'cpp',
+  version: '0.1.0',
+  license: ['BSD-3-Clause', 'GPL-2.0-only'],
+  meson_version: '>= 1.1',
+  default_options: [
+    'c_std=gnu11', 'cpp_std=gnu++20', 'optimization=2', 'debug=false', 'b_ndebug=true',
+    'warning_level=2', 'werror=true',
+  ])
+
+fs = import('fs')
+plugin_dir = get_option('prefix') / get_option('libdir') / 'dpdk-ids-lb'
+add_project_arguments(
+  '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DIDSLB_VERSION="@0@"'.format(meson.project_version()),
+  '-Wshadow', language: ['c', 'cpp'])
+add_project_arguments('-DIDSLB_PLUGIN_DIR="@0@"'.format(plugin_dir), language: 'cpp')
+includes = include_directories('include', 'src')
+
+dpdk = dependency('libdpdk', version: '>= 24.11', include_type: 'system')
+libraries = [
+  dependency('boost', modules: ['program_options'], include_type: 'system'),
+  dependency('libpcap', include_type: 'system'),
+  dependency('nlohmann_json'),
+  dependency('spdlog'),
+  dependency('threads'),
+  dependency('tomlplusplus'),
+]
+
+subdir('src')
+
+executable('dpdk-ids-lb', 'src/main.cpp', dependencies: appliance, install: true)
+executable('idslbctl', ctl_sources, dependencies: portable, install: true)
+
+subdir('plugins/suricata')
+if suricata_headers != ''
+  # Built here so that it lies beside the appliance, which looks for it there first.
+  shared_module('idslb-suricata', plugin_sources,
+    name_prefix: '',
+    c_args: plugin_args,
+    dependencies: client,
+    gnu_symbol_visibility: 'hidden',
+    install: true,
+    install_dir: plugin_dir)
+else
+  warning('Found no Suricata headers, so the plugin is not built. Run tools/suricata-headers FOLDER, ' +
+          'then meson configure -Dsuricata_headers=FOLDER')
+endif
+
+subdir('tests')

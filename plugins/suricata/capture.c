@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * A worker thread's loop: descriptors in, through Suricata in place, verdicts out. */
+#include "plugin.h"
+
+#include "counters.h"
+#include "detect-engine.h"
+#include "suricata.h"
+#include "tm-modules.h"
+#include "tmqh-packetpool.h"
+#include "util-device.h"
+#include "util-time.h"
+
+/* Small enough that one slow packet holds few others back. */
+#define VERDICTS_AT_ONCE 16
+#define LEAVE_SECONDS 5
+
+struct capture {
+    ThreadVars* thread;
+    TmSlot* pipeline;
+    struct idslb_worker* worker;
+    uint32_t number;
+    uint16_t packets_counter;
+    uint16_t drops_counter;
+    uint64_t packets;
+    LiveDevice* links[IDSLB_MAX_LINKS];
+};
+
+static TmEcode start_capture(ThreadVars* thread, const void* number, void** data) {
+    struct capture* capture = SCCalloc(1, sizeof *capture);
+    if (capture == NULL) return TM_ECODE_FAILED;
+    capture->thread = thread;
+    capture->number = *(const uint32_t*)number;
+    capture->packets_counter = StatsRegisterCounter("capture.kernel_packets", thread);
+    capture->drops_counter = StatsRegisterCounter("capture.kernel_drops", thread);
+    const struct idslb_welcome* welcome = idslb_appliance(appliance);
+    for (uint32_t link = 0; link < welcome->link_count; ++link)
+        capture->links[link] = LiveGetDevice(welcome->link_names[link]);
+    *data = capture;
+    return TM_ECODE_OK;
+}
+
+static TmEcode stop_capture(ThreadVars* thread, void* data) {
+    (void)thread;
+    SCFree(data);
+    return TM_ECODE_OK;
+}
+
+static struct idslb_worker* report_ready(uint32_t number) {
+    struct idslb_report report = {.thread = number, .tracks_vlans = g_vlan_mask != 0};
+    DetectEngineCtx* engine = DetectEngineGetCurrent();
+    if (engine != NULL) {
+        report.rules_loaded = (uint32_t)engine->sig_stat.good_sigs_total;
+        report.rules_failed = (uint32_t)engine->sig_stat.bad_sigs_total;
+        DetectEngineDeReference(&engine);
+    }
+    return idslb_open(appliance, &report);
+}
+
+/* In a replay, flows time out only once every thread has a time, and some may never get a packet. */
+static void start_replay_clock(SCTime_t time) {
+    static bool started;
+    if (!TimeModeIsLive() && !__atomic_exchange_n(&started, true, __ATOMIC_RELAXED))
+        TmThreadsInitThreadsTimestamp(time);
+}
+
+static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
+    Packet* packet = PacketGetFromQueueOrAlloc();
+    if (packet == NULL) return false;
+    PKT_SET_SRC(packet, PKT_SRC_WIRE);
+    packet->ts = (SCTime_t){.secs = descriptor->time_ns / 1000000000,
+                            .usecs = descriptor->time_ns % 1000000000 / 1000};
+    packet->datalink = LINKTYPE_ETHERNET;
+    packet->livedev = capture->links[descriptor->link];
+    packet->ReleasePacket = release_lent_packet;
+    PacketSetData(packet, descriptor->data, descriptor->length);
+    if (capture->packets++ == 0) start_replay_clock(packet->ts);
+    inspection.descriptor = descriptor;
+    const TmEcode result = TmThreadsSlotProcessPkt(capture->thread, capture->pipeline, packet);
+    inspection.descriptor = NULL;
+    return result == TM_ECODE_OK;
+}
+
+/* On failure the packet gets no verdict: the appliance's failure policy is the one to decide. */
+static bool answer_batch(struct capture* capture, const struct idslb_batch* batch) {
+    struct idslb_verdict verdicts[VERDICTS_AT_ONCE];
+    unsigned ready = 0;
+    inspection.channel = batch->channel;
+    for (unsigned i = 0; i < batch->count; ++i) {
+        const struct idslb_descriptor* descriptor = &batch->descriptors[i];
+        inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
+        if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
+        verdicts[ready++] = inspection.verdict;
+        if (ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
+            idslb_answer(batch, verdicts, ready);
+            ready = 0;
+        }
+    }
+    return true;
+}
+
+/* As with AF_PACKET, kernel_packets includes the drops. */
+static void update_counters(struct capture* capture) {
+    const uint64_t missed = idslb_missed(capture->worker);
+    StatsSetUI64(capture->thread, capture->packets_counter, capture->packets + missed);
+    StatsSetUI64(capture->thread, capture->drops_counter, missed);
+}
+
+static bool poll_once(struct capture* capture) {
+    struct idslb_batch batch;
+    if (idslb_receive(capture->worker, &batch) == 0) idslb_idle(capture->worker);
+    if (!answer_batch(capture, &batch)) return false;
+    /* Without this, idle or not, timed-out flows go unlogged and a rule reload never ends. */
+    TmThreadsCaptureHandleTimeout(capture->thread, NULL);
+    update_counters(capture);
+    StatsSyncCountersIfSignalled(capture->thread);
+    return true;
+}
+
+static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
+    struct capture* capture = data;
+    capture->pipeline = ((TmSlot*)slot)->slot_next;
+    capture->worker = report_ready(capture->number);
+    if (capture->worker == NULL) return TM_ECODE_FAILED;
+    TmThreadsSetFlag(thread, THV_RUNNING);
+
+    bool healthy = true;
+    while (healthy && suricata_ctl_flags == 0) {
+        if (idslb_stop_requested(appliance)) EngineStop();
+        healthy = poll_once(capture);
+    }
+    /* Nothing reads the rings once this returns, though Suricata may take a while to exit. */
+    idslb_leave(capture->worker);
+    const time_t deadline = time(NULL) + LEAVE_SECONDS;
+    while (healthy && !idslb_drained(capture->worker) && time(NULL) < deadline) healthy = poll_once(capture);
+    update_counters(capture);
+    StatsSyncCounters(thread);
+    idslb_close(capture->worker);
+    return healthy ? TM_ECODE_OK : TM_ECODE_FAILED;
+}
+
+void register_capture_module(int slot) {
+    tmm_modules[slot] = (TmModule){
+        .name = "ReceiveIdslb",
+        .ThreadInit = start_capture,
+        .ThreadDeinit = stop_capture,
+        .PktAcqLoop = run_capture,
+        .flags = TM_FLAG_RECEIVE_TM,
+    };
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0-only */
+#include "plugin.h"
+
+#include "tm-modules.h"
+
+static TmEcode start_decoder(ThreadVars* thread, const void* unused, void** data) {
+    (void)unused;
+    DecodeThreadVars* decoder = DecodeThreadVarsAlloc(thread);
+    if (decoder == NULL) return TM_ECODE_FAILED;
+    DecodeRegisterPerfCounters(decoder, thread);
+    *data = decoder;
+    return TM_ECODE_OK;
+}
+
+static TmEcode stop_decoder(ThreadVars* thread, void* decoder) {
+    if (decoder != NULL) DecodeThreadVarsFree(thread, decoder);
+    return TM_ECODE_OK;
+}
+
+static TmEcode decode(ThreadVars* thread, Packet* packet, void* decoder) {
+    DecodeUpdatePacketCounters(thread, decoder, packet);
+    DecodeEthernet(thread, decoder, packet, GET_PKT_DATA(packet), GET_PKT_LEN(packet));
+    PacketDecodeFinalize(thread, decoder, packet);
+    return TM_ECODE_OK;
+}
+
+void register_decode_module(int slot) {
+    tmm_modules[slot] = (TmModule){
+        .name = "DecodeIdslb",
+        .ThreadInit = start_decoder,
+        .ThreadDeinit = stop_decoder,
+        .Func = decode,
+        .flags = TM_FLAG_DECODE_TM,
+    };
+}

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "idslb/abi.h"
+
+// The control socket: a client sends one line of JSON, {"command": NAME, ...}, and reads one
+// document until the appliance closes. A failure is {"error": TEXT, "bad_input": BOOL}.
+namespace idslb {
+
+inline constexpr size_t max_request_bytes = size_t{64} * 1024;
+
+inline std::string runtime_path(const std::string& name) {
+    return IDSLB_RUNTIME_ROOT "/" + name;
+}
+
+inline std::string control_socket_path(const std::string& name) {
+    return runtime_path(name) + "/control.sock";
+}
+
+}  // namespace idslb

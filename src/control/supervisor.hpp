@@ -1,0 +1,48 @@
+#pragma once
+
+#include "control/event_loop.hpp"
+#include "control/suricata_process.hpp"
+
+namespace idslb {
+
+// Keeps the configured Suricata instances running. An instance that fails before it was ever
+// ready, or during a replay, ends the run: its exception comes out of the event loop.
+class Supervisor : Pinned {
+public:
+    Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
+
+    void note_ready(unsigned instance);
+    void kill(unsigned instance);
+
+    // From now on an exit is neither a failure of the run nor a reason to restart.
+    void expect_exits() { stopping_ = true; }
+
+    // Instances that are ready were told by the roster; the rest get a signal.
+    void stop();
+    bool all_exited() const;
+    bool all_exited_cleanly() const { return clean_; }
+
+private:
+    struct Instance {
+        std::unique_ptr<SuricataProcess> process;
+        EventLoop::Subscription waiting;  // for its exit, or for the time to start it again
+        bool ready = false;
+        bool ever_ready = false;
+        Nanoseconds started = 0;
+        Nanoseconds back_off = 0;
+    };
+
+    void start(unsigned number);
+    void note_exit(unsigned number);
+    void start_later(unsigned number, const std::string& why);
+
+    EventLoop& loop_;
+    const Settings& settings_;
+    const RuntimeFolder& folder_;
+    bool restarts_;
+    bool stopping_ = false;
+    bool clean_ = true;
+    std::vector<Instance> instances_;
+};
+
+}  // namespace idslb

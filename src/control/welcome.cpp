@@ -1,0 +1,39 @@
+#include "control/welcome.hpp"
+
+#include <algorithm>
+
+#include "idslb/client.h"
+
+namespace idslb {
+namespace {
+
+static_assert(max_workers == IDSLB_MAX_THREADS && max_ports == IDSLB_MAX_LINKS);
+static_assert(static_cast<int>(Mode::ips) == IDSLB_MODE_IPS && static_cast<int>(Mode::ids) == IDSLB_MODE_IDS);
+
+void add_cpus(idslb_cpu_set& set, const std::vector<unsigned>& cpus) {
+    for (const unsigned cpu : cpus) set.bits[cpu / 64] |= 1ULL << (cpu % 64);
+}
+
+}  // namespace
+
+idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance, bool replay) {
+    idslb_welcome welcome{};
+    welcome.preamble = idslb_own_preamble();
+    welcome.instance = instance;
+    welcome.instance_count = settings.suricata.instances;
+    welcome.thread_count = settings.suricata.threads;
+    welcome.mode = static_cast<uint32_t>(settings.mode);
+    if (replay) welcome.flags |= IDSLB_REPLAY;
+    const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    if (plan.workers_have_own_cpus && real_ports) welcome.flags |= IDSLB_OWN_CPUS;
+    for (const std::string& link : settings.links)
+        link.copy(welcome.link_names[welcome.link_count++], IDSLB_NAME_SIZE - 1);
+    for (unsigned thread = 0; thread < welcome.thread_count; ++thread) {
+        add_cpus(welcome.thread_cpus[thread],
+                 plan.workers.at(size_t{instance} * welcome.thread_count + thread));
+    }
+    add_cpus(welcome.other_cpus, plan.control);
+    return welcome;
+}
+
+}  // namespace idslb

@@ -1,0 +1,101 @@
+#include <fmt/core.h>
+
+#include "base/arguments.hpp"
+#include "base/error.hpp"
+#include "base/program.hpp"
+#include "base/text.hpp"
+#include "config/settings.hpp"
+#include "control/json.hpp"
+#include "ctl/request.hpp"
+#include "ctl/views.hpp"
+
+namespace idslb {
+namespace {
+
+struct Command {
+    std::string name;
+    std::string operand;               // empty if it takes none; in brackets if optional
+    std::vector<std::string> options;  // besides --name, --config and --json
+    std::string summary;
+    Json (*run)(const Arguments&);
+    void (*print)(const Json&);
+};
+
+std::string appliance_name(const Arguments& arguments) {
+    if (arguments.has("config")) return load_settings(arguments.get("config")).name;
+    std::string name = arguments.has("name") ? arguments.get("name") : Settings().name;
+    if (!is_plain_name(name)) throw InputError("--name must be up to 31 letters, digits, - and _");
+    return name;
+}
+
+std::string operand_of(const Arguments& arguments) {
+    return join({arguments.words().begin() + 1, arguments.words().end()}, " ");
+}
+
+// For commands that the appliance carries out.
+Json forward(const Arguments& arguments) {
+    Json request{{"command", arguments.words().front()}};
+    if (arguments.words().size() > 1) request["operand"] = operand_of(arguments);
+    return ask_appliance(appliance_name(arguments), request);
+}
+
+const std::vector<Command>& commands() {
+    static const std::vector<Command> all{
+        {"status", "", {}, "outcomes, ports and workers", forward, print_status},
+    };
+    return all;
+}
+
+void print_help(const Arguments& arguments) {
+    fmt::print("Usage: idslbctl [--name N | --config F] COMMAND [--json]\n\nCommands:\n");
+    for (const Command& command : commands())
+        fmt::print("  {:<28}{}\n", command.name + " " + command.operand, command.summary);
+    fmt::print("\n{}", arguments.help());
+}
+
+const Command& find_command(const Arguments& arguments) {
+    if (arguments.words().empty()) throw InputError("a command is required. See --help");
+    const std::string& name = arguments.words().front();
+    const auto found = std::ranges::find(commands(), name, &Command::name);
+    if (found == commands().end())
+        throw InputError(fmt::format("there is no command \"{}\". See --help", name));
+
+    const bool has_operand = arguments.words().size() > 1;
+    if (found->operand.empty() ? has_operand : !has_operand && found->operand.front() != '[') {
+        throw InputError(fmt::format("usage: idslbctl {} {}", name, found->operand));
+    }
+    for (const auto& [option, value] : arguments.given()) {
+        const bool common = option == "name" || option == "config" || option == "json";
+        if (!common && std::ranges::count(found->options, option) == 0)
+            throw InputError(fmt::format("{} takes no --{}", name, option));
+    }
+    if (arguments.has("name") && arguments.has("config"))
+        throw InputError("give --name or --config, not both");
+    return *found;
+}
+
+int run(int count, const char* const* values) {
+    const Arguments arguments(count, values,
+                              {{"name,n", "N", "the appliance's name (default: default)"},
+                               {"config,c", "F", "take the name from this sensor.toml"},
+                               {"json", nullptr, "print JSON"},
+                               {"version", nullptr, "print the version"},
+                               {"help,h", nullptr, "print this text"}});
+    if (arguments.has("help")) {
+        print_help(arguments);
+    } else if (arguments.has("version")) {
+        fmt::print("idslbctl {}\n", IDSLB_VERSION);
+    } else if (const Command& command = find_command(arguments); arguments.has("json")) {
+        fmt::print("{}", to_text(command.run(arguments)));
+    } else {
+        command.print(command.run(arguments));
+    }
+    return 0;
+}
+
+}  // namespace
+}  // namespace idslb
+
+int main(int count, char** values) {
+    return idslb::run_program("idslbctl", [=] { return idslb::run(count, values); });
+}

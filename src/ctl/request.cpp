@@ -1,0 +1,40 @@
+#include "ctl/request.hpp"
+
+#include <fmt/core.h>
+#include <sys/socket.h>
+
+#include "base/error.hpp"
+#include "base/unix_socket.hpp"
+#include "control/json.hpp"
+#include "control/protocol.hpp"
+
+namespace idslb {
+
+Json ask_appliance(const std::string& name, const Json& request, unsigned timeout_seconds) {
+    const std::string line = to_text(request, -1);
+    if (line.size() > max_request_bytes)
+        throw InputError(fmt::format("the request is longer than {} bytes", max_request_bytes));
+    const Fd socket = connect_unix(control_socket_path(name), SOCK_STREAM, timeout_seconds);
+    if (!socket && errno == EACCES)
+        throw std::runtime_error("permission denied. Use sudo, or join the appliance's control.group");
+    if (!socket)
+        throw std::runtime_error(fmt::format(
+            "no appliance named \"{}\" is running. Choose another with --name or --config", name));
+    if (send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
+        throw_errno("cannot send the request");
+
+    std::string text;
+    std::array<char, 65536> block{};
+    ssize_t size = 0;
+    while ((size = recv(socket.get(), block.data(), block.size(), 0)) > 0)
+        text.append(block.data(), static_cast<size_t>(size));
+    if (size < 0 && errno == EAGAIN)
+        throw std::runtime_error(fmt::format("the appliance did not answer in {} s", timeout_seconds));
+    Json reply = Json::parse(text, nullptr, false);
+    if (!reply.is_object()) throw std::runtime_error("the appliance stopped before it had answered");
+    if (!reply.contains("error")) return reply;
+    if (reply.value("bad_input", false)) throw InputError(reply["error"].get<std::string>());
+    throw std::runtime_error(reply["error"].get<std::string>());
+}
+
+}  // namespace idslb

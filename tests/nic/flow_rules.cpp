@@ -1,0 +1,253 @@
+// The emulated NIC's rte_flow operations, and what each model refuses.
+#include <rte_flow_driver.h>
+
+#include <algorithm>
+
+#include "nic.hpp"
+#include "vdev.hpp"
+
+namespace {
+
+using Fate = rte_flow::Fate;
+
+constexpr size_t ice_counters = 256;
+
+struct Refusal {
+    int code;
+    const char* reason;
+};
+
+void require(bool condition, const char* reason, int code = ENOTSUP) {
+    if (!condition) throw Refusal{code, reason};
+}
+
+// An item's spec and mask.
+template <typename Item>
+std::pair<Item, Item> read_item(const rte_flow_item& item) {
+    require(item.last == nullptr, "ranges are not supported");
+    if (item.spec == nullptr) return {};
+    require(item.mask != nullptr, "this emulation has no default masks");
+    return {*static_cast<const Item*>(item.spec), *static_cast<const Item*>(item.mask)};
+}
+
+template <typename Item>
+Masked read_header(const rte_flow_item& item) {
+    const auto [spec, mask] = read_item<Item>(item);
+    Masked masked;
+    for (size_t i = 0; i < sizeof spec.hdr; ++i) {
+        masked.mask.push_back(reinterpret_cast<const uint8_t*>(&mask.hdr)[i]);
+        masked.spec.push_back(reinterpret_cast<const uint8_t*>(&spec.hdr)[i] & masked.mask.back());
+    }
+    return masked;
+}
+
+Pattern read_pattern(const rte_flow_item* item) {
+    Pattern pattern;
+    for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
+        if (item->type == RTE_FLOW_ITEM_TYPE_ETH) {
+            const auto [spec, mask] = read_item<rte_flow_item_eth>(*item);
+            require(rte_is_zero_ether_addr(&mask.hdr.dst_addr) != 0,
+                    "this emulation matches no MAC addresses");
+            if (mask.has_vlan != 0) pattern.tagged = spec.has_vlan != 0;
+        } else if (item->type == RTE_FLOW_ITEM_TYPE_VLAN) {
+            const auto [spec, mask] = read_item<rte_flow_item_vlan>(*item);
+            pattern.vlans.emplace_back(be16toh(spec.hdr.vlan_tci & mask.hdr.vlan_tci),
+                                       be16toh(mask.hdr.vlan_tci));
+            if (mask.has_more_vlan != 0) pattern.more_vlans = spec.has_more_vlan != 0;
+        } else if (item->type == RTE_FLOW_ITEM_TYPE_IPV4 || item->type == RTE_FLOW_ITEM_TYPE_IPV6) {
+            pattern.version = item->type == RTE_FLOW_ITEM_TYPE_IPV4 ? 4 : 6;
+            pattern.ip = pattern.version == 4 ? read_header<rte_flow_item_ipv4>(*item)
+                                              : read_header<rte_flow_item_ipv6>(*item);
+        } else {
+            require((item->type == RTE_FLOW_ITEM_TYPE_TCP || item->type == RTE_FLOW_ITEM_TYPE_UDP) &&
+                        pattern.version != 0,
+                    "unsupported item");
+            pattern.protocol = item->type == RTE_FLOW_ITEM_TYPE_TCP ? IPPROTO_TCP : IPPROTO_UDP;
+            pattern.transport = pattern.protocol == IPPROTO_TCP ? read_header<rte_flow_item_tcp>(*item)
+                                                                : read_header<rte_flow_item_udp>(*item);
+        }
+    }
+    return pattern;
+}
+
+void read_action(const rte_flow_action& action, rte_flow& rule) {
+    if (action.type == RTE_FLOW_ACTION_TYPE_COUNT) {
+        rule.counts = true;
+        return;
+    }
+    if (action.type == RTE_FLOW_ACTION_TYPE_AGE) {
+        rule.age = *static_cast<const rte_flow_action_age*>(action.conf);
+        return require(rule.age->timeout != 0, "the age timeout is zero", EINVAL);
+    }
+    require(rule.fate == Fate::none, "more than one fate action", EINVAL);
+    if (action.type == RTE_FLOW_ACTION_TYPE_DROP) {
+        rule.fate = Fate::drop;
+    } else if (action.type == RTE_FLOW_ACTION_TYPE_QUEUE) {
+        rule.fate = Fate::queue;
+        rule.target = static_cast<const rte_flow_action_queue*>(action.conf)->index;
+    } else if (action.type == RTE_FLOW_ACTION_TYPE_JUMP) {
+        rule.fate = Fate::jump;
+        rule.target = static_cast<const rte_flow_action_jump*>(action.conf)->group;
+    } else {
+        require(action.type == RTE_FLOW_ACTION_TYPE_RSS, "unsupported action");
+        const auto& rss = *static_cast<const rte_flow_action_rss*>(action.conf);
+        rule.fate = Fate::rss;
+        rule.rss = {{rss.key, rss.key + rss.key_len}, rss.types, {rss.queue, rss.queue + rss.queue_num}};
+    }
+}
+
+void check_mlx5(const Nic& nic, const rte_flow& rule) {
+    require(rule.pattern.vlans.size() <= 1, "multiple VLAN layers are not supported");
+    require(rule.attributes.priority < (rule.attributes.group == 0 ? 2 : 21844), "priority out of range");
+    require(rule.fate != Fate::jump || rule.target > rule.attributes.group, "a jump must go to a later group",
+            EINVAL);
+    if (rule.fate != Fate::rss) return;
+    require(rule.rss.key.size() == 40 && !rule.rss.table.empty(), "RSS needs queues and a key of 40 bytes");
+    for (const uint16_t queue : rule.rss.table)
+        require(nic.rx.contains(queue) && !nic.rx.at(queue).hairpin, "RSS over a hairpin queue");
+}
+
+// Intel's flow director: whole fields of the 5-tuple, and the same ones in every rule of a type.
+void check_flow_director(const Nic& nic, const rte_flow& rule) {
+    const Pattern& pattern = rule.pattern;
+    const bool ice = nic.model == Model::ice;
+    require(rule.attributes.priority == 0 && (ice || rule.attributes.group == 0),
+            "group and priority must be 0", EINVAL);
+    require((rule.fate == Fate::drop || rule.fate == Fate::queue) && !rule.age && (ice || !rule.counts),
+            "unsupported action");
+    require(pattern.version != 0 && !pattern.tagged && !pattern.more_vlans &&
+                pattern.vlans.size() <= (ice ? 0 : 1),
+            "unsupported pattern", EINVAL);
+    const auto check_fields = [](const Masked& header, size_t first, size_t size) {
+        for (size_t i = 0; i < header.mask.size(); ++i) {
+            const bool in_field = i >= first && i < first + 2 * size;
+            const uint8_t whole = in_field && header.mask[first + (i - first) / size * size] != 0 ? 0xff : 0;
+            require(header.mask[i] == whole, "only whole addresses and ports can be matched", EINVAL);
+        }
+    };
+    check_fields(pattern.ip, pattern.version == 4 ? 12 : 8, pattern.version == 4 ? 4 : 16);
+    check_fields(pattern.transport, 0, 2);
+    for (const rte_flow& other : nic.rules) {
+        if (other.pattern.version != pattern.version || other.pattern.protocol != pattern.protocol) continue;
+        require(other.pattern != pattern, "the rule exists", EEXIST);
+        require(other.pattern.ip.mask == pattern.ip.mask &&
+                    other.pattern.transport.mask == pattern.transport.mask &&
+                    other.pattern.vlans.size() == pattern.vlans.size(),
+                "conflicts with this flow type's input set", EINVAL);
+    }
+}
+
+rte_flow read_rule(const Nic& nic, const rte_flow_attr* attributes, const rte_flow_item* items,
+                   const rte_flow_action* action) {
+    require(attributes->ingress != 0 && attributes->egress == 0 && attributes->transfer == 0,
+            "only ingress rules are supported");
+    rte_flow rule;
+    rule.attributes = *attributes;
+    rule.pattern = read_pattern(items);
+    for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) read_action(*action, rule);
+    require(rule.fate != Fate::none, "no fate action", EINVAL);
+    require(rule.fate != Fate::queue || nic.rx.contains(static_cast<uint16_t>(rule.target)), "no such queue",
+            EINVAL);
+    (nic.model == Model::mlx5 ? check_mlx5 : check_flow_director)(nic, rule);
+    return rule;
+}
+
+template <typename Action>
+int guarded(rte_eth_dev* device, rte_flow_error* error, Action action) {
+    const std::scoped_lock guard(Nic::lock);
+    try {
+        return action(state_of<Nic>(device));
+    } catch (const Refusal& refusal) {
+        return rte_flow_error_set(error, refusal.code, RTE_FLOW_ERROR_TYPE_UNSPECIFIED, nullptr,
+                                  refusal.reason);
+    }
+}
+
+std::list<rte_flow>::iterator find_rule(Nic& nic, const rte_flow* handle) {
+    const auto found =
+        std::ranges::find_if(nic.rules, [handle](const rte_flow& rule) { return &rule == handle; });
+    require(found != nic.rules.end(), "no such rule", ENOENT);
+    return found;
+}
+
+rte_flow* create(rte_eth_dev* device, const rte_flow_attr* attributes, const rte_flow_item* items,
+                 const rte_flow_action* actions, rte_flow_error* error) {
+    if (state_of<Nic>(device).model != Model::mlx5) idslb::sleep_for(3 * idslb::millisecond);
+    rte_flow* made = nullptr;
+    guarded(device, error, [&](Nic& nic) {
+        ++nic.rules_refused;
+        require(nic.started, "the port is stopped", ENODEV);
+        rte_flow rule = read_rule(nic, attributes, items, actions);
+        require(nic.rules.size() < nic.rule_capacity, "the table is full", ENOSPC);
+        const bool counter_free =
+            nic.model != Model::ice ||
+            std::cmp_less(std::ranges::count(nic.rules, true, &rte_flow::counts), ice_counters);
+        require(!rule.counts || counter_free, "no counter is free", ENOSPC);
+        --nic.rules_refused;
+        rule.last_hit = rule.last_refresh = idslb::monotonic_time();
+        made = &nic.rules.emplace_back(std::move(rule));
+        return 0;
+    });
+    return made;
+}
+
+int query(rte_eth_dev* device, rte_flow* handle, const rte_flow_action* action, void* data,
+          rte_flow_error* error) {
+    return guarded(device, error, [=](Nic& nic) {
+        rte_flow& rule = *find_rule(nic, handle);
+        require(action->type == RTE_FLOW_ACTION_TYPE_COUNT && rule.counts, "the rule has no counter", EINVAL);
+        // mlx5 answers from a copy that it refreshes once a second.
+        if (const auto now = idslb::monotonic_time();
+            nic.model != Model::mlx5 || now - rule.last_refresh >= idslb::second) {
+            rule.visible = rule.live;
+            rule.last_refresh = now;
+        }
+        auto& count = *static_cast<rte_flow_query_count*>(data);
+        count.hits_set = 1;
+        count.hits = rule.visible[0];
+        count.bytes_set = nic.model == Model::mlx5 ? 1 : 0;
+        count.bytes = nic.model == Model::mlx5 ? rule.visible[1] : 0xbadbadbad;
+        return 0;
+    });
+}
+
+int get_aged(rte_eth_dev* device, void** contexts, uint32_t most, rte_flow_error* error) {
+    return guarded(device, error, [=](Nic& nic) {
+        require(nic.model == Model::mlx5, "no ageing");
+        uint32_t count = 0;
+        for (rte_flow& rule : nic.rules) {
+            if (!rule.age || idslb::monotonic_time() - rule.last_hit < rule.age->timeout * idslb::second)
+                continue;
+            if (most != 0 && count == most) break;
+            if (most != 0) contexts[count] = rule.age->context != nullptr ? rule.age->context : &rule;
+            ++count;
+        }
+        return static_cast<int>(count);
+    });
+}
+
+}  // namespace
+
+const rte_flow_ops* flow_operations() {
+    static const rte_flow_ops operations = [] {
+        rte_flow_ops made{};
+        made.validate = [](rte_eth_dev* device, const rte_flow_attr* attributes, const rte_flow_item* items,
+                           const rte_flow_action* actions, rte_flow_error* error) {
+            return guarded(device, error, [=](Nic& nic) {
+                read_rule(nic, attributes, items, actions);
+                return 0;
+            });
+        };
+        made.destroy = [](rte_eth_dev* device, rte_flow* handle, rte_flow_error* error) {
+            return guarded(device, error, [handle](Nic& nic) {
+                nic.rules.erase(find_rule(nic, handle));
+                return 0;
+            });
+        };
+        made.create = create;
+        made.query = query;
+        made.get_aged_flows = get_aged;
+        return made;
+    }();
+    return &operations;
+}

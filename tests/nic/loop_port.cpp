@@ -1,0 +1,92 @@
+// net_loop0,file=IN.pcap: a benchmark port that receives a capture over and over and frees what it
+// is sent. net_pcap's infinite_rx does the same, but needs an mbuf for each packet in the file.
+#include <rte_memcpy.h>
+
+#include <vector>
+
+#include "packet/capture_file.hpp"
+#include "vdev.hpp"
+
+namespace {
+
+struct Loop {
+    std::vector<uint8_t> bytes;
+    std::vector<uint16_t> lengths;
+    size_t next = 0;
+    size_t offset = 0;
+    rte_mempool* pool = nullptr;
+    rte_eth_stats stats{};
+};
+
+uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
+    Loop& loop = *static_cast<Loop*>(queue);
+    if (loop.lengths.empty() || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
+    for (rte_mbuf* mbuf : std::span(mbufs, count)) {
+        mbuf->pkt_len = mbuf->data_len = loop.lengths[loop.next];
+        rte_memcpy(rte_pktmbuf_mtod(mbuf, void*), &loop.bytes[loop.offset], mbuf->data_len);
+        loop.offset += mbuf->data_len;
+        if (++loop.next == loop.lengths.size()) loop.next = loop.offset = 0;
+    }
+    loop.stats.ipackets += count;
+    return count;
+}
+
+uint16_t transmit(void* queue, rte_mbuf** mbufs, uint16_t count) {
+    rte_pktmbuf_free_bulk(mbufs, count);
+    static_cast<Loop*>(queue)->stats.opackets += count;
+    return count;
+}
+
+Operations make_operations() {
+    using Op = DeviceOperation;
+    Operations operations;
+    for (const Op trivial : {Op::configure, Op::stop, Op::link_update, Op::promiscuous_enable})
+        operations.set(trivial, [](rte_eth_dev*) { return 0; });
+    operations.set(Op::start, [](rte_eth_dev* device) {
+        device->data->rx_queue_state[0] = device->data->tx_queue_state[0] = RTE_ETH_QUEUE_STATE_STARTED;
+        return 0;
+    });
+    operations.set(Op::close, [](rte_eth_dev* device) {
+        delete &state_of<Loop>(device);
+        return 0;
+    });
+    operations.set(Op::infos_get, [](rte_eth_dev*, rte_eth_dev_info* info) {
+        info->max_rx_queues = info->max_tx_queues = info->max_mac_addrs = 1;
+        info->max_rx_pktlen = RTE_ETHER_MAX_LEN;
+        return 0;
+    });
+    operations.set(Op::stats_get, [](rte_eth_dev* device, rte_eth_stats* stats) {
+        *stats = state_of<Loop>(device).stats;
+        return 0;
+    });
+    operations.set(Op::rx_queue_setup, [](rte_eth_dev* device, uint16_t, uint16_t, unsigned,
+                                          const rte_eth_rxconf*, rte_mempool* pool) {
+        state_of<Loop>(device).pool = pool;
+        device->data->rx_queues[0] = device->process_private;
+        return 0;
+    });
+    operations.set(Op::tx_queue_setup, [](rte_eth_dev* device) {
+        device->data->tx_queues[0] = device->process_private;
+        return 0;
+    });
+    return operations;
+}
+
+int probe(rte_vdev_device* vdev) {
+    static const Operations operations = make_operations();
+    auto loop = std::make_unique<Loop>();
+    if (const std::string path = device_argument(vdev, "file"); !path.empty()) {
+        idslb::CaptureReader file(path);
+        while (const auto frame = file.next()) {
+            if (frame->bytes.size() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
+            loop->bytes.insert(loop->bytes.end(), frame->bytes.begin(), frame->bytes.end());
+            loop->lengths.push_back(static_cast<uint16_t>(frame->bytes.size()));
+        }
+    }
+    return create_device(vdev, operations, loop.release(), receive, transmit) != nullptr ? 0 : -ENODEV;
+}
+
+rte_vdev_driver driver;
+[[maybe_unused]] const bool registered = register_driver(driver, "net_loop", probe);
+
+}  // namespace
