@@ -1,0 +1,1 @@
+"""Drives the real programs, for the demo, the benchmarks and the tests."""

@@ -1,0 +1,112 @@
+"""Two hosts in network namespaces, joined only through a third that holds the appliance's ports."""
+
+import subprocess
+import sys
+from pathlib import Path
+from typing import Self
+
+from harness.appliance import Json, unique_name, wait_for
+
+CLIENT = {4: "10.77.0.1", 6: "fd77::1"}
+SERVER = {4: "10.77.0.2", 6: "fd77::2"}
+
+
+class Network:
+    """client:eth0 -- outside:sensor:inside -- eth0:server"""
+
+    def __init__(self, mtu: int = 1500) -> None:
+        stem = unique_name("idslb")
+        self.client, self.sensor, self.server = (f"{stem}-{role}" for role in ("client", "sensor", "server"))
+        self.mtu = mtu
+        self.processes: list[subprocess.Popen[bytes]] = []
+        self.ports: list[Json] = [
+            {"name": "outside", "device": "outside", "peer": "inside"},
+            {"name": "inside", "device": "inside"},
+        ]
+
+    def __enter__(self) -> Self:
+        try:
+            for namespace in (self.client, self.sensor, self.server):
+                subprocess.run(["ip", "netns", "add", namespace], check=True)
+            self.run(self.sensor, "sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=1")
+            self._connect(self.client, "outside", CLIENT)
+            self._connect(self.server, "inside", SERVER)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        for namespace in (self.client, self.sensor, self.server):
+            subprocess.run(["ip", "netns", "delete", namespace], check=False)
+
+    def _connect(self, host: str, port: str, addresses: dict[int, str]) -> None:
+        mtu = str(self.mtu)
+        self.run(
+            self.sensor,
+            "ip",
+            "link",
+            "add",
+            port,
+            "mtu",
+            mtu,
+            "up",
+            "type",
+            "veth",
+            "peer",
+            "eth0",
+            "mtu",
+            mtu,
+            "netns",
+            host,
+        )
+        # A veth hands over frames of up to 64 KiB that no wire would carry, unless told not to.
+        self.run(host, "ethtool", "-K", "eth0", "tso", "off", "gso", "off")
+        self.run(host, "ip", "address", "add", f"{addresses[4]}/24", "dev", "eth0")
+        self.run(host, "ip", "address", "add", f"{addresses[6]}/64", "dev", "eth0", "nodad")
+        self.run(host, "ip", "link", "set", "eth0", "up")
+
+    @staticmethod
+    def run(namespace: str, *command: str | Path) -> str:
+        return subprocess.run(
+            ["ip", "netns", "exec", namespace, *command],
+            check=True,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        ).stdout
+
+    def start(self, namespace: str, *command: str | Path) -> subprocess.Popen[bytes]:
+        self.processes.append(
+            subprocess.Popen(
+                ["ip", "netns", "exec", namespace, *command],
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+        )
+        return self.processes[-1]
+
+    def serve(self, port: int = 80, *tls_files: Path) -> None:
+        """Starts web_server.py on the server."""
+        self.start(
+            self.server, sys.executable, Path(__file__).with_name("web_server.py"), str(port), *tls_files
+        )
+        wait_for(lambda: self.run(self.server, "ss", "-Hltn", f"sport = {port}"), "the web server")
+
+    def start_curl(
+        self, path: str, *options: str | Path, version: int = 4, timeout: float = 20
+    ) -> subprocess.Popen[bytes]:
+        host = SERVER[4] if version == 4 else f"[{SERVER[6]}]"
+        url = path if "://" in path else f"http://{host}{path}"
+        return self.start(
+            self.client, "curl", "-sf", "--noproxy", "*", "--max-time", str(timeout), *options, url
+        )
+
+    def curl(self, path: str, *options: str | Path, version: int = 4, timeout: float = 20) -> bytes | None:
+        """The body, or None if the request failed."""
+        process = self.start_curl(path, *options, version=version, timeout=timeout)
+        body, _ = process.communicate()
+        return body if process.returncode == 0 else None
