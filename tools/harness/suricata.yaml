@@ -18,3 +18,5 @@ stream:
 flow: {hash-size: 16384, prealloc: 128}
 defrag: {hash-size: 1024, prealloc: no}
 unix-command: {enabled: yes}
+default-rule-path: .
+rule-files: [test.rules]

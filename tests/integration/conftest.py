@@ -1,0 +1,57 @@
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+from harness.appliance import CHECKOUT, Appliance
+from harness.network import Network
+
+
+@pytest.fixture
+def cleanup():
+    with ExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+def make(tmp_path, cleanup):
+    """Makes appliances that end with the test."""
+
+    def make_appliance(*arguments, **config):
+        folder = tmp_path / str(len(list(tmp_path.glob("[0-9]*"))))
+        return cleanup.enter_context(Appliance(folder, *arguments, **config))
+
+    return make_appliance
+
+
+@pytest.fixture
+def network(cleanup):
+    return cleanup.enter_context(Network())
+
+
+@pytest.fixture
+def inline(make, network):
+    """Starts an appliance between a client and a web server."""
+
+    def start(rules="", wait=True, **config):
+        network.serve()
+        return make(rules, network.sensor, port=network.ports, **config).start(wait)
+
+    return start
+
+
+@pytest.fixture
+def corpus():
+    folder = CHECKOUT.parent / "shared/corpus"
+    if not folder.is_dir():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(f"there is no {folder}")
+    return folder
+
+
+@pytest.fixture
+def public_folder():
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder).chmod(0o755)
+        yield Path(folder)

@@ -1,0 +1,129 @@
+"""Helpers that several test files share."""
+
+import shutil
+import subprocess
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from harness.appliance import SURICATA_YAML, read_eve, wait_for
+from harness.frames import UDP, Conversation, address
+from harness.nic import DRIVER, Wire, pair, read_worker_log
+
+ATTACK = 'drop http any any -> any any (msg:"attack"; http.uri; content:"/attack"; sid:1;)\n'
+
+
+def run(*command, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+def as_nobody(folder, program, *arguments, group="nogroup"):
+    return run(
+        shutil.copy(shutil.which(program), folder),
+        *arguments,
+        user="nobody",
+        group=group,
+        extra_groups=[],
+        cwd=folder,
+    )
+
+
+def nonzero(counts):
+    return {name: count for name, count in counts.items() if count}
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
+
+
+def leftovers(name):
+    patterns = {
+        "/dev/hugepages": f"idslb-{name}map_*",
+        "/run/dpdk": f"idslb-{name}",
+        "/run/dpdk-ids-lb": name,
+    }
+    return [path for folder, pattern in patterns.items() for path in Path(folder).glob(pattern)]
+
+
+def udp_flows(count, first=0, **options):
+    return [
+        Conversation(address(n), address(70000), 1024 + n % 1000, 5000, UDP, **options)
+        for n in range(first, first + count)
+    ]
+
+
+def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):
+    """The reference: stock Suricata, reading the file itself."""
+    logs.mkdir()
+    command = ["suricata", "-c", yaml, "-r", capture, "-S", rules, "--runmode", "single", "-l", logs]
+    subprocess.run(
+        [*command, "--set", "unix-command.enabled=no", *options], check=True, capture_output=True, timeout=120
+    )
+    return read_eve(logs)
+
+
+def identities(events):
+    """What of each event does not depend on how the packets arrived."""
+
+    def identity(event):
+        flow, file, alert = (event.get(key, {}) for key in ("flow", "fileinfo", "alert"))
+        detail = {
+            "alert": (alert.get("signature_id"), alert.get("action")),
+            "flow": (event.get("app_proto"), flow.get("pkts_toserver"), flow.get("pkts_toclient")),
+            "fileinfo": (file.get("filename"), file.get("size")),
+        }
+        ends = (
+            event.get(key) for key in ("event_type", "proto", "src_ip", "src_port", "dest_ip", "dest_port")
+        )
+        return (*ends, tuple(event.get("vlan", ())), detail.get(event["event_type"]))
+
+    return Counter(identity(event) for event in events if event["event_type"] not in ("stats", "engine"))
+
+
+class Rig:
+    """An appliance on two emulated NICs. With `worker`, a recording plain-worker replaces Suricata."""
+
+    def __init__(self, make, rules="", model="none", worker=None, nic=None, **config):
+        self.outside, self.inside = (Wire(number, model, **(nic or {})) for number in range(2))
+        self.appliance = make(
+            rules, port=pair(self.outside, self.inside), dpdk=DRIVER, suricata={"launch": worker is None}
+        )
+        self.appliance.configure(**config)
+        self.appliance.start()
+        self.log = self.appliance.folder / "seen"
+        if worker not in (None, False):
+            self.worker = self.appliance.start_plain_worker("--log", self.log, *worker)
+
+    def seen(self):
+        return read_worker_log(self.log)
+
+    def threads_by(self, key):
+        threads = defaultdict(set)
+        for seen in self.seen():
+            threads[key(seen.frame)].add(seen.thread)
+        return threads
+
+    def settle(self):
+        """Waits until all that was sent has its outcome, and has reached the far wire."""
+        wires = (self.outside, self.inside)
+        wait_for(lambda: all(wire.describe()["waiting"] == 0 for wire in wires), "the RX queues")
+        status = self.appliance.settled(0)
+        for wire in wires:
+            wire.describe()
+        return status
+
+    def send(self, *frames):
+        self.outside.send(frames)
+        return self.settle()
+
+    def reply(self, *frames):
+        self.inside.send(frames)
+        return self.settle()
+
+    def connect(self, conversation):
+        syn, syn_ack, ack = conversation.handshake()
+        self.send(syn)
+        self.reply(syn_ack)
+        return self.send(ack)

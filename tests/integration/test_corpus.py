@@ -1,0 +1,81 @@
+"""The appliance with three instances against `suricata -r`, on public captures."""
+
+import csv
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness.appliance import CHECKOUT
+from harness.frames import read_pcap
+from support import identities, run_suricata
+
+INDEX = CHECKOUT.parent / "shared/corpus/cases.tsv"
+ROWS = list(csv.DictReader(INDEX.read_text().splitlines(), delimiter="\t")) if INDEX.exists() else []
+CASES = [
+    pytest.param(row["case"], marks=[pytest.mark.slow] if index % 30 else [])
+    for index, row in enumerate(ROWS)
+] or ["absent"]
+
+
+# Under five-tuple these may differ, depending on the seed, and no others.
+STATE_SPANS_FLOWS = {}
+
+
+class Case:
+    """One capture and its rules in one mode, with what stock Suricata makes of them."""
+
+    def __init__(self, make, corpus, name, mode):
+        self.capture = corpus / "cases" / name / "input.pcap"
+        rules = self.capture.with_name("test.rules").read_text()
+        yaml = corpus / "suricata.yaml"
+        self.appliance = make(
+            re.sub(r"(?m)^alert\b", "drop", rules) if mode == "ips" else rules,
+            mode=mode,
+            flows={"capacity": 16384},
+            suricata={"config": yaml, "instances": 3, "args": ["-S", "test.rules", "-k", "none"]},
+        )
+        self.folder = self.appliance.folder
+        options = ["-k", "none", *(["--simulate-ips"] if mode == "ips" else [])]
+        self.reference = run_suricata(
+            self.capture, self.folder / "test.rules", self.folder / "reference", *options, yaml=yaml
+        )
+        assert identities(self.reference)
+
+    def differences(self, **balance):
+        shutil.rmtree(self.appliance.logs, ignore_errors=True)
+        self.appliance.configure(balance=balance)
+        summary = self.appliance.replay(self.capture)
+        assert (
+            summary["outcomes"]["missed"] == summary["outcomes"]["missed_drop"] == summary["in_flight"] == 0
+        )
+        ours, theirs = identities(self.appliance.events()), identities(self.reference)
+        return {"missing": theirs - ours, "extra": ours - theirs} if ours != theirs else None
+
+    def passed_by_suricata(self):
+        converted = subprocess.run(
+            ["tcpdump", "-r", self.capture, "-w", "-"], check=True, capture_output=True
+        )
+        (self.folder / "in.pcap").write_bytes(converted.stdout)
+        dropped = {event.get("pcap_cnt") for event in self.reference if event["event_type"] == "drop"}
+        return [
+            frame
+            for number, frame in enumerate(read_pcap(self.folder / "in.pcap"), 1)
+            if number not in dropped
+        ]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_as_an_ids_three_instances_match_suricata_alone_under_either_key(make, corpus, name):
+    case = Case(make, corpus, name, "ids")
+    assert case.differences() is None
+    if name not in STATE_SPANS_FLOWS:
+        assert case.differences(key="five-tuple") is None
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_as_an_ips_three_instances_match_suricata_alone(make, corpus, name):
+    case = Case(make, corpus, name, "ips")
+    assert case.differences() is None
+    assert read_pcap(case.folder / "out.pcap") == case.passed_by_suricata()

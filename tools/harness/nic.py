@@ -1,0 +1,106 @@
+"""The far end of emulated NICs' wires (tests/nic), and what plain-worker records."""
+
+import json
+import queue
+import socket
+import struct
+import tempfile
+import threading
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from harness.appliance import BUILD, Json, wait_for
+
+DRIVER: Json = {"eal_args": ["-d", str(BUILD / "tests/libnet_emu.so")]}
+HAIRPIN = BY_RSS = -1
+
+_HEADER = struct.Struct("=HhIQ")
+_FRAME, _DESCRIBE, _CARRIER, _PAUSE, _STOP_PORT = range(5)
+_SO_SNDBUFFORCE = 32
+
+
+class Wire:
+    """Make it before the appliance starts. `frames` and `queues` grow as the port transmits."""
+
+    def __init__(self, number: int, model: str = "none", **arguments: int) -> None:
+        self._folder = tempfile.TemporaryDirectory()
+        path = f"{self._folder.name}/wire"
+        options = "".join(f",{key}={value}" for key, value in arguments.items())
+        self.device = f"net_emu{number},model={model},wire={path}{options}"
+        self.frames: list[bytes] = []
+        self.queues: list[int] = []
+        self._descriptions: queue.Queue[Json] = queue.Queue()
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind(path)
+        self._listener.listen()
+        self._socket: socket.socket | None = None
+        threading.Thread(target=self._read, daemon=True).start()
+
+    def _read(self) -> None:
+        connection, _ = self._listener.accept()
+        connection.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, 1 << 20)
+        self._socket = connection
+        while message := connection.recv(1 << 17):
+            kind, tx_queue, _, _ = _HEADER.unpack_from(message)
+            if kind == _DESCRIBE:
+                self._descriptions.put(json.loads(message[_HEADER.size :]))
+            else:
+                self.queues.append(tx_queue)
+                self.frames.append(message[_HEADER.size :])
+
+    def _send(self, kind: int, number: int = 0, frame: bytes = b"", timestamp: int = 0) -> None:
+        connection = wait_for(lambda: self._socket, "the NIC")
+        assert connection is not None
+        connection.send(_HEADER.pack(kind, number, 0, timestamp) + frame)
+
+    def send(self, frames: Iterable[bytes], rx_queue: int = BY_RSS, timestamp: int = 0) -> None:
+        for frame in frames:
+            self._send(_FRAME, rx_queue, frame, timestamp)
+
+    def describe(self) -> Json:
+        """The NIC's state, once it has dealt with all that was sent."""
+        self._send(_DESCRIBE)
+        return self.last_words()
+
+    def last_words(self) -> Json:
+        """The NIC's state when its port was stopped."""
+        return self._descriptions.get(timeout=30)
+
+    def set_carrier(self, up: bool) -> None:
+        self._send(_CARRIER, up)
+
+    def pause(self, paused: bool) -> None:
+        """While paused, no emulated port delivers to the appliance."""
+        self._send(_PAUSE, paused)
+        self.describe()
+
+    def stop_port(self) -> None:
+        self._send(_STOP_PORT)
+
+    def wait_for(self, count: int) -> list[bytes]:
+        wait_for(lambda: len(self.frames) >= count, f"{count} frames")
+        return self.frames
+
+
+def pair(outside: Wire, inside: Wire, suffix: str = "") -> list[Json]:
+    return [
+        {"name": f"outside{suffix}", "device": outside.device, "peer": f"inside{suffix}"},
+        {"name": f"inside{suffix}", "device": inside.device},
+    ]
+
+
+class Seen(NamedTuple):
+    thread: int
+    link: int
+    flags: int
+    frame: bytes
+
+
+def read_worker_log(path: Path) -> list[Seen]:
+    data, seen, at = path.read_bytes(), [], 0
+    while at < len(data):
+        thread, link, flags, length = struct.unpack_from("=IIII", data, at)
+        seen.append(Seen(thread, link, flags, data[at + 16 : at + 16 + length]))
+        at += 16 + length
+    return seen
