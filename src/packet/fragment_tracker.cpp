@@ -33,8 +33,12 @@ void FragmentTracker::Coverage::add(const Fragment& fragment) {
             added = {std::min(added.begin, ranges[i].begin), std::max(added.end, ranges[i].end)};
         }
     }
-    if (kept < ranges.size()) ranges[kept++] = added;
     count = kept;
+    if (count < ranges.size()) {
+        ranges[count++] = added;
+    } else if (Range& last = *std::ranges::max_element(ranges, {}, &Range::begin); added.begin < last.begin) {
+        last = added;
+    }
 }
 
 FragmentTracker::FragmentTracker(uint32_t capacity, Nanoseconds hold, Listener& listener)

@@ -39,7 +39,7 @@ private:
     static constexpr uint32_t none = UINT32_MAX;
     static constexpr unsigned ways = 4;
 
-    // Which bytes have been seen. With too many gaps it stops trying, and the record ages out.
+    // Which bytes have been seen. With too many gaps it keeps the earliest, and the record ages out.
     struct Coverage {
         struct Range {
             uint32_t begin;
