@@ -71,8 +71,10 @@ appliance_sources = files(
 )
 
 ctl_sources = files(
+  'ctl/explain.cpp',
   'ctl/main.cpp',
   'ctl/request.cpp',
+  'ctl/survey.cpp',
   'ctl/table.cpp',
   'ctl/views.cpp',
 )

@@ -6,6 +6,7 @@
 #include "base/text.hpp"
 #include "config/settings.hpp"
 #include "control/json.hpp"
+#include "ctl/explain.hpp"
 #include "ctl/request.hpp"
 #include "ctl/views.hpp"
 
@@ -39,9 +40,25 @@ Json forward(const Arguments& arguments) {
     return ask_appliance(appliance_name(arguments), request);
 }
 
+Json explain(const Arguments& arguments) {
+    constexpr unsigned usual_workers = 8;
+    const Settings settings = arguments.has("config") ? load_settings(arguments.get("config")) : Settings();
+    unsigned workers = arguments.has("config") ? settings.suricata.workers() : usual_workers;
+    if (arguments.has("workers")) workers = parse_number<unsigned>(arguments.get("workers")).value_or(0);
+    if (workers == 0 || workers > max_workers)
+        throw InputError(fmt::format("--workers must be 1 to {}", max_workers));
+    return explain_capture(operand_of(arguments), settings, workers);
+}
+
 const std::vector<Command>& commands() {
     static const std::vector<Command> all{
         {"status", "", {}, "outcomes, ports and workers", forward, print_status},
+        {"explain",
+         "CAPTURE",
+         {"workers"},
+         "offline: how this traffic would be spread",
+         explain,
+         print_explanation},
     };
     return all;
 }
@@ -75,12 +92,14 @@ const Command& find_command(const Arguments& arguments) {
 }
 
 int run(int count, const char* const* values) {
-    const Arguments arguments(count, values,
-                              {{"name,n", "N", "the appliance's name (default: default)"},
-                               {"config,c", "F", "take the name from this sensor.toml"},
-                               {"json", nullptr, "print JSON"},
-                               {"version", nullptr, "print the version"},
-                               {"help,h", nullptr, "print this text"}});
+    const Arguments arguments(
+        count, values,
+        {{"name,n", "N", "the appliance's name (default: default)"},
+         {"config,c", "F", "take the name, or for explain the settings, from this file"},
+         {"workers", "N", "explain: worker threads (default: the config's, or 8)"},
+         {"json", nullptr, "print JSON"},
+         {"version", nullptr, "print the version"},
+         {"help,h", nullptr, "print this text"}});
     if (arguments.has("help")) {
         print_help(arguments);
     } else if (arguments.has("version")) {

@@ -8,7 +8,7 @@
 namespace idslb {
 
 std::string show(const Json& value) {
-    if (value.is_null()) return "-";
+    if (value.empty()) return "-";
     if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
     if (value.is_number_float()) return fmt::format("{:.1f}", value.get<double>());
     return printable(value.is_string() ? value.get<std::string>() : value.dump());
@@ -31,6 +31,12 @@ void print_table(const Json& rows, const std::vector<std::string>& keys) {
         }
     }
     for (const std::string& line : lines) fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+}
+
+void print_section(const std::string& title, const Json& rows, const std::vector<std::string>& keys) {
+    if (rows.empty()) return;
+    fmt::print("\n{}:\n", title);
+    print_table(rows, keys);
 }
 
 std::string list_counts(const Json& counts) {

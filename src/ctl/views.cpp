@@ -25,4 +25,20 @@ void print_status(const Json& status) {
     print_table(status.at("workers"), {"instance", "thread", "pid", "state", "packets", "missed", "loans"});
 }
 
+void print_explanation(const Json& report) {
+    fmt::print("{} packets, {} bytes, {} flows; key {}, seed {}\nLayers: {}\n", show(report.at("packets")),
+               show(report.at("bytes")), show(report.at("flows")), show(report.at("key")),
+               show(report.at("seed")), list_counts(report.at("layers")));
+    if (!report.at("malformed").empty()) fmt::print("Malformed: {}\n", list_counts(report.at("malformed")));
+    fmt::print("\n");
+    print_table(report.at("workers"), {"worker", "packets", "bytes", "percent"});
+    const std::vector<std::string> columns{"proto", "src_ip",  "src_port", "dest_ip", "dest_port",
+                                           "vlan",  "packets", "bytes",    "worker"};
+    print_section("Heaviest flows", report.at("heaviest"), columns);
+    const Json& one_way = report.at("one_direction");
+    print_section(show(one_way.at("flows")) + " flows in one direction only", one_way.at("heaviest"),
+                  columns);
+    for (const Json& advice : report.at("advice")) fmt::print("\nAdvice: {}\n", show(advice));
+}
+
 }  // namespace idslb

@@ -6,5 +6,6 @@
 namespace idslb {
 
 void print_status(const Json& status);
+void print_explanation(const Json& report);
 
 }  // namespace idslb

@@ -10,7 +10,7 @@ FlowId FlowKeeper::start(const Packet& packet, uint64_t hash) {
     if (id == no_flow) return no_flow;
     Flow& flow = context_.flows[id];
     flow.last_seen = context_.flow_clock;
-    if ((parsed.direction == 1) != tcp::is_syn_ack(parsed.tcp_flags)) flow.set(Flow::started_by_1);
+    if (parsed.initiator() == 1) flow.set(Flow::started_by_1);
     if ((parsed.tcp_flags & tcp::syn) != 0 && context_.wiring.ports[packet.port].needs_order)
         flow.set(Flow::ordering);
     place(id, parsed);

@@ -108,10 +108,7 @@ void Ingress::take_detour(const Packet& packet) {
         context_.settings->failure.forwards(parsed.details.keepalive)) {
         return context_.egress.forward_first(packet.mbuf, packet.port);
     }
-    // A first fragment that ends inside a header is short, not broken.
-    if (!parsed.has(ParsedPacket::fragmented) || parsed.defect() != Defect::truncated) {
-        ++context_.counters.defects[static_cast<size_t>(parsed.defect())];
-    }
+    if (parsed.is_malformed()) ++context_.counters.defects[static_cast<size_t>(parsed.defect())];
     router_.route(packet);
 }
 

@@ -48,8 +48,7 @@ void Router::route_released() {
                 context_.egress.finish(packet, context_.uninspected(Cause::fragment_limit));
                 continue;
             }
-            packet.parsed.details.fragment_count = 0;
-            packet.parsed.traits |= ParsedPacket::guest;
+            packet.parsed.give_up_on_fragments();
         }
         step(packet);
     }

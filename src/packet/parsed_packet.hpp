@@ -94,6 +94,16 @@ struct ParsedPacket {
         return has(detailed) && ((details.layers >> static_cast<unsigned>(layer)) & 1) != 0;
     }
     Defect defect() const { return has(detailed) ? details.defect : Defect::none; }
+    // A first fragment that ends inside a header is short, not broken.
+    bool is_malformed() const {
+        return defect() != Defect::none && !(has(fragmented) && defect() == Defect::truncated);
+    }
+    // The end that opened the flow, if this is the first packet seen of it.
+    uint8_t initiator() const { return tcp::is_syn_ack(tcp_flags) ? direction ^ 1 : direction; }
+    void give_up_on_fragments() {
+        details.fragment_count = 0;
+        traits |= guest;
+    }
     FlowName name() const { return {key, key.is_ipv6() ? ipv6 : Ipv6Pair{}}; }
 };
 
