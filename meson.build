@@ -13,6 +13,12 @@ add_project_arguments(
   '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DIDSLB_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', language: ['c', 'cpp'])
 add_project_arguments('-DIDSLB_PLUGIN_DIR="@0@"'.format(plugin_dir), language: 'cpp')
+if get_option('sanitize')
+  sanitizers = ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all']
+  add_project_arguments(sanitizers, language: ['c', 'cpp'])
+  add_project_link_arguments(sanitizers, language: ['c', 'cpp'])
+endif
+
 includes = include_directories('include', 'src')
 
 dpdk = dependency('libdpdk', version: '>= 24.11', include_type: 'system')

@@ -1,6 +1,5 @@
 gtest = dependency('gtest', main: true, required: get_option('tests'))
-gmock = dependency('gmock', required: get_option('tests'))
-if not gtest.found() or not gmock.found()
+if not gtest.found()
   subdir_done()
 endif
 
@@ -12,3 +11,22 @@ shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.
   include_directories: 'nic',
   dependencies: driver_dependencies)
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
+
+executable('unit-tests',
+  'unit/flow_table_test.cpp',
+  'unit/fragment_tracker_test.cpp',
+  'unit/parser_test.cpp',
+  'unit/policy_test.cpp',
+  'unit/settings_test.cpp',
+  dependencies: [portable, gtest],
+  override_options: ['optimization=0'],
+  build_by_default: false)
+
+foreach target : ['parser', 'settings']
+  if get_option('sanitize')
+    executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
+  else
+    # Only so that the linters know how to compile it.
+    static_library('fuzz-' + target, 'fuzz' / target + '.cpp', dependencies: portable, build_by_default: false)
+  endif
+endforeach

@@ -1,0 +1,12 @@
+#include "config/settings.hpp"
+
+#include "base/error.hpp"
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+    try {
+        idslb::parse_settings("mode = \"ids\"\n" + std::string(data, data + size), "/absent/sensor.toml");
+    } catch (const idslb::InputError&) {
+        return 0;  // the one way to refuse
+    }
+    return 0;
+}

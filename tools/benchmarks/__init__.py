@@ -1,0 +1,1 @@
+"""The benchmarks behind tools/bench. docs/performance.md gives their method."""

@@ -1,0 +1,99 @@
+"""Runs a forwarder on two ports, with CPU 1 to itself, and measures the packets that it delivers."""
+
+import json
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from benchmarks.traffic import Ports
+from harness.appliance import Appliance, Json, unique_name, wait_for
+
+WARM_UP = 0.5
+SPARE_MBUFS = 32768
+
+
+def rate_of(count: Callable[[], int], seconds: float) -> float:
+    def read() -> tuple[int, float]:
+        return count(), time.monotonic()
+
+    time.sleep(WARM_UP)
+    first, start = read()
+    time.sleep(seconds)
+    last, end = read()
+    if last == first:
+        raise RuntimeError("no packet was delivered")
+    return (last - first) / (end - start)
+
+
+def testpmd_rate(ports: Ports, seconds: float) -> float:
+    prefix = unique_name("idslb-testpmd")
+    runtime = Path("/run/dpdk", prefix)
+    devices = [word for device in ports.devices for word in ("--vdev", device)]
+    eal = ["-l", "0-1", "--no-pci", "--huge-unlink", "--file-prefix", prefix, *ports.eal_args, *devices]
+    options = [
+        "--forward-mode=io",
+        "--burst=64",
+        "--no-flush-rx",
+        f"--total-num-mbufs={ports.preloaded + SPARE_MBUFS}",
+    ]
+    with (
+        subprocess.Popen(
+            ["dpdk-testpmd", *eal, "--", *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        ) as process,
+        socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as telemetry,
+    ):
+
+        def sent_by(port: int) -> int:
+            telemetry.send(f"/ethdev/stats,{port}".encode())
+            return int((json.loads(telemetry.recv(16384))["/ethdev/stats"] or {}).get("opackets", 0))
+
+        try:
+            wait_for(lambda: telemetry.connect_ex(str(runtime / "dpdk_telemetry.v2")) == 0, "testpmd")
+            telemetry.recv(16384)
+            wait_for(lambda: sent_by(0), "testpmd to forward")
+            return rate_of(lambda: sent_by(0) + sent_by(1), seconds)
+        finally:
+            process.kill()
+            shutil.rmtree(runtime, ignore_errors=True)
+
+
+@dataclass
+class Setup:
+    """The appliance in ips, with plain-worker on CPU 0 in Suricata's place."""
+
+    config: Json = field(default_factory=dict)
+    worker: tuple[str, ...] = ()
+    outcome: str = "inspected_pass"  # the one that counts as delivered
+    ready: Callable[[Json], object] = lambda status: status["received"]
+
+    def start(self, appliance: Appliance, ports: Ports) -> None:
+        appliance.configure(
+            port=[
+                {"name": "a", "device": ports.devices[0], "peer": "b", "mtu": 1500},
+                {"name": "b", "device": ports.devices[1], "mtu": 1500},
+            ],
+            cores={"rx": "1", "tx": "1", "workers": "0"},
+            dpdk={"eal_args": ports.eal_args, "mempool_size": ports.preloaded + SPARE_MBUFS},
+            flows={"capacity": 1_000_000},
+            suricata={"launch": False},
+        )
+        appliance.configure(**self.config)
+        appliance.start().start_plain_worker(*self.worker)
+        appliance.wait_until(self.ready, "the warm-up")
+
+    def rate(self, folder: Path, ports: Ports, seconds: float) -> float:
+        with Appliance(folder) as appliance:
+            self.start(appliance, ports)
+            rate = rate_of(lambda: appliance.status()["outcomes"][self.outcome], seconds)
+            summary = appliance.stop()
+        passed = sum(summary["outcomes"][name] for name in ("inspected_pass", "bypassed", "missed"))
+        if sum(port["transmitted"] for port in summary["ports"]) != passed:
+            raise RuntimeError(f"not all that passed was transmitted: {summary}")
+        return rate

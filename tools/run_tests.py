@@ -1,0 +1,168 @@
+"""Runs the linters and all tests, and ends with "N passed, N failed"."""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from xml.etree import ElementTree
+
+from harness.appliance import BUILD, CHECKOUT
+
+Command = Sequence[str | Path]
+CPUS = len(os.sched_getaffinity(0))
+SANITIZED = BUILD.with_name(BUILD.name + "-sanitized")
+FUZZ_RUNS = 100_000
+
+
+def run(command: Command, **environment: str) -> bool:
+    """Shows the output only on failure."""
+    result = subprocess.run(
+        command, env=os.environ | environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False
+    )
+    if result.returncode != 0:
+        print(result.stdout.decode(errors="replace")[-20000:], flush=True)
+    return result.returncode == 0
+
+
+def sources(*suffixes: str) -> list[Path]:
+    folders = ("include", "src", "plugins", "tests", "tools", ".ci")
+    return sorted(
+        path
+        for folder in folders
+        for path in Path(folder).rglob("*")
+        if path.suffix in suffixes and path.is_file()
+    )
+
+
+def changed_files() -> set[Path]:
+    command = ["git", "-c", "safe.directory=*", "ls-files", "--modified", "--others", "--exclude-standard"]
+    return set(
+        map(Path, subprocess.run(command, capture_output=True, text=True, check=False).stdout.splitlines())
+    )
+
+
+class Tally:
+    def __init__(self, scratch: Path) -> None:
+        self.counts: Counter[str] = Counter()
+        self.scratch = scratch
+        self.since = time.monotonic()
+
+    def add(self, title: str, counts: Counter[str]) -> None:
+        self.counts += counts
+        figures = ", ".join(f"{count} {name}" for name, count in counts.items())
+        print(f"{title}: {figures} ({time.monotonic() - self.since:.0f} s)", flush=True)
+        self.since = time.monotonic()
+
+    def check(self, title: str, passed: bool) -> bool:
+        self.add(title, Counter(["passed" if passed else "failed"]))
+        return passed
+
+    def suite(self, title: str, command: Command, report_option: str, **environment: str) -> None:
+        """Runs a program that writes a JUnit report."""
+        report = self.scratch / "report.xml"
+        report.unlink(missing_ok=True)
+        succeeded = run([*command, f"{report_option}{report}"], **environment)
+        counts: Counter[str] = Counter()
+        for case in ElementTree.parse(report).iter("testcase") if report.exists() else []:
+            marks = {child.tag for child in case}
+            counts[
+                "failed" if marks & {"failure", "error"} else "skipped" if "skipped" in marks else "passed"
+            ] += 1
+        if not succeeded and not counts["failed"]:
+            counts["failed"] = 1
+        self.add(title, counts)
+
+
+def lint(tally: Tally) -> None:
+    scripts = [
+        path
+        for path in sources("", ".sh")
+        if path.suffix or path.read_bytes().startswith(b"#!/usr/bin/env bash")
+    ]
+    tally.check(
+        "clang-format", run(["clang-format", "--dry-run", "-Werror", *sources(".c", ".h", ".cpp", ".hpp")])
+    )
+    tally.check(
+        "ruff", run(["ruff", "check", "--no-cache"]) & run(["ruff", "format", "--no-cache", "--diff"])
+    )
+    tally.check("shellcheck", run(["shellcheck", "-x", *scripts]))
+    tally.check("mypy", run(["mypy", "tools"]))
+
+
+def tidy(tally: Tally, only: set[Path] | None) -> None:
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    built = {(BUILD / entry["file"]).resolve().relative_to(CHECKOUT) for entry in entries}
+    files = sorted(built if only is None else built & only)
+    with ThreadPoolExecutor(CPUS) as pool:
+        results = list(pool.map(lambda path: run(["clang-tidy", "--quiet", "-p", BUILD, path]), files))
+    tally.check(f"clang-tidy on {len(files)} files", all(results))
+
+
+def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
+    built = tally.check(
+        f"building the {title}", run(["ninja", "-C", build, f"-j{CPUS}", "tests/unit-tests", *targets])
+    )
+    if built:
+        tally.suite(title, [build / "tests/unit-tests", "--gtest_brief=1"], "--gtest_output=xml:")
+    return built
+
+
+def sanitize_and_fuzz(tally: Tally) -> None:
+    if not (SANITIZED / "build.ninja").exists():
+        run(
+            ["meson", "setup", SANITIZED, "-Dsanitize=true", "-Db_ndebug=false", "-Doptimization=0"],
+            CC="ccache clang",
+            CXX="ccache clang++",
+        )
+    fuzzers = [f"tests/fuzz-{path.stem}" for path in sorted(Path("tests/fuzz").glob("*.cpp"))]
+    if not unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED, *fuzzers):
+        return
+    for fuzzer in fuzzers:
+        options = [
+            "-seed=1",
+            f"-runs={FUZZ_RUNS}",
+            "-max_total_time=10",
+            f"-artifact_prefix={tally.scratch}/",
+        ]
+        tally.check(Path(fuzzer).name, run([SANITIZED / fuzzer, *options]))
+
+
+def integration_tests(tally: Tally, quick: bool) -> None:
+    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs"]
+    subset = " and not slow" if quick else ""
+    tally.suite("integration tests", [*pytest, "-n3", "-m", "not alone" + subset], "--junitxml=")
+    tally.suite("integration tests that run alone", [*pytest, "-m", "alone" + subset], "--junitxml=")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="tools/test", description=__doc__)
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="no sanitizers, fuzzers or slow tests; clang-tidy on changed files only",
+    )
+    quick = parser.parse_args().quick
+    os.chdir(CHECKOUT)
+    with tempfile.TemporaryDirectory() as scratch:
+        tally = Tally(Path(scratch))
+        lint(tally)
+        unit_tests(tally, "unit tests", BUILD)
+        integration_tests(tally, quick)
+        if not quick:
+            sanitize_and_fuzz(tally)
+        tidy(tally, changed_files() if quick else None)
+    if tally.counts["skipped"]:
+        print(f"{tally.counts['skipped']} skipped: they need the test data in ../shared")
+    print(f"{tally.counts['passed']} passed, {tally.counts['failed']} failed")
+    return 1 if tally.counts["failed"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
