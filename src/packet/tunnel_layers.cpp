@@ -54,7 +54,9 @@ LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
             return enter_tunnel(Layer::geneve, header, be32(rest_, 4) >> 8, next);
         }
     }
-    if (vxlan && rest_.size() >= 8 + Parser::ethernet_size && (rest_[0] & 0x08) != 0 && rest_[7] == 0) {
+    if (vxlan && rest_.size() >= 8 + Parser::ethernet_size && (rest_[0] & 0x08) != 0) {
+        // Suricata will not look inside this one, but it belongs with its neighbours in the tunnel.
+        if (rest_[7] != 0) fail(Defect::bad_header);
         return enter_tunnel(Layer::vxlan, 8, be32(rest_, 4) >> 8, Next::ethernet);
     }
     return Next::stop;
