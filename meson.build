@@ -24,6 +24,8 @@ includes = include_directories('include', 'src')
 dpdk = dependency('libdpdk', version: '>= 24.11', include_type: 'system')
 libraries = [
   dependency('boost', modules: ['program_options'], include_type: 'system'),
+  dependency('libcrypto'),
+  dependency('libhs', include_type: 'system'),
   dependency('libpcap', include_type: 'system'),
   dependency('nlohmann_json'),
   dependency('spdlog'),

@@ -6,6 +6,7 @@
 #include "base/program.hpp"
 #include "control/appliance.hpp"
 #include "idslb/abi.h"
+#include "match/rule_set.hpp"
 
 namespace idslb {
 namespace {
@@ -48,6 +49,9 @@ int run(int count, const char* const* values) {
     Settings settings = load_settings(arguments.get("config"));
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);
     if (arguments.has("check")) {
+        const auto unused = [](const std::vector<Prefix>&) { return AddressTest(); };
+        for (const std::string& warning : RuleSet::compile(settings, 0, unused).warnings)
+            log::warning("{}", warning);
         fmt::print("{} is valid: mode {}, {} ports, {} worker threads\n", settings.path,
                    mode_names.at(static_cast<size_t>(settings.mode)), settings.ports.size(),
                    settings.suricata.workers());

@@ -5,6 +5,7 @@
 #ifndef IDSLB_ABI_H
 #define IDSLB_ABI_H
 
+#include <pthread.h>
 #include <stdint.h>
 
 #define IDSLB_MAGIC 0x424c534449ULL /* "IDSLB" */
@@ -18,6 +19,7 @@
 #define IDSLB_NAME_SIZE 32
 #define IDSLB_CPU_WORDS 16
 #define IDSLB_ANY_INSTANCE UINT32_MAX
+#define IDSLB_NO_INSTANCE (UINT32_MAX - 1) /* always refused: for comparing preambles */
 #define IDSLB_NO_FLOW UINT32_MAX
 
 struct rte_ring;
@@ -33,10 +35,12 @@ enum idslb_descriptor_kind {
 enum idslb_descriptor_flag {
     /* The packet may have left already. Do not write to it; a drop has no effect. */
     IDSLB_FORWARDED = 1,
-    /* A SYN that starts a connection. Forget a bypassed or dropped one with the same key. */
+    /* The packet starts a flow. Forget a bypassed one with the same key; for a SYN, a dropped one too. */
     IDSLB_OPENS = 2,
     /* The flow is shunted after this packet. Treat it as bypassed, and answer IDSLB_BYPASS_FLOW. */
     IDSLB_SHUNT = 4,
+    /* The sender is the one that index 1 of idslb_flow_counters counts. */
+    IDSLB_FROM_END_1 = 8,
 };
 
 /* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
@@ -95,7 +99,7 @@ static inline uint16_t idslb_claim(uint32_t sequence) {
     return (uint16_t)(sequence % UINT16_MAX + 1);
 }
 
-/* Joins one RX core to one worker thread. The appliance writes every field. */
+/* Joins one RX core to one worker thread. The appliance writes every field but `life`. */
 struct __attribute__((aligned(64))) idslb_channel {
     struct rte_ring* descriptors; /* one producer: the RX core */
     struct rte_ring* verdicts;    /* one producer: the worker thread */
@@ -105,6 +109,9 @@ struct __attribute__((aligned(64))) idslb_channel {
     uint32_t claim_stride;
     uint64_t missed; /* packets that were meant for this worker and not lent */
     uint32_t closed; /* nonzero once no more descriptors will come */
+    /* In a seat's first channel: a robust mutex that the worker thread holds. The kernel marks it
+     * when the thread dies, long before a large process has closed its socket. */
+    pthread_mutex_t life;
 };
 
 /* Opens the shared memory and every handshake, and is laid out the same in every version. */
@@ -129,6 +136,7 @@ struct idslb_shared {
 /* ---- The attach socket ----
  *
  * The worker sends a hello, gets a welcome or a refusal, starts EAL, and then sends reports.
+ * The appliance may then send orders.
  * When the appliance closes its side, the worker must finish and exit. When the worker's side
  * closes, the appliance takes back all that it lent: only exit may close it. */
 
@@ -146,9 +154,9 @@ struct idslb_refusal {
 enum idslb_mode { IDSLB_MODE_IDS = 0, IDSLB_MODE_INLINE_IDS = 1, IDSLB_MODE_IPS = 2 };
 
 enum idslb_welcome_flag {
-    IDSLB_REPLAY = 1,        /* times come from a capture file */
-    IDSLB_OWN_CPUS = 2,      /* worker threads share their CPUs with nothing, and may busy-poll */
-    IDSLB_HONOURS_FLOWS = 4, /* IDSLB_BYPASS_FLOW and IDSLB_BLOCK_FLOW take effect unasked */
+    IDSLB_REPLAY = 1,     /* times come from a capture file */
+    IDSLB_OWN_CPUS = 2,   /* worker threads share their CPUs with nothing, and may busy-poll */
+    IDSLB_SUPERVISED = 4, /* a successor may run beside this process, with the same settings */
 };
 
 struct idslb_cpu_set {
@@ -174,6 +182,13 @@ struct idslb_welcome {
 enum idslb_report_kind {
     IDSLB_READY = 1,   /* this thread reads its rings from now on */
     IDSLB_LEAVING = 2, /* it will answer what it holds, and then stop */
+    IDSLB_RELOADED = 3,
+    IDSLB_NOT_RELOADED = 4, /* the old rules are still in force */
+};
+
+/* One byte. */
+enum idslb_order {
+    IDSLB_RELOAD_RULES = 1, /* answered by one report, from any thread */
 };
 
 struct idslb_report {

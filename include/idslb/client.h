@@ -36,6 +36,9 @@ struct idslb_batch {
  * Returns NULL with a sentence in `error`; EAL cannot be started twice, so exit then. */
 struct idslb_client* idslb_attach(const struct idslb_attach_options* options, char* error, size_t error_size);
 
+/* Whether idslb_attach() would find a running appliance of that name compatible. Takes no seat. */
+bool idslb_could_attach(const char* name, char* error, size_t error_size);
+
 const struct idslb_welcome* idslb_appliance(const struct idslb_client* client);
 
 /* True once the appliance has asked this process to stop, or has died. */
@@ -56,7 +59,13 @@ void idslb_idle(struct idslb_worker* worker);
 
 uint64_t idslb_missed(const struct idslb_worker* worker);
 
-/* To stop without losing a packet: leave, go on answering until drained, then close. */
+/* True once for each order to reload. Answer it with idslb_report_reload(). */
+bool idslb_take_reload_order(struct idslb_client* client);
+void idslb_report_reload(struct idslb_worker* worker, bool reloaded, uint32_t rules_loaded,
+                         uint32_t rules_failed);
+
+/* To stop without losing a packet: leave, go on answering until drained, then close.
+ * The thread that opened a worker must close it: its exit would otherwise count as a crash. */
 void idslb_leave(struct idslb_worker* worker);
 bool idslb_drained(const struct idslb_worker* worker);
 void idslb_close(struct idslb_worker* worker);

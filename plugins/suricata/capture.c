@@ -4,7 +4,6 @@
 #include "plugin.h"
 
 #include "counters.h"
-#include "detect-engine.h"
 #include "suricata.h"
 #include "tm-modules.h"
 #include "tmqh-packetpool.h"
@@ -48,12 +47,7 @@ static TmEcode stop_capture(ThreadVars* thread, void* data) {
 
 static struct idslb_worker* report_ready(uint32_t number) {
     struct idslb_report report = {.thread = number, .tracks_vlans = g_vlan_mask != 0};
-    DetectEngineCtx* engine = DetectEngineGetCurrent();
-    if (engine != NULL) {
-        report.rules_loaded = (uint32_t)engine->sig_stat.good_sigs_total;
-        report.rules_failed = (uint32_t)engine->sig_stat.bad_sigs_total;
-        DetectEngineDeReference(&engine);
-    }
+    count_rules(&report);
     return idslb_open(appliance, &report);
 }
 
@@ -76,9 +70,12 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     PacketSetData(packet, descriptor->data, descriptor->length);
     if (capture->packets++ == 0) start_replay_clock(packet->ts);
     inspection.descriptor = descriptor;
+    inspection.deepest = 0;
+    inspection.shunted = NULL;
     const TmEcode result = TmThreadsSlotProcessPkt(capture->thread, capture->pipeline, packet);
     inspection.descriptor = NULL;
-    return result == TM_ECODE_OK;
+    return result == TM_ECODE_OK &&
+           (inspection.shunted == NULL || finish_shunt(capture->thread, capture->pipeline->slot_next));
 }
 
 /* On failure the packet gets no verdict: the appliance's failure policy is the one to decide. */
@@ -90,6 +87,7 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
         if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
+        if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);
         verdicts[ready++] = inspection.verdict;
         if (ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
             idslb_answer(batch, verdicts, ready);
@@ -112,6 +110,7 @@ static bool poll_once(struct capture* capture) {
     if (!answer_batch(capture, &batch)) return false;
     /* Without this, idle or not, timed-out flows go unlogged and a rule reload never ends. */
     TmThreadsCaptureHandleTimeout(capture->thread, NULL);
+    if (capture->number == 0) follow_reload_orders(capture->worker);
     update_counters(capture);
     StatsSyncCountersIfSignalled(capture->thread);
     return true;

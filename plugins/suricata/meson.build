@@ -1,4 +1,6 @@
-plugin_sources = files('build_check.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'verdict.c')
+plugin_sources = files(
+  'build_check.c', 'bypass.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'rules.c', 'totals.c',
+  'verdict.c')
 
 suricata_headers = get_option('suricata_headers')
 foreach folder : ['/usr/include/suricata', '/usr/local/include/suricata']

@@ -58,8 +58,6 @@ void override_settings(const struct idslb_welcome* welcome) {
     force("detect.delayed-detect", "no");
     /* Without it Suricata asks the kernel for the MTU of each link's name. */
     if (SCConfGetNode("default-packet-size") == NULL) force("default-packet-size", "1522");
-    if (welcome->instance_count > 1) {
-        separate_outputs();
-        separate_pattern_cache(welcome->instance);
-    }
+    if (welcome->instance_count > 1 || (welcome->flags & IDSLB_SUPERVISED) != 0) separate_outputs();
+    if (welcome->instance_count > 1) separate_pattern_cache(welcome->instance);
 }

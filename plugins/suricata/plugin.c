@@ -17,7 +17,7 @@ struct idslb_client* appliance;
 
 static int module_slots[2];
 
-/* name=NAME,instance=N,wait=no; each is optional. */
+/* name=NAME,instance=N,wait=no; each is optional. With instance=none, it only tries the handshake. */
 static struct idslb_attach_options parse_arguments(char* text) {
     struct idslb_attach_options options = {.name = "default", .instance = IDSLB_ANY_INSTANCE, .wait = true};
     char* rest = NULL;
@@ -27,6 +27,8 @@ static struct idslb_attach_options parse_arguments(char* text) {
             options.name = item + 5;
         } else if (strcmp(item, "wait=no") == 0) {
             options.wait = false;
+        } else if (strcmp(item, "instance=none") == 0) {
+            options.instance = IDSLB_NO_INSTANCE;
         } else if (strncmp(item, "instance=", 9) == 0 && isdigit((unsigned char)item[9])) {
             options.instance = (uint32_t)MIN(strtoul(item + 9, &end, 10), IDSLB_MAX_THREADS);
         } else {
@@ -74,6 +76,10 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     snprintf(text, sizeof text, "%s", arguments != NULL ? arguments : "");
     const struct idslb_attach_options options = parse_arguments(text);
     char error[512];
+    if (options.instance == IDSLB_NO_INSTANCE) {
+        if (!idslb_could_attach(options.name, error, sizeof error)) FatalError("%s", error);
+        exit(EXIT_SUCCESS);
+    }
     SCLogNotice("attaching to the appliance \"%s\"", options.name);
     appliance = idslb_attach(&options, error, sizeof error);
     if (appliance == NULL) FatalError("%s", error);
@@ -87,6 +93,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_capture_module(receive_slot);
     register_decode_module(decode_slot);
     register_verdict_hooks();
+    register_bypass_hooks();
     RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each seat at the appliance", start_workers,
                               enable_ips);
 }

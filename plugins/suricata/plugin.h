@@ -18,6 +18,8 @@ struct inspection {
     const struct idslb_channel* channel;
     const struct idslb_descriptor* descriptor; /* NULL between packets */
     struct idslb_verdict verdict;
+    uint8_t deepest; /* tunnel level so far */
+    Flow* shunted;   /* to be flushed and bypassed once the packet is done */
 };
 extern _Thread_local struct inspection inspection;
 
@@ -30,6 +32,21 @@ void override_settings(const struct idslb_welcome* welcome);
 /* capture.c, decode.c */
 void register_capture_module(int slot);
 void register_decode_module(int slot);
+
+/* bypass.c. The first two need a packet in hand, and note_flow_state() its flow locked. */
+void end_earlier_flow(const Packet* packet);
+void note_flow_state(const Packet* packet);
+bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);
+void register_bypass_hooks(void);
+
+/* totals.c */
+void claim_totals(const Packet* packet);
+void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
+void register_totals_hook(void);
+
+/* rules.c. One thread follows the orders. */
+void count_rules(struct idslb_report* report);
+void follow_reload_orders(struct idslb_worker* worker);
 
 /* verdict.c */
 void register_verdict_hooks(void);

@@ -53,6 +53,7 @@ static bool after_detection(ThreadVars* thread, void* unused, const Packet* pack
     (void)unused;
     if (inspection.descriptor == NULL || PKT_IS_PSEUDOPKT(packet)) return false;
     if (EngineModeIsIPS()) note_drop(packet);
+    note_flow_state(packet);
     return false;
 }
 

@@ -30,9 +30,15 @@ void Channel::set_state(State state) {
     __atomic_store_n(&shared_->closed, 1, __ATOMIC_RELEASE);
 }
 
+void Channel::set_quota(uint32_t quota) {
+    quota_ = quota;
+    relaxed_below_ = is_open() ? quota / 2 : 0;
+}
+
 void Channel::close() {
     set_state(State::closed);
     lent_ = published_ = answered_ = fragments = openings = 0;
+    overloaded = draining = false;
 }
 
 void Channel::publish() {

@@ -6,6 +6,7 @@
 
 #include "base/clock.hpp"
 #include "idslb/abi.h"
+#include "policy/outcome.hpp"
 
 struct rte_mbuf;
 
@@ -19,6 +20,7 @@ struct Loan {
         settled = 4,    // we gave up waiting, and keep the mbuf only because the worker may touch it
         fragment = 8,
         opening = 16,
+        doomed = 32,  // a rule blocks the packet, and the worker only gets to log it
     };
 
     rte_mbuf* mbuf;
@@ -26,6 +28,7 @@ struct Loan {
     uint32_t flow_hash;
     uint8_t port;
     uint8_t flags;
+    Cause shunted_for = Cause::none;
 };
 
 // An RX core's end of its two rings to one worker thread.
@@ -33,7 +36,7 @@ struct Loan {
 //   closed --open()--> open <--all answered-- frozen
 //                       | \----no verdicts-----^ |
 //                       v                        v
-//            leaving (it asked, or we did) or cut_off (it talked nonsense)
+//            leaving (it asked, we did, or it died) or cut_off (it talked nonsense)
 //
 // Any state returns to closed, by close(), once the worker's process has exited.
 class Channel {
@@ -55,6 +58,7 @@ public:
 
     uint32_t loans() const { return lent_ - answered_; }
     uint32_t quota() const { return quota_; }
+    void set_quota(uint32_t quota);  // at most the first
     bool has_room() const { return is_open() && loans() < quota_; }
     bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and under half full
 
@@ -79,6 +83,7 @@ public:
     const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
 
     void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
+    void reset_counts() { shared_->missed = missed = inspected = 0; }
 
     // Kept by the stages that use the channel.
     uint64_t inspected = 0;
@@ -87,6 +92,9 @@ public:
     uint32_t openings = 0;
     Nanoseconds last_progress = 0;
     bool awaited = false;
+    bool answered_lately = false;
+    bool overloaded = false;
+    bool draining = false;  // keeps its flows and gets no new ones
 
 private:
     uint32_t lent_ = 0;

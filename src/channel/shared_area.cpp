@@ -2,6 +2,7 @@
 
 #include <rte_ring.h>
 
+#include <linux/futex.h>
 #include <bit>
 
 #include "dpdk/private_ring.hpp"
@@ -31,7 +32,8 @@ SharedArea::SharedArea(const Shape& shape)
       zone_("channels", shape.bytes(), SOCKET_ID_ANY),
       header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
       channels_(reinterpret_cast<idslb_channel*>(zone_.bytes().data() + header_bytes)),
-      rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.seats} * shape.cores)) {
+      rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.seats} * shape.cores)),
+      last_heard_(shape.seats) {
     *header_ = {idslb_own_preamble(), shape.seats, shape.cores, channels_};
 }
 
@@ -51,9 +53,14 @@ void SharedArea::reset(unsigned seat) const {
         shared.descriptors = descriptors(seat, core);
         shared.verdicts = verdicts(seat, core);
         shared.closed = 0;
+        shared.life = {};
         rte_ring_init(shared.descriptors, "descriptors", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
         rte_ring_init(shared.verdicts, "verdicts", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
     }
+}
+
+bool SharedArea::has_died(unsigned seat) const {
+    return (__atomic_load_n(&channel(seat, 0).life.__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) != 0;
 }
 
 }  // namespace idslb

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <atomic>
 #include <vector>
 
+#include "base/clock.hpp"
 #include "dpdk/memory.hpp"
 #include "idslb/abi.h"
 
@@ -13,7 +15,8 @@ public:
     struct Shape {
         unsigned seats;
         unsigned cores;
-        uint32_t quota;  // loans on one channel
+        uint32_t quota;       // loans on one channel
+        unsigned full_seats;  // how many can have that quota at once
 
         uint32_t ring_size() const;
         size_t bytes() const;
@@ -30,6 +33,11 @@ public:
     // Empties a seat's rings. Neither a worker nor an RX core may be using them.
     void reset(unsigned seat) const;
 
+    // Whether the thread that sat here has died. Any thread may ask.
+    bool has_died(unsigned seat) const;
+    // When any RX core last had a verdict from a seat.
+    std::atomic<Nanoseconds>& last_heard(unsigned seat) const { return last_heard_[seat]; }
+
     // Where a channel's descriptor ring is, by our own record: workers can write to the shared one.
     rte_ring* descriptors(unsigned seat, unsigned core) const;
     rte_ring* verdicts(unsigned seat, unsigned core) const;
@@ -40,6 +48,7 @@ private:
     idslb_shared* header_;
     idslb_channel* channels_;
     std::byte* rings_;
+    mutable std::vector<std::atomic<Nanoseconds>> last_heard_;
 };
 
 }  // namespace idslb

@@ -53,6 +53,7 @@ static bool shake_hands(struct idslb_client* client, uint32_t instance, char* er
         return false;
     }
     if (!idslb_preambles_match(&reply.preamble, &hello.preamble, error, error_size)) return false;
+    if (instance == IDSLB_NO_INSTANCE) return true;
     if (size != sizeof reply.welcome) {
         snprintf(error, error_size, "the appliance refused: %.*s", (int)sizeof reply.refusal.reason,
                  reply.refusal.reason);
@@ -103,6 +104,7 @@ static void* await_stop(void* argument) {
     struct idslb_client* client = argument;
     char byte = 0;
     while (TEMP_FAILURE_RETRY(recv(client->socket, &byte, 1, 0)) > 0) {
+        if (byte == IDSLB_RELOAD_RULES) atomic_store(&client->reload_requested, true);
     }
     atomic_store(&client->stop_requested, true);
     return NULL;
@@ -144,4 +146,18 @@ const struct idslb_welcome* idslb_appliance(const struct idslb_client* client) {
 
 bool idslb_stop_requested(const struct idslb_client* client) {
     return atomic_load_explicit(&client->stop_requested, memory_order_relaxed);
+}
+
+bool idslb_take_reload_order(struct idslb_client* client) {
+    return atomic_load_explicit(&client->reload_requested, memory_order_relaxed) &&
+           atomic_exchange(&client->reload_requested, false);
+}
+
+bool idslb_could_attach(const char* name, char* error, size_t error_size) {
+    struct idslb_client client = {
+        .socket = connect_to_appliance(&(struct idslb_attach_options){.name = name}, error, error_size)};
+    if (client.socket < 0) return false;
+    const bool compatible = shake_hands(&client, IDSLB_NO_INSTANCE, error, error_size);
+    close(client.socket);
+    return compatible;
 }

@@ -8,6 +8,7 @@
 struct idslb_client {
     int socket;
     atomic_bool stop_requested;
+    atomic_bool reload_requested;
     struct idslb_welcome welcome;
 };
 

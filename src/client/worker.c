@@ -10,7 +10,7 @@
 
 struct idslb_worker {
     struct idslb_client* client;
-    const struct idslb_channel* channels;
+    struct idslb_channel* channels;
     unsigned channel_count;
     unsigned next_channel;
     unsigned empty_polls;
@@ -21,6 +21,16 @@ static void report(struct idslb_worker* worker, enum idslb_report_kind kind) {
     worker->report.kind = kind;
     /* Fails only if the appliance is gone, which idslb_stop_requested() tells. */
     (void)send(worker->client->socket, &worker->report, sizeof worker->report, MSG_NOSIGNAL);
+}
+
+static void hold_for_life(pthread_mutex_t* life) {
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(life, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+    pthread_mutex_lock(life);
 }
 
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready) {
@@ -36,6 +46,7 @@ struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_
         .report = *ready,
     };
     idslb_run_on(&welcome->thread_cpus[ready->thread]);
+    hold_for_life(&worker->channels->life);
     report(worker, IDSLB_READY);
     return worker;
 }
@@ -71,6 +82,13 @@ uint64_t idslb_missed(const struct idslb_worker* worker) {
     return missed;
 }
 
+void idslb_report_reload(struct idslb_worker* worker, bool reloaded, uint32_t rules_loaded,
+                         uint32_t rules_failed) {
+    worker->report.rules_loaded = rules_loaded;
+    worker->report.rules_failed = rules_failed;
+    report(worker, reloaded ? IDSLB_RELOADED : IDSLB_NOT_RELOADED);
+}
+
 void idslb_leave(struct idslb_worker* worker) {
     report(worker, IDSLB_LEAVING);
 }
@@ -86,6 +104,7 @@ bool idslb_drained(const struct idslb_worker* worker) {
 }
 
 void idslb_close(struct idslb_worker* worker) {
+    pthread_mutex_unlock(&worker->channels->life);
     free(worker);
 }
 

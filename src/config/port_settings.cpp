@@ -56,6 +56,7 @@ PortSettings read_port(const Section& section, const std::vector<PortSettings>& 
     port.mtu = section.number<uint16_t>("mtu", 68, 16000);
     assign(port.promiscuous, section.flag("promiscuous"));
     assign(port.multicast, section.flag("multicast"));
+    assign(port.propagate_link, section.flag("propagate_link"));
     port.rx_descriptors = section.number<uint16_t>("rx_descriptors", 32, 32768);
     port.tx_descriptors = section.number<uint16_t>("tx_descriptors", 32, 32768);
     return port;
@@ -114,8 +115,9 @@ std::optional<std::string> read_name(const Section& section, const std::string& 
 }
 
 void read_ports(const Section& root, Settings& settings) {
-    const auto sections = root.tables("port", {"name", "device", "peer", "link", "mtu", "promiscuous",
-                                               "multicast", "rx_descriptors", "tx_descriptors"});
+    const auto sections =
+        root.tables("port", {"name", "device", "peer", "link", "mtu", "promiscuous", "multicast",
+                             "rx_descriptors", "tx_descriptors", "propagate_link"});
     if (sections.size() > max_ports)
         root.refuse("port", fmt::format("is given more than {} times", max_ports));
     for (const Section& section : sections) settings.ports.push_back(read_port(section, settings.ports));

@@ -42,8 +42,8 @@ uint8_t read_always_forward(const Section& section) {
 }
 
 FailureSettings read_failure(const Section& root, Mode mode) {
-    const Section section =
-        root.table("failure", {"worker_down", "overload", "existing_connections", "always_forward"});
+    const Section section = root.table("failure", {"worker_down", "overload", "existing_connections",
+                                                   "always_forward", "freeze_timeout", "adopt_window"});
     if (mode == Mode::ips && !section.has("worker_down")) {
         (root.has("failure") ? section : root)
             .refuse(
@@ -59,6 +59,8 @@ FailureSettings read_failure(const Section& root, Mode mode) {
     assign(failure.pass_existing, section.choice("existing_connections", policies));
     if (mode != Mode::ips) failure.pass_when_down = failure.pass_overload = failure.pass_existing = true;
     failure.always_forward = read_always_forward(section);
+    failure.freeze_timeout = section.duration("freeze_timeout", millisecond, 3600 * second);
+    assign(failure.adopt_window, section.duration("adopt_window", 0, 3600 * second));
     return failure;
 }
 
@@ -162,9 +164,9 @@ FlowSettings read_flows(const Section& root) {
 }  // namespace
 
 Settings parse_settings(std::string_view text, const std::string& path) {
-    const Section root = Section::parse(
-        text, path,
-        {"name", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows", "control"});
+    const Section root = Section::parse(text, path,
+                                        {"name", "mode", "port", "failure", "cores", "dpdk", "suricata",
+                                         "balance", "flows", "bypass", "rule", "control"});
     Settings settings;
     settings.path = path;
     settings.folder = root.folder();
@@ -177,6 +179,8 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.suricata = read_suricata(root, settings.cores);
     settings.balance = read_balance(root);
     settings.flows = read_flows(root);
+    read_bypass(root, settings);
+    read_rules(root, settings);
     assign(settings.control_group, root.table("control", {"group"}).text("group"));
     return settings;
 }

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "config/bypass_settings.hpp"
 #include "packet/parser.hpp"
 
 namespace idslb {
@@ -30,17 +31,23 @@ struct PortSettings {
     std::optional<uint16_t> mtu;
     bool promiscuous = true;
     bool multicast = true;
+    bool propagate_link = true;
     std::optional<uint16_t> rx_descriptors;
     std::optional<uint16_t> tx_descriptors;
+
+    bool operator==(const PortSettings&) const = default;
 };
 
 struct FailureSettings {
     bool pass_when_down = true;
     bool pass_overload = true;
     bool pass_existing = true;
-    uint8_t always_forward = 0;  // a bit for each Keepalive
+    uint8_t always_forward = 0;                 // a bit for each Keepalive
+    std::optional<Nanoseconds> freeze_timeout;  // by default it depends on the CPUs
+    Nanoseconds adopt_window = 60 * second;
 
     bool forwards(Keepalive kind) const { return ((always_forward >> static_cast<unsigned>(kind)) & 1) != 0; }
+    bool operator==(const FailureSettings&) const = default;
 };
 
 // One thread for each entry of rx and tx. Empty lists are filled in from the host.
@@ -48,6 +55,8 @@ struct CoreSettings {
     std::vector<unsigned> rx;
     std::vector<unsigned> tx;
     std::vector<unsigned> workers;
+
+    bool operator==(const CoreSettings&) const = default;
 };
 
 struct DpdkSettings {
@@ -55,6 +64,8 @@ struct DpdkSettings {
     uint32_t mempool_cache = 256;
     uint32_t ring_size = 2048;  // a worker's budget of loans
     std::vector<std::string> eal_args;
+
+    bool operator==(const DpdkSettings&) const = default;
 };
 
 struct SuricataSettings {
@@ -80,6 +91,8 @@ struct BalanceSettings {
     Nanoseconds fragment_hold = 200 * millisecond;
     uint32_t fragment_packets = 1024;
     Nanoseconds handshake_hold = 5 * millisecond;
+
+    bool operator==(const BalanceSettings&) const = default;
 };
 
 struct FlowTimeouts {  // seconds
@@ -107,6 +120,8 @@ struct Settings {
     SuricataSettings suricata;
     BalanceSettings balance;
     FlowSettings flows;
+    BypassSettings bypass;
+    std::vector<RuleSettings> rules;
     std::string control_group;
     std::vector<std::string> warnings;
 

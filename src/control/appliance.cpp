@@ -11,6 +11,8 @@
 #include "control/port_factory.hpp"
 #include "control/protocol.hpp"
 #include "control/status.hpp"
+#include "control/systemd.hpp"
+#include "dpdk/address_set.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/hugepages.hpp"
 #include "dpdk/replay_port.hpp"
@@ -78,17 +80,18 @@ public:
 private:
     void serve(Sensor& sensor, ReplayPort* file);
     void replay(Sensor& sensor, const ReplayPort& file);
+    void forward(Sensor& sensor);
     void stop(Sensor& sensor, bool replaying);
 
     Settings& settings_;
     const RunOptions& options_;
     EventLoop loop_;
     unsigned stop_requests_ = 0;
+    bool reload_requested_ = false;
     std::array<EventLoop::Subscription, 3> signals_{
         loop_.on_signal(SIGINT, [this] { ++stop_requests_; }),
-        loop_.on_signal(SIGTERM, [this] { ++stop_requests_; }), loop_.on_signal(SIGHUP, [] {
-            log::warning("SIGHUP: restart the appliance to apply a changed config");
-        })};
+        loop_.on_signal(SIGTERM, [this] { ++stop_requests_; }),
+        loop_.on_signal(SIGHUP, [this] { reload_requested_ = true; })};
 };
 
 void Run::start() {
@@ -100,6 +103,8 @@ void Run::start() {
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
     Eal eal(eal_options(settings_, plan, folder));
+    AddressSet::reserve_heap();
+    RuleSet compiled = RuleKeeper::compile(settings_, static_cast<unsigned>(plan.rx_count()));
 
     Datapath::Ports ports;
     ReplayPort* file = nullptr;
@@ -114,15 +119,17 @@ void Run::start() {
     eal.seal_memory();
     const TeardownDeadline deadline(folder.eal_prefix());
 
-    Roster roster(loop_, settings_, plan, folder, datapath);
-    Supervisor supervisor(loop_, settings_, folder, !replaying);
-    roster.on_ready = [&supervisor](unsigned instance) { supervisor.note_ready(instance); };
-    roster.on_cut_off = [&supervisor](unsigned instance) { supervisor.kill(instance); };
-    Sensor sensor{settings_, plan, loop_, datapath, roster, supervisor};
-    const ControlServer server(loop_, control_socket_path(folder.name()), settings_.control_group,
-                               [&sensor](const Json& request, const ControlServer::Reply& reply) {
-                                   run_command(sensor, request, reply);
-                               });
+    publish_settings(settings_, plan, datapath);
+    RuleKeeper rules(loop_, datapath, std::move(compiled));
+
+    std::optional<ControlServer> server;  // outlives the commands that are still to reply
+    Sensor sensor{settings_, plan, folder, loop_, datapath, rules};
+    sensor.roster.on_ready = [&sensor](unsigned instance) { sensor.supervisor.note_ready(instance); };
+    sensor.roster.on_cut_off = [&sensor](pid_t pid) { sensor.supervisor.signal(pid, SIGKILL); };
+    server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
+                   [&sensor](const Json& request, const ControlServer::Reply& reply) {
+                       run_command(sensor, request, reply);
+                   });
     serve(sensor, file);
 }
 
@@ -135,10 +142,7 @@ void Run::serve(Sensor& sensor, ReplayPort* file) {
         if (file != nullptr) {
             replay(sensor, *file);
         } else {
-            sensor.datapath.accept_packets(true);
-            log::info("{} is running as {} on {} ports", settings_.name,
-                      mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
-            loop_.run_until([this] { return stop_requests_ != 0; });
+            forward(sensor);
         }
     } catch (const std::exception&) {
         stop(sensor, false);  // the other instances still have logs to flush
@@ -150,6 +154,26 @@ void Run::serve(Sensor& sensor, ReplayPort* file) {
     file->finish();
     if (!sensor.supervisor.all_exited() || !sensor.supervisor.all_exited_cleanly())
         throw std::runtime_error("Suricata did not finish its logs");
+}
+
+void Run::forward(Sensor& sensor) {
+    if (settings_.mode == Mode::ips && settings_.failure.adopt_window != 0) {
+        Snapshot snapshot = sensor.datapath.snapshot();
+        snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
+        sensor.datapath.publish(std::move(snapshot));
+    }
+    sensor.datapath.accept_packets(true);
+    log::info("{} is running as {} on {} ports", settings_.name,
+              mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
+
+    // A reading returns only once every packet thread has come round its loop.
+    const Systemd systemd(loop_, [&sensor] { sensor.datapath.read(); });
+    systemd.notify("READY=1");
+    while (stop_requests_ == 0) {
+        loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
+        if (std::exchange(reload_requested_, false)) sensor.reloader.reload([](const Json&) {});
+    }
+    systemd.notify("STOPPING=1");
 }
 
 void Run::replay(Sensor& sensor, const ReplayPort& file) {
@@ -167,8 +191,12 @@ void Run::replay(Sensor& sensor, const ReplayPort& file) {
 // A second signal cuts the waiting short.
 void Run::stop(Sensor& sensor, bool replaying) {
     const unsigned impatient = replaying ? 1 : 2;
+    sensor.stopping = true;
     sensor.datapath.accept_packets(false);
     sensor.supervisor.expect_exits();
+    sensor.rollover.stop();
+    sensor.reloader.stop();
+    if (sensor.datapath.offloader() != nullptr) sensor.datapath.offloader()->finish();
     const auto settled = [&] { return stop_requests_ >= impatient || sensor.datapath.read().in_flight == 0; };
     if (!loop_.run_until(settled, replaying ? UINT64_MAX : settle_time, millisecond) ||
         stop_requests_ >= impatient) {
@@ -179,7 +207,7 @@ void Run::stop(Sensor& sensor, bool replaying) {
 
     sensor.roster.dismiss_all();
     sensor.supervisor.stop();
-    const auto gone = [&] { return sensor.roster.is_empty() && sensor.supervisor.all_exited(); };
+    const auto gone = [&] { return sensor.roster.processes().empty() && sensor.supervisor.all_exited(); };
     loop_.run_until([&] { return stop_requests_ >= impatient || gone(); },
                     replaying ? UINT64_MAX : flush_time);
     if (!gone()) log::warning("not waiting any longer for workers to flush their logs");

@@ -1,15 +1,114 @@
 #include "control/commands.hpp"
 
+#include <numeric>
 #include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "base/units.hpp"
+#include "control/flow_listing.hpp"
 #include "control/json.hpp"
 #include "control/status.hpp"
 
 namespace idslb {
 
-void run_command(Sensor& sensor, const Json& request, const ControlServer::Reply& reply) {
-    const std::string command = request.at("command");
-    if (command == "status") return reply(make_status(sensor));
-    throw InputError("this appliance has no command \"" + command.substr(0, 64) + "\"");
+namespace {
+
+using Reply = ControlServer::Reply;
+
+std::string operand_of(const Json& request) {
+    return request.value("operand", "");
+}
+
+std::optional<Nanoseconds> duration_of(const Json& request, const std::string& option) {
+    if (!request.contains(option)) return std::nullopt;
+    const auto time = parse_duration(request[option].get<std::string>());
+    if (!time || *time > second * 3600 * 24 * 366)
+        throw InputError(fmt::format("--{} takes a time of up to a year, such as 30s, 10m or 2h", option));
+    return time;
+}
+
+void require_ips(const Sensor& sensor) {
+    if (sensor.settings.mode != Mode::ips)
+        throw InputError(R"(this appliance drops nothing: its mode is not "ips")");
+}
+
+void flows(Sensor& sensor, const Json& request, const Reply& reply) {
+    const auto limit = parse_number<size_t>(request.value("limit", "100"));
+    if (!limit || *limit > max_listed_flows)
+        throw InputError(fmt::format("--limit must be 0 to {}", max_listed_flows));
+    const std::string filter = operand_of(request);
+    reply(list_flows(sensor, filter.empty() ? std::nullopt : std::optional(Filter({filter, "the filter"})),
+                     *limit));
+}
+
+template <Action action>
+void order(Sensor& sensor, const Json& request, const Reply& reply) {
+    if (action == Action::block) require_ips(sensor);
+    const Filter filter({operand_of(request), "the filter"});
+    const auto time = duration_of(request, "for");
+    const uint64_t changed = sensor.rules.order(action, filter, time);
+    const std::string_view name = action_names.at(static_cast<size_t>(action));
+    log::info("order: {} \"{}\"{}; {} flows changed", name, filter.text(),
+              time ? " for " + format_duration(*time) : "", changed);
+    reply({{"action", name}, {"flows", changed}, {"for", time ? Json(format_duration(*time)) : Json()}});
+}
+
+void enforce(Sensor& sensor, const Json& request, const Reply& reply) {
+    const std::string word = lowercase(operand_of(request));
+    if (word != "on" && word != "off") throw InputError("enforce takes off or on");
+    require_ips(sensor);
+    const auto time = duration_of(request, "for");
+    sensor.rules.enforce(word == "on", time);
+    reply({{"enforcing", word == "on"}, {"for", time ? Json(format_duration(*time)) : Json()}});
+}
+
+void restart_workers(Sensor& sensor, const Json& request, const Reply& reply) {
+    if (!sensor.settings.suricata.launch)
+        throw InputError("with suricata.launch = false, restarting workers is up to whoever starts them");
+    std::vector<unsigned> instances(sensor.settings.suricata.instances);
+    std::iota(instances.begin(), instances.end(), 0);
+    if (!operand_of(request).empty()) {
+        const auto chosen = parse_number<unsigned>(operand_of(request));
+        if (!chosen || *chosen >= instances.size())
+            throw InputError(fmt::format("the instances are 0 to {}", instances.size() - 1));
+        instances = {*chosen};
+    }
+    sensor.rollover.restart(instances, duration_of(request, "drain").value_or(Rollover::usual_drain), reply);
+}
+
+struct Command {
+    std::string_view name;
+    bool only_looks;
+    void (*run)(Sensor&, const Json&, const Reply&);
+};
+
+constexpr auto commands = std::to_array<Command>({
+    {"status", true, [](Sensor& sensor, const Json&, const Reply& reply) { reply(make_status(sensor)); }},
+    {"health", true,
+     [](Sensor& sensor, const Json&, const Reply& reply) {
+         reply(make_health(sensor, sensor.datapath.read()));
+     }},
+    {"flows", true, flows},
+    {"bypass", false, order<Action::bypass>},
+    {"block", false, order<Action::block>},
+    {"release", false, order<Action::release>},
+    {"enforce", false, enforce},
+    {"reload", false, [](Sensor& sensor, const Json&, const Reply& reply) { sensor.reloader.reload(reply); }},
+    {"reload-rules", false,
+     [](Sensor& sensor, const Json&, const Reply& reply) { sensor.rule_reload.start(reply); }},
+    {"restart-workers", false, restart_workers},
+});
+
+}  // namespace
+
+void run_command(Sensor& sensor, const Json& request, const Reply& reply) {
+    const std::string name = request.at("command");
+    const auto* command = std::ranges::find(commands, name, &Command::name);
+    if (command == commands.end())
+        throw InputError("this appliance has no command \"" + name.substr(0, 64) + "\"");
+    if (!command->only_looks && (sensor.stopping || sensor.datapath.wiring().replay))
+        throw std::runtime_error("the appliance is stopping, or replays a file");
+    command->run(sensor, request, reply);
 }
 
 }  // namespace idslb

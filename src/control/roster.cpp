@@ -23,6 +23,7 @@ Roster::Roster(EventLoop& loop, const Settings& settings, const CorePlan& plan, 
       plan_(plan),
       folder_(folder),
       datapath_(datapath),
+      seating_(datapath, settings.suricata.instances, settings.suricata.threads),
       listener_(listen_unix(folder.path() + "/" IDSLB_ATTACH_SOCKET, SOCK_SEQPACKET)),
       listening_(loop.when_readable(listener_.get(), [this] { accept_connections(); })) {}
 
@@ -72,14 +73,17 @@ std::string Roster::find_objection(Bytes message, unsigned& instance) const {
     }
     if (instance >= instances)
         return fmt::format("there is no instance {}: they are 0 to {}", instance, instances - 1);
-    if (const Process* holder = find(instance))
+    const Role role = succeeding_ == instance ? Role::successor : Role::current;
+    if (role == Role::successor && seating_.spare_homes() == 0) return "there are no spare seats";
+    if (const Process* holder = find(instance, role))
         return fmt::format("process {} is instance {} already", holder->pid, instance);
     return "";
 }
 
 void Roster::greet(Process& process, Bytes message) {
     if (const std::string objection = find_objection(message, process.instance); !objection.empty()) {
-        log::warning("refused a worker (process {}): {}", process.pid, objection);
+        if (process.instance != IDSLB_NO_INSTANCE)
+            log::warning("refused a worker (process {}): {}", process.pid, objection);
         idslb_refusal refusal{idslb_own_preamble(), {}};
         objection.copy(refusal.reason, sizeof refusal.reason - 1);
         send(process.socket.get(), &refusal, sizeof refusal, MSG_NOSIGNAL);
@@ -88,12 +92,10 @@ void Roster::greet(Process& process, Bytes message) {
     idslb_welcome welcome = make_welcome(settings_, plan_, process.instance, datapath_.wiring().replay);
     welcome.shared = datapath_.shared().header();
     folder_.eal_prefix().copy(welcome.file_prefix, sizeof welcome.file_prefix - 1);
-    for (unsigned thread = 0; thread < welcome.thread_count; ++thread) {
-        const auto seat = static_cast<uint8_t>(process.instance * welcome.thread_count + thread);
-        datapath_.prepare_seat(seat);
-        process.seats.push_back(seat);
-        welcome.seats[thread] = seat;
-    }
+    if (succeeding_ == process.instance) process.role = Role::successor;
+    process.seats = process.role == Role::successor ? seating_.take_spare() : seating_.home(process.instance);
+    for (const uint8_t seat : process.seats) datapath_.prepare_seat(seat);
+    std::ranges::copy(process.seats, welcome.seats);
     process.threads.assign(process.seats.size(), ThreadState::starting);
     send(process.socket.get(), &welcome, sizeof welcome, MSG_NOSIGNAL);
 }
@@ -102,22 +104,80 @@ void Roster::take_report(Process& process, Bytes message) {
     if (process.cut_off) return;
     const auto report =
         message.size() == sizeof(idslb_report) ? load<idslb_report>(message, 0) : idslb_report{};
-    ThreadState* state = report.thread < process.threads.size() ? &process.threads[report.thread] : nullptr;
-    if (state != nullptr && report.kind == IDSLB_LEAVING) {
-        *state = ThreadState::leaving;
-        datapath_.leave_seat(process.seats[report.thread]);
-        return;
+    const uint32_t kind = report.thread < process.threads.size() ? report.kind : 0;
+    if (kind == IDSLB_LEAVING) {
+        process.threads[report.thread] = ThreadState::leaving;
+        return datapath_.leave_seat(process.seats[report.thread]);
     }
-    if (state == nullptr || report.kind != IDSLB_READY || *state != ThreadState::starting)
+    if (kind == IDSLB_RELOADED || kind == IDSLB_NOT_RELOADED) {
+        process.reloaded = kind == IDSLB_RELOADED;
+    } else if (kind == IDSLB_READY && process.threads[report.thread] == ThreadState::starting) {
+        take_ready(process, report);
+    } else {
         return cut_off(process, "sent a malformed report");
+    }
+    process.rules_loaded = report.rules_loaded;
+    process.rules_failed = report.rules_failed;
+}
 
-    *state = ThreadState::ready;
+void Roster::take_ready(Process& process, const idslb_report& report) {
+    follow_vlan_tracking(process, report.tracks_vlans != 0);
+    process.threads[report.thread] = ThreadState::ready;
     generation_ = generation_ % UINT16_MAX + 1;
-    datapath_.open_seat(process.seats[report.thread], generation_);
+    if (!process.dismissed) datapath_.open_seat(process.seats[report.thread], generation_);
     if (!process.is_ready()) return;
     log::info("instance {} is ready: process {}, {} rules loaded, {} failed", process.instance, process.pid,
               report.rules_loaded, report.rules_failed);
-    if (on_ready) on_ready(process.instance);
+    if (on_ready && process.role == Role::current) on_ready(process.instance);
+}
+
+// Our flow key follows Suricata's. A change loses the entries of tagged flows, so it is made only
+// while no worker depends on them, and connections may then be adopted again.
+void Roster::follow_vlan_tracking(const Process& process, bool tracks) {
+    if (tracks == datapath_.snapshot().parser.tracks_vlans()) return;
+    const auto has_flows = [](const Process& each) {
+        return std::ranges::count(each.threads, ThreadState::ready) != 0;
+    };
+    if (std::ranges::any_of(processes_, has_flows)) {
+        return log::warning(
+            "instance {} has another vlan.use-for-tracking than the appliance follows. Restart the appliance",
+            process.instance);
+    }
+    Snapshot snapshot = datapath_.snapshot();
+    snapshot.parser.track_vlans(tracks);
+    if (snapshot.adopt_until != 0) snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
+    datapath_.publish(std::move(snapshot));
+}
+
+void Roster::vacate(unsigned instance, const Seating::Seats& home) {
+    Process* process = find_to_change(instance, Role::current);
+    if (process == nullptr) return seating_.give_back(home);
+    process->role = Role::draining;
+    datapath_.drain_seats(home);
+}
+
+void Roster::promote(unsigned instance) {
+    Process& next = *find_to_change(instance, Role::successor);
+    const Seating::Seats old_home = seating_.home(instance);
+    seating_.move_home(instance, next.seats);
+    vacate(instance, old_home);
+    next.role = Role::current;
+    succeeding_.reset();
+}
+
+void Roster::resize(unsigned instances) {
+    std::map<unsigned, Seating::Seats> removed;
+    for (unsigned instance = instances; instance < settings_.suricata.instances; ++instance)
+        removed[instance] = seating_.home(instance);
+    seating_.resize(instances);
+    for (const auto& [instance, home] : removed) vacate(instance, home);
+}
+
+void Roster::order_reload(unsigned instance) {
+    Process& process = *find_to_change(instance, Role::current);
+    process.reloaded.reset();
+    const uint8_t order = IDSLB_RELOAD_RULES;
+    send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL);
 }
 
 void Roster::review(const Readings& readings) {
@@ -133,13 +193,15 @@ void Roster::cut_off(Process& process, std::string_view reason) {
     process.cut_off = true;
     datapath_.cut_off_seats(process.seats);
     shutdown(process.socket.get(), SHUT_WR);
-    if (on_cut_off) on_cut_off(process.instance);
+    if (on_cut_off) on_cut_off(process.pid);
 }
 
 void Roster::remove(Process& process) {
     if (!process.seats.empty()) {
         datapath_.reclaim_seats(process.seats);
-        if (!dismissed_) log::warning("instance {} (process {}) is gone", process.instance, process.pid);
+        if (process.role != Role::current) seating_.give_back(process.seats);
+        if (!process.dismissed)
+            log::warning("instance {} (process {}) is gone", process.instance, process.pid);
     }
     processes_.remove_if([&process](const Process& each) { return &each == &process; });
 }
@@ -151,42 +213,36 @@ void Roster::give_up_on_all() {
     }
 }
 
+void Roster::dismiss(pid_t pid) {
+    for (Process& process : processes_) {
+        if (process.pid != pid) continue;
+        for (const uint8_t seat : process.seats) datapath_.leave_seat(seat);
+        process.dismissed = true;
+        shutdown(process.socket.get(), SHUT_WR);
+    }
+}
+
 void Roster::dismiss_all() {
-    dismissed_ = true;
     listening_.reset();
     listener_ = {};
     processes_.remove_if([](const Process& process) { return process.seats.empty(); });
-    for (const Process& process : processes_) shutdown(process.socket.get(), SHUT_WR);
+    for (Process& process : processes_) {
+        process.dismissed = true;
+        shutdown(process.socket.get(), SHUT_WR);
+    }
 }
 
-const Roster::Process* Roster::find(unsigned instance) const {
-    const auto found = std::ranges::find_if(processes_, [instance](const Process& process) {
-        return !process.seats.empty() && process.instance == instance;
+const Roster::Process* Roster::find(unsigned instance, Role role) const {
+    const auto found = std::ranges::find_if(processes_, [=](const Process& process) {
+        return !process.seats.empty() && process.instance == instance && process.role == role;
     });
     return found != processes_.end() ? &*found : nullptr;
 }
 
 bool Roster::all_ready() const {
-    return std::ranges::count_if(processes_, &Process::is_ready) == settings_.suricata.instances;
-}
-
-std::vector<WorkerStatus> Roster::status(const Readings& readings) const {
-    static constexpr auto state_names = std::to_array<std::string_view>({"starting", "ready", "leaving"});
-    std::vector<WorkerStatus> workers;
-    for (unsigned worker = 0; worker < settings_.suricata.workers(); ++worker) {
-        const unsigned instance = worker / settings_.suricata.threads;
-        const unsigned thread = worker % settings_.suricata.threads;
-        const Process* process = find(instance);
-        const SeatReading& seat = readings.seats[worker];
-        const std::string_view state = process == nullptr ? "absent"
-                                       : seat.cut_off     ? "cut_off"
-                                       : seat.frozen
-                                           ? "frozen"
-                                           : state_names.at(static_cast<size_t>(process->threads[thread]));
-        workers.push_back({instance, thread, process != nullptr ? process->pid : 0, state, seat.inspected,
-                           seat.missed, seat.loans});
-    }
-    return workers;
+    return std::ranges::count_if(processes_, [](const Process& process) {
+               return process.role == Role::current && process.is_ready();
+           }) == settings_.suricata.instances;
 }
 
 }  // namespace idslb

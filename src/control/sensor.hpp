@@ -1,7 +1,9 @@
 #pragma once
 
-#include "control/roster.hpp"
-#include "control/supervisor.hpp"
+#include "control/link_watch.hpp"
+#include "control/reloader.hpp"
+#include "control/rule_reload.hpp"
+#include "control/upgrade_watch.hpp"
 
 namespace idslb {
 
@@ -9,11 +11,20 @@ namespace idslb {
 struct Sensor {
     Settings& settings;
     const CorePlan& plan;
+    const RuntimeFolder& folder;
     EventLoop& loop;
     Datapath& datapath;
-    Roster& roster;
-    Supervisor& supervisor;
+    RuleKeeper& rules;
+
     Nanoseconds started = monotonic_time();
+    Roster roster{loop, settings, plan, folder, datapath};
+    Supervisor supervisor{loop, settings, folder, !datapath.wiring().replay};
+    Rollover rollover{loop, datapath, roster, supervisor};
+    RuleReload rule_reload{loop, settings, roster};
+    Reloader reloader{*this};
+    LinkWatch links{loop, settings, datapath.wiring()};
+    UpgradeWatch upgrades{loop, settings, folder};
+    bool stopping = false;
 };
 
 }  // namespace idslb

@@ -32,21 +32,50 @@ void add_outcomes(Json& status, const Counters& counters) {
     status["causes"] = causes;
 }
 
-Json describe_workers(const Sensor& sensor, const Readings& readings) {
-    Json workers = Json::array();
-    for (const WorkerStatus& worker : sensor.roster.status(readings)) {
-        workers.push_back({{"instance", worker.instance},
-                           {"thread", worker.thread},
-                           {"pid", worker.pid != 0 ? Json(worker.pid) : Json()},
-                           {"state", worker.state},
-                           {"packets", worker.packets},
-                           {"missed", worker.missed},
-                           {"loans", worker.loans}});
-    }
-    return workers;
+Json describe_hardware(const NicAbilities& abilities, const OffloadCounters& counters) {
+    return {{"abilities", abilities.names()},  {"rules", counters.rules},
+            {"refused", counters.refused},     {"dropped", counters.dropped},
+            {"forwarded", counters.forwarded}, {"bytes", counters.bytes}};
 }
 
-Json describe_ports(const Sensor& sensor, const Counters& counters) {
+Json describe_rule(const Rule& rule, const Readings& readings, const Offloader::Report& offload) {
+    const RuleCount& software = readings.rules[rule.id];
+    const auto hardware =
+        offload.rules.contains(rule.id) ? offload.rules.at(rule.id) : Offloader::RuleReport();
+    return {{"name", rule.name},
+            {"action", action_names.at(static_cast<size_t>(rule.action))},
+            {"where", hardware.placed == 0 ? "software"
+                      : hardware.whole     ? "hardware"
+                                           : "partly"},
+            {"nic_rules", hardware.placed},
+            {"hits", software.hits},
+            {"packets", software.packets + hardware.packets},
+            {"bytes", software.bytes + hardware.bytes}};
+}
+
+double seconds_until(Nanoseconds time) {
+    return seconds(time - std::min(time, monotonic_time()));
+}
+
+void add_rules(Json& status, const RuleKeeper& keeper, const Readings& readings,
+               const Offloader::Report& offload) {
+    status["rules"] = status["orders"] = Json::array();
+    for (const Rule& rule : keeper.rules().rules)
+        status["rules"].push_back(describe_rule(rule, readings, offload));
+    for (const RuleKeeper::Order& order : keeper.orders()) {
+        status["orders"].push_back(describe_rule(order.rule, readings, offload));
+        status["orders"].back()["seconds_left"] = seconds_until(order.until);
+    }
+    uint64_t would_drop = 0;
+    for (const Outcome outcome : {Outcome::inspected_pass, Outcome::bypassed, Outcome::missed})
+        would_drop += readings.counters.fates[Fate(outcome, Cause::enforce_off).index()];
+    const auto flips_at = keeper.enforce_flips_at();
+    status["enforce"] = {{"on", keeper.enforcing()},
+                         {"would_drop", would_drop},
+                         {"seconds_left", flips_at ? Json(seconds_until(*flips_at)) : Json()}};
+}
+
+Json describe_ports(const Sensor& sensor, const Counters& counters, const Offloader::Report& offload) {
     Json ports = Json::array();
     for (size_t i = 0; i < sensor.settings.ports.size(); ++i) {
         const PortSettings& settings = sensor.settings.ports[i];
@@ -66,6 +95,8 @@ Json describe_ports(const Sensor& sensor, const Counters& counters) {
                          {"rx_errors", device.rx_errors},
                          {"rx_no_mbuf", device.rx_no_mbuf},
                          {"tx_errors", device.tx_errors}});
+        if (const Offloader* offloader = sensor.datapath.offloader())
+            ports.back()["hardware"] = describe_hardware(offloader->abilities(i), offload.ports[i]);
     }
     return ports;
 }
@@ -73,10 +104,15 @@ Json describe_ports(const Sensor& sensor, const Counters& counters) {
 Json describe_flows(const FlowCensus& census) {
     const auto in = [&census](FlowState state) { return census.by_state[static_cast<size_t>(state)]; };
     const uint64_t capacity = std::accumulate(census.by_state.begin(), census.by_state.end(), uint64_t{0});
-    return {
-        {"capacity", capacity},        {"tracked", capacity - in(FlowState::unused)-in(FlowState::retired)},
-        {"openings", census.openings}, {"orphaned", in(FlowState::orphaned)},
-        {"created", census.created},   {"openings_evicted", census.openings_evicted}};
+    return {{"capacity", capacity},
+            {"tracked", capacity - in(FlowState::unused)-in(FlowState::retired)},
+            {"openings", census.openings},
+            {"orphaned", in(FlowState::orphaned)},
+            {"bypassed", in(FlowState::bypassed)},
+            {"blocked", in(FlowState::blocked)},
+            {"offloaded", census.offloaded},
+            {"created", census.created},
+            {"openings_evicted", census.openings_evicted}};
 }
 
 Json describe_cores(const Sensor& sensor, const Readings& readings) {
@@ -103,8 +139,12 @@ Json make_status(Sensor& sensor) {
                 {"received", readings.received},
                 {"in_flight", readings.in_flight}};
     add_outcomes(status, readings.counters);
-    status["workers"] = describe_workers(sensor, readings);
-    status["ports"] = describe_ports(sensor, readings.counters);
+    status["health"] = make_health(sensor, readings);
+    add_workers(status, sensor, readings);
+    const auto offload =
+        sensor.datapath.offloader() != nullptr ? sensor.datapath.offloader()->report() : Offloader::Report();
+    status["ports"] = describe_ports(sensor, readings.counters, offload);
+    add_rules(status, sensor.rules, readings, offload);
     status["flows"] = describe_flows(readings.flows);
     for (size_t i = 0; i < event_names.size(); ++i)
         status["events"][event_names[i]] = readings.counters.events[i];

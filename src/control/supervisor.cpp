@@ -1,10 +1,12 @@
 #include "control/supervisor.hpp"
 
+#include <unistd.h>
 #include <algorithm>
 #include <csignal>
 
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "control/log_handover.hpp"
 
 namespace idslb {
 namespace {
@@ -28,7 +30,22 @@ void Supervisor::start(unsigned number) {
     Instance& instance = instances_[number];
     instance.ready = false;
     instance.started = monotonic_time();
-    instance.process = std::make_unique<SuricataProcess>(settings_, folder_, number);
+    instance.process = std::make_unique<SuricataProcess>(settings_, folder_, number, log_dir(number));
+    watch(number);
+}
+
+void Supervisor::try_to_start(unsigned number) {
+    if (successor_ && succeeded_ == number) return;  // the timer tries again, unless that one takes over
+    try {
+        start(number);
+    } catch (const std::exception& error) {
+        start_later(number, error.what());
+    }
+}
+
+void Supervisor::watch(unsigned number) {
+    Instance& instance = instances_[number];
+    instance.process->name_socket(fmt::format("{}/suricata-{}.sock", folder_.path(), number));
     instance.waiting =
         loop_.when_readable(instance.process->exit_event(), [this, number] { note_exit(number); });
 }
@@ -47,6 +64,7 @@ void Supervisor::note_exit(unsigned number) {
         return log::warning("{}", news);
     }
     if (!instance.ever_ready || !restarts_) throw std::runtime_error(news);
+    ++instance.restarts;
     start_later(number, news);
 }
 
@@ -56,11 +74,7 @@ void Supervisor::start_later(unsigned number, const std::string& why) {
     instance.back_off = std::clamp(instance.back_off * 2, first_back_off, longest_back_off);
     log::warning("{}. Starting it again in {}", why, format_duration(instance.back_off));
     instance.waiting = loop_.every(instance.back_off, [this, number] {
-        try {
-            start(number);
-        } catch (const std::exception& error) {
-            start_later(number, error.what());
-        }
+        if (!stopping_) try_to_start(number);
     });
 }
 
@@ -68,25 +82,69 @@ void Supervisor::note_ready(unsigned instance) {
     if (instance < instances_.size()) instances_[instance].ready = instances_[instance].ever_ready = true;
 }
 
-void Supervisor::kill(unsigned instance) {
-    if (instance < instances_.size() && instances_[instance].process)
-        instances_[instance].process->signal(SIGKILL);
+void Supervisor::signal(pid_t pid, int number) {
+    const auto send = [group = getpgid(pid), number](const std::unique_ptr<SuricataProcess>& process) {
+        if (process && process->pid() == group) process->signal(number);
+    };
+    send(successor_);
+    for (const Instance& instance : instances_) send(instance.process);
+    for (const Instance& instance : retired_) send(instance.process);
+}
+
+// Its process may finish, and is not started again.
+void Supervisor::retire(Instance& instance) {
+    instance.waiting.reset();
+    if (!instance.ready || !instance.process) return instance.process.reset();
+    const auto place = retired_.emplace(retired_.end(), Instance{std::move(instance.process), nullptr});
+    place->waiting = loop_.when_readable(place->process->exit_event(), [this, place] {
+        if (place->process->has_exited()) retired_.erase(place);
+    });
+}
+
+void Supervisor::resize(unsigned instances) {
+    if (!settings_.suricata.launch) return;
+    for (; instances_.size() > instances; instances_.pop_back()) retire(instances_.back());
+    while (instances_.size() < instances) {
+        instances_.emplace_back().ever_ready = true;  // its failure must not end the run
+        try_to_start(static_cast<unsigned>(instances_.size() - 1));
+    }
+}
+
+void Supervisor::start_successor(unsigned instance) {
+    if (instances_[instance].process && !instances_[instance].ready)
+        throw std::runtime_error("it is still starting");
+    SuricataProcess::check_installed(settings_.suricata);
+    successor_ = std::make_unique<SuricataProcess>(settings_, folder_, instance, log_dir(instance) + "/next");
+    succeeded_ = instance;
+}
+
+void Supervisor::promote_successor() {
+    Instance& instance = instances_[succeeded_];
+    hand_over_logs(log_dir(succeeded_), instance.process.get(), *successor_);
+    retire(instance);
+    instance.process = std::move(successor_);
+    instance.started = monotonic_time();
+    note_ready(succeeded_);
+    watch(succeeded_);
+}
+
+void Supervisor::abandon_successor() {
+    successor_.reset();
 }
 
 void Supervisor::stop() {
+    successor_.reset();
+    for (const Instance& instance : retired_) instance.process->signal(SIGCONT);
     for (Instance& instance : instances_) {
-        if (!instance.process) {
-            instance.waiting.reset();
-        } else {
-            instance.process->signal(instance.ready ? SIGCONT
-                                                    : SIGKILL);  // one that is not ready has nothing to flush
-        }
+        // One that is not ready has nothing to flush.
+        if (instance.process) instance.process->signal(instance.ready ? SIGCONT : SIGKILL);
     }
 }
 
 bool Supervisor::all_exited() const {
-    return std::ranges::none_of(instances_,
-                                [](const Instance& instance) { return instance.process != nullptr; });
+    return retired_.empty() && std::ranges::none_of(instances_, [](const Instance& instance) {
+               return instance.process != nullptr;
+           });
 }
 
 }  // namespace idslb

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <list>
+
 #include "control/event_loop.hpp"
 #include "control/suricata_process.hpp"
 
@@ -12,11 +14,21 @@ public:
     Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
 
     void note_ready(unsigned instance);
-    void kill(unsigned instance);
+    // To the process that we started, if `pid` is that or a child of it.
+    void signal(pid_t pid, int number);
+    void resize(unsigned instances);
+    uint64_t restarts(unsigned instance) const {
+        return instance < instances_.size() ? instances_[instance].restarts : 0;
+    }
+
+    // One instance at a time may have a successor. It ends with one of the last two calls.
+    void start_successor(unsigned instance);
+    SuricataProcess& successor() { return *successor_; }
+    void promote_successor();
+    void abandon_successor();
 
     // From now on an exit is neither a failure of the run nor a reason to restart.
     void expect_exits() { stopping_ = true; }
-
     // Instances that are ready were told by the roster; the rest get a signal.
     void stop();
     bool all_exited() const;
@@ -30,11 +42,18 @@ private:
         bool ever_ready = false;
         Nanoseconds started = 0;
         Nanoseconds back_off = 0;
+        uint64_t restarts = 0;
     };
 
+    std::string log_dir(unsigned number) const {
+        return settings_.suricata.log_dir + "/" + std::to_string(number);
+    }
     void start(unsigned number);
+    void try_to_start(unsigned number);
+    void watch(unsigned number);
     void note_exit(unsigned number);
     void start_later(unsigned number, const std::string& why);
+    void retire(Instance& instance);
 
     EventLoop& loop_;
     const Settings& settings_;
@@ -43,6 +62,9 @@ private:
     bool stopping_ = false;
     bool clean_ = true;
     std::vector<Instance> instances_;
+    std::list<Instance> retired_;
+    std::unique_ptr<SuricataProcess> successor_;
+    unsigned succeeded_ = 0;
 };
 
 }  // namespace idslb

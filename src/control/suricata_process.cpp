@@ -28,33 +28,39 @@ std::string find_plugin(const SuricataSettings& settings) {
     return fs::exists(beside) ? beside : fs::path(IDSLB_PLUGIN_DIR) / plugin_file;
 }
 
-bool is_runnable(const std::string& binary) {
-    if (binary.find('/') != std::string::npos) return access(binary.c_str(), X_OK) == 0;
+// Empty if there is none.
+std::string find_binary(const std::string& binary) {
+    if (binary.find('/') != std::string::npos) return access(binary.c_str(), X_OK) == 0 ? binary : "";
     const char* path = getenv("PATH");
-    return std::ranges::any_of(split(path != nullptr ? path : "/usr/bin", ':'),
-                               [&binary](std::string_view folder) {
-                                   return access((fs::path(folder) / binary).c_str(), X_OK) == 0;
-                               });
+    for (const std::string_view folder : split(path != nullptr ? path : "/usr/bin", ':')) {
+        if (access((fs::path(folder) / binary).c_str(), X_OK) == 0) return fs::path(folder) / binary;
+    }
+    return "";
 }
 
-std::vector<std::string> command_line(const SuricataSettings& settings, const RuntimeFolder& folder,
-                                      unsigned instance, const std::string& log_dir) {
-    std::vector<std::string> words{
-        settings.binary,
-        "-c",
-        settings.config,
-        "-l",
-        log_dir,
-        "--runmode",
-        "workers",
-        "--set",
-        "plugins.idslb=" + find_plugin(settings),
-        "--set",
-        fmt::format("unix-command.filename={}/suricata-{}.sock", folder.path(), instance),
-        "--capture-plugin",
-        "idslb",
-        "--capture-plugin-args",
-        fmt::format("name={},instance={},wait=no", folder.name(), instance)};
+void replace_link(const std::string& link, const std::string& target) {
+    fs::remove(link + ".new");
+    fs::create_symlink(target, link + ".new");
+    fs::rename(link + ".new", link);
+}
+
+std::vector<std::string> command_line(const SuricataSettings& settings, const std::string& stem,
+                                      const std::string& plugin_arguments) {
+    std::vector<std::string> words{settings.binary,
+                                   "-c",
+                                   settings.config,
+                                   "-l",
+                                   stem + ".logs",
+                                   "--runmode",
+                                   "workers",
+                                   "--set",
+                                   "plugins.idslb=" + find_plugin(settings),
+                                   "--set",
+                                   "unix-command.filename=" + stem + ".sock",
+                                   "--capture-plugin",
+                                   "idslb",
+                                   "--capture-plugin-args",
+                                   plugin_arguments};
     words.insert(words.end(), settings.args.begin(), settings.args.end());
     return words;
 }
@@ -82,8 +88,9 @@ pid_t spawn(std::vector<std::string> words, const std::string& folder, int conso
     arguments.push_back(nullptr);
     std::vector<char*> environment;
     for (char** variable = environ; *variable != nullptr; ++variable) {
-        if (!std::string_view(*variable).starts_with("NOTIFY_SOCKET="))
-            environment.push_back(*variable);  // that is ours to use
+        const std::string_view entry = *variable;
+        const bool is_ours = entry.starts_with("NOTIFY_SOCKET=") || entry.starts_with("WATCHDOG_");
+        if (!is_ours) environment.push_back(*variable);
     }
     environment.push_back(nullptr);
 
@@ -99,7 +106,7 @@ pid_t spawn(std::vector<std::string> words, const std::string& folder, int conso
 }  // namespace
 
 void SuricataProcess::check_installed(const SuricataSettings& settings) {
-    if (!is_runnable(settings.binary)) {
+    if (find_binary(settings.binary).empty()) {
         throw InputError(fmt::format("cannot find the program {}. Install Suricata 8, or set suricata.binary",
                                      settings.binary));
     }
@@ -114,30 +121,52 @@ void SuricataProcess::check_installed(const SuricataSettings& settings) {
     }
 }
 
-SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder, unsigned instance) {
-    const std::string log_dir = fs::path(settings.suricata.log_dir) / std::to_string(instance);
-    console_path_ = log_dir + "/console.log";
+std::vector<std::string> SuricataProcess::program_files(const SuricataSettings& settings) {
+    return {find_binary(settings.binary), find_plugin(settings)};
+}
+
+SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder,
+                                 std::optional<unsigned> instance, std::string log_dir)
+    : log_dir_(std::move(log_dir)) {
+    static unsigned serial = 0;
+    stem_ = fmt::format("{}/process-{}", folder.path(), serial++);
     std::error_code error;
-    fs::create_directories(log_dir, error);
-    const Fd console(::open(console_path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640));
+    fs::create_directories(log_dir_, error);
+    const Fd console(
+        ::open((log_dir_ + "/console.log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640));
     if (!console) {
-        throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir,
+        throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir_,
                                      error ? error.message() : error_text()));
     }
     console_start_ = lseek(console.get(), 0, SEEK_END);
-    pid_ = spawn(command_line(settings.suricata, folder, instance, log_dir), settings.folder, console.get(),
+    replace_link(stem_ + ".logs", log_dir_);
+    const std::string arguments = fmt::format("name={},instance={},wait=no", folder.name(),
+                                              instance ? std::to_string(*instance) : "none");
+    pid_ = spawn(command_line(settings.suricata, stem_, arguments), settings.folder, console.get(),
                  folder.workers_lock());
     pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
 }
 
 SuricataProcess::~SuricataProcess() {
-    if (has_exited()) return;
-    signal(SIGKILL);
-    waitpid(pid_, nullptr, 0);
+    if (!has_exited()) {
+        signal(SIGKILL);
+        waitpid(pid_, nullptr, 0);
+    }
+    for (const char* suffix : {".logs", ".sock"}) unlink((stem_ + suffix).c_str());
 }
 
+void SuricataProcess::point_logs_at(const std::string& log_dir) {
+    replace_link(stem_ + ".logs", log_dir);
+    log_dir_ = log_dir;
+}
+
+void SuricataProcess::name_socket(const std::string& path) const {
+    replace_link(path, stem_ + ".sock");
+}
+
+// To its group: the binary may be a script that starts Suricata.
 void SuricataProcess::signal(int number) const {
-    if (!status_) kill(pid_, number);
+    if (!status_) kill(-pid_, number);
 }
 
 bool SuricataProcess::has_exited() {
@@ -151,7 +180,8 @@ std::string SuricataProcess::describe_exit() const {
     std::string text = WIFSIGNALED(status) ? fmt::format("was killed by signal {} ({})", WTERMSIG(status),
                                                          strsignal(WTERMSIG(status)))
                                            : fmt::format("exited with status {}", WEXITSTATUS(status));
-    std::ifstream console(console_path_);
+    const std::string console_path = log_dir_ + "/console.log";
+    std::ifstream console(console_path);
     console.seekg(console_start_);
     std::vector<std::string> errors;
     std::string last;
@@ -163,7 +193,7 @@ std::string SuricataProcess::describe_exit() const {
     }
     if (errors.empty() && !last.empty() && WIFEXITED(status) && status != 0) errors.push_back(last);
     if (!errors.empty()) text += ", saying \"" + join(errors, "\" and \"") + "\"";
-    return text + ". See " + console_path_;
+    return text + ". See " + console_path;
 }
 
 }  // namespace idslb

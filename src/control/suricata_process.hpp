@@ -15,12 +15,23 @@ public:
     // Throws InputError if the binary, its config or the plugin is missing.
     static void check_installed(const SuricataSettings& settings);
 
-    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, unsigned instance);
+    // The binary and the plugin.
+    static std::vector<std::string> program_files(const SuricataSettings& settings);
+
+    // With no instance it only tries whether it could attach, and exits.
+    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, std::optional<unsigned> instance,
+                    std::string log_dir);
     ~SuricataProcess();
 
     pid_t pid() const { return pid_; }
     int exit_event() const { return pidfd_.get(); }  // readable once it has exited
     void signal(int number) const;
+
+    // Suricata knows its log folder by a link of its own, so the folder can change under it.
+    const std::string& log_dir() const { return log_dir_; }
+    void point_logs_at(const std::string& log_dir);
+    // Makes `path` lead to its command socket.
+    void name_socket(const std::string& path) const;
 
     // Reaps it, if it has exited.
     bool has_exited();
@@ -30,7 +41,8 @@ public:
     std::string describe_exit() const;
 
 private:
-    std::string console_path_;
+    std::string stem_;  // of its files in the runtime folder
+    std::string log_dir_;
     off_t console_start_ = 0;
     pid_t pid_ = 0;
     Fd pidfd_;

@@ -25,12 +25,14 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     welcome.mode = static_cast<uint32_t>(settings.mode);
     if (replay) welcome.flags |= IDSLB_REPLAY;
     const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
-    if (plan.workers_have_own_cpus && real_ports) welcome.flags |= IDSLB_OWN_CPUS;
+    if (settings.suricata.launch && !replay) welcome.flags |= IDSLB_SUPERVISED;
+    if (plan.workers_have_own_cpus && real_ports && settings.suricata.workers() <= plan.workers.size())
+        welcome.flags |= IDSLB_OWN_CPUS;
     for (const std::string& link : settings.links)
         link.copy(welcome.link_names[welcome.link_count++], IDSLB_NAME_SIZE - 1);
     for (unsigned thread = 0; thread < welcome.thread_count; ++thread) {
         add_cpus(welcome.thread_cpus[thread],
-                 plan.workers.at(size_t{instance} * welcome.thread_count + thread));
+                 plan.workers[(size_t{instance} * welcome.thread_count + thread) % plan.workers.size()]);
     }
     add_cpus(welcome.other_cpus, plan.control);
     return welcome;

@@ -6,6 +6,6 @@
 namespace idslb {
 
 // How `settings` would spread a capture over `workers` threads, with advice.
-Json explain_capture(const std::string& path, Settings settings, unsigned workers);
+Json explain_capture(const std::string& path, Settings settings, unsigned workers, size_t limit);
 
 }  // namespace idslb

@@ -33,11 +33,17 @@ std::string operand_of(const Arguments& arguments) {
     return join({arguments.words().begin() + 1, arguments.words().end()}, " ");
 }
 
+constexpr unsigned patient = 0;
+
 // For commands that the appliance carries out.
+template <unsigned timeout_seconds = 30>
 Json forward(const Arguments& arguments) {
     Json request{{"command", arguments.words().front()}};
     if (arguments.words().size() > 1) request["operand"] = operand_of(arguments);
-    return ask_appliance(appliance_name(arguments), request);
+    for (const char* option : {"for", "drain", "limit"}) {
+        if (arguments.has(option)) request[option] = arguments.get(option);
+    }
+    return ask_appliance(appliance_name(arguments), request, timeout_seconds);
 }
 
 Json explain(const Arguments& arguments) {
@@ -47,16 +53,37 @@ Json explain(const Arguments& arguments) {
     if (arguments.has("workers")) workers = parse_number<unsigned>(arguments.get("workers")).value_or(0);
     if (workers == 0 || workers > max_workers)
         throw InputError(fmt::format("--workers must be 1 to {}", max_workers));
-    return explain_capture(operand_of(arguments), settings, workers);
+    const auto limit = arguments.has("limit") ? parse_number<size_t>(arguments.get("limit")) : 10;
+    if (!limit) throw InputError("--limit must be a number");
+    return explain_capture(operand_of(arguments), settings, workers, *limit);
 }
 
 const std::vector<Command>& commands() {
     static const std::vector<Command> all{
-        {"status", "", {}, "outcomes, ports and workers", forward, print_status},
+        {"status", "", {}, "outcomes, ports, workers and rules", forward, print_status},
+        {"health", "", {}, "exit status 0 while the wire carries traffic", forward<2>, print_health},
+        {"flows", "[FILTER]", {"limit"}, "tracked flows, heaviest first", forward, print_flows},
+        {"bypass", "FILTER", {"for"}, "keep these flows from Suricata", forward, print_order},
+        {"block", "FILTER", {"for"}, "drop these flows", forward, print_order},
+        {"release", "FILTER", {"for"}, "undo a block or a bypass, Suricata's too", forward, print_order},
+        {"enforce",
+         "off|on",
+         {"for"},
+         "off: forward everything, and count what would be dropped",
+         forward,
+         print_enforcement},
+        {"reload", "", {}, "apply sensor.toml again", forward<patient>, print_reload},
+        {"reload-rules", "", {}, "have every Suricata reload its rules", forward<patient>, print_rule_reload},
+        {"restart-workers",
+         "[INSTANCE]",
+         {"drain"},
+         "replace Suricata without losing a connection",
+         forward<patient>,
+         print_restart},
         {"explain",
          "CAPTURE",
-         {"workers"},
-         "offline: how this traffic would be spread",
+         {"workers", "limit"},
+         "offline: how traffic would be spread, and what rules would take",
          explain,
          print_explanation},
     };
@@ -97,6 +124,9 @@ int run(int count, const char* const* values) {
         {{"name,n", "N", "the appliance's name (default: default)"},
          {"config,c", "F", "take the name, or for explain the settings, from this file"},
          {"workers", "N", "explain: worker threads (default: the config's, or 8)"},
+         {"for", "T", "also act on new flows, or switch back, for a time such as 10m"},
+         {"drain", "T", "restart-workers: how long old processes may finish (default: 10m)"},
+         {"limit", "N", "how many flows to list (default: 100, or 10 for explain)"},
          {"json", nullptr, "print JSON"},
          {"version", nullptr, "print the version"},
          {"help,h", nullptr, "print this text"}});
@@ -104,10 +134,11 @@ int run(int count, const char* const* values) {
         print_help(arguments);
     } else if (arguments.has("version")) {
         fmt::print("idslbctl {}\n", IDSLB_VERSION);
-    } else if (const Command& command = find_command(arguments); arguments.has("json")) {
-        fmt::print("{}", to_text(command.run(arguments)));
     } else {
-        command.print(command.run(arguments));
+        const Command& command = find_command(arguments);
+        const Json result = command.run(arguments);
+        arguments.has("json") ? fmt::print("{}", to_text(result)) : command.print(result);
+        if (command.name == "health" && result.at("state") == "failed") return 1;
     }
     return 0;
 }

@@ -15,9 +15,10 @@ std::vector<uint8_t> numbers_below(unsigned count) {
 
 }  // namespace
 
-Survey::Survey(const BalanceSettings& balance, unsigned worker_count)
+Survey::Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial& trial)
     : workers(worker_count),
       workers_by_five_tuple(worker_count),
+      trial_(trial),
       parser_(balance.tunnels, random_seed(), true),
       placement_(balance.key, *balance.seed),
       five_tuple_(BalanceKey::five_tuple, *balance.seed),
@@ -52,7 +53,7 @@ void Survey::count_layers(const ParsedPacket& packet) {
 }
 
 void Survey::route(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
-    if (packet.details.fragment_count == 0) return place(packet, wire_length);
+    if (packet.details.fragment_count == 0) return place(bytes, packet, wire_length);
     const uint32_t slot = tracker_.reserve();
     held_[slot] = {{bytes.begin(), bytes.end()}, packet, wire_length};
     tracker_.add(slot, parser_, now_);
@@ -72,7 +73,7 @@ void Survey::route_released() {
     }
 }
 
-void Survey::place(const ParsedPacket& packet, uint32_t wire_length) {
+void Survey::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
     const Load load{1, wire_length};
     const uint8_t worker = buckets_.worker(placement_(packet.key, packet.ipv6));
     total += load;
@@ -83,8 +84,10 @@ void Survey::place(const ParsedPacket& packet, uint32_t wire_length) {
         ++untracked;
         return;
     }
-    flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()})
-        .first->second.sent[packet.direction] += load;
+    SeenFlow& flow =
+        flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()}).first->second;
+    flow.sent[packet.direction] += load;
+    trial_.take(parser_, bytes, packet, packet.direction == flow.initiator, flow.trial);
 }
 
 }  // namespace idslb

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "config/settings.hpp"
+#include "ctl/rule_trial.hpp"
 #include "packet/capture_file.hpp"
 #include "packet/fragment_tracker.hpp"
 #include "policy/bucket_table.hpp"
@@ -35,13 +36,14 @@ public:
         uint8_t worker;
         uint8_t initiator;
         std::array<Load, 2> sent{};  // by each end
+        RuleTrial::Progress trial{};
 
         Load load() const { return Load(sent[0]) += sent[1]; }
         bool is_one_way() const { return sent[0].packets == 0 || sent[1].packets == 0; }
     };
 
     // `balance` has a seed.
-    Survey(const BalanceSettings& balance, unsigned worker_count);
+    Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial& trial);
     void read(CaptureReader& capture);
 
     Load total;
@@ -64,12 +66,13 @@ private:
     void count_layers(const ParsedPacket& parsed);
     void route(Bytes frame, const ParsedPacket& parsed, uint32_t wire_length);
     void route_released();
-    void place(const ParsedPacket& parsed, uint32_t wire_length);
+    void place(Bytes frame, const ParsedPacket& parsed, uint32_t wire_length);
 
     Bytes frame(uint32_t slot) override { return held_[slot].frame; }
     ParsedPacket& parsed(uint32_t slot) override { return held_[slot].parsed; }
     void release(uint32_t slot, bool matched) override;
 
+    RuleTrial& trial_;
     Parser parser_;
     PlacementHash placement_;
     PlacementHash five_tuple_;

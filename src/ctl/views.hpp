@@ -6,6 +6,13 @@
 namespace idslb {
 
 void print_status(const Json& status);
+void print_health(const Json& health);
+void print_flows(const Json& listing);
+void print_order(const Json& result);
+void print_enforcement(const Json& result);
+void print_reload(const Json& result);
+void print_rule_reload(const Json& result);
+void print_restart(const Json& result);
 void print_explanation(const Json& report);
 
 }  // namespace idslb

@@ -12,10 +12,28 @@ enum class Event : uint8_t {
     fragments,
     fragments_unmatched,
     held_for_order,
-    order_timeouts
+    order_timeouts,
+    matches_given_up,
+
+    freezes
 };
-inline constexpr auto event_names = std::to_array<std::string_view>(
-    {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts"});
+inline constexpr auto event_names =
+    std::to_array<std::string_view>({"untracked", "handed_over", "fragments", "fragments_unmatched",
+                                     "held_for_order", "order_timeouts", "matches_given_up", "freezes"});
+
+struct RuleCount {
+    uint64_t hits = 0;  // flows
+    uint64_t packets = 0;
+    uint64_t bytes = 0;
+
+    void add(uint64_t more_packets, uint64_t more_bytes) {
+        packets += more_packets;
+        bytes += more_bytes;
+    }
+    RuleCount& operator+=(const RuleCount& other) {
+        return *this = {hits + other.hits, packets + other.packets, bytes + other.bytes};
+    }
+};
 
 // One thread's. Others read them through its mailbox.
 struct Counters {

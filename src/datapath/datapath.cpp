@@ -6,6 +6,7 @@
 #include "datapath/core.hpp"
 #include "datapath/memory_plan.hpp"
 #include "dpdk/hugepages.hpp"
+#include "offload/start.hpp"
 
 namespace idslb {
 namespace {
@@ -37,6 +38,7 @@ void take_reading(Core& core, Readings& reading) {
     if (core.receiver() == nullptr) return;
     const RxContext& context = core.receiver()->context();
     reading.flows = context.flows.census();
+    reading.rules = context.rule_counts;
     std::ranges::transform(context.channels, reading.seats.begin(), SeatReading::of);
 }
 
@@ -53,8 +55,10 @@ void add_reading(Readings& total, const Readings& part) {
     total.in_flight += part.in_flight;
     total.flows.openings += part.flows.openings;
     total.flows.created += part.flows.created;
+    total.flows.offloaded += part.flows.offloaded;
     total.flows.openings_evicted += part.flows.openings_evicted;
     add_each(total.seats, part.seats);
+    add_each(total.rules, part.rules);
 }
 
 }  // namespace
@@ -72,6 +76,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
     }
     const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    const bool offloads = settings.bypass.hardware != Hardware::off && !replay;
     for (const ThreadPlan& thread : plan.threads) {
         const Receiver::Parts parts{static_cast<uint8_t>(cores_.size()),
                                     thread.node,
@@ -79,19 +84,37 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                     wiring_,
                                     *shared_,
                                     *snapshot_,
-                                    memory.flows_per_core};
+                                    memory.flows_per_core,
+                                    offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr};
         cores_.push_back(std::make_unique<Core>(thread, parts, real_ports && thread.has_cpu_to_itself));
     }
-    for (const Wiring::PortWiring& port : wiring_.ports) {
-        port.port->start({pools_.at(MemoryPlan::node_of(*port.port, plan))->get(),
-                          static_cast<uint16_t>(port.pollers.size()),
-                          static_cast<uint16_t>(port.senders.size()), &wiring_.owners[port.link],
-                          port.timestamps});
-    }
+    start_ports(plan, offloads);
+    if (offloads) offloader_ = start_offloader(settings, ports_, offload_lines_);
+
     for (const auto& core : cores_) core->launch();
 }
 
-Datapath::~Datapath() = default;
+Datapath::~Datapath() {
+    offloader_.reset();
+    halt();
+    for (const auto& port : ports_) port->unbind_hairpin();
+}
+
+void Datapath::start_ports(const CorePlan& plan, bool offloads) {
+    const auto queues_of = [](const Wiring::PortWiring& port) {
+        return QueueCounts{static_cast<uint16_t>(port.pollers.size()),
+                           static_cast<uint16_t>(port.senders.size())};
+    };
+    for (const Wiring::PortWiring& port : wiring_.ports) {
+        PortSetup setup{pools_.at(MemoryPlan::node_of(*port.port, plan))->get(), queues_of(port).rx,
+                        queues_of(port).tx, &wiring_.owners[port.link], port.timestamps};
+        if (offloads && port.peer && port.port->traits().hairpin_id) {
+            const Wiring::PortWiring& peer = wiring_.ports[*port.peer];
+            if (const auto id = peer.port->traits().hairpin_id) setup.hairpin = {*id, queues_of(peer)};
+        }
+        port.port->start(setup);
+    }
+}
 
 void Datapath::halt() {
     for (const auto& core : cores_) core->halt();
@@ -108,13 +131,19 @@ void Datapath::on_each_receiver(const std::function<void(Receiver&)>& errand) {
     });
 }
 
+void Datapath::on_receiver(unsigned index, const std::function<void(Receiver&)>& errand) {
+    const Core::Errand wrapped = [&errand](Core& core) { errand(*core.receiver()); };
+    cores_[index]->leave_errand(wrapped);
+    cores_[index]->await_errand();
+}
+
 void Datapath::accept_packets(bool accepting) {
     on_each_receiver([accepting](Receiver& receiver) { receiver.accept_packets(accepting); });
 }
 
 void Datapath::publish(Snapshot snapshot) {
     auto next = std::make_unique<const Snapshot>(std::move(snapshot));
-    on_each_receiver([&next](Receiver& receiver) { receiver.context().settings = next.get(); });
+    on_each_receiver([&next](Receiver& receiver) { receiver.context().adopt(*next); });
     snapshot_ = std::move(next);
 }
 
@@ -126,6 +155,27 @@ void Datapath::leave_seat(uint8_t seat) {
     on_each_receiver([seat](Receiver& receiver) {
         Channel& channel = receiver.context().channels[seat];
         if (channel.state() != Channel::State::cut_off) channel.set_state(Channel::State::leaving);
+    });
+}
+
+void Datapath::reset_counts(const std::vector<uint8_t>& seats) {
+    on_each_receiver([&seats](Receiver& receiver) {
+        for (const uint8_t seat : seats) receiver.context().channels[seat].reset_counts();
+    });
+}
+
+void Datapath::drain_seats(const std::vector<uint8_t>& seats) {
+    on_each_receiver([&seats](Receiver& receiver) {
+        for (const uint8_t seat : seats) receiver.context().channels[seat].draining = true;
+    });
+}
+
+void Datapath::share_budget(size_t seats_taken) {
+    const SharedArea::Shape& shape = shared_->shape();
+    const auto quota = static_cast<uint32_t>(size_t{shape.quota} * shape.full_seats /
+                                             std::max<size_t>(seats_taken, shape.full_seats));
+    on_each_receiver([quota](Receiver& receiver) {
+        for (Channel& channel : receiver.context().channels) channel.set_quota(quota);
     });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 
@@ -7,6 +8,7 @@
 #include "datapath/readings.hpp"
 #include "datapath/snapshot.hpp"
 #include "datapath/wiring.hpp"
+#include "offload/offloader.hpp"
 
 namespace idslb {
 
@@ -31,15 +33,22 @@ public:
 
     // A seat's life: prepare, open, perhaps leave, and reclaim once its process has exited.
     void prepare_seat(uint8_t seat) const { shared_->reset(seat); }
+    void reset_counts(const std::vector<uint8_t>& seats);
     void open_seat(uint8_t seat, uint16_t generation);
     void leave_seat(uint8_t seat);
+    void drain_seats(const std::vector<uint8_t>& seats);
     void cut_off_seats(const std::vector<uint8_t>& seats);
     void reclaim_seats(const std::vector<uint8_t>& seats);
 
+    // Shares the pool's budget of loans out among so many seats.
+    void share_budget(size_t seats_taken);
+
+    Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Readings read();
 
     // Runs on each RX core's own thread, all at once.
     void on_each_receiver(const std::function<void(Receiver&)>& errand);
+    void on_receiver(unsigned index, const std::function<void(Receiver&)>& errand);
 
     const Wiring& wiring() const { return wiring_; }
     const SharedArea& shared() const { return *shared_; }
@@ -48,13 +57,16 @@ public:
 
 private:
     void on_each_core(const std::function<void(Core&)>& errand);
+    void start_ports(const CorePlan& plan, bool offloads);
 
     Pools pools_;
     Ports ports_;  // hold mbufs until they close, so they go before the pools
     Wiring wiring_;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
+    std::deque<OffloadLine> offload_lines_;
     std::vector<std::unique_ptr<Core>> cores_;
+    std::unique_ptr<Offloader> offloader_;
 };
 
 }  // namespace idslb

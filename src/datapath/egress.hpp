@@ -16,6 +16,8 @@ public:
             bin_.discard(mbuf, fate.passes() ? fate : Fate(Outcome::missed, fate.cause()));
         } else if (forwards_ && fate.passes()) {
             add({mbuf, port, fate, Parcel::no_return});
+        } else if (forwards_ && !enforcing) [[unlikely]] {
+            add({mbuf, port, enforce(fate), Parcel::no_return});
         } else {
             bin_.discard(mbuf, fate);
         }
@@ -29,6 +31,10 @@ public:
     }
 
     void flush();
+
+    // What a fate becomes under the emergency switch.
+    Fate enforce(Fate fate) const { return enforcing ? fate : fate.forgiven(); }
+    bool enforcing = true;
 
 private:
     struct Outlet {

@@ -13,34 +13,54 @@ FlowId FlowKeeper::start(const Packet& packet, uint64_t hash) {
     if (parsed.initiator() == 1) flow.set(Flow::started_by_1);
     if ((parsed.tcp_flags & tcp::syn) != 0 && context_.wiring.ports[packet.port].needs_order)
         flow.set(Flow::ordering);
+    if (!context_.settings->rules.is_empty()) flow.set(Flow::unreviewed);
     place(id, parsed);
+    offload_.note_new_flow(packet);
+    if (predates_us(parsed)) context_.flows.set_state(id, FlowState::orphaned, Cause::predates);
     return id;
 }
 
-FlowId FlowKeeper::restart(FlowId old, const Packet& syn_ack, uint64_t hash) {
-    const Flow before = context_.flows[old];
+// Once an opening has been evicted, an unknown connection may be one that we have forgotten.
+bool FlowKeeper::predates_us(const ParsedPacket& packet) const {
+    return context_.now < context_.settings->adopt_until && packet.key.is_tcp() &&
+           (packet.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack &&
+           context_.settings->failure.pass_existing && context_.flows.census().openings_evicted == 0;
+}
+
+FlowId FlowKeeper::restart(FlowId old, const Packet& packet, uint64_t hash) {
+    const uint8_t seat = context_.flows[old].seat;
+    lender_.disown(seat, old);
     end(old);
-    const FlowId id = start(syn_ack, hash);
+    const FlowId id = start(packet, hash);
     if (id == no_flow) return no_flow;
     Flow& flow = context_.flows[id];
-    flow.seat = before.seat;  // where the SYN went
-    flow.generation = before.generation;
     flow.clear(Flow::ordering);
+    if (!lender_.takes_new_flows(seat) && tcp::is_syn(packet.parsed.tcp_flags)) return id;
+    flow.seat = seat;  // its worker knows the old connection, and has seen the SYN
+    flow.generation = context_.channels[seat].generation();
+    if (tcp::is_syn(packet.parsed.tcp_flags)) return id;
     flow.set(Flow::saw_syn);
     flow.set(Flow::seen_0, flow.initiator());
-    if (context_.wiring.ports[syn_ack.port].side == 0) flow.set(Flow::side_0, flow.initiator());
+    if (context_.wiring.ports[packet.port].side == 0) flow.set(Flow::side_0, flow.initiator());
     return id;
 }
 
 void FlowKeeper::place(FlowId id, const ParsedPacket& packet) {
     Flow& flow = context_.flows[id];
-    flow.seat = lender_.choose_seat(packet);
-    flow.generation = context_.channels[flow.seat].generation();
+    flow.seat = lender_.choose_seat_with_room(packet);
+    if (!flow.is_exempt()) flow.generation = context_.channels[flow.seat].generation();
 }
 
+// A worker that reports a flow's counts gets to read them a last time.
 void FlowKeeper::end(FlowId id) {
+    const uint8_t seat = context_.flows[id].seat;
     context_.flows.retire(id);
-    context_.flows.release(id);
+    if (context_.flows.extra(id).claim != 0 && context_.channels[seat].is_relaxed()) {
+        lender_.lend(seat, {nullptr, 0, 0, 0, id, IDSLB_FLOW_ENDED, 0, 0, 0},
+                     {nullptr, id, 0, 0, Loan::notice});
+    } else {
+        context_.flows.release(id);
+    }
 }
 
 void FlowKeeper::age(Nanoseconds elapsed) {
@@ -53,8 +73,13 @@ void FlowKeeper::age(Nanoseconds elapsed) {
         if (++cursor_ >= flows.end()) cursor_ = 0;
         const Flow& flow = flows[cursor_];
         const auto idle = static_cast<uint16_t>(context_.flow_clock - flow.last_seen);
-        if (FlowTable::is_live(flow) && idle > timeout_of(flow, context_.settings->timeouts, crowded))
+        if (!FlowTable::is_live(flow) || idle <= timeout_of(flow, context_.settings->timeouts, crowded))
+            continue;
+        if (flow.has(Flow::offloaded)) {
+            offload_.withdraw(cursor_);
+        } else {
             end(cursor_);
+        }
     }
 }
 

@@ -65,8 +65,7 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
         if (mbuf->nb_segs == 1) [[likely]] {
             mbufs[whole++] = mbuf;
         } else {  // beyond the MTU that the port was given
-            context_.egress.finish(mbuf, port, false,
-                                   Fate::uninspected(context_.wiring.mode == Mode::ids, Cause::oversize));
+            context_.bin.discard(mbuf, Fate::uninspected(context_.wiring.mode == Mode::ids, Cause::oversize));
         }
     }
     if (context_.wiring.mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);

@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "datapath/offload_link.hpp"
 #include "datapath/tap_order.hpp"
 
 namespace idslb {
@@ -20,7 +21,11 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Wir
     const auto cores = static_cast<uint32_t>(plan.rx_count());
     const uint32_t held = settings.balance.fragment_packets;
     flows_per_core = std::max(settings.flows.capacity / cores, 64U);
-    channels = {settings.suricata.workers(), cores, std::max(settings.dpdk.ring_size / cores, least_quota)};
+    const unsigned workers = settings.suricata.workers();
+    // Spare seats are for successors, and for instances that a reload adds.
+    const unsigned seats = wiring.replay ? workers : std::clamp(4 * workers, 16U, 2 * max_workers);
+    channels = {seats, cores, std::max(settings.dpdk.ring_size / cores, least_quota),
+                std::min(seats, 2 * workers)};
     if (wiring.replay) {
         // Room for every held fragment to be released at once, without reaching any limit.
         channels.quota = 2 * (held + burst_size);
@@ -39,9 +44,10 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Wir
         pool.port_queues += static_cast<uint32_t>(peer.senders.size() * peer.port->traits().tx_descriptors);
     }
     for (auto& [node, pool] : pools) {
-        pool.loans = channels.seats * cores * channels.quota;
+        pool.loans = channels.full_seats * cores * channels.quota;
         const uint32_t per_thread = settings.dpdk.mempool_cache * 2 + 8 * burst_size;
-        pool.cores = static_cast<uint32_t>(wiring.capacity() + cores * (held + TapOrder::capacity) +
+        pool.cores = static_cast<uint32_t>(wiring.capacity() +
+                                           cores * (held + TapOrder::capacity + OffloadLink::most_held) +
                                            plan.threads.size() * per_thread);
         pool.size = settings.dpdk.mempool_size.value_or(pool.port_queues + pool.loans + pool.cores);
     }

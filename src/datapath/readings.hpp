@@ -5,6 +5,7 @@
 #include "channel/channel.hpp"
 #include "datapath/counters.hpp"
 #include "flow/flow_table.hpp"
+#include "match/rule_set.hpp"
 
 namespace idslb {
 
@@ -15,14 +16,19 @@ struct SeatReading {
     uint64_t loans = 0;
     bool frozen = false;
     bool cut_off = false;
+    bool open = false;
 
     static SeatReading of(const Channel& channel) {
-        return {channel.inspected, channel.missed, channel.loans(), channel.state() == Channel::State::frozen,
-                channel.state() == Channel::State::cut_off};
+        return {channel.inspected,
+                channel.missed,
+                channel.loans(),
+                channel.state() == Channel::State::frozen,
+                channel.state() == Channel::State::cut_off,
+                channel.is_open()};
     }
     SeatReading& operator+=(const SeatReading& other) {
-        return *this = {inspected + other.inspected, missed + other.missed, loans + other.loans,
-                        frozen || other.frozen, cut_off || other.cut_off};
+        return *this = {inspected + other.inspected, missed + other.missed,    loans + other.loans,
+                        frozen || other.frozen,      cut_off || other.cut_off, open || other.open};
     }
 };
 
@@ -33,6 +39,7 @@ struct Readings {
     uint64_t in_flight = 0;
     FlowCensus flows;
     std::vector<SeatReading> seats;
+    std::array<RuleCount, rule_ids> rules{};
     std::vector<Nanoseconds> busy_times;  // by thread
 };
 

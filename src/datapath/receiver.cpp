@@ -40,16 +40,22 @@ Receiver::Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter
                parts.thread,
                parts.wiring.mode == Mode::ips},
       lender_(context_),
-      settler_(context_, lender_),
-      keeper_(context_, lender_),
-      decider_(context_, lender_, keeper_),
+      offload_(context_, parts.offload_line),
+      exempter_(context_, offload_),
+      settler_(context_, lender_, exempter_),
+      watchdog_(context_, lender_, settler_, parts.shared),
+      keeper_(context_, lender_, offload_),
+      decider_(context_, lender_, keeper_, exempter_, offload_),
       order_(context_, decider_, parts.settings.balance.handshake_hold),
       lookup_(context_, keeper_, decider_, order_),
       router_(context_, lookup_, parts.settings.balance),
-      ingress_(context_, lookup_, router_) {}
+      ingress_(context_, lookup_, router_) {
+    context_.adopt(parts.snapshot);
+}
 
 bool Receiver::poll() {
     keep_time();
+    for (const Packet& packet : offload_.poll()) lookup_.add(packet);
     bool worked = take_in();
     lookup_.flush();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
@@ -59,6 +65,7 @@ bool Receiver::poll() {
     lookup_.flush();
     lender_.publish();
     worked |= settler_.poll();
+    watchdog_.check();
     flush();
     return worked;
 }
@@ -98,7 +105,7 @@ void Receiver::keep_time() {
 }
 
 uint64_t Receiver::in_flight() const {
-    return settler_.in_flight() + router_.held() + order_.held();
+    return settler_.in_flight() + router_.held() + order_.held() + offload_.held();
 }
 
 }  // namespace idslb

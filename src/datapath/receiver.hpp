@@ -3,6 +3,7 @@
 #include "channel/shared_area.hpp"
 #include "datapath/ingress.hpp"
 #include "datapath/settler.hpp"
+#include "datapath/watchdog.hpp"
 
 namespace idslb {
 
@@ -17,6 +18,7 @@ public:
         const SharedArea& shared;
         const Snapshot& snapshot;
         uint32_t flow_capacity;
+        OffloadLine* offload_line;  // null without hardware offload
     };
 
     Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
@@ -30,7 +32,8 @@ public:
     uint64_t in_flight() const;
     RxContext& context() { return context_; }
     Settler& settler() { return settler_; }
-    FlowKeeper& keeper() { return keeper_; }
+    Exempter& exempter() { return exempter_; }
+    OffloadLink& offload() { return offload_; }
     void flush();
 
 private:
@@ -42,7 +45,10 @@ private:
     Egress egress_;
     RxContext context_;
     Lender lender_;
+    OffloadLink offload_;
+    Exempter exempter_;
     Settler settler_;
+    Watchdog watchdog_;
     FlowKeeper keeper_;
     Decider decider_;
     TapOrder order_;

@@ -23,17 +23,33 @@ struct RxContext {
     // Holds and ageing follow the capture's time in a replay, and `now` otherwise.
     Nanoseconds traffic_time = 0;
     uint16_t flow_clock = 0;  // seconds; wraps
+    FlowId hidden_flow = 0;   // no_flow if a worker's flow flags are unwanted, to be ORed with an id
+    std::array<RuleCount, rule_ids> rule_counts{};
 
-    // The fate of a packet that cannot be inspected, under the operator's policy for that cause.
-    Fate uninspected(Cause cause) const {
+    void adopt(const Snapshot& snapshot) {
+        settings = &snapshot;
+        hidden_flow = snapshot.rules.bypass.from_suricata ? 0 : no_flow;
+        egress.enforcing = snapshot.enforcing;
+    }
+
+    bool passes_uninspected(Cause cause) const {
         const FailureSettings& failure = settings->failure;
         switch (cause) {
-            case Cause::worker_down: return Fate::uninspected(failure.pass_when_down, cause);
-            case Cause::orphaned: return Fate::uninspected(failure.pass_existing, cause);
+            case Cause::worker_down: return failure.pass_when_down;
+            case Cause::orphaned:
+            case Cause::predates: return failure.pass_existing;
             case Cause::fragment_limit:
-                return Fate::uninspected(!ips, cause);  // a sender can cause this at will
-            default: return Fate::uninspected(failure.pass_overload, cause);
+            case Cause::opening_limit: return !ips;  // a sender can cause these at will
+            default: return failure.pass_overload;
         }
+    }
+
+    // The fate of a packet that cannot be inspected, under the operator's policy for that cause.
+    Fate uninspected(Cause cause, FlowId id = no_flow) const {
+        if (id != no_flow && flows[id].state == FlowState::blocked)
+            return egress.enforce(flows[id].exempt_fate());
+        const bool distrusted = id != no_flow && flows.extra(id).had_drop && !flows.extra(id).released;
+        return egress.enforce(Fate::uninspected(passes_uninspected(cause) && !distrusted, cause));
     }
 
     // In ips, Suricata would reject the rest of a TCP connection that it has missed a part of.

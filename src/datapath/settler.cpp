@@ -1,4 +1,5 @@
 #include "datapath/settler.hpp"
+#include "policy/shedding.hpp"
 
 namespace idslb {
 namespace {
@@ -23,19 +24,24 @@ bool Settler::collect(Channel& channel) {
     const unsigned count = channel.read_verdicts(verdicts.data(), most_verdicts);
     if (count == 0) return false;
     channel.last_progress = context_.now;
+    channel.answered_lately = true;
     for (const idslb_verdict& verdict : std::span(verdicts.data(), count)) {
         if (!channel.expects(verdict)) [[unlikely]] {
             give_up(channel, Channel::State::cut_off);
             break;
         }
         const Loan& loan = channel.take_oldest();
-        if ((loan.flags | verdict.flags | verdict.action) == 0) [[likely]] {
+        if ((loan.flags | static_cast<uint8_t>(loan.shunted_for) | verdict.flags | verdict.action) == 0)
+            [[likely]] {
             ++channel.inspected;
             context_.egress.finish(loan.mbuf, loan.port, false, Fate(Outcome::inspected_pass));
         } else {
             settle_unusual(channel, loan, verdict);
         }
     }
+    if (channel.loans() <= Shedding::ends_at(channel.quota())) channel.overloaded = false;
+    if (channel.state() == Channel::State::frozen && channel.loans() == 0)
+        channel.set_state(Channel::State::open);
     return true;
 }
 
@@ -45,8 +51,27 @@ void Settler::settle_unusual(Channel& channel, const Loan& loan, const idslb_ver
     ++channel.inspected;
     const bool forwarded = (loan.flags & Loan::forwarded) != 0;
     const bool drop = verdict.action == IDSLB_DROP && context_.ips && !forwarded;
-    context_.egress.finish(loan.mbuf, loan.port, forwarded,
-                           Fate(drop ? Outcome::inspected_drop : Outcome::inspected_pass));
+    const bool concerns_flow = (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0 ||
+                               (loan.shunted_for != Cause::none && !drop);
+    const FlowId id = drop || concerns_flow ? flow_of(loan) : no_flow;
+    if (concerns_flow && id != no_flow) exempter_.obey(loan, verdict);
+    const Fate fate = drop                               ? fate_of_drop(id, verdict)
+                      : (loan.flags & Loan::doomed) != 0 ? Fate(Outcome::blocked, Cause::rule)
+                                                         : Fate(Outcome::inspected_pass);
+    context_.egress.finish(loan.mbuf, loan.port, forwarded, fate);
+}
+
+FlowId Settler::flow_of(const Loan& loan) const {
+    return context_.flows.still_holds(loan.flow, loan.flow_hash) ? loan.flow : no_flow;
+}
+
+Fate Settler::fate_of_drop(FlowId id, const idslb_verdict& verdict) {
+    if (id == no_flow) return Fate(Outcome::inspected_drop);
+    FlowExtra& extra = context_.flows.extra(id);
+    const bool whole_flow = (verdict.flags & IDSLB_BLOCK_FLOW) != 0 || verdict.reason == IDSLB_REASON_FLOW;
+    if (extra.released && whole_flow) return Fate(Outcome::bypassed, Cause::operator_order);
+    if (whole_flow || verdict.reason == IDSLB_REASON_RULE) extra.had_drop = true;
+    return Fate(Outcome::inspected_drop);
 }
 
 // Undoes what a loan held besides its packet's outcome.
@@ -54,14 +79,17 @@ void Settler::end_loan(Channel& channel, const Loan& loan) {
     if ((loan.flags & Loan::fragment) != 0) --channel.fragments;
     if ((loan.flags & Loan::opening) != 0) --channel.openings;
     if ((loan.flags & Loan::settled) != 0) context_.bin.release(loan.mbuf);
+    if ((loan.flags & Loan::notice) != 0) context_.flows.release(loan.flow);
 }
 
 Fate Settler::fate_without_verdict(Channel& channel, const Loan& loan) {
     channel.count_missed();
-    const Fate fate = context_.uninspected(Cause::worker_down);
-    if (fate.passes() && context_.flows.still_holds(loan.flow, loan.flow_hash)) {
-        context_.note_passed_uninspected(loan.flow, Cause::orphaned);
-    }
+    if ((loan.flags & Loan::doomed) != 0) return context_.egress.enforce(Fate(Outcome::blocked, Cause::rule));
+    const FlowId id = flow_of(loan);
+    const Fate fate = context_.uninspected(Cause::worker_down, id);
+    if (fate.passes() && id != no_flow)
+        context_.note_passed_uninspected(
+            id, channel.state() == Channel::State::frozen ? Cause::worker_down : Cause::orphaned);
     return fate;
 }
 

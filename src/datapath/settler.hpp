@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/exempter.hpp"
 #include "datapath/lender.hpp"
 
 namespace idslb {
@@ -7,7 +8,8 @@ namespace idslb {
 // Ends loans: by the worker's verdict, or by the failure policy when none will come.
 class Settler {
 public:
-    Settler(RxContext& context, Lender& lender) : context_(context), lender_(lender) {}
+    Settler(RxContext& context, Lender& lender, Exempter& exempter)
+        : context_(context), lender_(lender), exempter_(exempter) {}
 
     // Returns whether any verdict came.
     bool poll();
@@ -24,11 +26,14 @@ public:
 private:
     bool collect(Channel& channel);
     void settle_unusual(Channel& channel, const Loan& loan, const idslb_verdict& verdict);
+    Fate fate_of_drop(FlowId id, const idslb_verdict& verdict);
+    FlowId flow_of(const Loan& loan) const;
     Fate fate_without_verdict(Channel& channel, const Loan& loan);
     void end_loan(Channel& channel, const Loan& loan);
 
     RxContext& context_;
     Lender& lender_;
+    Exempter& exempter_;
 };
 
 }  // namespace idslb

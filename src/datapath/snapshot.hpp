@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "config/settings.hpp"
+#include "match/rule_set.hpp"
 #include "policy/bucket_table.hpp"
 #include "policy/placement.hpp"
 
@@ -16,6 +17,10 @@ struct Snapshot {
     std::vector<uint8_t> seats;                               // where each worker's new flows go
     FailureSettings failure;
     FlowTimeouts timeouts;
+    RuleSet rules{};
+    bool enforcing = true;
+    Nanoseconds adopt_until = 0;
+    Nanoseconds freeze_timeout = 0;  // 0 is never
 };
 
 }  // namespace idslb

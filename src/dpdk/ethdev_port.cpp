@@ -49,6 +49,8 @@ EthdevPort::EthdevPort(PortSettings settings) : settings_(std::move(settings)), 
     const bool feeds_all_queues = traits_.rss_table_size != 0 || settings_.kind == DeviceKind::vdev;
     traits_.max_rx_queues = feeds_all_queues ? info_.max_rx_queues : 1;
     traits_.max_tx_queues = info_.max_tx_queues;
+    if (rte_eth_hairpin_cap hairpin{}; rte_eth_dev_hairpin_capability_get(id_, &hairpin) == 0)
+        traits_.hairpin_id = id_;
     if ((info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0) {
         // The functions of one PCI slot are one adapter, with one clock.
         traits_.clock = settings_.kind == DeviceKind::pci
@@ -108,7 +110,8 @@ void EthdevPort::configure(const PortSetup& setup) {
     }
     // Some drivers cannot start without a TX queue.
     const uint16_t tx_queues = std::min(std::max<uint16_t>(setup.tx_queues, 1), info_.max_tx_queues);
-    check(rte_eth_dev_configure(id_, setup.rx_queues, tx_queues, &conf), "be configured");
+    const int extra = setup.hairpin ? 1 : 0;
+    check(rte_eth_dev_configure(id_, setup.rx_queues + extra, tx_queues + extra, &conf), "be configured");
     if (const int result = rte_eth_dev_set_mtu(id_, traits_.mtu); result != -ENOTSUP)
         check(result, "set its MTU");
 
@@ -124,6 +127,31 @@ void EthdevPort::configure(const PortSetup& setup) {
     for (uint16_t queue = 0; queue < tx_queues; ++queue) {
         check(rte_eth_tx_queue_setup(id_, queue, traits_.tx_descriptors, node, &tx), "set up a TX queue");
     }
+    if (setup.hairpin) add_hairpin_queues({setup.rx_queues, tx_queues}, *setup.hairpin);
+}
+
+void EthdevPort::add_hairpin_queues(QueueCounts own, const HairpinPeer& peer) {
+    const char* action = "set up a hairpin queue (bypass.hardware = \"off\" needs none)";
+    rte_eth_hairpin_conf conf{};
+    conf.peer_count = conf.manual_bind = conf.tx_explicit = 1;
+    conf.peers[0] = {peer.id, peer.queues.tx};
+    check(rte_eth_rx_hairpin_queue_setup(id_, own.rx, 0, &conf), action);
+    conf.peers[0] = {peer.id, peer.queues.rx};
+    check(rte_eth_tx_hairpin_queue_setup(id_, own.tx, 0, &conf), action);
+    hairpin_ = peer;
+}
+
+// What this port receives leaves by its peer, so the peer is the TX side of this binding.
+std::unique_ptr<NicRules> EthdevPort::open_rules() {
+    if (hairpin_ && rte_eth_hairpin_bind(hairpin_->id, id_) != 0) hairpin_.reset();
+    auto rules = std::make_unique<NicRules>(id_, NicRules::Spread{rss_key_, rss_types(), rss_queues_},
+                                            hairpin_ ? std::optional(rx_queues_) : std::nullopt);
+    Eal::take_errors();  // refusals are how abilities are learnt
+    return rules->abilities().drop ? std::move(rules) : nullptr;
+}
+
+void EthdevPort::unbind_hairpin() {
+    if (hairpin_) rte_eth_hairpin_unbind(hairpin_->id, id_);
 }
 
 void EthdevPort::spread_over_queues(const PortSetup& setup) {
@@ -135,6 +163,8 @@ void EthdevPort::spread_over_queues(const PortSetup& setup) {
         group.reta[entry % RTE_ETH_RETA_GROUP_SIZE] =
             setup.ownership->queue_of_table_entry(entry) % setup.rx_queues;
     }
+    // A rule's RSS action repeats its list of queues across the table, as this does.
+    for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) rss_queues_.push_back(queue);
     if (const int result = rte_eth_dev_rss_reta_update(id_, table.data(), traits_.rss_table_size);
         result != 0) {
         log::warning("port \"{}\" keeps its own RSS table ({}); its packets will cross between RX cores",
@@ -162,6 +192,7 @@ void EthdevPort::open_filters() {
 
 void EthdevPort::start(const PortSetup& setup) {
     Eal::take_errors();
+    rx_queues_ = setup.rx_queues;
     configure(setup);
     check(rte_eth_dev_start(id_), "start");
     if (!rss_key_.empty()) spread_over_queues(setup);
@@ -184,6 +215,10 @@ PortCounters EthdevPort::counters() {
 bool EthdevPort::link_is_up() {
     rte_eth_link link{};
     return rte_eth_link_get_nowait(id_, &link) == 0 && link.link_status == RTE_ETH_LINK_UP;
+}
+
+bool EthdevPort::set_link(bool up) {
+    return (up ? rte_eth_dev_set_link_up(id_) : rte_eth_dev_set_link_down(id_)) == 0;
 }
 
 uint16_t EthdevPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {

@@ -17,6 +17,9 @@ public:
     void start(const PortSetup& setup) override;
     PortCounters counters() override;
     bool link_is_up() override;
+    bool set_link(bool up) override;
+    std::unique_ptr<NicRules> open_rules() override;
+    void unbind_hairpin() override;
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
 
@@ -26,6 +29,7 @@ private:
                                 const rte_eth_desc_lim& limits) const;
     uint64_t rss_types() const;
     void configure(const PortSetup& setup);
+    void add_hairpin_queues(QueueCounts own, const HairpinPeer& peer);
     void spread_over_queues(const PortSetup& setup);
     void open_filters();
     void check(int result, const char* action) const;
@@ -34,6 +38,9 @@ private:
     uint16_t id_ = 0;
     rte_eth_dev_info info_{};
     std::vector<uint8_t> rss_key_;
+    std::vector<uint16_t> rss_queues_;
+    std::optional<HairpinPeer> hairpin_;
+    uint16_t rx_queues_ = 0;
 };
 
 }  // namespace idslb

@@ -19,6 +19,7 @@ public:
     ~KernelInterface();
 
     void prepare();
+    bool set_up(bool up) const { return write("up", up ? 1 : 0); }
 
     int index() const { return index_; }
     uint16_t mtu() const {

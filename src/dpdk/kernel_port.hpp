@@ -20,6 +20,7 @@ public:
     void start(const PortSetup& setup) override;
     PortCounters counters() override;
     bool link_is_up() override { return interface_.has_carrier(); }
+    bool set_link(bool up) override { return interface_.set_up(up); }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
 

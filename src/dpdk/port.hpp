@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 
 #include "base/pinned.hpp"
+#include "dpdk/nic_rules.hpp"
 #include "policy/ownership.hpp"
 
 struct rte_mbuf;
@@ -21,11 +23,23 @@ struct PortTraits {
     uint16_t max_tx_queues = 1;
     uint16_t rx_descriptors = 0;  // mbufs that each queue may hold
     uint16_t tx_descriptors = 0;
-    uint16_t rss_table_size = 0;  // 0 without RSS
-    std::string clock;            // ports with the same clock stamp packets comparably; empty if none
+    uint16_t rss_table_size = 0;         // 0 without RSS
+    std::string clock;                   // ports with the same clock stamp packets comparably; empty if none
+    std::optional<uint16_t> hairpin_id;  // its ethdev id, if it can forward to another port by itself
 
     // The Ethernet header, two VLAN tags and the CRC.
     uint32_t max_frame() const { return mtu + 26U; }
+};
+
+struct QueueCounts {
+    uint16_t rx;
+    uint16_t tx;
+};
+
+// Each port's hairpin queues come after its ordinary ones.
+struct HairpinPeer {
+    uint16_t id;
+    QueueCounts queues;
 };
 
 struct PortSetup {
@@ -34,6 +48,7 @@ struct PortSetup {
     uint16_t tx_queues;
     const Ownership* ownership;
     bool timestamps;
+    std::optional<HairpinPeer> hairpin{};
 };
 
 // Counted by the device, outside the outcomes.
@@ -57,6 +72,13 @@ public:
     virtual void start(const PortSetup& setup) = 0;
     virtual PortCounters counters() = 0;
     virtual bool link_is_up() = 0;
+    // Makes the far end lose or regain its link. False if the device cannot.
+    virtual bool set_link(bool /*up*/) { return false; }
+
+    // Once all ports run. Null if the device takes no rte_flow rule.
+    virtual std::unique_ptr<NicRules> open_rules() { return nullptr; }
+    // Before any port stops.
+    virtual void unbind_hairpin() {}
 
     // Called once a burst. Each queue belongs to one thread.
     virtual uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;

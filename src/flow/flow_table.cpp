@@ -54,7 +54,7 @@ FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6
 
 void FlowTable::mark_answered(FlowId id) {
     flows_[id].set(Flow::answered);
-    set_opening(id, false);
+    classify(id);
 }
 
 void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
@@ -63,8 +63,13 @@ void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
     ++census_.by_state[static_cast<size_t>(state)];
     flow.state = state;
     flow.cause = cause;
-    // Blocked flows have a quota of their own: a flood of openings must not lift a block.
-    set_opening(id, is_live(flow) && state != FlowState::blocked && !flow.has(Flow::answered));
+    classify(id);
+}
+
+void FlowTable::set_offloaded(FlowId id, bool offloaded) {
+    offloaded ? flows_[id].set(Flow::offloaded) : flows_[id].clear(Flow::offloaded);
+    census_.offloaded += offloaded ? 1 : -1ULL;
+    classify(id);
 }
 
 void FlowTable::retire(FlowId id) {
@@ -80,7 +85,13 @@ void FlowTable::release(FlowId id) {
     first_free_ = id;
 }
 
-void FlowTable::set_opening(FlowId id, bool opening) {
+// Blocked flows have an eighth of the table, where no flood of openings can lift a block. Past
+// that they are as easily evicted as openings, or a flood of attacks would fill the table.
+void FlowTable::classify(FlowId id) {
+    const Flow& flow = flows_[id];
+    const bool over_quota = census_.by_state[static_cast<size_t>(FlowState::blocked)] > capacity() / 8;
+    const bool opening = is_live(flow) && !flow.has(Flow::offloaded) &&
+                         (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::answered));
     uint64_t& word = openings_[id / 64];
     const uint64_t bit = 1ULL << (id % 64);
     if (opening == ((word & bit) != 0)) return;

@@ -10,7 +10,8 @@ namespace idslb {
 
 struct FlowCensus {
     std::array<uint64_t, 6> by_state{};  // indexed by FlowState
-    uint64_t openings = 0;
+    uint64_t openings = 0;               // and blocked flows past their quota
+    uint64_t offloaded = 0;
     uint64_t created = 0;
     uint64_t openings_evicted = 0;
 };
@@ -53,6 +54,7 @@ public:
     FlowId insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6);
     void mark_answered(FlowId id);
     void set_state(FlowId id, FlowState state, Cause cause);
+    void set_offloaded(FlowId id, bool offloaded);
 
     // Ending a flow takes two steps, so that a worker can read its counters in between.
     void retire(FlowId id);
@@ -64,7 +66,7 @@ public:
     const FlowCensus& census() const { return census_; }
 
 private:
-    void set_opening(FlowId id, bool opening);
+    void classify(FlowId id);
     bool evict_opening();
 
     std::span<Flow> flows_;

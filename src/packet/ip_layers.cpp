@@ -44,7 +44,7 @@ void LayerWalk::set_key(uint32_t ports) {
     } else {
         parser_.set_ipv6_key(ip_, ports, service, out_);
     }
-    const uint64_t vlans = vlans_ & parser_.vlan_mask_;
+    const uint64_t vlans = last_depth_ ? vlans_ : vlans_ & parser_.vlan_mask_;
     out_.key.context = depth_ == 0 ? vlans : parser_.secret_(tunnels_, vlans);
 }
 
@@ -170,7 +170,7 @@ LayerWalk::Next LayerWalk::udp() {
 // An error takes the key of the packet that it quotes. An unreadable quote leaves the key as it is.
 LayerWalk::Next LayerWalk::icmp_error() {
     const bool ipv6 = out_.key.is_ipv6();
-    if (ipv6 != (protocol_ == IPPROTO_ICMPV6) || lacks(4)) return Next::stop;
+    if (last_depth_ || ipv6 != (protocol_ == IPPROTO_ICMPV6) || lacks(4)) return Next::stop;
     const uint8_t type = rest_[0];
     if (ipv6 ? type < 1 || type > 4 : (type < 3 || type > 5) && type != 11 && type != 12) return Next::stop;
     const size_t smallest = 8 + (ipv6 ? 40 : 20);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include "packet/parser.hpp"
 
 namespace idslb {
@@ -12,6 +13,7 @@ public:
         : parser_(parser), frame_(frame), rest_(frame), out_(out), link_(link), stitched_(stitched) {}
 
     void run();
+    void stop_at(uint8_t depth) { last_depth_ = depth; }
 
     static constexpr std::array<uint16_t, 4> bfd_ports{3784, 3785, 4784, 6784};
 
@@ -76,6 +78,7 @@ private:
     uint8_t vlan_count_ = 0;
     uint8_t depth_ = 0;
     uint8_t protocol_ = 0;
+    std::optional<uint8_t> last_depth_;
     bool stitched_;
 };
 

@@ -21,6 +21,13 @@ void Parser::parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool sti
     LayerWalk(*this, frame, link, out, stitched).run();
 }
 
+void Parser::parse_outer(Bytes frame, uint8_t link, uint8_t depth, ParsedPacket& out) const {
+    if (depth == 0 && tracks_vlans() && parse_plain(frame, link, out)) return;
+    LayerWalk walk(*this, frame, link, out, false);
+    walk.stop_at(depth);
+    walk.run();
+}
+
 void LayerWalk::run() {
     out_ = {};
     out_.traits = ParsedPacket::detailed;
@@ -38,6 +45,7 @@ void LayerWalk::run() {
     if (ip_.empty()) {
         out_.traits |= ParsedPacket::not_ip | ParsedPacket::guest;
         out_.key.service = uint64_t{link_} << FlowKey::link_shift;
+        if (last_depth_) out_.key.context = vlans_;
         if (frame_.size() >= Parser::ethernet_size) {
             out_.key.addresses =
                 (be64(frame_, 0) >> 16) + (be64(frame_, 6) >> 16);  // both MACs, either way round

@@ -35,6 +35,12 @@ public:
     // `stitched`: the frame is a first fragment with the data of the next ones appended.
     void parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool stitched) const;
 
+    // The layer that is `depth` tunnels deep, as filters see it: with its VLAN ids, and as itself
+    // even if it is an ICMP error.
+    void parse_outer(Bytes frame, uint8_t link, uint8_t depth, ParsedPacket& out) const;
+
+    bool tracks_vlans() const { return vlan_mask_ != 0; }
+    void track_vlans(bool track) { vlan_mask_ = track ? ~0ULL : 0; }
     const KeyedHash& secret() const { return secret_; }
 
 private:

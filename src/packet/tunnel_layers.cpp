@@ -16,7 +16,7 @@ bool contains(const std::vector<uint16_t>& ports, uint16_t port) {
 }  // namespace
 
 LayerWalk::Next LayerWalk::enter_tunnel(Layer layer, size_t header, uint32_t id, Next next) {
-    if (lacks(header)) return Next::stop;
+    if (last_depth_ == depth_ || lacks(header)) return Next::stop;
     saw(layer);
     if (depth_ == parser_.tunnels_.depth) return fail(Defect::too_deep);
     skip(header);

@@ -27,14 +27,24 @@ enum class Cause : uint8_t {
     handoff_full,
     fragment_limit,
     oversize,
+    shed,
+    opening_limit,
+    predates,
     // tx_dropped
     port_refused,
     tx_ring_full,
     no_mbuf,
+    // bypassed, blocked
+    suricata,
+    shunt,
+    rule,
+    operator_order,
+    enforce_off,
 };
 inline constexpr auto cause_names = std::to_array<std::string_view>(
-    {"", "worker_down", "overload", "orphaned", "handoff_full", "fragment_limit", "oversize", "port_refused",
-     "tx_ring_full", "no_mbuf"});
+    {"", "worker_down", "overload", "orphaned", "handoff_full", "fragment_limit", "oversize", "shed",
+     "opening_limit", "predates", "port_refused", "tx_ring_full", "no_mbuf", "suricata", "shunt", "rule",
+     "operator", "enforce_off"});
 
 // What became of a packet, and why.
 class Fate {
@@ -57,6 +67,15 @@ public:
     constexpr bool passes() const {
         return outcome() == Outcome::inspected_pass || outcome() == Outcome::bypassed ||
                outcome() == Outcome::missed;
+    }
+
+    constexpr Fate forgiven() const {
+        switch (outcome()) {
+            case Outcome::inspected_drop: return Fate(Outcome::inspected_pass, Cause::enforce_off);
+            case Outcome::blocked: return Fate(Outcome::bypassed, Cause::enforce_off);
+            case Outcome::missed_drop: return Fate(Outcome::missed, Cause::enforce_off);
+            default: return *this;
+        }
     }
 
 private:

@@ -1,0 +1,131 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * Keeps Suricata's flows and the appliance's entries in step. Suricata's own bypass callback will
+ * not do: it comes before the verdict, and never for a flow in a tunnel. */
+
+#include "plugin.h"
+
+#include "action-globals.h"
+#include "flow-callbacks.h"
+#include "flow-hash.h"
+#include "flow-private.h"
+#include "flow-timeout.h"
+#include "flow-util.h"
+#include "packet.h"
+#include "stream-tcp.h"
+#include "suricata.h"
+
+SC_ATOMIC_EXTERN(unsigned int, flow_flags);
+
+static bool is_dropped(const Flow* flow) {
+    return EngineModeIsIPS() && (flow->flags & FLOW_ACTION_DROP) != 0;
+}
+
+/* Inner packets come first. A flow that carries others must never be bypassed. */
+static bool is_the_appliances_flow(const Packet* packet) {
+    inspection.deepest = MAX(inspection.deepest, packet->recursion_level);
+    return packet->flow != NULL && inspection.descriptor->flow != IDSLB_NO_FLOW &&
+           (PacketIsTCP(packet) || PacketIsUDP(packet)) &&
+           packet->recursion_level == inspection.descriptor->depth &&
+           packet->recursion_level == inspection.deepest && !PacketIsTunnelRoot(packet);
+}
+
+void note_flow_state(const Packet* packet) {
+    if (!is_the_appliances_flow(packet)) return;
+    Flow* flow = packet->flow;
+    const bool shunts = (inspection.descriptor->flags & IDSLB_SHUNT) != 0 &&
+                        !(EngineModeIsIPS() && PacketCheckAction(packet, ACTION_DROP));
+    if (is_dropped(flow)) {
+        inspection.verdict.flags |= IDSLB_BLOCK_FLOW;
+    } else if (FlowIsBypassed(flow)) {
+        inspection.verdict.flags |= IDSLB_BYPASS_FLOW;
+        FlowUpdateState(flow, FLOW_STATE_CAPTURE_BYPASSED);
+    } else if (shunts) {
+        inspection.verdict.flags |= IDSLB_BYPASS_FLOW;
+        inspection.shunted = flow;
+    } else {
+        return;
+    }
+    claim_totals(packet);
+}
+
+/* Packets of a flow that Suricata bypasses get no further than this. */
+static void after_flow_lookup(ThreadVars* thread, Flow* flow, Packet* packet, void* unused) {
+    (void)thread;
+    (void)unused;
+    if (inspection.descriptor != NULL && FlowIsBypassed(flow)) note_flow_state(packet);
+}
+
+/* As at a timeout: what Suricata holds but has not inspected or logged, it does now. */
+static bool flush_stream(ThreadVars* thread, TmSlot* flow_worker, Flow* flow) {
+    for (int direction = 0; direction < 2; ++direction) {
+        FLOWLOCK_WRLOCK(flow);
+        Packet* packet = flow->proto == IPPROTO_TCP && FlowNeedsReassembly(flow)
+                             ? FlowPseudoPacketGet(direction, flow, flow->protoctx)
+                             : NULL;
+        FLOWLOCK_UNLOCK(flow);
+        if (packet == NULL) break;
+        PKT_SET_SRC(packet, PKT_SRC_FFR);
+        if (direction == 1) packet->flowflags |= FLOW_PKT_LAST_PSEUDO;
+        if (TmThreadsSlotProcessPkt(thread, flow_worker, packet) != TM_ECODE_OK) return false;
+    }
+    return true;
+}
+
+/* The flow has just had a packet, so no other thread will end it meanwhile. */
+bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker) {
+    Flow* flow = inspection.shunted;
+    if (!flush_stream(thread, flow_worker, flow)) return false;
+    FLOWLOCK_WRLOCK(flow);
+    if (is_dropped(flow)) {
+        inspection.verdict = (struct idslb_verdict){.sequence = inspection.verdict.sequence,
+                                                    .action = IDSLB_DROP,
+                                                    .flags = IDSLB_BLOCK_FLOW,
+                                                    .reason = IDSLB_REASON_FLOW};
+    } else {
+        FlowUpdateState(flow, FLOW_STATE_CAPTURE_BYPASSED);
+        FlowCleanupAppLayer(flow);
+        if (flow->proto == IPPROTO_TCP) StreamTcpSessionCleanup(flow->protoctx);
+    }
+    FLOWLOCK_UNLOCK(flow);
+    return true;
+}
+
+/* The hash covers the rest of the key. */
+static bool belongs_to(const Packet* packet, const Flow* flow) {
+    const bool forward = flow->sp == packet->sp && flow->dp == packet->dp &&
+                         CMP_ADDR(&flow->src, &packet->src) && CMP_ADDR(&flow->dst, &packet->dst);
+    const bool backward = flow->sp == packet->dp && flow->dp == packet->sp &&
+                          CMP_ADDR(&flow->src, &packet->dst) && CMP_ADDR(&flow->dst, &packet->src);
+    return flow->flow_hash == packet->flow_hash && flow->proto == packet->proto && (forward || backward);
+}
+
+/* A bypassed or dropped flow tracks no state, so a new connection would inherit its fate. Once it
+ * has timed out, the lookup for this packet logs it and makes a new one. */
+void end_earlier_flow(const Packet* packet) {
+    const bool syn = PacketIsTCP(packet) && (PacketGetTCP(packet)->th_flags & (TH_SYN | TH_ACK)) == TH_SYN;
+    if ((packet->flags & PKT_WANTS_FLOW) == 0 || packet->recursion_level != inspection.descriptor->depth ||
+        !(syn || PacketIsUDP(packet)))
+        return;
+
+    FlowBucket* row = &flow_hash[packet->flow_hash % flow_config.hash_size];
+    FBLOCK_LOCK(row);
+    for (Flow* flow = row->head; flow != NULL; flow = flow->next) {
+        if (!belongs_to(packet, flow)) continue;
+        FLOWLOCK_WRLOCK(flow);
+        if (is_dropped(flow) ? syn : FlowIsBypassed(flow)) {
+            flow->timeout_policy = 0;
+            if (SCTIME_CMP_GT(flow->lastts, packet->ts)) flow->lastts = packet->ts;
+            if ((SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) != 0)
+                flow->lastts.secs -= 3600; /* the policy is ignored then */
+            SC_ATOMIC_SET(row->next_ts, 0);
+        }
+        FLOWLOCK_UNLOCK(flow);
+    }
+    FBLOCK_UNLOCK(row);
+}
+
+void register_bypass_hooks(void) {
+    if (!SCFlowRegisterUpdateCallback(after_flow_lookup, NULL)) FatalError("cannot register the flow hook");
+    register_totals_hook();
+}

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <array>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "packet/prefix.hpp"
+
+namespace idslb {
+
+class Section;
+struct Settings;
+
+inline constexpr size_t max_rules = 256;
+
+// Text from the user that is checked later, when it is compiled.
+struct Written {
+    std::string text;
+    std::string origin;  // what a message starts with
+
+    explicit operator bool() const { return !text.empty(); }
+};
+
+enum class Hardware : uint8_t { off, automatic, required };
+inline constexpr auto hardware_names = std::to_array<std::string_view>({"off", "auto", "required"});
+
+struct BypassSettings {
+    static constexpr uint32_t max_payload_depth = 4096;
+
+    Hardware hardware = Hardware::off;
+    uint32_t hardware_rules = 16384;  // on each port
+    bool from_suricata = true;
+    uint16_t after_packets = 0;  // 0 is never
+    uint64_t after_bytes = 0;
+    Written filter;
+    std::vector<Prefix> trusted_tunnels;
+    uint32_t payload_depth = 1024;
+
+    bool shunts() const { return after_packets != 0 || after_bytes != 0; }
+};
+
+// Only an operator's order can release.
+enum class Action : uint8_t { inspect, bypass, block, release };
+inline constexpr auto action_names =
+    std::to_array<std::string_view>({"inspect", "bypass", "block", "release"});
+
+struct RuleSettings {
+    std::string name;
+    std::string origin;
+    Action action = Action::inspect;
+    Written filter;
+    std::vector<uint8_t> links;
+    std::vector<uint16_t> vlans;
+    Written addresses_file;
+    std::vector<Written> server_names;
+    Written server_names_file;
+    std::vector<Written> payload;
+};
+
+// [bypass] and [[rule]]. The mode and the ports must have been read.
+void read_bypass(const Section& root, Settings& settings);
+void read_rules(const Section& root, Settings& settings);
+
+}  // namespace idslb

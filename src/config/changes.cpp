@@ -1,0 +1,45 @@
+#include "config/changes.hpp"
+
+#include <algorithm>
+
+namespace idslb {
+
+std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& next) {
+    std::vector<std::string> kept;
+    const auto keep = [&kept](const char* name, const auto& old_value, auto& new_value) {
+        if (old_value != new_value) kept.emplace_back(name);
+        new_value = old_value;
+    };
+    // These two were checked against the new mode and links, and may not suit the running ones.
+    const bool names_links =
+        std::ranges::any_of(next.rules, [](const RuleSettings& rule) { return !rule.links.empty(); });
+    if (next.mode != running.mode) keep("failure", running.failure, next.failure);
+    if ((next.mode != running.mode && !next.rules.empty()) ||
+        (names_links && next.links != running.links && next.name == running.name)) {
+        next.rules = running.rules;
+        kept.emplace_back("rule");
+    }
+    next.links = running.links;
+    for (size_t i = 0; i < std::min(next.ports.size(), running.ports.size()); ++i)
+        next.ports[i].origin = running.ports[i].origin;
+    if (!next.balance.seed) next.balance.seed = running.balance.seed;
+
+    keep("name", running.name, next.name);
+    keep("mode", running.mode, next.mode);
+    keep("port", running.ports, next.ports);
+    keep("cores", running.cores, next.cores);
+    keep("dpdk", running.dpdk, next.dpdk);
+    keep("balance", running.balance, next.balance);
+    keep("suricata.threads", running.suricata.threads, next.suricata.threads);
+    keep("suricata.launch", running.suricata.launch, next.suricata.launch);
+    keep("suricata.log_dir", running.suricata.log_dir, next.suricata.log_dir);
+    if (next.suricata.workers() > max_workers)
+        keep("suricata.instances", running.suricata.instances, next.suricata.instances);
+    keep("flows.capacity", running.flows.capacity, next.flows.capacity);
+    keep("bypass.hardware", running.bypass.hardware, next.bypass.hardware);
+    keep("bypass.hardware_rules", running.bypass.hardware_rules, next.bypass.hardware_rules);
+    keep("control.group", running.control_group, next.control_group);
+    return kept;
+}
+
+}  // namespace idslb

@@ -1,0 +1,65 @@
+#include "datapath/exempter.hpp"
+
+namespace idslb {
+
+bool Exempter::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
+    Flow& flow = context_.flows[id];
+    FlowExtra& extra = context_.flows.extra(id);
+    const bool changes = flow.state != state;
+    if (changes) offload_.withdraw(id);
+    // Suricata would reject the rest of a connection that it has missed a part of.
+    if (state == FlowState::bypassed || flow.state == FlowState::orphaned) extra.has_gap = true;
+    context_.flows.set_state(id, state, cause);
+    flow.clear(Flow::watched);
+    flow.clear(Flow::ordering);
+    flow.rule = rule;
+    extra.phase = FlowExtra::Phase::none;
+    return changes;
+}
+
+bool Exempter::lift(FlowId id) {
+    Flow& flow = context_.flows[id];
+    const FlowExtra& extra = context_.flows.extra(id);
+    if (!flow.is_exempt()) return false;
+    const bool lost_to_suricata = extra.claim != 0 || (context_.ips && flow.key.is_tcp() && extra.has_gap);
+    if (lost_to_suricata) {
+        return flow.state == FlowState::blocked ? exempt(id, FlowState::bypassed, Cause::operator_order)
+                                                : exempt(id, flow.state, flow.cause);
+    }
+    offload_.withdraw(id);
+    context_.flows.set_state(id, FlowState::inspected, Cause::none);
+    flow.generation = context_.channels[flow.seat].generation();
+    return true;
+}
+
+bool Exempter::release(FlowId id) {
+    context_.flows.extra(id).released = true;
+    return lift(id);
+}
+
+void Exempter::claim(FlowId id, uint32_t sequence) {
+    FlowExtra& extra = context_.flows.extra(id);
+    if (extra.claim == 0) extra.set_aside(std::exchange(context_.flows[id].counters, {}));
+    __atomic_store_n(&extra.claim, idslb_claim(sequence), __ATOMIC_RELEASE);
+}
+
+void Exempter::obey(const Loan& loan, const idslb_verdict& verdict) {
+    const FlowId id = loan.flow;
+    const Flow& flow = context_.flows[id];
+    const FlowExtra& extra = context_.flows.extra(id);
+    const bool asked = loan.shunted_for != Cause::none;
+    const bool blocks = (verdict.flags & IDSLB_BLOCK_FLOW) != 0 && context_.ips;
+    if (!asked && !context_.settings->rules.bypass.from_suricata && extra.claim == 0) return;
+
+    if (blocks && extra.released) {
+        exempt(id, FlowState::bypassed, Cause::operator_order);
+    } else if (blocks && flow.state != FlowState::blocked && flow.cause != Cause::operator_order) {
+        exempt(id, FlowState::blocked, Cause::suricata);
+    } else if (!flow.is_exempt()) {
+        exempt(id, FlowState::bypassed, asked ? loan.shunted_for : Cause::suricata,
+               loan.shunted_for == Cause::rule ? extra.rule : no_rule);
+    }
+    claim(id, verdict.sequence);
+}
+
+}  // namespace idslb

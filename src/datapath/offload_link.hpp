@@ -1,0 +1,45 @@
+#pragma once
+
+#include "datapath/rx_context.hpp"
+#include "offload/messages.hpp"
+
+namespace idslb {
+
+// An RX core's side of hardware offload. Without a line it does nothing.
+class OffloadLink {
+public:
+    static constexpr size_t most_held = 256;
+
+    OffloadLink(RxContext& context, OffloadLine* line);
+
+    // For each packet of a bypassed or blocked flow, once it is counted.
+    void note_packet(const Packet& packet, FlowId id, const Flow& flow) {
+        if (flow.counters.packets[packet.parsed.direction] % packets_per_sample == 0 && line_ != nullptr)
+            [[unlikely]]
+            sample(packet, id);
+    }
+    void note_new_flow(const Packet& packet);
+    void note_closing(FlowId id);
+
+    // The flow loses its mark `offloaded` once its rules are out of the NICs.
+    void withdraw(FlowId id);
+    // Keeps a SYN back until then, or the connection that it opens would pass by those rules.
+    void hold_until_withdrawn(const Packet& packet, FlowId id);
+
+    // Returns the packets that may go on now. They are valid until the next call.
+    std::span<const Packet> poll();
+    size_t held() const { return held_.size(); }
+
+private:
+    void sample(const Packet& packet, FlowId id);
+    void take(const OffloadNews& news);
+
+    RxContext& context_;
+    OffloadLine* line_;
+    uint32_t tagged_links_ = 0;
+    std::vector<FlowId> to_withdraw_;  // no more than are pinned
+    std::vector<std::pair<FlowId, Packet>> held_;
+    std::vector<Packet> released_;
+};
+
+}  // namespace idslb

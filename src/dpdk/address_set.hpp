@@ -1,0 +1,40 @@
+#pragma once
+
+#include <vector>
+
+#include "base/pinned.hpp"
+#include "packet/prefix.hpp"
+
+struct rte_hash;
+
+namespace idslb {
+
+// IPv4 and IPv6 prefixes in one rte_hash, with a lookup for each length that occurs near an address.
+// DPDK's tries want 1 KiB for each scattered IPv4 host, and more for IPv6; this takes 60 bytes.
+class AddressSet : Pinned {
+public:
+    // Sets aside address space for all sets, in ordinary memory: the hugepage heap cannot grow at
+    // a reload. Call once EAL runs and before any worker attaches.
+    static void reserve_heap();
+
+    explicit AddressSet(const std::vector<Prefix>& prefixes);
+    ~AddressSet();
+
+    bool has_either(const FlowName& flow) const;
+
+private:
+    using Lengths = std::array<uint64_t, 2>;  // bit n - 1 for length n
+
+    struct Family {
+        std::vector<Lengths> by_region = std::vector<Lengths>(size_t{1} << 16);
+        uint64_t wider_than_regions = 0;
+        bool everything = false;
+    };
+
+    bool has(const Prefix& address) const;
+
+    rte_hash* table_ = nullptr;
+    std::array<Family, 2> families_;  // IPv4, IPv6
+};
+
+}  // namespace idslb

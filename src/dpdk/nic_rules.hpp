@@ -1,0 +1,82 @@
+#pragma once
+
+#include <rte_flow.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/pinned.hpp"
+#include "packet/flow_pattern.hpp"
+
+namespace idslb {
+
+// What a port took when it was tried.
+struct NicAbilities {
+    bool drop = false;
+    bool hairpin = false;  // to its peer
+    bool count = false;
+    bool age = false;
+    bool exact = false;  // matches a frame's VLAN tag or the lack of one, and TCP flags
+    bool prefixes = false;
+    bool ipv6 = false;
+    bool late_counts = false;  // a count can be a second old
+
+    std::vector<std::string> names() const;
+};
+
+struct NicRuleSpec {
+    FlowPattern pattern;  // with an IP version and TCP or UDP
+    bool forward = false;
+    bool count = false;
+    bool standing = false;  // ranks above the rules for single flows
+    bool exact = false;     // matches `vlan`, and no SYN, FIN or RST
+    std::optional<uint16_t> vlan{};
+    uint32_t age_seconds = 0;
+    void* age_context = nullptr;
+};
+
+struct NicCount {
+    uint64_t packets = 0;
+    std::optional<uint64_t> bytes;
+};
+
+// One port's rte_flow rules. Its calls can take milliseconds, so they never run on an RX core.
+class NicRules : Pinned {
+public:
+    struct Destroy {
+        uint16_t port;
+        void operator()(rte_flow* rule) const;
+    };
+    using Rule = std::unique_ptr<rte_flow, Destroy>;
+
+    // The port's own spreading, for packets that match no rule in the group that holds ours.
+    struct Spread {
+        std::vector<uint8_t> key;
+        uint64_t types;
+        std::vector<uint16_t> queues;  // empty: there is only the first
+    };
+
+    // Learns the abilities by making rules: drivers validate rules that they then refuse.
+    NicRules(uint16_t port, const Spread& spread, std::optional<uint16_t> hairpin_queue);
+
+    const NicAbilities& abilities() const { return abilities_; }
+    Rule add(const NicRuleSpec& spec) const;               // null if refused
+    std::optional<NicCount> read(const Rule& rule) const;  // nothing if the rule is gone
+    std::vector<void*> aged() const;
+
+private:
+    Rule create(uint32_t group, uint32_t priority, const rte_flow_item* items,
+                const rte_flow_action* actions) const;
+    bool open_own_group(const Spread& spread);
+    void probe();
+
+    uint16_t port_;
+    std::optional<uint16_t> hairpin_queue_;
+    uint32_t group_ = 0;
+    Rule catch_all_;
+    Rule jump_;
+    NicAbilities abilities_;
+};
+
+}  // namespace idslb

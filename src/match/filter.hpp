@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+
+#include "config/bypass_settings.hpp"
+#include "packet/bytes.hpp"
+#include "packet/parsed_packet.hpp"
+
+struct bpf_program;
+
+namespace idslb {
+
+// One layer of a packet, or a tracked flow, in the form that filters see: plain Ethernet and IP,
+// with no tags, labels, options or extension headers, once for each direction.
+class Subject {
+public:
+    explicit Subject(const FlowName& name);
+    Subject(Bytes frame, const ParsedPacket& layer);
+
+    const FlowName& name() const { return name_; }
+    bool is_ip() const { return is_ip_; }
+
+private:
+    friend class Filter;
+    static constexpr size_t most_transport = 96;
+
+    struct Frame {
+        std::array<uint8_t, 14 + 12 + 40 + most_transport> bytes;
+        uint32_t size = 0;
+        uint32_t wire_length = 0;
+
+        void add(Bytes more);
+        void add_word(size_t word);
+    };
+
+    void write(Frame& frame, bool reply, bool with_tags) const;
+    void write_ip(Frame& frame, unsigned sender) const;
+
+    FlowName name_;
+    Bytes macs_;
+    Bytes ip_;  // or, if this is not IP, all from the ethertype on
+    Bytes transport_;
+    uint8_t sender_ = 0;
+    bool is_ip_ = true;
+};
+
+// A compiled tcpdump expression. Cheap to copy, and safe to use from any thread.
+class Filter {
+public:
+    static constexpr size_t longest_text = 16384;
+
+    // Throws InputError.
+    explicit Filter(const Written& expression);
+
+    // True if either direction matches.
+    bool matches(const Subject& subject) const;
+    const std::string& text() const { return text_; }
+
+private:
+    std::string text_;
+    std::shared_ptr<const bpf_program> program_;
+    bool names_vlans_ = false;
+};
+
+// An expression's words, in lower case. Brackets and operators are words of their own.
+std::vector<std::string> words_of_filter(std::string_view text);
+
+}  // namespace idslb

@@ -1,0 +1,213 @@
+#include "offload/flow_cache.hpp"
+
+#include <algorithm>
+
+namespace idslb {
+
+namespace {
+
+constexpr Nanoseconds line_up_interval = 100 * millisecond;
+constexpr uint32_t idle_seconds = 5;
+constexpr Nanoseconds count_delay = 1100 * millisecond;
+// A rule that tells us nothing is a lease. So is one that would hide the next connection's SYN.
+constexpr Nanoseconds blind_lease = 5 * second;
+constexpr Nanoseconds flagless_lease = 30 * second;
+constexpr size_t most_candidates = 65536;
+
+uint64_t key_of(uint8_t core, FlowId flow) {
+    return uint64_t{core} << 32 | flow;
+}
+
+using Ranking = std::vector<std::pair<uint64_t, uint64_t>>;  // weight and key
+
+std::vector<uint64_t> keys_by(Ranking& ranking, auto order) {
+    std::ranges::sort(ranking, order);
+    std::vector<uint64_t> keys(ranking.size());
+    std::ranges::transform(ranking, keys.begin(), &Ranking::value_type::second);
+    return keys;
+}
+
+}  // namespace
+
+FlowCache::FlowCache(std::vector<NicPort>& ports, std::vector<OffloadLine*> lines)
+    : ports_(ports), lines_(std::move(lines)), unsent_(lines_.size()), placed_(ports.size()) {}
+
+bool FlowCache::step() {
+    now_ = monotonic_time();
+    bool worked = take_requests();
+    if (now_ >= next_review_) review();
+    if (now_ >= next_line_up_) line_up();
+    worked |= place_next();  // one at a time, so that a withdrawal never waits for more than one insert
+    send_news();
+    return worked;
+}
+
+bool FlowCache::take_requests() {
+    bool worked = false;
+    for (size_t core = 0; core < lines_.size(); ++core) {
+        OffloadRequest request{};
+        for (unsigned left = lines_[core]->requests.size();
+             left != 0 && lines_[core]->requests.pop({&request, 1}) != 0; --left) {
+            take(static_cast<uint8_t>(core), request);
+            worked = true;
+        }
+    }
+    return worked;
+}
+
+void FlowCache::take(uint8_t core, const OffloadRequest& request) {
+    const uint64_t key = key_of(core, request.flow);
+    if (request.kind == OffloadRequest::first_sample)
+        entries_.try_emplace(key, Entry{core, request.flow, request.name, request.forward});
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) return;  // it crossed our news that the flow is gone
+    Entry& entry = found->second;
+    if (request.kind == OffloadRequest::withdraw || (entry.ways.empty() && entries_.size() > most_entries_))
+        return withdraw(entry);
+    if (request.kind == OffloadRequest::closing) {
+        entry.closes_at = std::min(entry.closes_at, now_ + count_delay);
+        return;
+    }
+    auto way = std::ranges::find_if(entry.ways, [&](const Way& each) {
+        return each.port == request.port && each.direction == request.direction;
+    });
+    if (way == entry.ways.end())
+        way = entry.ways.insert(way, {&entry, request.port, request.direction, request.vlan, request.length});
+    way->usual_length = (3 * way->usual_length + request.length) / 4;
+    way->weight += uint64_t{request.length} * packets_per_sample;
+    way->last_active = now_;
+}
+
+// A rule that cannot tell VLANs apart is safe only on a link that has none.
+bool FlowCache::fits(const Way& way) const {
+    const NicPort& port = ports_[way.port];
+    const NicAbilities can = port.abilities();
+    if (!can.drop || (way.entry->name.key.is_ipv6() && !can.ipv6)) return false;
+    if (way.entry->forward) return can.hairpin && can.exact;
+    return can.exact || (!way.vlan && std::ranges::none_of(lines_, [&](const OffloadLine* line) {
+               return (line->tagged_links >> port.link() & 1) != 0;
+           }));
+}
+
+void FlowCache::line_up() {
+    Ranking ranking;
+    for (const auto& [key, entry] : entries_) {
+        for (const Way& way : entry.ways) {
+            if (!way.rule.handle && entry.closes_at == UINT64_MAX && fits(way))
+                ranking.emplace_back(way.weight, key);
+        }
+    }
+    waiting_ = keys_by(ranking, std::less());
+    next_line_up_ = now_ + line_up_interval;
+}
+
+bool FlowCache::place_next() {
+    if (waiting_.empty()) return false;
+    const auto found = entries_.find(waiting_.back());
+    waiting_.pop_back();
+    if (found == entries_.end()) return true;
+    Entry& entry = found->second;
+    Way& way = *std::ranges::max_element(entry.ways, {}, [this](const Way& each) {
+        return each.rule.handle || !fits(each) ? 0 : each.weight + 1;
+    });
+    NicPort& port = ports_[way.port];
+    if (way.rule.handle || !fits(way) || !(port.has_room(now_) || make_room_for(way))) return true;
+    way.rule = port.place({.pattern = FlowPattern::of(entry.name, way.direction),
+                           .forward = entry.forward,
+                           .exact = port.abilities().exact,
+                           .vlan = way.vlan,
+                           .age_seconds = port.abilities().age ? idle_seconds : 0,
+                           .age_context = &way});
+    way.placed_at = way.last_active = now_;
+    return true;
+}
+
+// Only a rule with a counter has a known weight. The others make room when their lease ends.
+bool FlowCache::make_room_for(const Way& way) {
+    for (std::vector<uint64_t>& placed = placed_[way.port]; !placed.empty(); placed.pop_back()) {
+        const auto found = entries_.find(placed.back());
+        if (found == entries_.end()) continue;
+        for (Way& other : found->second.ways) {
+            if (other.port != way.port || !other.rule.counts) continue;
+            if (way.weight < 4 * other.weight) return false;
+            unplace(other);
+            return true;
+        }
+    }
+    return false;
+}
+
+void FlowCache::review() {
+    for (const NicPort& port : ports_) {
+        for (void* way : port.aged()) unplace(*static_cast<Way*>(way));
+    }
+    std::vector<Ranking> rankings(ports_.size());
+    most_entries_ = most_candidates;
+    for (auto next = entries_.begin(); next != entries_.end();) {
+        auto& [key, entry] = *next++;
+        bool alive = false;
+        for (Way& way : entry.ways) {
+            way.weight /= 2;
+            if (way.rule.handle && is_spent(way)) unplace(way);
+            if (way.rule.counts && now_ > way.placed_at + count_delay)
+                rankings[way.port].emplace_back(way.weight, key);
+            most_entries_ += way.rule.handle ? 1 : 0;
+            alive |= way.rule.handle || now_ < way.last_active + 2 * second;
+        }
+        if (!alive || now_ >= entry.closes_at) withdraw(entry);
+    }
+    for (size_t port = 0; port < ports_.size(); ++port)
+        placed_[port] = keys_by(rankings[port], std::greater());
+    next_review_ = now_ + second;
+}
+
+bool FlowCache::is_spent(Way& way) {
+    if (!collect(way) || !fits(way)) return true;
+    const NicAbilities can = ports_[way.port].abilities();
+    if (!can.exact && way.entry->name.key.is_tcp() && now_ > way.placed_at + flagless_lease) return true;
+    if (can.age) return false;
+    return way.rule.counts ? now_ > way.last_active + idle_seconds * second
+                           : now_ > way.placed_at + blind_lease;
+}
+
+// Returns false if the NIC has lost the rule.
+bool FlowCache::collect(Way& way) {
+    const auto increase = ports_[way.port].collect(way.rule, way.usual_length);
+    if (increase && increase->packets != 0) {
+        unsent_[way.entry->core].push_back(
+            {way.entry->flow, false, way.direction, increase->packets, increase->bytes});
+        way.weight += increase->bytes;
+        way.last_active = now_;
+    }
+    return increase.has_value();
+}
+
+// The way must earn its place again.
+void FlowCache::unplace(Way& way) {
+    collect(way);
+    ports_[way.port].remove(way.rule);
+    way.weight = 0;
+}
+
+void FlowCache::withdraw(Entry& entry) {
+    for (Way& way : entry.ways) unplace(way);
+    unsent_[entry.core].push_back({entry.flow, true});
+    entries_.erase(key_of(entry.core, entry.flow));
+}
+
+void FlowCache::withdraw_all() {
+    while (!entries_.empty()) withdraw(entries_.begin()->second);
+}
+
+bool FlowCache::has_news() const {
+    return !std::ranges::all_of(unsent_, &std::deque<OffloadNews>::empty);
+}
+
+void FlowCache::send_news() {
+    for (size_t core = 0; core < lines_.size(); ++core) {
+        while (!unsent_[core].empty() && lines_[core]->news.push(unsent_[core].front()))
+            unsent_[core].pop_front();
+    }
+}
+
+}  // namespace idslb

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <deque>
+#include <list>
+#include <unordered_map>
+
+#include "offload/messages.hpp"
+#include "offload/nic_port.hpp"
+
+namespace idslb {
+
+// Keeps the heaviest bypassed and blocked flows in the NICs. Runs on the offload thread.
+class FlowCache : Pinned {
+public:
+    FlowCache(std::vector<NicPort>& ports, std::vector<OffloadLine*> lines);
+
+    // Returns whether there was work.
+    bool step();
+    void withdraw_all();
+    bool has_news() const;
+    void send_news();
+
+private:
+    struct Entry;
+
+    // One direction of a flow on one port, which is what one rule can match.
+    struct Way {
+        Entry* entry;
+        uint8_t port;
+        uint8_t direction;
+        std::optional<uint16_t> vlan;
+        uint32_t usual_length;
+        uint64_t weight = 0;  // bytes; halved every second
+        Nanoseconds last_active = 0;
+        Nanoseconds placed_at = 0;
+        PlacedRule rule{};
+    };
+
+    struct Entry {
+        uint8_t core;
+        FlowId flow;
+        FlowName name;
+        bool forward;
+        Nanoseconds closes_at = UINT64_MAX;
+        std::list<Way> ways{};
+    };
+
+    bool take_requests();
+    void take(uint8_t core, const OffloadRequest& request);
+    bool fits(const Way& way) const;
+    void line_up();
+    bool place_next();
+    bool make_room_for(const Way& way);
+    void review();
+    bool is_spent(Way& way);
+    bool collect(Way& way);
+    void unplace(Way& way);
+    void withdraw(Entry& entry);
+
+    std::vector<NicPort>& ports_;
+    std::vector<OffloadLine*> lines_;
+    std::vector<std::deque<OffloadNews>> unsent_;  // by core
+    std::unordered_map<uint64_t, Entry> entries_;
+    size_t most_entries_ = 65536;
+    std::vector<uint64_t> waiting_;              // keys of entries, the heaviest last
+    std::vector<std::vector<uint64_t>> placed_;  // the same for each port, the lightest last
+    Nanoseconds now_ = 0;
+    Nanoseconds next_line_up_ = 0;
+    Nanoseconds next_review_ = 0;
+};
+
+}  // namespace idslb

@@ -1,0 +1,96 @@
+#include "offload/offloader.hpp"
+
+#include <pthread.h>
+
+namespace idslb {
+
+Offloader::Offloader(std::vector<NicPort> ports, std::vector<OffloadLine*> lines, bool forwards)
+    : ports_(std::move(ports)),
+      forwards_(forwards),
+      cache_(ports_, std::move(lines)),
+      report_{std::vector<OffloadCounters>(ports_.size()), {}},
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
+
+void Offloader::stand(std::vector<StandingRule> rules) {
+    const std::scoped_lock guard(lock_);
+    wanted_ = std::move(rules);
+}
+
+Offloader::Report Offloader::report() const {
+    const std::scoped_lock guard(lock_);
+    return report_;
+}
+
+void Offloader::finish() {
+    finishing_ = true;
+    if (thread_.joinable()) thread_.join();
+}
+
+void Offloader::run(const std::stop_token& stop) {
+    pthread_setname_np(pthread_self(), "idslb-offload");
+    const auto publish = [this] {
+        const std::scoped_lock guard(lock_);
+        std::ranges::transform(ports_, report_.ports.begin(), &NicPort::counters);
+        report_.rules = rule_reports_;
+        return std::exchange(wanted_, std::nullopt);
+    };
+    for (Nanoseconds next_report = 0; !stop.stop_requested() && !finishing_;) {
+        if (!cache_.step()) sleep_for(millisecond);
+        if (monotonic_time() < next_report) continue;
+        for (Standing& standing : standing_) collect(standing);
+        if (const auto wanted = publish()) replace_standing(*wanted);
+        next_report = monotonic_time() + 50 * millisecond;
+    }
+    if (!finishing_) return;
+    if (std::ranges::any_of(ports_, [](const NicPort& port) {
+            return port.abilities().late_counts && port.counters().rules != 0;
+        })) {
+        sleep_for(1100 * millisecond);
+    }
+    replace_standing({});
+    for (cache_.withdraw_all(); cache_.has_news(); sleep_for(millisecond)) cache_.send_news();
+    publish();
+}
+
+void Offloader::collect(Standing& standing) {
+    if (const auto increase = ports_[standing.port].collect(standing.rule, 0)) {
+        rule_reports_[standing.wanted.id].packets += increase->packets;
+        rule_reports_[standing.wanted.id].bytes += increase->bytes;
+    }
+}
+
+// Rules that stay are not touched: their traffic could swamp the RX cores for a moment.
+void Offloader::replace_standing(const std::vector<StandingRule>& wanted) {
+    standing_.remove_if([&](Standing& standing) {
+        if (std::ranges::find(wanted, standing.wanted) != wanted.end()) return false;
+        collect(standing);
+        ports_[standing.port].remove(standing.rule);
+        --rule_reports_[standing.wanted.id].placed;
+        return true;
+    });
+    for (const StandingRule& rule : wanted) rule_reports_[rule.id].whole = rule.whole;
+    for (const StandingRule& rule : wanted) {
+        for (size_t index = 0; index < ports_.size(); ++index) {
+            NicPort& port = ports_[index];
+            const NicAbilities can = port.abilities();
+            const bool forward = forwards_ && !rule.blocks;
+            const bool fits = can.prefixes && (can.hairpin || !forward) &&
+                              (can.ipv6 || rule.pattern.ipv6 == false) && port.has_room(monotonic_time());
+            const auto is_this = [&](const Standing& standing) {
+                return standing.port == index && standing.wanted == rule;
+            };
+            if ((!rule.links.empty() && std::ranges::count(rule.links, port.link()) == 0) ||
+                std::ranges::any_of(standing_, is_this))
+                continue;
+            PlacedRule placed =
+                fits ? port.place({.pattern = rule.pattern, .forward = forward, .standing = true})
+                     : PlacedRule();
+            rule_reports_[rule.id].whole &= placed.handle != nullptr;
+            if (!placed.handle) continue;
+            standing_.push_back({rule, index, std::move(placed)});
+            ++rule_reports_[rule.id].placed;
+        }
+    }
+}
+
+}  // namespace idslb

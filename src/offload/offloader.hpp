@@ -1,0 +1,63 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <mutex>
+#include <thread>
+
+#include "match/standing_rules.hpp"
+#include "offload/flow_cache.hpp"
+
+namespace idslb {
+
+// The thread that owns all NIC rules.
+class Offloader : Pinned {
+public:
+    struct RuleReport {
+        uint64_t placed = 0;  // NIC rules
+        bool whole = true;
+        uint64_t packets = 0;
+        uint64_t bytes = 0;
+    };
+
+    struct Report {
+        std::vector<OffloadCounters> ports;
+        std::map<RuleId, RuleReport> rules;
+    };
+
+    // `forwards`: the ports are inline.
+    Offloader(std::vector<NicPort> ports, std::vector<OffloadLine*> lines, bool forwards);
+
+    NicAbilities abilities(size_t port) const { return ports_[port].abilities(); }
+    // Replaces the rules that stand in the NICs whatever the traffic.
+    void stand(std::vector<StandingRule> rules);
+    Report report() const;
+    // Hands the last counts to the RX cores, which must still be running, and removes every rule.
+    void finish();
+
+private:
+    struct Standing {
+        StandingRule wanted;
+        size_t port;
+        PlacedRule rule;
+    };
+
+    void run(const std::stop_token& stop);
+    void replace_standing(const std::vector<StandingRule>& wanted);
+    void collect(Standing& standing);
+
+    std::vector<NicPort> ports_;
+    bool forwards_;
+    FlowCache cache_;
+    std::list<Standing> standing_;
+    std::map<RuleId, RuleReport> rule_reports_;
+    std::atomic<bool> finishing_ = false;
+
+    mutable std::mutex lock_;  // for the next two
+    std::optional<std::vector<StandingRule>> wanted_;
+    Report report_;
+
+    std::jthread thread_;
+};
+
+}  // namespace idslb
