@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.appliance import SURICATA_YAML, read_eve, wait_for
 from harness.frames import UDP, Conversation, address
 from harness.nic import DRIVER, Wire, pair, read_worker_log
+from harness.web_server import content
 
 ATTACK = 'drop http any any -> any any (msg:"attack"; http.uri; content:"/attack"; sid:1;)\n'
 
@@ -54,6 +55,17 @@ def udp_flows(count, first=0, **options):
     ]
 
 
+def start_downloads(network, folder, seconds, count=6):
+    """Returns a function that waits for them, and says of each whether it came whole."""
+    files = [folder / f"download-{number}" for number in range(count)]
+    curls = [network.start_curl(f"/bytes/300000/{seconds}", "-o", file, timeout=90) for file in files]
+    wait_for(lambda: all(file.exists() for file in files), "the downloads to start")
+    return lambda: [
+        curl.wait() == 0 and file.read_bytes() == content(300000)
+        for curl, file in zip(curls, files, strict=True)
+    ]
+
+
 def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):
     """The reference: stock Suricata, reading the file itself."""
     logs.mkdir()
@@ -85,10 +97,13 @@ def identities(events):
 class Rig:
     """An appliance on two emulated NICs. With `worker`, a recording plain-worker replaces Suricata."""
 
-    def __init__(self, make, rules="", model="none", worker=None, nic=None, **config):
+    def __init__(self, make, rules="", model="none", worker=None, nic=None, ports=None, **config):
         self.outside, self.inside = (Wire(number, model, **(nic or {})) for number in range(2))
         self.appliance = make(
-            rules, port=pair(self.outside, self.inside), dpdk=DRIVER, suricata={"launch": worker is None}
+            rules,
+            port=[port | (ports or {}) for port in pair(self.outside, self.inside)],
+            dpdk=DRIVER,
+            suricata={"launch": worker is None},
         )
         self.appliance.configure(**config)
         self.appliance.start()

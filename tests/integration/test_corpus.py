@@ -1,15 +1,17 @@
 """The appliance with three instances against `suricata -r`, on public captures."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
+from ipaddress import ip_address
 
 import pytest
 
 from harness.appliance import CHECKOUT
 from harness.frames import read_pcap
-from support import identities, run_suricata
+from support import identities, run, run_suricata
 
 INDEX = CHECKOUT.parent / "shared/corpus/cases.tsv"
 ROWS = list(csv.DictReader(INDEX.read_text().splitlines(), delimiter="\t")) if INDEX.exists() else []
@@ -23,6 +25,10 @@ CASES = [
 STATE_SPANS_FLOWS = {}
 
 
+def ends_of(flow):
+    return frozenset((ip_address(flow[f"{end}_ip"]), flow[f"{end}_port"]) for end in ("src", "dest"))
+
+
 class Case:
     """One capture and its rules in one mode, with what stock Suricata makes of them."""
 
@@ -34,6 +40,7 @@ class Case:
             re.sub(r"(?m)^alert\b", "drop", rules) if mode == "ips" else rules,
             mode=mode,
             flows={"capacity": 16384},
+            bypass={"from_suricata": False},
             suricata={"config": yaml, "instances": 3, "args": ["-S", "test.rules", "-k", "none"]},
         )
         self.folder = self.appliance.folder
@@ -53,6 +60,24 @@ class Case:
         ours, theirs = identities(self.appliance.events()), identities(self.reference)
         return {"missing": theirs - ours, "extra": ours - theirs} if ours != theirs else None
 
+    def logged_names(self):
+        """The first that Suricata logs for each flow. The corpus's own yaml leaves TLS names out."""
+        events = self.reference
+        if any(event["event_type"] == "tls" for event in events):
+            events = run_suricata(self.capture, "/dev/null", self.folder / "tls", "-k", "none") + events
+        names = {}
+        for event in events:
+            details = event[event["event_type"]] if event["event_type"] in ("tls", "http", "quic") else {}
+            if name := details.get("sni") or details.get("hostname"):
+                names.setdefault(ends_of(event), name.rpartition("@")[2].lower())
+        return names
+
+    def extracted_names(self):
+        report = json.loads(
+            run("idslbctl", "explain", self.capture, "--json", "--limit", "9999", check=True).stdout
+        )
+        return {ends_of(flow): flow["server_name"] for flow in report["heaviest"] if flow["server_name"]}
+
     def passed_by_suricata(self):
         converted = subprocess.run(
             ["tcpdump", "-r", self.capture, "-w", "-"], check=True, capture_output=True
@@ -69,6 +94,7 @@ class Case:
 @pytest.mark.parametrize("name", CASES)
 def test_as_an_ids_three_instances_match_suricata_alone_under_either_key(make, corpus, name):
     case = Case(make, corpus, name, "ids")
+    assert case.extracted_names() == case.logged_names()
     assert case.differences() is None
     if name not in STATE_SPANS_FLOWS:
         assert case.differences(key="five-tuple") is None

@@ -89,6 +89,13 @@ class Network:
         )
         return self.processes[-1]
 
+    def send_frame(self, host: str, frame: bytes) -> None:
+        script = (
+            "from socket import *; import sys\n"
+            "socket(AF_PACKET, SOCK_RAW).sendto(bytes.fromhex(sys.argv[1]), ('eth0', 0))"
+        )
+        self.run(host, sys.executable, "-c", script, frame.hex())
+
     def serve(self, port: int = 80, *tls_files: Path) -> None:
         """Starts web_server.py on the server."""
         self.start(

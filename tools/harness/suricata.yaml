@@ -9,7 +9,7 @@ outputs:
   - eve-log:
       enabled: yes
       filename: eve.json
-      types: [alert, flow, http, tls, quic, stats]
+      types: [alert, flow, http, tls: {extended: yes}, quic, stats]
 decoder:
   teredo: {enabled: true, ports: 3544}
 stream:

@@ -17,7 +17,7 @@ def content(size: int) -> bytes:
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
-        _, kind, *numbers = self.path.split("/")
+        _, kind, *numbers = self.path.partition("?")[0].split("/")
         body = content(int(numbers[0])) if kind == "bytes" else b"hello\n"
         seconds = float(numbers[1]) if kind == "bytes" and len(numbers) > 1 else 0
         self.send_response(200)
