@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,12 +97,29 @@ def lint(tally: Tally) -> None:
 
 
 def tidy(tally: Tally, only: set[Path] | None) -> None:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    built = {(BUILD / entry["file"]).resolve().relative_to(CHECKOUT) for entry in entries}
-    files = sorted(built if only is None else built & only)
+    """Most of the time goes on system headers, so the C++ files of a library are checked as one."""
+    groups: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    commands = {}
+    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
+        path = (BUILD / entry["file"]).resolve()
+        if only is None or path.relative_to(CHECKOUT) in only:
+            alone = path.suffix == ".c" or path.parent.name in ("fuzz", "nic")
+            key = (path if alone else path.parent, Path(entry["output"]).parent.name)
+            groups[key].append(path)
+            commands[key] = entry["command"].partition(" -MD ")[0].removeprefix("ccache ")
+
+    database = []
+    for number, (key, paths) in enumerate(sorted(groups.items(), key=lambda group: -len(group[1]))):
+        unit = tally.scratch / f"{number}{paths[0].suffix}"
+        unit.write_text(
+            "".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in paths)
+        )
+        database.append({"directory": str(BUILD), "file": str(unit), "command": f"{commands[key]} -c {unit}"})
+    (tally.scratch / "compile_commands.json").write_text(json.dumps(database))
+    command: Command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", tally.scratch]
     with ThreadPoolExecutor(CPUS) as pool:
-        results = list(pool.map(lambda path: run(["clang-tidy", "--quiet", "-p", BUILD, path]), files))
-    tally.check(f"clang-tidy on {len(files)} files", all(results))
+        results = list(pool.map(lambda entry: run([*command, entry["file"]]), database))
+    tally.check(f"clang-tidy on {sum(map(len, groups.values()))} files", all(results))
 
 
 def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
@@ -136,9 +153,8 @@ def sanitize_and_fuzz(tally: Tally) -> None:
 
 def integration_tests(tally: Tally, quick: bool) -> None:
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs"]
-    subset = " and not slow" if quick else ""
-    tally.suite("integration tests", [*pytest, "-n3", "-m", "not alone" + subset], "--junitxml=")
-    tally.suite("integration tests that run alone", [*pytest, "-m", "alone" + subset], "--junitxml=")
+    subset = ["-m", "not slow"] if quick else []
+    tally.suite("integration tests", [*pytest, "-n3", *subset], "--junitxml=")
 
 
 def main() -> int:

@@ -184,6 +184,7 @@ enum idslb_report_kind {
     IDSLB_LEAVING = 2, /* it will answer what it holds, and then stop */
     IDSLB_RELOADED = 3,
     IDSLB_NOT_RELOADED = 4, /* the old rules are still in force */
+    IDSLB_ATTACHED = 5,     /* EAL has started, and this process holds none of its locks */
 };
 
 /* One byte. */

@@ -96,6 +96,9 @@ static bool start_eal(struct idslb_client* client, char* error, size_t error_siz
     }
     /* EAL took this from the shared heap. Give it back now: a killed process could not. */
     rte_service_finalize();
+    const struct idslb_report attached = {.kind = IDSLB_ATTACHED};
+    (void)send(client->socket, &attached, sizeof attached, MSG_NOSIGNAL);
+
     const struct idslb_preamble own = idslb_own_preamble();
     return idslb_preambles_match(&client->welcome.shared->preamble, &own, error, error_size);
 }

@@ -12,7 +12,6 @@
 #include "control/protocol.hpp"
 #include "control/status.hpp"
 #include "control/systemd.hpp"
-#include "dpdk/address_set.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/hugepages.hpp"
 #include "dpdk/replay_port.hpp"
@@ -103,7 +102,7 @@ void Run::start() {
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
     Eal eal(eal_options(settings_, plan, folder));
-    AddressSet::reserve_heap();
+
     RuleSet compiled = RuleKeeper::compile(settings_, static_cast<unsigned>(plan.rx_count()));
 
     Datapath::Ports ports;

@@ -7,6 +7,7 @@
 #include "base/log.hpp"
 #include "base/unix_socket.hpp"
 #include "control/welcome.hpp"
+#include "dpdk/address_set.hpp"
 #include "idslb/client.h"
 
 namespace idslb {
@@ -109,7 +110,9 @@ void Roster::take_report(Process& process, Bytes message) {
         process.threads[report.thread] = ThreadState::leaving;
         return datapath_.leave_seat(process.seats[report.thread]);
     }
-    if (kind == IDSLB_RELOADED || kind == IDSLB_NOT_RELOADED) {
+    if (kind == IDSLB_ATTACHED) {
+        process.attached = true;
+    } else if (kind == IDSLB_RELOADED || kind == IDSLB_NOT_RELOADED) {
         process.reloaded = kind == IDSLB_RELOADED;
     } else if (kind == IDSLB_READY && process.threads[report.thread] == ThreadState::starting) {
         take_ready(process, report);
@@ -199,6 +202,7 @@ void Roster::cut_off(Process& process, std::string_view reason) {
 void Roster::remove(Process& process) {
     if (!process.seats.empty()) {
         datapath_.reclaim_seats(process.seats);
+        if (!process.attached) AddressSet::forbid_growth();
         if (process.role != Role::current) seating_.give_back(process.seats);
         if (!process.dismissed)
             log::warning("instance {} (process {}) is gone", process.instance, process.pid);

@@ -32,6 +32,7 @@ public:
         std::vector<ThreadState> threads{};
         bool cut_off = false;
         bool dismissed = false;
+        bool attached = false;
         uint32_t rules_loaded = 0;
         uint32_t rules_failed = 0;
         std::optional<bool> reloaded{};  // its answer to the last order

@@ -16,7 +16,9 @@ namespace {
 
 constexpr const char* heap_name = "address-lists";
 constexpr size_t heap_page = size_t{2} << 20;
-constexpr size_t heap_bytes = size_t{2} << 30;
+constexpr size_t most_bytes_per_prefix = 96;
+
+std::atomic<bool> may_grow = true;
 
 using Key = std::array<uint64_t, 3>;
 
@@ -32,17 +34,28 @@ uint16_t region_of(const Prefix& prefix) {
     return static_cast<uint16_t>(prefix.bits[0] >> 48 ^ (prefix.ipv6 ? prefix.bits[0] >> 32 : 0));
 }
 
+// Returns the heap's socket id. It gets twice the need, so that a reload finds room.
+int make_room(size_t prefixes) {
+    static const int socket = (rte_malloc_heap_create(heap_name), rte_malloc_heap_get_socket(heap_name));
+    const size_t needed = prefixes * most_bytes_per_prefix + heap_page / 2;
+    rte_malloc_socket_stats heap{};
+    if (rte_malloc_get_socket_stats(socket, &heap) == 0 && heap.greatest_free_size >= needed) return socket;
+    if (!may_grow)
+        throw InputError(
+            "the address lists need more memory, and none can be added since a worker died as it attached. "
+            "Restart the appliance");
+
+    const size_t size = RTE_ALIGN_CEIL(std::max(2 * needed, heap.heap_totalsz_bytes / 2), heap_page);
+    void* start = std::aligned_alloc(heap_page, size);
+    if (start != nullptr) madvise(start, size, MADV_HUGEPAGE);
+    if (rte_malloc_heap_memory_add(heap_name, start, size, nullptr, 0, heap_page) != 0) std::free(start);
+    return socket;
+}
+
 }  // namespace
 
-void AddressSet::reserve_heap() {
-    size_t size = heap_bytes + heap_page;
-    void* start =
-        mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED) return;  // only a config with an address list will miss it
-    std::align(heap_page, heap_bytes, start, size);
-    madvise(start, heap_bytes, MADV_HUGEPAGE);
-    rte_malloc_heap_create(heap_name);
-    rte_malloc_heap_memory_add(heap_name, start, heap_bytes, nullptr, 0, heap_page);
+void AddressSet::forbid_growth() {
+    may_grow = false;
 }
 
 AddressSet::AddressSet(const std::vector<Prefix>& prefixes) {
@@ -52,11 +65,10 @@ AddressSet::AddressSet(const std::vector<Prefix>& prefixes) {
     parameters.name = name.c_str();
     parameters.entries = static_cast<uint32_t>(prefixes.size() + 64);
     parameters.key_len = sizeof(Key);
-    parameters.socket_id = rte_malloc_heap_get_socket(heap_name);
+    parameters.socket_id = make_room(prefixes.size());
     parameters.extra_flag = RTE_HASH_EXTRA_FLAGS_EXT_TABLE;  // so that no insert can fail
     table_ = rte_hash_create(&parameters);
-    if (table_ == nullptr)
-        throw InputError("the address lists do not fit in the 2 GiB that is kept for them. Shorten them");
+    if (table_ == nullptr) throw InputError("there is no memory for the address lists. Shorten them");
 
     for (const Prefix& prefix : prefixes) {
         Family& family = families_[prefix.ipv6 ? 1 : 0];

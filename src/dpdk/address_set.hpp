@@ -13,9 +13,9 @@ namespace idslb {
 // DPDK's tries want 1 KiB for each scattered IPv4 host, and more for IPv6; this takes 60 bytes.
 class AddressSet : Pinned {
 public:
-    // Sets aside address space for all sets, in ordinary memory: the hugepage heap cannot grow at
-    // a reload. Call once EAL runs and before any worker attaches.
-    static void reserve_heap();
+    // Sets live in a heap of ordinary memory, which grows as they need. Growing takes a lock of
+    // EAL's, and a worker that dies as it attaches may hold that for ever.
+    static void forbid_growth();
 
     explicit AddressSet(const std::vector<Prefix>& prefixes);
     ~AddressSet();

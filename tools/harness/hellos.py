@@ -9,7 +9,8 @@ def sized(width: int, data: bytes) -> bytes:
 
 def client_hello(name: str | None, key_share: bytes = bytes(32)) -> bytes:
     """One TLS record. The name comes last, after the key share."""
-    extensions = struct.pack("!H", 51) + sized(2, sized(2, b"\x11\xec" + sized(2, key_share)))
+    extensions = struct.pack("!H", 43) + sized(2, sized(1, b"\3\4"))
+    extensions += struct.pack("!H", 51) + sized(2, sized(2, b"\x11\xec" + sized(2, key_share)))
     if name is not None:
         extensions += struct.pack("!H", 0) + sized(2, sized(2, b"\0" + sized(2, name.encode())))
     body = (

@@ -1,0 +1,94 @@
+#include <gtest/gtest.h>
+
+#include "base/error.hpp"
+#include "config/changes.hpp"
+#include "frames.hpp"
+#include "match/list_file.hpp"
+#include "match/simple_filter.hpp"
+#include "match/standing_rules.hpp"
+#include "policy/link_pair.hpp"
+
+namespace idslb::rule_tests {
+
+std::string random_filter(frames::Chance& chance, int depth) {
+    if (depth > 0 && chance.below(3) != 0) {
+        const std::string text = random_filter(chance, depth - 1) +
+                                 (chance.below(2) == 0 ? " and " : " or ") + random_filter(chance, depth - 1);
+        return chance.below(2) == 0 ? "(" + text + ")" : text;
+    }
+    const std::vector<std::string> terms{"tcp",
+                                         "udp",
+                                         "ip",
+                                         "port 1",
+                                         "tcp dst port 2",
+                                         "src port 3",
+                                         "host 10.0.0.1",
+                                         "src net 10.0.0.2/31",
+                                         "dst host 10.0.0.3"};
+    return terms[chance.below(terms.size())];
+}
+
+// What stands in a NIC must take exactly what the filter takes in software.
+TEST(SimpleFilter, AgreesWithLibpcap) {
+    frames::Chance chance;
+    int compared = 0;
+    for (int round = 0; round < 300; ++round) {
+        const std::string text = random_filter(chance, 2);
+        const auto patterns = patterns_of_filter(text);
+        if (!patterns || patterns->empty()) continue;  // libpcap refuses what matches nothing
+        const Filter filter({text, "test"});
+        for (int flow = 0; flow < 30; ++flow, ++compared) {
+            const uint64_t addresses =
+                0x0a000000'0a000000 | uint64_t{chance.below(4)} << 32 | chance.below(4);
+            const FlowName name{
+                {addresses,
+                 (chance.below(2) == 0 ? 6ULL : 17ULL) << 32 | (1 + chance.below(3)) << 16 | chance.below(4),
+                 0},
+                {}};
+            const auto takes = [&](const FlowPattern& pattern) {
+                return pattern.intersect(FlowPattern::of(name, 0)).has_value();
+            };
+            ASSERT_EQ(std::ranges::any_of(*patterns, takes), filter.matches(Subject(name)))
+                << text << ": " << name.endpoint(0) << " " << name.endpoint(1);
+        }
+    }
+    EXPECT_GT(compared, 5000);
+}
+
+TEST(SimpleFilter, LeavesAnythingElseToSoftware) {
+    for (const char* text :
+         {"not tcp", "port 80 or 443", "port 010", "portrange 1-9", "tcp[13] = 2", "vlan 5"})
+        EXPECT_FALSE(patterns_of_filter(text)) << text;
+}
+
+TEST(Lists, ReadWhatPeopleSave) {
+    const std::vector<std::string> names{"a.example", "*.b.example", "c.example", "d.example"};
+    EXPECT_EQ(
+        parse_name_list(
+            "# list\r\n\r\nA.Example.\r\n\"*.b.example\",\n::1 localhost\n0.0.0.0 c.example d.example # ads",
+            "f"),
+        names);
+    EXPECT_EQ(parse_address_list("10.1.2.3/8\n", "f"), std::vector{*Prefix::parse("10.0.0.0/8")});
+    EXPECT_THROW(parse_address_list("10.0.0.1 10.0.0.300\n", "f"), InputError);
+}
+
+TEST(Reload, KeepsRulesThatWereCheckedAgainstAnotherMode) {
+    const Settings running = parse_settings("mode = 'ids'", "f");
+    Settings next =
+        parse_settings("mode = 'ips'\n[failure]\nworker_down = 'pass'\n[[rule]]\naction = 'block'", "f");
+    EXPECT_EQ(keep_fixed_settings(running, next), (std::vector<std::string>{"rule", "mode"}));
+    EXPECT_TRUE(next.rules.empty());
+}
+
+TEST(LinkPair, NeverLetsTwoPortsHoldEachOtherDown) {
+    LinkPair pair(0);
+    EXPECT_EQ(pair.update({false, true}, second), std::nullopt);  // still negotiating
+    EXPECT_EQ(pair.update({true, true}, 2 * second), std::nullopt);
+    EXPECT_EQ(pair.update({false, true}, 3 * second), 1U);
+    EXPECT_EQ(pair.update({false, false}, 60 * second), 1U);
+    EXPECT_EQ(pair.update({true, false}, 61 * second), std::nullopt);
+    EXPECT_EQ(pair.update({true, false}, 65 * second), std::nullopt);
+    EXPECT_EQ(pair.update({true, false}, 72 * second), 0U);  // so that one is really broken
+}
+
+}  // namespace idslb::rule_tests
