@@ -37,6 +37,7 @@ subdir('src')
 
 executable('dpdk-ids-lb', 'src/main.cpp', dependencies: appliance, install: true)
 executable('idslbctl', ctl_sources, dependencies: portable, install: true)
+executable('idslb-replay', 'src/replayer/main.cpp', 'src/replayer/player.cpp', dependencies: appliance, install: true)
 
 subdir('plugins/suricata')
 if suricata_headers != ''

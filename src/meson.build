@@ -40,6 +40,10 @@ portable_sources = files(
   'match/simple_filter.cpp',
   'match/standing_rules.cpp',
   'match/tls_name.cpp',
+  'traffic/conversation.cpp',
+  'traffic/heavy_tailed.cpp',
+  'traffic/tape.cpp',
+  'traffic/workloads.cpp',
 )
 
 client_sources = files(

@@ -5,6 +5,7 @@ endif
 
 # Test tools. None of them is installed.
 executable('plain-worker', 'worker/plain_worker.c', dependencies: client)
+executable('distributor', 'peers/distributor.c', dependencies: dpdk)
 
 driver_dependencies = [portable, dpdk, meson.get_compiler('cpp').find_library('rte_bus_vdev')]
 shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp',

@@ -154,7 +154,7 @@ def sanitize_and_fuzz(tally: Tally) -> None:
 def integration_tests(tally: Tally, quick: bool) -> None:
     pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs"]
     subset = ["-m", "not slow"] if quick else []
-    tally.suite("integration tests", [*pytest, "-n3", *subset], "--junitxml=")
+    tally.suite("integration tests", [*pytest, "-n4", *subset], "--junitxml=")
 
 
 def main() -> int:

@@ -78,8 +78,9 @@ static void drop_claim(void* data) {
 
 static FlowBypassInfo* bypass_info_of(Flow* flow) {
     FlowBypassInfo* info = FlowGetStorageById(flow, GetFlowBypassInfoID());
-    if (info == NULL && (info = SCCalloc(1, sizeof *info)) != NULL)
-        FlowSetStorageById(flow, GetFlowBypassInfoID(), info);
+    if (info != NULL) return info;
+    info = SCCalloc(1, sizeof *info);
+    FlowSetStorageById(flow, GetFlowBypassInfoID(), info);
     return info;
 }
 
@@ -92,7 +93,8 @@ void claim_totals(const Packet* packet) {
         fill_in(info);
         return; /* the same addresses in another tunnel, or a later entry */
     }
-    if (claim == NULL && (claim = SCCalloc(1, sizeof *claim)) == NULL) return;
+    if (claim == NULL) claim = SCCalloc(1, sizeof *claim);
+    if (claim == NULL) return;
 
     struct claim** row = lock_row(inspection.channel, descriptor->flow);
     if (info->bypass_data == NULL) {

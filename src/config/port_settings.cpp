@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace idslb {
@@ -24,23 +25,29 @@ std::optional<std::string> full_pci_address(std::string_view text) {
     return fmt::format("{:04x}:{:02x}:{:02x}.{}", *domain, *bus, *slot, *function);
 }
 
-void read_device(const Section& section, PortSettings& port) {
-    const std::string forms =
-        R"(a PCI address ("0000:3b:00.0"), a kernel interface ("eth1") or a DPDK vdev ("net_null0"))";
-    const auto written = section.text("device");
-    if (!written) section.refuse("device", "is missing. Give " + forms);
-    const size_t comma = written->find(',');
-    port.device = written->substr(0, comma);
-    if (comma != std::string::npos) port.device_args = written->substr(comma + 1);
+constexpr const char* device_forms =
+    R"(a PCI address ("0000:3b:00.0"), a kernel interface ("eth1") or a DPDK vdev ("net_null0"))";
+
+bool parse_device(const std::string& written, PortSettings& port) {
+    const size_t comma = written.find(',');
+    port.device = written.substr(0, comma);
+    if (comma != std::string::npos) port.device_args = written.substr(comma + 1);
 
     if (const auto address = full_pci_address(port.device)) {
         port.kind = DeviceKind::pci;
         port.device = *address;
     } else if (port.device.starts_with("net_")) {
         port.kind = DeviceKind::vdev;
-    } else if (written->size() >= IFNAMSIZ || written->find_first_of(":/, \t\n") != std::string::npos) {
-        section.refuse("device", fmt::format("\"{}\" is not {}", *written, forms));
     }
+    return port.kind != DeviceKind::kernel ||
+           (written.size() < IFNAMSIZ && written.find_first_of(":/, \t\n") == std::string::npos);
+}
+
+void read_device(const Section& section, PortSettings& port) {
+    const auto written = section.text("device");
+    if (!written) section.refuse("device", fmt::format("is missing. Give {}", device_forms));
+    if (!parse_device(*written, port))
+        section.refuse("device", fmt::format("\"{}\" is not {}", *written, device_forms));
 }
 
 PortSettings read_port(const Section& section, const std::vector<PortSettings>& earlier) {
@@ -100,6 +107,15 @@ void join_link(const std::vector<Section>& sections, size_t index, Settings& set
 }
 
 }  // namespace
+
+PortSettings port_of_device(const std::string& device, const std::string& origin) {
+    PortSettings port;
+    port.origin = origin;
+    if (!parse_device(device, port))
+        throw InputError(fmt::format("{}: \"{}\" is not {}", origin, device, device_forms));
+    port.name = port.device;
+    return port;
+}
 
 bool is_plain_name(std::string_view name) {
     const auto plain = [](unsigned char letter) {

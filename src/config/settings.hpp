@@ -132,6 +132,9 @@ struct Settings {
 Settings load_settings(const std::string& path);
 Settings parse_settings(std::string_view text, const std::string& path);
 
+// A port with default settings. `origin` is what a message about it starts with.
+PortSettings port_of_device(const std::string& device, const std::string& origin);
+
 // Such names become part of paths and log lines.
 bool is_plain_name(std::string_view name);
 

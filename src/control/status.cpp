@@ -105,6 +105,7 @@ Json describe_flows(const FlowCensus& census) {
     const auto in = [&census](FlowState state) { return census.by_state[static_cast<size_t>(state)]; };
     const uint64_t capacity = std::accumulate(census.by_state.begin(), census.by_state.end(), uint64_t{0});
     return {{"capacity", capacity},
+            {"memory_bytes", FlowTable::bytes_for(static_cast<uint32_t>(capacity))},
             {"tracked", capacity - in(FlowState::unused)-in(FlowState::retired)},
             {"openings", census.openings},
             {"orphaned", in(FlowState::orphaned)},

@@ -39,7 +39,7 @@ void Router::step(Packet& packet) {
 }
 
 void Router::route_released() {
-    // NOLINTNEXTLINE(modernize-loop-convert): a fragment inside a fragment adds to the list
+    // By index: a fragment inside a fragment adds to the list
     for (size_t i = 0; i < released_.size(); ++i) {
         auto [packet, matched] = released_[i];
         if (!matched) {

@@ -6,8 +6,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string text(data, data + size);
     idslb::patterns_of_filter(text);
     try {
-        size % 2 == 0 ? idslb::parse_address_list(text, "list").size()
-                      : idslb::parse_name_list(text, "list").size();
+        if (size % 2 == 0) idslb::parse_address_list(text, "list");
+        idslb::parse_name_list(text, "list");
     } catch (const idslb::InputError&) {
         return 0;  // the one way to refuse
     }

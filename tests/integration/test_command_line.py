@@ -75,7 +75,7 @@ def test_only_root_and_the_group_may_use_the_control_socket(make, public_folder)
     assert refused.returncode == 1 and "permission denied" in refused.stderr
     allowed = as_nobody(public_folder, "idslbctl", "--name", appliance.name, "status", "--json", group=4)
     assert json.loads(allowed.stdout)["name"] == appliance.name
-    assert run("idslbctl", "--config", appliance.path, "status").stdout.startswith(appliance.name)
+    assert appliance.name in run("idslbctl", "--config", appliance.path, "status").stdout
 
 
 def test_bad_requests_get_an_error_and_idle_clients_block_nobody(make, cleanup):

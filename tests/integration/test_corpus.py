@@ -2,9 +2,12 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 import subprocess
+import zlib
+from functools import cached_property
 from ipaddress import ip_address
 
 import pytest
@@ -23,6 +26,11 @@ CASES = [
 
 # Under five-tuple these may differ, depending on the seed, and no others.
 STATE_SPANS_FLOWS = {}
+LOGS_NO_NAME = {
+    "app-layer-protocol-exact": "Suricata logs DNS over HTTP/2 as DNS",
+    "stream-async--http--stream-async-6063-cli-01": "one direction only, which Suricata does not follow",
+    "vxlan-non-zero-reserved-fields": "Suricata does not look inside this tunnel",
+}
 
 
 def ends_of(flow):
@@ -33,6 +41,7 @@ class Case:
     """One capture and its rules in one mode, with what stock Suricata makes of them."""
 
     def __init__(self, make, corpus, name, mode):
+        self.seed = zlib.crc32(name.encode()) + int(os.environ.get("IDSLB_SEED", 0))
         self.capture = corpus / "cases" / name / "input.pcap"
         rules = self.capture.with_name("test.rules").read_text()
         yaml = corpus / "suricata.yaml"
@@ -52,7 +61,7 @@ class Case:
 
     def differences(self, **balance):
         shutil.rmtree(self.appliance.logs, ignore_errors=True)
-        self.appliance.configure(balance=balance)
+        self.appliance.configure(balance=balance | {"seed": self.seed})
         summary = self.appliance.replay(self.capture)
         assert (
             summary["outcomes"]["missed"] == summary["outcomes"]["missed_drop"] == summary["in_flight"] == 0
@@ -72,11 +81,25 @@ class Case:
                 names.setdefault(ends_of(event), name.rpartition("@")[2].lower())
         return names
 
-    def extracted_names(self):
-        report = json.loads(
+    def may_spread(self):
+        """One plain flow is on one worker under any key."""
+        report = self.explained
+        return (
+            report["flows"] != 1
+            or report["heaviest"][0]["packets"] != report["packets"]
+            or "fragment" in report["layers"]
+        )
+
+    @cached_property
+    def explained(self):
+        return json.loads(
             run("idslbctl", "explain", self.capture, "--json", "--limit", "9999", check=True).stdout
         )
-        return {ends_of(flow): flow["server_name"] for flow in report["heaviest"] if flow["server_name"]}
+
+    def extracted_names(self):
+        return {
+            ends_of(flow): flow["server_name"] for flow in self.explained["heaviest"] if flow["server_name"]
+        }
 
     def passed_by_suricata(self):
         converted = subprocess.run(
@@ -94,9 +117,9 @@ class Case:
 @pytest.mark.parametrize("name", CASES)
 def test_as_an_ids_three_instances_match_suricata_alone_under_either_key(make, corpus, name):
     case = Case(make, corpus, name, "ids")
-    assert case.extracted_names() == case.logged_names()
+    assert case.extracted_names() == case.logged_names() or (name in LOGS_NO_NAME and not case.logged_names())
     assert case.differences() is None
-    if name not in STATE_SPANS_FLOWS:
+    if name not in STATE_SPANS_FLOWS and case.may_spread():
         assert case.differences(key="five-tuple") is None
 
 

@@ -95,7 +95,7 @@ def test_a_full_worker_holds_only_its_budget(make, policy, outcome):
     rig.reply(flow.reply())
     status = rig.send(*[flow.send()] * 2000)
     assert set(nonzero(status["outcomes"])) == {"inspected_pass", outcome}
-    assert status["causes"][outcome] == {"overload": status["workers"][0]["missed"]}
+    assert status["causes"][outcome] == {"shed": status["workers"][0]["missed"]}
 
 
 def test_a_worker_that_answers_out_of_turn_is_cut_off(make):

@@ -113,7 +113,7 @@ void Nic::run_hardware() {
         const std::scoped_lock guard(lock);
         if (header.kind == WireHeader::frame) take_frame(header, message.subspan(sizeof header));
         if (header.kind == WireHeader::carrier) carrier = header.queue != 0;
-        if (header.kind == WireHeader::pause) paused = header.queue != 0;
+        if (header.kind == WireHeader::hold) paused = header.queue != 0;
         if (header.kind == WireHeader::stop_port) stop();
         if (header.kind != WireHeader::describe) continue;
         const std::string text = describe();

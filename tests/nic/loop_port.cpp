@@ -1,31 +1,29 @@
-// net_loop0,file=IN.pcap: a benchmark port that receives a capture over and over and frees what it
-// is sent. net_pcap's infinite_rx does the same, but needs an mbuf for each packet in the file.
+// net_loop0,file=IN.pcap[,copies=N]: a benchmark port that receives a capture over and over, going
+// round N shifted copies of it, and frees what it is sent. net_pcap's infinite_rx does the same, but needs an
+// mbuf for each packet in the file.
 #include <rte_memcpy.h>
 
 #include <vector>
 
-#include "packet/capture_file.hpp"
+#include "traffic/tape.hpp"
 #include "vdev.hpp"
 
 namespace {
 
 struct Loop {
-    std::vector<uint8_t> bytes;
-    std::vector<uint16_t> lengths;
-    size_t next = 0;
-    size_t offset = 0;
+    idslb::Tape tape;
+    idslb::TapeHead head;
     rte_mempool* pool = nullptr;
     rte_eth_stats stats{};
 };
 
 uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     Loop& loop = *static_cast<Loop*>(queue);
-    if (loop.lengths.empty() || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
+    if (loop.tape.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
     for (rte_mbuf* mbuf : std::span(mbufs, count)) {
-        mbuf->pkt_len = mbuf->data_len = loop.lengths[loop.next];
-        rte_memcpy(rte_pktmbuf_mtod(mbuf, void*), &loop.bytes[loop.offset], mbuf->data_len);
-        loop.offset += mbuf->data_len;
-        if (++loop.next == loop.lengths.size()) loop.next = loop.offset = 0;
+        mbuf->pkt_len = mbuf->data_len = static_cast<uint16_t>(
+            loop.tape.write(loop.head.frame, loop.head.copy(), rte_pktmbuf_mtod(mbuf, uint8_t*)));
+        loop.head.advance(loop.tape);
     }
     loop.stats.ipackets += count;
     return count;
@@ -76,12 +74,9 @@ int probe(rte_vdev_device* vdev) {
     static const Operations operations = make_operations();
     auto loop = std::make_unique<Loop>();
     if (const std::string path = device_argument(vdev, "file"); !path.empty()) {
-        idslb::CaptureReader file(path);
-        while (const auto frame = file.next()) {
-            if (frame->bytes.size() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
-            loop->bytes.insert(loop->bytes.end(), frame->bytes.begin(), frame->bytes.end());
-            loop->lengths.push_back(static_cast<uint16_t>(frame->bytes.size()));
-        }
+        loop->tape = idslb::Tape::of_capture(path);
+        loop->head.period = std::stoul(device_argument(vdev, "copies", "1"));
+        if (loop->tape.longest_frame() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
     }
     return create_device(vdev, operations, loop.release(), receive, transmit) != nullptr ? 0 : -ENODEV;
 }

@@ -28,7 +28,7 @@ struct WireHeader {
         frame,
         describe,  // answered with JSON
         carrier,   // `queue` is 1 or 0
-        pause,     // `queue` 1: no emulated port delivers until 0
+        hold,      // `queue` 1: no emulated port delivers until 0
         stop_port,
     };
     static constexpr int16_t by_rss = -1;   // inbound

@@ -67,7 +67,8 @@ static bool read_options(int count, char** arguments) {
                                           {0}};
     for (int option = 0; (option = getopt_long(count, arguments, "", known, NULL)) != -1;) {
         if (option == '?') return false;
-        if (option == 'l' && (options.log = fopen(optarg, "wb")) == NULL) return false;
+        if (option == 'l') options.log = fopen(optarg, "wb");
+        if (option == 'l' && options.log == NULL) return false;
         if (option == 'b') options.bypass = true;
         if (option == 's') options.scribble = true;
         if (option == 'd') options.delay = strtol(optarg, NULL, 10);

@@ -6,20 +6,61 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import round_trip
+from benchmarks import bypass, round_trip, rules, survival, with_suricata
+from benchmarks.plots import target_chart
 from benchmarks.report import Bench, describe
+from benchmarks.sweep import SYSTEMS, sweep
+from harness.appliance import CHECKOUT
 
-GROUPS = {"round-trip": round_trip.rows}
+GROUPS = {
+    "round-trip": round_trip.rows,
+    "bypass": bypass.rows,
+    "rules": rules.rows,
+    "suricata": with_suricata.rows,
+    "survival": survival.rows,
+}
 
 
-def main() -> None:
+def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one short round instead of five")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="one short round instead of five, and no full rule set unless --rules is given",
+    )
     parser.add_argument("--json", type=Path, metavar="FILE", help="write the rows here too")
+    parser.add_argument(
+        "--plot", type=Path, metavar="FILE", help="draw the rows against their targets, as SVG"
+    )
     parser.add_argument("--only", choices=GROUPS, action="append", help="run this group alone")
+    parser.add_argument(
+        "--rules",
+        type=Path,
+        metavar="FILE",
+        help="the full rule set, plain or .xz (default: ../shared/rules)",
+    )
+    group = parser.add_argument_group("sweeps, in place of the rows")
+    group.add_argument("--sweep", type=Path, metavar="FOLDER", help="write JSON, CSV and plots here")
+    group.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
+    group.add_argument(
+        "--traffic",
+        nargs="+",
+        choices=["64", "1518", "mixed", "heavy-tailed"],
+        default=["64", "heavy-tailed"],
+    )
+    group.add_argument("--workers", nargs="+", type=int, default=[1])
     options = parser.parse_args()
     if not {0, 1} <= os.sched_getaffinity(0):
         parser.error("the benchmarks need CPUs 0 and 1")
+    if options.rules is None and not options.quick:
+        options.rules = CHECKOUT.parent / "shared/rules/et-open.rules.xz"
+    if options.rules is not None and not options.rules.is_file():
+        parser.error(f"there is no {options.rules}. Give a rule file with --rules")
+    return options
+
+
+def main() -> None:
+    options = parse_options()
     os.sched_setaffinity(0, {0})
     models = [
         line.partition(": ")[2]
@@ -28,9 +69,19 @@ def main() -> None:
     ]
     cpu = f"{os.cpu_count()} x {models[0] if models else os.uname().machine}"
     print(f"{cpu}; virtual ports", flush=True)
+
     rows = []
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), 1, 1) if options.quick else Bench(Path(folder), 5, 2)
+        bench = Bench(Path(folder), *((1, 1) if options.quick else (5, 2)), options.rules)
+        if options.sweep:
+            return sweep(
+                bench,
+                options.sweep,
+                options.systems,
+                options.traffic,
+                ["none", "full"] if options.rules else ["none"],
+                options.workers,
+            )
         for group in options.only or GROUPS:
             for row in GROUPS[group](bench):
                 print(describe(row), flush=True)
@@ -39,6 +90,8 @@ def main() -> None:
         options.json.write_text(
             json.dumps({"cpu": cpu, "rounds": bench.rounds, "rows": rows}, indent=2) + "\n"
         )
+    if options.plot:
+        options.plot.write_text(target_chart(rows))
 
 
 main()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.traffic import Ports
-from harness.appliance import Appliance, Json, unique_name, wait_for
+from harness.appliance import BUILD, Appliance, Json, unique_name, wait_for
 
 WARM_UP = 0.5
 SPARE_MBUFS = 32768
@@ -30,19 +30,28 @@ def rate_of(count: Callable[[], int], seconds: float) -> float:
 
 
 def testpmd_rate(ports: Ports, seconds: float) -> float:
-    prefix = unique_name("idslb-testpmd")
-    runtime = Path("/run/dpdk", prefix)
-    devices = [word for device in ports.devices for word in ("--vdev", device)]
-    eal = ["-l", "0-1", "--no-pci", "--huge-unlink", "--file-prefix", prefix, *ports.eal_args, *devices]
     options = [
+        "--",
         "--forward-mode=io",
         "--burst=64",
         "--no-flush-rx",
         f"--total-num-mbufs={ports.preloaded + SPARE_MBUFS}",
     ]
+    return peer_rate(["dpdk-testpmd", "-l", "0-1"], options, ports, seconds)
+
+
+def distributor_rate(ports: Ports, seconds: float) -> float:
+    return peer_rate([str(BUILD / "tests/distributor"), "-l", "0-1", "--main-lcore", "1"], [], ports, seconds)
+
+
+def peer_rate(program: list[str], options: list[str], ports: Ports, seconds: float) -> float:
+    prefix = unique_name("idslb-peer")
+    runtime = Path("/run/dpdk", prefix)
+    devices = [word for device in ports.devices for word in ("--vdev", device)]
+    eal = ["--no-pci", "--huge-unlink", "--file-prefix", prefix, *ports.eal_args, *devices]
     with (
         subprocess.Popen(
-            ["dpdk-testpmd", *eal, "--", *options],
+            [*program, *eal, *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -55,9 +64,9 @@ def testpmd_rate(ports: Ports, seconds: float) -> float:
             return int((json.loads(telemetry.recv(16384))["/ethdev/stats"] or {}).get("opackets", 0))
 
         try:
-            wait_for(lambda: telemetry.connect_ex(str(runtime / "dpdk_telemetry.v2")) == 0, "testpmd")
+            wait_for(lambda: telemetry.connect_ex(str(runtime / "dpdk_telemetry.v2")) == 0, program[0])
             telemetry.recv(16384)
-            wait_for(lambda: sent_by(0), "testpmd to forward")
+            wait_for(lambda: sent_by(1), "packets")
             return rate_of(lambda: sent_by(0) + sent_by(1), seconds)
         finally:
             process.kill()
@@ -72,6 +81,7 @@ class Setup:
     worker: tuple[str, ...] = ()
     outcome: str = "inspected_pass"  # the one that counts as delivered
     ready: Callable[[Json], object] = lambda status: status["received"]
+    summary: Json = field(default_factory=dict)  # of the last run
 
     def start(self, appliance: Appliance, ports: Ports) -> None:
         appliance.configure(
@@ -81,6 +91,7 @@ class Setup:
             ],
             cores={"rx": "1", "tx": "1", "workers": "0"},
             dpdk={"eal_args": ports.eal_args, "mempool_size": ports.preloaded + SPARE_MBUFS},
+            failure={"adopt_window": 0},
             flows={"capacity": 1_000_000},
             suricata={"launch": False},
         )
@@ -92,7 +103,7 @@ class Setup:
         with Appliance(folder) as appliance:
             self.start(appliance, ports)
             rate = rate_of(lambda: appliance.status()["outcomes"][self.outcome], seconds)
-            summary = appliance.stop()
+            summary = self.summary = appliance.stop()
         passed = sum(summary["outcomes"][name] for name in ("inspected_pass", "bypassed", "missed"))
         if sum(port["transmitted"] for port in summary["ports"]) != passed:
             raise RuntimeError(f"not all that passed was transmitted: {summary}")

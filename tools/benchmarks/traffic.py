@@ -1,8 +1,10 @@
 """The captures that benchmark ports receive over and over."""
 
+import json
 import random
-from collections.abc import Callable
+import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from harness.appliance import BUILD
@@ -18,33 +20,57 @@ class Ports:
 
     devices: list[str]
     eal_args: list[str]
-    preloaded: int  # mbufs that the ports keep
+    preloaded: int = 0  # mbufs that the ports keep
 
 
-def make_ports(folder: Path, captures: Captures) -> Ports:
-    paths = [write_pcap(folder / f"{side}.pcap", frames) for side, frames in enumerate(captures)]
-    count = sum(map(len, captures))
-    if count <= 100_000:
-        return Ports(
-            [f"net_pcap{side},rx_pcap={path},infinite_rx=1" for side, path in enumerate(paths)], [], count
-        )
-    # net_pcap would need an mbuf for each packet.
-    return Ports([f"net_loop{side},file={path}" for side, path in enumerate(paths)], LOOP_DRIVER, 0)
+def write_sides(folder: Path, captures: Captures) -> list[Path]:
+    return [write_pcap(folder / f"{side}.pcap", frames) for side, frames in enumerate(captures)]
 
 
-def small_packets(flows: int, version: int = 4, wrap: Wrapper = plain) -> Callable[[], Captures]:
+def pcap_ports(folder: Path, captures: Captures) -> Ports:
+    devices = [
+        f"net_pcap{side},rx_pcap={path},infinite_rx=1"
+        for side, path in enumerate(write_sides(folder, captures))
+    ]
+    return Ports(devices, [], sum(map(len, captures)))
+
+
+def looped_ports(folder: Path, captures: Captures, copies: int = 1) -> Ports:
+    """For more flows than net_pcap could hold."""
+    return Ports(
+        [
+            f"net_loop{side},file={path},copies={copies}"
+            for side, path in enumerate(write_sides(folder, captures))
+        ],
+        LOOP_DRIVER,
+    )
+
+
+def generate(traffic: str, path: Path | str) -> int:
+    result = subprocess.run(
+        ["idslb-replay", "--traffic", traffic, "--write", path, "--json"], check=True, capture_output=True
+    )
+    return int(json.loads(result.stdout)["offered"])
+
+
+@cache
+def loop_length(traffic: str) -> int:
+    return generate(traffic, "/dev/null")
+
+
+def generated_port(folder: Path, traffic: str) -> Ports:
+    """Both directions arrive on the first port, and every loop brings new flows."""
+    generate(traffic, path := folder / f"{traffic}.pcap")
+    return Ports([f"net_loop0,file={path},copies=65535", "net_loop1"], LOOP_DRIVER)
+
+
+def small_packets(flows: int, version: int = 4, wrap: Wrapper = plain) -> Captures:
     """One UDP packet each way for each flow: 64 bytes with the CRC, or as few as the headers allow."""
-
-    def make() -> Captures:
-        conversations = [
-            Conversation(
-                address(n, version), address(2_000_000 + n % 251, version), 10000 + n % 500, 5000, UDP, wrap
-            )
-            for n in range(flows)
-        ]
-        payload = bytes(max(0, 60 - len(conversations[0].send())))
-        replies = [flow.reply(payload) for flow in conversations]
-        random.Random(1).shuffle(replies)
-        return [flow.send(payload) for flow in conversations], replies
-
-    return make
+    conversations = [
+        Conversation(address(n, version), address(2_000_000 + n % 251, version), 10000 + n, 5000, UDP, wrap)
+        for n in range(flows)
+    ]
+    payload = bytes(max(0, 60 - len(conversations[0].send())))
+    replies = [flow.reply(payload) for flow in conversations]
+    random.Random(1).shuffle(replies)
+    return [flow.send(payload) for flow in conversations], replies

@@ -1,0 +1,70 @@
+#include "traffic/conversation.hpp"
+
+#include "packet/parsed_packet.hpp"
+
+namespace idslb {
+
+namespace {
+
+constexpr size_t ip_offset = 14;
+constexpr size_t transport_offset = 34;
+constexpr size_t shortest_frame = 60;
+
+Data start_frame(const Conversation& flow, unsigned sender, uint8_t protocol, size_t transport_size) {
+    Data frame;
+    frame.reserve(std::max(shortest_frame, transport_offset + transport_size));
+    for (const unsigned end : {sender ^ 1, sender}) append_number(frame, 0x0200'0000'0001 + end, 6);
+    append_number(frame, 0x0800'4500, 4);
+    append_number(frame, 20 + transport_size, 2);
+    append_number(frame, 0x0000'4000'40, 5);  // no id, don't fragment, TTL
+    append_number(frame, uint64_t{protocol} << 16, 3);
+    for (const unsigned end : {sender, sender ^ 1}) append_number(frame, flow.addresses[end], 4);
+    for (const unsigned end : {sender, sender ^ 1}) append_number(frame, flow.ports[end], 2);
+    return frame;
+}
+
+Data finish_frame(Data frame, Bytes payload, size_t checksum_offset) {
+    frame.insert(frame.end(), payload.begin(), payload.end());
+    const auto put = [&frame](size_t at, uint16_t sum) {
+        frame[at] = static_cast<uint8_t>(sum >> 8);
+        frame[at + 1] = static_cast<uint8_t>(sum);
+    };
+    put(ip_offset + 10, internet_checksum(Bytes(frame).subspan(ip_offset, 20)));
+    const uint16_t sum = internet_checksum(Bytes(frame).subspan(ip_offset + 12),
+                                           frame[ip_offset + 9] + frame.size() - transport_offset);
+    put(transport_offset + checksum_offset, sum != 0 ? sum : 0xffff);
+    frame.resize(std::max(frame.size(), shortest_frame));
+    return frame;
+}
+
+}  // namespace
+
+void append_number(Data& data, uint64_t value, unsigned size) {
+    while (size-- != 0) data.push_back(static_cast<uint8_t>(value >> (8 * size)));
+}
+
+uint16_t internet_checksum(Bytes bytes, uint64_t start) {
+    uint64_t sum = start + (bytes.size() % 2 != 0 ? bytes.back() * 256U : 0);
+    for (size_t at = 0; at + 1 < bytes.size(); at += 2) sum += be16(bytes, at);
+    while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
+    return static_cast<uint16_t>(~sum);
+}
+
+Data Conversation::segment(End sender, uint8_t flags, Bytes payload) {
+    Data frame = start_frame(*this, sender, IPPROTO_TCP, 20 + payload.size());
+    append_number(frame, sequence[sender], 4);
+    append_number(frame, (flags & tcp::ack) != 0 ? sequence[sender ^ 1U] : 0, 4);
+    append_number(frame, 0x5000U | flags, 2);
+    append_number(frame, (flags & tcp::rst) != 0 ? 0 : 0xffff'0000'0000, 6);  // window, checksum, urgent
+    sequence[sender] +=
+        static_cast<uint32_t>(payload.size()) + ((flags & (tcp::syn | tcp::fin)) != 0 ? 1 : 0);
+    return finish_frame(std::move(frame), payload, 16);
+}
+
+Data Conversation::datagram(End sender, Bytes payload) const {
+    Data frame = start_frame(*this, sender, IPPROTO_UDP, 8 + payload.size());
+    append_number(frame, (8 + payload.size()) << 16, 4);
+    return finish_frame(std::move(frame), payload, 6);
+}
+
+}  // namespace idslb

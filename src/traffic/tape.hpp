@@ -1,0 +1,79 @@
+#pragma once
+
+#include <vector>
+
+#include "packet/parser.hpp"
+
+namespace idslb {
+
+// Frames in memory, to be played any number of times as new flows.
+//
+// Copy k adds k to the last 16 bits of the lesser address and takes k from the greater, in one's
+// complement. So every checksum stays valid, in tunnels and fragments too, and hosts keep their /16.
+class Tape {
+public:
+    static constexpr uint32_t distinct_copies = 65535;
+    static constexpr size_t max_bytes = size_t{8} << 30;
+
+    // Throws InputError for a file that is empty, too large or not Ethernet.
+    static Tape of_capture(const std::string& path);
+
+    void add(Bytes frame, bool is_attack = false);
+
+    size_t size() const { return frames_.size(); }
+    size_t longest_frame() const { return longest_; }
+    bool is_attack(size_t index) const { return frames_[index].is_attack; }
+
+    // Returns the length.
+    size_t write(size_t index, uint32_t copy, uint8_t* out) const {
+        const Frame& frame = frames_[index];
+        std::memcpy(out, &bytes_[frame.offset], frame.length);
+        for (unsigned pair = 0; copy != 0 && pair < frame.pairs; ++pair) {
+            shift(frame.offset, out, frame.words[pair][0], copy);
+            shift(frame.offset, out, frame.words[pair][1], distinct_copies - copy);
+        }
+        return frame.length;
+    }
+
+private:
+    struct Frame {
+        uint64_t offset;
+        uint16_t length;
+        uint8_t pairs;
+        bool is_attack;
+        std::array<std::array<uint16_t, 2>, 3>
+            words;  // for each IP header: the lesser address's, the greater's
+    };
+
+    void shift(size_t frame, uint8_t* out, size_t at, uint32_t by) const {
+        const uint32_t sum = be16(bytes_, frame + at) + by;
+        const uint16_t word = htobe16(static_cast<uint16_t>(sum + (sum >> 16)));
+        std::memcpy(out + at, &word, sizeof word);
+    }
+    static void note_addresses(Frame& frame, Bytes bytes, size_t ip_offset);
+
+    Parser parser_{{}, 0, true};
+    std::vector<uint8_t> bytes_;
+    std::vector<Frame> frames_;
+    size_t longest_ = 0;
+};
+
+// A place on a tape that loops for ever, with several copies side by side.
+struct TapeHead {
+    uint32_t side_by_side = 1;
+    uint32_t first_copy = 0;  // of this loop
+    uint32_t period = Tape::distinct_copies;
+    size_t frame = 0;
+    uint32_t lane = 0;
+
+    uint32_t copy() const { return lane == 0 ? first_copy : (first_copy + lane) % period; }
+    void advance(const Tape& tape) {
+        if (++lane < side_by_side) return;
+        lane = 0;
+        if (++frame < tape.size()) return;
+        frame = 0;
+        first_copy = (first_copy + side_by_side) % period;
+    }
+};
+
+}  // namespace idslb

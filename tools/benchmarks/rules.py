@@ -1,0 +1,53 @@
+"""What large lists of names and prefixes cost."""
+
+import ipaddress
+import random
+import time
+from collections.abc import Iterator
+from functools import partial
+
+from benchmarks.forwarders import Setup
+from benchmarks.report import Bench
+from benchmarks.traffic import generated_port
+from harness.appliance import Appliance, Json
+from harness.chaos import private_kib
+
+
+def write_lists(bench: Bench) -> list[Json]:
+    """None matches the traffic, so every flow pays for both lookups and is then inspected."""
+    chance = random.Random(1)
+
+    def prefix(number: int) -> str:
+        if number % 5 == 0:
+            network = ipaddress.IPv6Address(0x2 << 124 | chance.getrandbits(60) << 64)
+            return f"{network}/{chance.choice([48, 56, 64])}"
+        host = ipaddress.IPv4Address(chance.randrange(11 << 24, 198 << 24))
+        return f"{host}/{chance.choice([22, 24, 24, 28, 32, 32, 32])}"
+
+    def name(number: int) -> str:
+        word = "".join(chance.choices("abcdefghijklmnopqrstuvwxyz", k=chance.randint(5, 14)))
+        return f"{'*.' if number % 2 else 'www.'}{word}.{chance.choice(['com', 'net', 'example'])}"
+
+    (prefixes := bench.folder / "prefixes").write_text("\n".join(map(prefix, range(1_000_000))))
+    (names := bench.folder / "names").write_text("\n".join(map(name, range(100_000))))
+    return [{"action": "block", "addresses_file": prefixes}, {"action": "block", "server_names_file": names}]
+
+
+def rows(bench: Bench) -> Iterator[Json]:
+    ports = generated_port(bench.folder, "heavy-tailed")
+    with_rules = Setup({"rule": write_lists(bench)})
+    plain = partial(Setup().rate, bench.folder, ports, bench.seconds)
+    ours = partial(with_rules.rate, bench.folder, ports, bench.seconds)
+    yield bench.compare("100,000 names and a million prefixes", ours, "no rules", plain, 0.8)
+
+    with Appliance(bench.folder) as appliance:
+        Setup().start(appliance, ports)
+        before, start = private_kib(appliance), time.monotonic()
+        appliance.configure(**with_rules.config)
+        appliance.ask("reload")
+        seconds = round(time.monotonic() - start, 1)
+        yield {
+            "name": "loading them under traffic",
+            "seconds": seconds,
+            "MiB": (private_kib(appliance) - before) // 1024,
+        }

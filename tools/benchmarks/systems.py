@@ -1,0 +1,232 @@
+"""Whole sensors with real Suricata, fed by idslb-replay from CPU 0."""
+
+import json
+import lzma
+import os
+import signal
+import socket
+import subprocess
+import time
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Self
+
+from harness.appliance import Appliance, Json, read_eve, unique_name, wait_for
+from harness.network import Network
+
+STOCK_YAML = "/etc/suricata/suricata.yaml"
+ATTACK, LATE_ATTACK = 9000001, 9000002
+PLANTED = f"""
+alert http any any -> any any (msg:"planted"; http.uri; content:"/idslb-attack"; sid:{ATTACK};)
+alert http any any -> any any (msg:"planted late"; file.data; content:"idslb-late-attack"; sid:{LATE_ATTACK};)
+"""
+INCLUDE = """%YAML 1.1
+---
+outputs: [eve-log: {enabled: yes, filename: eve.json, types: [alert]}]
+af-packet:
+  - {interface: sensor, threads: THREADS, cluster-id: 99, cluster-type: cluster_flow,
+     tpacket-v3: yes, ring-size: 16384, block-size: 262144}
+"""
+DPDK = """dpdk:
+  eal-params: {{file-prefix: {prefix}, in-memory: "", no-pci: "", vdev: "{device}"{more}}}
+  interfaces:
+    - {{interface: {name}, threads: 1, promisc: false, multicast: false, checksum-checks-offload: false,
+       mtu: 1500, mempool-size: 16383, mempool-cache-size: 257, rx-descriptors: 1024, tx-descriptors: 1024,
+       copy-mode: none, copy-iface: none}}
+threading:
+  set-cpu-affinity: yes
+  cpu-affinity: {{management-cpu-set: {{cpu: [0]}}, worker-cpu-set: {{cpu: [1], mode: exclusive}}}}
+"""
+
+
+def suricata_arguments(
+    folder: Path, rules: Path | None, settings: Sequence[str], threads: int = 1, more_yaml: str = ""
+) -> list[str]:
+    """The stock suricata.yaml, logging alerts only, with room for the flows."""
+    folder.mkdir(parents=True)
+    text = (
+        "" if rules is None else (lzma.open if rules.suffix == ".xz" else open)(rules, "rt").read() + PLANTED
+    )
+    (folder / "bench.rules").write_text(text)
+    (folder / "bench.yaml").write_text(INCLUDE.replace("THREADS", str(threads)) + more_yaml)
+    room = [f"{key}.memcap=2GiB" for key in ("flow", "stream", "stream.reassembly")]
+    room += ["flow.hash-size=1048576", f"detect.sgh-mpm-caching-path={folder.parent}/cache"]
+    options = [word for setting in [*room, *settings] for word in ("--set", setting)]
+    return ["-S", str(folder / "bench.rules"), "--include", str(folder / "bench.yaml"), *options]
+
+
+def memif(number: int, folder: Path, role: str) -> str:
+    size = ",rsize=12" if role == "client" else ""
+    return f"net_memif{number},id={number},role={role},socket={folder}/memif,socket-abstract=no{size}"
+
+
+class System(ABC):
+    """As a context manager it runs the sensor, on CPU 1 unless told otherwise."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder / unique_name("s")
+        self.stack = ExitStack()
+        self.replay: list[str] = ["idslb-replay"]
+        self.pids: list[int] = []
+        self.next_copy = self.handled_so_far = 0
+
+    def __enter__(self) -> Self:
+        with self.stack:
+            self.start()
+            self.stack = self.stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.signal(signal.SIGCONT)
+        self.stack.close()
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def handled(self) -> int:
+        """Packets so far that were inspected, or bypassed on purpose."""
+
+    def signal(self, number: int) -> None:
+        for pid in self.pids:
+            if Path(f"/proc/{pid}").exists():
+                os.kill(pid, number)
+
+    def alerts(self) -> Counter[int]:
+        return Counter(alert["alert"]["signature_id"] for alert in read_eve(self.folder, "alert"))
+
+    def memory_mib(self) -> int:
+        """Hugepages count once: every process maps the same ones."""
+        statuses = [Path(f"/proc/{pid}/status").read_text().splitlines() for pid in self.pids]
+        sizes = {
+            key: [int(line.split()[1]) for lines in statuses for line in lines if line.startswith(key)]
+            for key in ("RssAnon", "RssFile", "HugetlbPages")
+        }
+        return (sum(sizes["RssAnon"]) + max(sizes["RssFile"]) + max(sizes["HugetlbPages"])) // 1024
+
+
+class Ours(System):
+    """The appliance on memif ports. In ips, packets come back on a second one."""
+
+    def __init__(self, folder: Path, rules: Path | None, settings: Sequence[str] = (), **config: Any) -> None:
+        super().__init__(folder)
+        arguments = suricata_arguments(self.folder, rules, settings)
+        inline = config.get("mode") == "ips"
+        ports: list[Json] = [
+            {"name": str(number), "device": memif(number, self.folder, "server"), "propagate_link": False}
+            for number in range(1 + inline)
+        ]
+        self.replay += ["--port", memif(0, self.folder, "client")]
+        if inline:
+            ports[0]["peer"] = "1"
+            self.replay += ["--return-port", memif(1, self.folder, "client")]
+        self.appliance = Appliance(
+            self.folder,
+            mode="ids",
+            port=ports,
+            failure={"worker_down": "pass", "adopt_window": 0},
+            cores={"rx": "1", "tx": "1", "workers": "1"},
+            flows={"capacity": 1_000_000},
+            dpdk={"ring_size": 8192},
+            suricata={"config": STOCK_YAML, "args": arguments},
+        )
+        self.appliance.configure(**config)
+
+    def start(self) -> None:
+        status = (
+            self.stack.enter_context(self.appliance)
+            .start(wait=False)
+            .wait_until(
+                lambda status: all(each["state"] == "ready" for each in status["workers"]), "Suricata", 600
+            )
+        )
+        self.pids = [status["pid"], *(each["pid"] for each in status["instances"])]
+
+    def handled(self) -> int:
+        time.sleep(0.05)
+        outcomes = self.appliance.settled(0)["outcomes"]
+        return sum(
+            int(outcomes[name]) for name in ("inspected_pass", "inspected_drop", "bypassed", "blocked")
+        )
+
+
+class Stock(System):
+    """Suricata alone. `capture` is "workers" or "autofp", both on AF_PACKET, or "dpdk"."""
+
+    def __init__(
+        self,
+        folder: Path,
+        rules: Path | None,
+        capture: str,
+        settings: Sequence[str] = (),
+        threads: int = 1,
+        device: str = "",
+        driver: str = "",
+    ) -> None:
+        super().__init__(folder)
+        self.capture = capture
+        device = device or memif(0, self.folder, "server")
+        self.interface = device.partition(",")[0] if capture == "dpdk" else "sensor"
+        dpdk = DPDK.format(
+            prefix=self.folder.name,
+            device=device,
+            name=self.interface,
+            more=f", d: {driver}" if driver else "",
+        )
+        settings = [*settings, f"unix-command.filename={self.folder}/socket"]
+        self.command = ["suricata", "-c", STOCK_YAML, "-l", str(self.folder)]
+        self.command += suricata_arguments(
+            self.folder, rules, settings, threads, dpdk if capture == "dpdk" else ""
+        )
+
+    def make_veth(self) -> list[str]:
+        """The kernel's share of the capture is steered to CPU 1, so that it counts as the sensor's."""
+        namespace = unique_name("idslb-bench")
+        subprocess.run(["ip", "netns", "add", namespace], check=True)
+        self.stack.callback(subprocess.run, ["ip", "netns", "delete", namespace])
+        Network.run(namespace, "sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=1")
+        Network.run(namespace, "ip", "link", "add", "wire", "up", "type", "veth", "peer", "sensor")
+        Network.run(namespace, "ip", "link", "set", "sensor", "up")
+        Network.run(namespace, "sh", "-c", "echo 2 >/sys/class/net/sensor/queues/rx-0/rps_cpus")
+        return ["ip", "netns", "exec", namespace]
+
+    def start(self) -> None:
+        if self.capture == "dpdk":
+            self.replay += ["--port", memif(0, self.folder, "client")]
+            command = ["taskset", "-c", "0,1", *self.command, "--dpdk"]
+        else:
+            inside = self.make_veth()
+            self.replay = [*inside, *self.replay, "--port", "wire"]
+            command = [*inside, "taskset", "-c", "1", *self.command, "--af-packet", "--runmode", self.capture]
+        console = self.folder / "console.log"
+        process = self.stack.enter_context(
+            subprocess.Popen(
+                command, stdout=self.stack.enter_context(console.open("w")), stderr=subprocess.STDOUT
+            )
+        )
+        self.stack.callback(process.kill)
+        self.pids = [process.pid]
+        wait_for(
+            lambda: process.poll() is not None or "Engine started" in console.read_text(), "Suricata", 600
+        )
+        if process.poll() is not None:
+            raise RuntimeError(console.read_text()[-2000:])
+
+    def count(self) -> int:
+        """Suricata brings this up to date once a second."""
+        with socket.socket(socket.AF_UNIX) as control:
+            control.connect(str(self.folder / "socket"))
+            for message in (
+                {"version": "0.2"},
+                {"command": "iface-stat", "arguments": {"iface": self.interface}},
+            ):
+                control.send(json.dumps(message).encode() + b"\n")
+                answer = json.loads(control.recv(65536))
+        return int(answer["message"]["pkts"] - answer["message"]["drop"])
+
+    def handled(self) -> int:
+        time.sleep(1.3)
+        return self.count()

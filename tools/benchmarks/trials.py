@@ -1,0 +1,79 @@
+"""Offers traffic to a system, and searches for the highest rate that it takes without loss."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from benchmarks.systems import ATTACK, LATE_ATTACK, System
+from harness.appliance import Json
+
+
+def idle_seconds(cpu: int) -> float:
+    """The time that the hypervisor took counts as idle."""
+    fields = next(
+        line for line in Path("/proc/stat").read_text().splitlines() if line.startswith(f"cpu{cpu} ")
+    ).split()
+    return sum(int(fields[column]) for column in (4, 5, 8)) / os.sysconf("SC_CLK_TCK")
+
+
+def trial(
+    system: System,
+    traffic: str,
+    rate: float | None,
+    *options: str,
+    during: Callable[[], object] | None = None,
+) -> Json:
+    """`options` give the length. The CPU time is all that CPU 1 did, the kernel included."""
+    alerts, handled = system.alerts(), system.handled_so_far
+    command = [
+        *system.replay,
+        "--traffic",
+        traffic,
+        "--first-copy",
+        str(system.next_copy),
+        "--json",
+        *options,
+    ]
+    start, idle = time.monotonic(), idle_seconds(1)
+    with subprocess.Popen(
+        [*command, *(["--rate", str(int(rate))] if rate else [])], stdout=subprocess.PIPE
+    ) as replayer:
+        if during:
+            during()
+        report: Json = json.loads(replayer.communicate()[0])
+    time.sleep(0.1)
+    busy = time.monotonic() - start - (idle_seconds(1) - idle)
+    system.next_copy, system.handled_so_far = report["next_copy"], system.handled()
+    handled, alerts = system.handled_so_far - handled, system.alerts() - alerts
+    if not 0 < handled <= report["offered"] - report["refused"] + 10:
+        raise RuntimeError(f"{handled} packets were handled, which cannot be: {report}")
+    return report | {
+        "rate": round(report["offered"] / report["seconds"]),
+        "handled": handled,
+        "loss": max(0, 1 - handled / report["offered"]),
+        "cpu_seconds": round(busy, 3),
+        "memory_mib": system.memory_mib(),
+        "alerts": alerts[ATTACK],
+        "late_alerts": alerts[LATE_ATTACK],
+    }
+
+
+def search(system: System, traffic: str, seconds: float, steps: int) -> Sequence[Json]:
+    """As in RFC 2544: try the highest rate, then halve the interval. Returns every trial."""
+
+    def measure(rate: float | None) -> Json:
+        return trial(system, traffic, rate, "--for", f"{seconds}s")
+
+    trials = [measure(None)]
+    low, high = 0.0, 1.2 * trials[0]["handled"] / trials[0]["seconds"]
+    while len(trials) <= steps or (low == 0 and len(trials) <= steps + 4):
+        trials.append(measure(rate := (low + high) / 2))
+        low, high = (rate, high) if trials[-1]["loss"] == 0 else (low, rate)
+    return trials
+
+
+def lossless_rate(trials: Sequence[Json]) -> int:
+    return max((int(each["rate"]) for each in trials[1:] if each["loss"] == 0), default=0)
