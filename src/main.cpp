@@ -1,5 +1,6 @@
 #include <rte_version.h>
 
+#include <algorithm>
 #include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -7,6 +8,7 @@
 #include "control/appliance.hpp"
 #include "idslb/abi.h"
 #include "match/rule_set.hpp"
+#include "record/packet_test.hpp"
 
 namespace idslb {
 namespace {
@@ -50,6 +52,10 @@ int run(int count, const char* const* values) {
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);
     if (arguments.has("check")) {
         const auto unused = [](const std::vector<Prefix>&) { return AddressTest(); };
+        std::vector<Selection> selections{settings.record ? settings.record->selection : Selection()};
+        std::ranges::transform(settings.mirrors, std::back_inserter(selections), &MirrorSettings::selection);
+        for (const Selection& selection : selections)
+            PacketTest(selection.filter, PacketTest::Reach::every_layer, {}).matches({});
         for (const std::string& warning : RuleSet::compile(settings, 0, unused).warnings)
             log::warning("{}", warning);
         fmt::print("{} is valid: mode {}, {} ports, {} worker threads\n", settings.path,

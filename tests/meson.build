@@ -18,6 +18,7 @@ executable('unit-tests',
   'unit/fragment_tracker_test.cpp',
   'unit/parser_test.cpp',
   'unit/policy_test.cpp',
+  'unit/recording_test.cpp',
   'unit/rules_test.cpp',
   'unit/server_name_test.cpp',
   'unit/settings_test.cpp',
@@ -25,7 +26,7 @@ executable('unit-tests',
   override_options: ['optimization=0'],
   build_by_default: false)
 
-foreach target : ['http_name', 'lists', 'parser', 'quic_name', 'settings', 'tls_name']
+foreach target : ['http_name', 'lists', 'parser', 'quic_name', 'recording',  'settings', 'tls_name']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
   else

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/clock.hpp"
+#include "base/hot_loop.hpp"
 #include "idslb/abi.h"
 #include "policy/outcome.hpp"
 
@@ -63,11 +64,13 @@ public:
     bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and under half full
 
     // Needs has_room(). The worker sees the descriptor after publish().
-    void lend(idslb_descriptor descriptor, const Loan& loan) {
-        descriptor.sequence = lent_;
-        slots_[lent_ & mask_] = descriptor;
-        loans_[lent_ & mask_] = loan;
-        ++lent_;
+    [[gnu::always_inline]] void lend(idslb_descriptor descriptor, const Loan& loan) {
+        descriptor.sequence = lent_++;
+        const uint32_t place = descriptor.sequence & mask_;
+        Loan* const record = &loans_[place];
+        prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
+        slots_[place] = descriptor;
+        *record = loan;
     }
     uint32_t next_sequence() const { return lent_; }
     bool has_unpublished() const { return lent_ != published_; }

@@ -30,10 +30,6 @@ std::vector<Written> written_list(const Section& section, const std::string& key
     return list;
 }
 
-Written read_filter(const Section& section) {
-    return written(section, "filter", not_empty(section, "filter", section.text("filter")));
-}
-
 RuleSettings read_rule(const Section& section, const Settings& settings) {
     RuleSettings rule;
     rule.origin = section.origin("action");
@@ -68,6 +64,10 @@ RuleSettings read_rule(const Section& section, const Settings& settings) {
 }
 
 }  // namespace
+
+Written read_filter(const Section& section) {
+    return written(section, "filter", not_empty(section, "filter", section.text("filter")));
+}
 
 void read_bypass(const Section& root, Settings& settings) {
     const Section section =

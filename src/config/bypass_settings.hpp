@@ -58,6 +58,8 @@ struct RuleSettings {
     std::vector<Written> payload;
 };
 
+Written read_filter(const Section& section);
+
 // [bypass] and [[rule]]. The mode and the ports must have been read.
 void read_bypass(const Section& root, Settings& settings);
 void read_rules(const Section& root, Settings& settings);

@@ -20,8 +20,6 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
         kept.emplace_back("rule");
     }
     next.links = running.links;
-    for (size_t i = 0; i < std::min(next.ports.size(), running.ports.size()); ++i)
-        next.ports[i].origin = running.ports[i].origin;
     if (!next.balance.seed) next.balance.seed = running.balance.seed;
 
     keep("name", running.name, next.name);
@@ -38,6 +36,8 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     keep("flows.capacity", running.flows.capacity, next.flows.capacity);
     keep("bypass.hardware", running.bypass.hardware, next.bypass.hardware);
     keep("bypass.hardware_rules", running.bypass.hardware_rules, next.bypass.hardware_rules);
+    keep("record", running.record, next.record);
+    keep("mirror", running.mirrors, next.mirrors);
     keep("control.group", running.control_group, next.control_group);
     return kept;
 }

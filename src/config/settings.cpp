@@ -164,9 +164,10 @@ FlowSettings read_flows(const Section& root) {
 }  // namespace
 
 Settings parse_settings(std::string_view text, const std::string& path) {
-    const Section root = Section::parse(text, path,
-                                        {"name", "mode", "port", "failure", "cores", "dpdk", "suricata",
-                                         "balance", "flows", "bypass", "rule", "control"});
+    const Section root =
+        Section::parse(text, path,
+                       {"name", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows",
+                        "bypass", "rule", "record", "mirror", "control"});
     Settings settings;
     settings.path = path;
     settings.folder = root.folder();
@@ -181,6 +182,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.flows = read_flows(root);
     read_bypass(root, settings);
     read_rules(root, settings);
+    read_copies(root, settings);
     assign(settings.control_group, root.table("control", {"group"}).text("group"));
     return settings;
 }

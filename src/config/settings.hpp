@@ -7,6 +7,7 @@
 
 #include "base/clock.hpp"
 #include "config/bypass_settings.hpp"
+#include "config/copy_settings.hpp"
 #include "packet/parser.hpp"
 
 namespace idslb {
@@ -17,26 +18,6 @@ inline constexpr unsigned max_core_threads = 48;  // of each role
 
 enum class Mode : uint8_t { ids, inline_ids, ips };
 inline constexpr auto mode_names = std::to_array<std::string_view>({"ids", "inline-ids", "ips"});
-
-enum class DeviceKind : uint8_t { pci, kernel, vdev };
-
-struct PortSettings {
-    std::string name;
-    std::string origin;  // "file:line", for messages
-    DeviceKind kind = DeviceKind::kernel;
-    std::string device;  // a PCI address is in its full, lower-case form
-    std::string device_args;
-    std::optional<uint8_t> peer;
-    uint8_t link = 0;
-    std::optional<uint16_t> mtu;
-    bool promiscuous = true;
-    bool multicast = true;
-    bool propagate_link = true;
-    std::optional<uint16_t> rx_descriptors;
-    std::optional<uint16_t> tx_descriptors;
-
-    bool operator==(const PortSettings&) const = default;
-};
 
 struct FailureSettings {
     bool pass_when_down = true;
@@ -122,6 +103,8 @@ struct Settings {
     FlowSettings flows;
     BypassSettings bypass;
     std::vector<RuleSettings> rules;
+    std::optional<RecordSettings> record;
+    std::vector<MirrorSettings> mirrors;
     std::string control_group;
     std::vector<std::string> warnings;
 

@@ -114,7 +114,7 @@ void Run::start() {
     } else {
         ports = open_ports(settings_, folder.path());
     }
-    Datapath datapath(settings_, plan, std::move(ports), replaying);
+    Datapath datapath(settings_, plan, std::move(ports), replaying, folder.path());
     eal.seal_memory();
     const TeardownDeadline deadline(folder.eal_prefix());
 
@@ -170,7 +170,7 @@ void Run::forward(Sensor& sensor) {
     systemd.notify("READY=1");
     while (stop_requests_ == 0) {
         loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
-        if (std::exchange(reload_requested_, false)) sensor.reloader.reload([](const Json&) {});
+        if (std::exchange(reload_requested_, false)) sensor.reloader.reload({});
     }
     systemd.notify("STOPPING=1");
 }
@@ -202,6 +202,8 @@ void Run::stop(Sensor& sensor, bool replaying) {
         sensor.roster.give_up_on_all();
         loop_.run_until([&] { return sensor.datapath.read().in_flight == 0; }, settle_time, millisecond);
     }
+    sensor.datapath.read();  // by now the cores have handed over their last copies
+    sensor.datapath.copies().finish();
     const std::string summary = make_status_text(sensor);
 
     sensor.roster.dismiss_all();

@@ -76,6 +76,40 @@ void restart_workers(Sensor& sensor, const Json& request, const Reply& reply) {
     sensor.rollover.restart(instances, duration_of(request, "drain").value_or(Rollover::usual_drain), reply);
 }
 
+void capture(Sensor& sensor, const Json& request, const Reply& reply) {
+    LiveCapture& live = sensor.datapath.copies().live();
+    if (live.viewers() == LiveCapture::most_viewers)
+        throw std::runtime_error(fmt::format("{} captures are running already", live.viewers()));
+    const auto reach =
+        request.value("inner", false) ? PacketTest::Reach::every_layer : PacketTest::Reach::as_tcpdump;
+    PacketTest test({operand_of(request), "the filter"}, reach, sensor.settings.balance.tunnels);
+    live.add_viewer(reply.exchange->take_socket(), std::move(test));
+}
+
+// First the recorder must have taken what has settled, and then the disk must have it.
+void sync_recording(Sensor& sensor, const Json&, const Reply& reply) {
+    Recorder* recorder = sensor.datapath.copies().recorder();
+    if (recorder == nullptr)
+        throw InputError("this appliance records nothing. Add a [record] section to its config");
+    const TunnelSettings& tunnels = sensor.settings.balance.tunnels;
+    const Json answer{{"dir", sensor.settings.record->dir},
+                      {"vxlan_ports", tunnels.vxlan_ports},
+                      {"geneve_ports", tunnels.geneve_ports},
+                      {"teredo_ports", tunnels.teredo_ports},
+                      {"tunnel_depth", tunnels.depth}};
+    const Copier& copier = sensor.datapath.copies().all()[1];
+    const auto errand = sensor.errands.emplace(sensor.errands.end());
+    *errand = sensor.loop.every(millisecond, [=, &sensor, &copier, rounds = copier.rounds(),
+                                              start = monotonic_time(), request = uint64_t{0}]() mutable {
+        const Nanoseconds waited = monotonic_time() - start;
+        if (request == 0 && (copier.rounds() > rounds + 1 || waited > 100 * millisecond))
+            request = recorder->request_sync();
+        if ((request == 0 || !recorder->has_synced(request)) && waited < 5 * second) return;
+        reply(answer);
+        sensor.errands.erase(errand);
+    });
+}
+
 struct Command {
     std::string_view name;
     bool only_looks;
@@ -89,6 +123,8 @@ constexpr auto commands = std::to_array<Command>({
          reply(make_health(sensor, sensor.datapath.read()));
      }},
     {"flows", true, flows},
+    {"capture", false, capture},
+    {"sync-recording", true, sync_recording},
     {"bypass", false, order<Action::bypass>},
     {"block", false, order<Action::block>},
     {"release", false, order<Action::release>},

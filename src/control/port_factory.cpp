@@ -9,8 +9,11 @@
 namespace idslb {
 
 std::vector<std::string> pci_devices_of(const Settings& settings) {
+    std::vector<PortSettings> ports = settings.ports;
+    for (const MirrorSettings& mirror : settings.mirrors)
+        ports.insert(ports.end(), mirror.devices.begin(), mirror.devices.end());
     std::vector<std::string> devices;
-    for (const PortSettings& port : settings.ports) {
+    for (const PortSettings& port : ports) {
         if (port.kind != DeviceKind::pci) continue;
         check_pci_device(port);
         devices.push_back(port.device_args.empty() ? port.device : port.device + "," + port.device_args);

@@ -32,9 +32,7 @@ struct Rollover::Job {
     Nanoseconds start_deadline = 0;
     Json results = Json::array();
 
-    void answer(const Json& document) {
-        if (reply) std::exchange(reply, nullptr)(document);
-    }
+    void answer(const Json& document) { std::exchange(reply, {})(document); }
     // The last of its drains to end drops the last reference.
     static void finish(Job* job) {
         job->answer({{"instances", job->results}});
@@ -58,8 +56,8 @@ void Rollover::restart(const std::vector<unsigned>& instances, Nanoseconds drain
     if (starting_ || !ticking_)
         throw std::runtime_error(
             "workers are being restarted or stopped already. Try again when that is done");
-    starting_ = std::shared_ptr<Job>(new Job{{instances.begin(), instances.end()}, drain, std::move(reply)},
-                                     Job::finish);
+    starting_ =
+        std::shared_ptr<Job>(new Job{{instances.begin(), instances.end()}, drain, reply}, Job::finish);
     start_next();
 }
 

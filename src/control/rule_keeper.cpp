@@ -1,5 +1,6 @@
 #include "control/rule_keeper.hpp"
 
+#include <set>
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "datapath/flow_scan.hpp"
@@ -61,7 +62,12 @@ void RuleKeeper::publish() {
     for (auto order = orders_.rbegin(); order != orders_.rend(); ++order)
         snapshot.rules.rules.insert(snapshot.rules.rules.begin(), order->rule);
     std::vector<StandingRule> standing = standing_rules_of(snapshot.rules);
-    if (!enforcing_) std::erase_if(standing, [](const StandingRule& rule) { return rule.blocks; });
+    std::set<RuleId> kept_in_software;
+    for (const StandingRule& rule : standing) {
+        if ((rule.blocks && !enforcing_) || datapath_.copies().may_want(rule.pattern))
+            kept_in_software.insert(rule.id);
+    }
+    std::erase_if(standing, [&](const StandingRule& rule) { return kept_in_software.contains(rule.id); });
     datapath_.publish(std::move(snapshot));
     if (datapath_.offloader() != nullptr) datapath_.offloader()->stand(std::move(standing));
 }

@@ -25,6 +25,7 @@ struct Sensor {
     LinkWatch links{loop, settings, datapath.wiring()};
     UpgradeWatch upgrades{loop, settings, folder};
     bool stopping = false;
+    std::list<EventLoop::Subscription> errands{};  // of commands that have yet to reply
 };
 
 }  // namespace idslb

@@ -75,6 +75,26 @@ void add_rules(Json& status, const RuleKeeper& keeper, const Readings& readings,
                          {"seconds_left", flips_at ? Json(seconds_until(*flips_at)) : Json()}};
 }
 
+void add_copies(Json& status, const Sensor& sensor) {
+    Copies& copies = sensor.datapath.copies();
+    auto copier = copies.all().begin();
+    const auto counts = [&copier](Json entry) {
+        entry.update({{"packets", copier->sink().packets.load()}, {"missed", copier->missed()}});
+        ++copier;
+        return entry;
+    };
+    status["capture"] = counts({{"clients", copies.live().viewers()}});
+    if (const Recorder* recorder = copies.recorder()) {
+        const Recorder::Report report = recorder->report();
+        status["record"] = counts({{"files", report.files},
+                                   {"stored_bytes", report.stored_bytes},
+                                   {"cut_off", recorder->cut_off()}});
+    }
+    status["mirrors"] = Json::array();
+    for (const MirrorSettings& mirror : sensor.settings.mirrors)
+        status["mirrors"].push_back(counts({{"name", mirror.name}}));
+}
+
 Json describe_ports(const Sensor& sensor, const Counters& counters, const Offloader::Report& offload) {
     Json ports = Json::array();
     for (size_t i = 0; i < sensor.settings.ports.size(); ++i) {
@@ -146,6 +166,7 @@ Json make_status(Sensor& sensor) {
         sensor.datapath.offloader() != nullptr ? sensor.datapath.offloader()->report() : Offloader::Report();
     status["ports"] = describe_ports(sensor, readings.counters, offload);
     add_rules(status, sensor.rules, readings, offload);
+    add_copies(status, sensor);
     status["flows"] = describe_flows(readings.flows);
     for (size_t i = 0; i < event_names.size(); ++i)
         status["events"][event_names[i]] = readings.counters.events[i];

@@ -84,6 +84,9 @@ Json make_health(const Sensor& sensor, const Readings& readings) {
             sensor.links.holds_down(port) ? "is held down until its peer has a link" : "has no link"));
         forwarding = false;
     }
+    if (const Recorder* recorder = sensor.datapath.copies().recorder();
+        recorder != nullptr && !recorder->report().problem.empty())
+        problems.push_back(recorder->report().problem);
     if (!sensor.upgrades.problem().empty()) problems.push_back(sensor.upgrades.problem());
     return {{"state", !forwarding ? "failed" : problems.empty() ? "ok" : "degraded"}, {"problems", problems}};
 }

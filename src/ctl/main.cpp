@@ -7,6 +7,7 @@
 #include "config/settings.hpp"
 #include "control/json.hpp"
 #include "ctl/explain.hpp"
+#include "ctl/packets.hpp"
 #include "ctl/request.hpp"
 #include "ctl/views.hpp"
 
@@ -21,17 +22,6 @@ struct Command {
     Json (*run)(const Arguments&);
     void (*print)(const Json&);
 };
-
-std::string appliance_name(const Arguments& arguments) {
-    if (arguments.has("config")) return load_settings(arguments.get("config")).name;
-    std::string name = arguments.has("name") ? arguments.get("name") : Settings().name;
-    if (!is_plain_name(name)) throw InputError("--name must be up to 31 letters, digits, - and _");
-    return name;
-}
-
-std::string operand_of(const Arguments& arguments) {
-    return join({arguments.words().begin() + 1, arguments.words().end()}, " ");
-}
 
 constexpr unsigned patient = 0;
 
@@ -80,6 +70,18 @@ const std::vector<Command>& commands() {
          "replace Suricata without losing a connection",
          forward<patient>,
          print_restart},
+        {"query",
+         "[FILTER]",
+         {"eve", "from", "to", "inner", "write"},
+         "packets from the recording, to -w OUT",
+         query_recording,
+         print_packet_count},
+        {"capture",
+         "[FILTER]",
+         {"inner", "write"},
+         "live packets, to -w OUT",
+         capture_live,
+         print_packet_count},
         {"explain",
          "CAPTURE",
          {"workers", "limit"},
@@ -127,6 +129,11 @@ int run(int count, const char* const* values) {
          {"for", "T", "also act on new flows, or switch back, for a time such as 10m"},
          {"drain", "T", "restart-workers: how long old processes may finish (default: 10m)"},
          {"limit", "N", "how many flows to list (default: 100, or 10 for explain)"},
+         {"write,w", "OUT", "the pcapng file to write, or - for standard output"},
+         {"eve", nullptr, "query: the flow of the eve.json line on standard input"},
+         {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\""},
+         {"to", "T", "query: the same"},
+         {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
          {"json", nullptr, "print JSON"},
          {"version", nullptr, "print the version"},
          {"help,h", nullptr, "print this text"}});
@@ -137,7 +144,9 @@ int run(int count, const char* const* values) {
     } else {
         const Command& command = find_command(arguments);
         const Json result = command.run(arguments);
-        arguments.has("json") ? fmt::print("{}", to_text(result)) : command.print(result);
+        arguments.has("json")
+            ? fmt::print(arguments.get("write") == "-" ? stderr : stdout, "{}", to_text(result))
+            : command.print(result);
         if (command.name == "health" && result.at("state") == "failed") return 1;
     }
     return 0;

@@ -4,17 +4,19 @@
 #include <sys/socket.h>
 
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/unix_socket.hpp"
+#include "config/settings.hpp"
 #include "control/json.hpp"
 #include "control/protocol.hpp"
 
 namespace idslb {
 
-Json ask_appliance(const std::string& name, const Json& request, unsigned timeout_seconds) {
+Fd send_request(const std::string& name, const Json& request, unsigned timeout_seconds) {
     const std::string line = to_text(request, -1);
     if (line.size() > max_request_bytes)
         throw InputError(fmt::format("the request is longer than {} bytes", max_request_bytes));
-    const Fd socket = connect_unix(control_socket_path(name), SOCK_STREAM, timeout_seconds);
+    Fd socket = connect_unix(control_socket_path(name), SOCK_STREAM, timeout_seconds);
     if (!socket && errno == EACCES)
         throw std::runtime_error("permission denied. Use sudo, or join the appliance's control.group");
     if (!socket)
@@ -23,6 +25,14 @@ Json ask_appliance(const std::string& name, const Json& request, unsigned timeou
     if (send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
         throw_errno("cannot send the request");
 
+    return socket;
+}
+
+Json ask_appliance(const std::string& name, const Json& request, unsigned timeout_seconds) {
+    return read_reply(send_request(name, request, timeout_seconds), timeout_seconds);
+}
+
+Json read_reply(const Fd& socket, unsigned timeout_seconds) {
     std::string text;
     std::array<char, 65536> block{};
     ssize_t size = 0;
@@ -35,6 +45,17 @@ Json ask_appliance(const std::string& name, const Json& request, unsigned timeou
     if (!reply.contains("error")) return reply;
     if (reply.value("bad_input", false)) throw InputError(reply["error"].get<std::string>());
     throw std::runtime_error(reply["error"].get<std::string>());
+}
+
+std::string appliance_name(const Arguments& arguments) {
+    if (arguments.has("config")) return load_settings(arguments.get("config")).name;
+    std::string name = arguments.has("name") ? arguments.get("name") : Settings().name;
+    if (!is_plain_name(name)) throw InputError("--name must be up to 31 letters, digits, - and _");
+    return name;
+}
+
+std::string operand_of(const Arguments& arguments) {
+    return join({arguments.words().begin() + 1, arguments.words().end()}, " ");
 }
 
 }  // namespace idslb

@@ -83,6 +83,10 @@ void print_restart(const Json& result) {
                 {"instance", "old_pid", "pid", "rules_loaded", "rules_failed", "outlasted"});
 }
 
+void print_packet_count(const Json& result) {
+    fmt::print(stderr, "{} packets\n", show(result.at("packets")));
+}
+
 void print_explanation(const Json& report) {
     fmt::print("{} packets, {} bytes, {} flows; key {}, seed {}\nLayers: {}\n", show(report.at("packets")),
                show(report.at("bytes")), show(report.at("flows")), show(report.at("key")),

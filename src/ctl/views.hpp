@@ -13,6 +13,7 @@ void print_enforcement(const Json& result);
 void print_reload(const Json& result);
 void print_rule_reload(const Json& result);
 void print_restart(const Json& result);
+void print_packet_count(const Json& result);
 void print_explanation(const Json& report);
 
 }  // namespace idslb

@@ -63,7 +63,8 @@ void add_reading(Readings& total, const Readings& part) {
 
 }  // namespace
 
-Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay)
+Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay,
+                   const std::string& notes_folder)
     : ports_(std::move(ports)),
       wiring_(settings, plan, ports_, replay),
       snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, wiring_))) {
@@ -76,6 +77,9 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
     }
     const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    uint16_t mtu = replay ? 65000 : 0;
+    for (const auto& port : ports_) mtu = std::max(mtu, port->traits().mtu);
+    copies_ = std::make_unique<Copies>(settings, rx_count(), mtu, replay, notes_folder);
     const bool offloads = settings.bypass.hardware != Hardware::off && !replay;
     for (const ThreadPlan& thread : plan.threads) {
         const Receiver::Parts parts{static_cast<uint8_t>(cores_.size()),
@@ -85,7 +89,8 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                     *shared_,
                                     *snapshot_,
                                     memory.flows_per_core,
-                                    offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr};
+                                    offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr,
+                                    *copies_};
         cores_.push_back(std::make_unique<Core>(thread, parts, real_ports && thread.has_cpu_to_itself));
     }
     start_ports(plan, offloads);

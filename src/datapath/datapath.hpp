@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "channel/shared_area.hpp"
+#include "copy/copies.hpp"
 #include "datapath/readings.hpp"
 #include "datapath/snapshot.hpp"
 #include "datapath/wiring.hpp"
@@ -22,7 +23,8 @@ public:
     using Ports = std::vector<std::unique_ptr<Port>>;
 
     // Reserves all memory, starts the ports and launches the threads. They take no packets yet.
-    Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay);
+    Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay,
+             const std::string& notes_folder);
     ~Datapath();
 
     void accept_packets(bool accepting);
@@ -43,6 +45,7 @@ public:
     // Shares the pool's budget of loans out among so many seats.
     void share_budget(size_t seats_taken);
 
+    Copies& copies() const { return *copies_; }
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Readings read();
 
@@ -64,6 +67,7 @@ private:
     Wiring wiring_;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
+    std::unique_ptr<Copies> copies_;
     std::deque<OffloadLine> offload_lines_;
     std::vector<std::unique_ptr<Core>> cores_;
     std::unique_ptr<Offloader> offloader_;

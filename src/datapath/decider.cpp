@@ -33,7 +33,7 @@ void Decider::decide(const Packet& packet, FlowId id, uint64_t hash) {
     if (flow.state == FlowState::inspected) return inspect(packet, id, hash, request);
     if (!flow.is_exempt()) return finish_orphan(packet, id);
     if ((parsed.tcp_flags & (tcp::fin | tcp::rst)) != 0 && flow.is_closed()) offload_.note_closing(id);
-    finish_exempt(packet, id, flow);
+    finish_exempt(context_.egress, packet, id, flow);
 }
 
 // Fragments can overlap, and so show us other ports than the receiver. They are never bypassed.
@@ -42,7 +42,7 @@ void Decider::decide_fragment(const Packet& packet, FlowId id, uint64_t hash) {
     const FlowExtra& extra = context_.flows.extra(id);
     if (flow.state != FlowState::bypassed || extra.claim == 0)
         flow.count(packet.parsed.direction, packet.length);
-    if (flow.state == FlowState::blocked) return finish_exempt(packet, id, flow);
+    if (flow.state == FlowState::blocked) return finish_exempt(context_.egress, packet, id, flow);
     const Rule* rule = extra.released ? nullptr : screener_.rule_for(packet, {.matched_before = extra.rule});
     if (rule != nullptr && rule->action == Action::block) return finish_by_rule(packet, *rule);
     if (flow.state == FlowState::orphaned) return finish_orphan(packet, id);

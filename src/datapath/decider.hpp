@@ -16,26 +16,39 @@ public:
           offload_(offload),
           screener_(context, exempter) {}
 
+    // What stays the same for a burst. The compiler would load each anew after every store of a byte.
+    struct Burst {
+        Channel* channels;
+        Egress& egress;
+        Lender& lender;
+        FlowId hidden_flow;
+        uint16_t clock;
+    };
+    Burst start_burst() const {
+        return {context_.channels.data(), context_.egress, lender_, context_.hidden_flow,
+                context_.flow_clock};
+    }
+
     // The common case: an unremarkable packet of a running flow. Returns false for any other.
-    [[gnu::always_inline]] bool decide_quickly(const Packet& packet, FlowId id, uint64_t hash) {
+    [[gnu::always_inline]] bool decide_quickly(const Burst& burst, const Packet& packet, Flow& flow,
+                                               FlowId id, uint64_t hash) {
         constexpr uint16_t telling_marks = Flow::answered | Flow::ordering | Flow::watched | Flow::unreviewed;
         const ParsedPacket& parsed = packet.parsed;
-        Flow& flow = context_.flows[id];
-        if ((flow.marks & telling_marks) != Flow::answered ||
-            (parsed.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) != 0 ||
-            (parsed.traits & ~ParsedPacket::detailed) != 0) {
+        if (((flow.marks & telling_marks) ^ Flow::answered) != 0 ||
+            ((parsed.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
+             (parsed.traits & ~ParsedPacket::detailed)) != 0)
             return false;
-        }
-        const Channel& channel = context_.channels[flow.seat];
-        const bool lends = flow.state == FlowState::inspected;
-        if (lends ? flow.generation != channel.generation() || !channel.is_relaxed() : !flow.is_exempt())
-            return false;
-        flow.last_seen = context_.flow_clock;
-        flow.count(parsed.direction, packet.length);
-        if (lends) {
-            lender_.lend(flow.seat, packet, id, hash);
+        if (flow.state == FlowState::inspected) {
+            Channel& channel = burst.channels[flow.seat];
+            if (flow.generation != channel.generation() || !channel.is_relaxed()) return false;
+            flow.last_seen = burst.clock;
+            flow.count(parsed.direction, packet.length);
+            burst.lender.lend(channel, flow.seat, packet, id, id | burst.hidden_flow, hash);
         } else {
-            finish_exempt(packet, id, flow);
+            if (!flow.is_exempt()) return false;
+            flow.last_seen = burst.clock;
+            flow.count(parsed.direction, packet.length);
+            finish_exempt(burst.egress, packet, id, flow);
         }
         return true;
     }
@@ -45,12 +58,12 @@ public:
     void decide_without_flow(const Packet& packet, FlowId host);
 
 private:
-    void finish_exempt(const Packet& packet, FlowId id, const Flow& flow) {
-        context_.rule_counts[flow.rule].add(1, packet.length);
+    [[gnu::always_inline]] void finish_exempt(Egress& egress, const Packet& packet, FlowId id,
+                                              const Flow& flow) {
+        if (flow.rule != no_rule) context_.rule_counts[flow.rule].add(1, packet.length);
         offload_.note_packet(packet, id, flow);
-        context_.egress.finish(packet, flow.exempt_fate());
+        egress.finish(packet, flow.exempt_fate());
     }
-
     void finish_by_rule(const Packet& packet, const Rule& rule);
     bool is_on_its_side(const Packet& packet, const Flow& flow) const;
     bool starts_new_connection(const Packet& packet, const Flow& flow) const;

@@ -3,10 +3,11 @@
 namespace idslb {
 
 Egress::Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
-               const Nanoseconds& now)
+               Splitter& splitter, const Nanoseconds& now)
     : counters_(counters),
       bin_(bin),
       transmitter_(transmitter),
+      splitter_(splitter),
       now_(now),
       thread_(thread),
       forwards_(wiring.mode != Mode::ids),
@@ -15,6 +16,16 @@ Egress::Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bi
         const auto ring =
             wiring.outbound.find({thread, wiring.sender_for(thread, static_cast<uint8_t>(port))});
         if (ring != wiring.outbound.end()) outlets_[port].ring = ring->second.get();
+    }
+}
+
+void Egress::finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate) {
+    fate = forwarded && !fate.passes() ? Fate(Outcome::missed, fate.cause()) : enforce(fate);
+    if (splitter_.is_active()) splitter_.give(mbuf, port, fate);
+    if (forwards_ && !forwarded && fate.passes()) {
+        add({mbuf, port, fate, Parcel::no_return});
+    } else {
+        bin_.discard(mbuf, fate);
     }
 }
 
@@ -27,6 +38,7 @@ void Egress::flush(Outlet& outlet) {
 }
 
 void Egress::flush() {
+    splitter_.flush();
     for (Outlet& outlet : outlets_) {
         if (outlet.count != 0) flush(outlet);
     }

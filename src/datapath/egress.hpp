@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/splitter.hpp"
 #include "datapath/transmitter.hpp"
 
 namespace idslb {
@@ -9,20 +10,16 @@ class Egress : Pinned {
 public:
     // `transmitter` is this thread's own, if it has one.
     Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
-           const Nanoseconds& now);
+           Splitter& splitter, const Nanoseconds& now);
 
-    void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate) {
-        if (forwarded) [[unlikely]] {
-            bin_.discard(mbuf, fate.passes() ? fate : Fate(Outcome::missed, fate.cause()));
-        } else if (forwards_ && fate.passes()) {
-            add({mbuf, port, fate, Parcel::no_return});
-        } else if (forwards_ && !enforcing) [[unlikely]] {
-            add({mbuf, port, enforce(fate), Parcel::no_return});
-        } else {
-            bin_.discard(mbuf, fate);
-        }
+    [[gnu::always_inline]] void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate) {
+        if (forwarded || !fate.passes() || splitter_.is_active()) [[unlikely]]
+            return finish_unusual(mbuf, port, forwarded, fate);
+        forwards_ ? add({mbuf, port, fate, Parcel::no_return}) : bin_.discard(mbuf, fate);
     }
-    void finish(const Packet& packet, Fate fate) { finish(packet.mbuf, packet.port, packet.forwarded, fate); }
+    [[gnu::always_inline]] void finish(const Packet& packet, Fate fate) {
+        finish(packet.mbuf, packet.port, packet.forwarded, fate);
+    }
 
     // Sends now. If the port takes the packet, it comes back to this core to be inspected.
     void forward_first(rte_mbuf* mbuf, uint8_t port) {
@@ -43,16 +40,19 @@ private:
         std::array<Parcel, burst_size> parcels;
     };
 
-    void add(const Parcel& parcel) {
+    [[gnu::always_inline]] void add(const Parcel& parcel) {
         Outlet& outlet = outlets_[parcel.port];
-        outlet.parcels[outlet.count++] = parcel;
-        if (outlet.count == burst_size) flush(outlet);
+        const unsigned count = outlet.count++;
+        outlet.parcels[count] = parcel;
+        if (count + 1 == burst_size) flush(outlet);
     }
+    void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate);
     void flush(Outlet& outlet);
 
     Counters& counters_;
     Bin& bin_;
     Transmitter* transmitter_;
+    Splitter& splitter_;
     const Nanoseconds& now_;
     uint8_t thread_;
     bool forwards_;

@@ -10,21 +10,22 @@ public:
     FlowLookup(RxContext& context, FlowKeeper& keeper, Decider& decider, TapOrder& order)
         : context_(context), keeper_(keeper), decider_(decider), order_(order) {}
 
-    // Fill in next() and then keep() it, or add() a finished packet.
-    Packet& next() { return packets_[count_]; }
-    void keep() {
-        hashes_[count_] = context_.flows.hash_of(packets_[count_].parsed.key);
-        context_.flows.index().prefetch(hashes_[count_]);
-        if (++count_ == burst_size) flush();
+    // Fill in the first few of room() and then keep() them, or add() a finished packet.
+    Packet* room(size_t wanted) {
+        if (count_ + wanted > burst_size) flush();
+        return &packets_[count_];
     }
+    void keep(size_t count) { count_ += count; }
     void add(const Packet& packet) {
-        next() = packet;
-        keep();
+        *room(1) = packet;
+        keep(1);
     }
-
-    void flush();
+    void flush() {
+        if (count_ != 0) decide_all();
+    }
 
 private:
+    void decide_all();
     void decide_slowly(const Packet& packet, uint64_t hash);
 
     RxContext& context_;
@@ -32,7 +33,7 @@ private:
     Decider& decider_;
     TapOrder& order_;
     size_t count_ = 0;
-    std::array<uint64_t, burst_size> hashes_{};
+
     std::array<Packet, burst_size> packets_{};
 };
 

@@ -1,4 +1,5 @@
 #include "datapath/ingress.hpp"
+#include "base/hot_loop.hpp"
 
 #include <algorithm>
 
@@ -72,33 +73,46 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
     for (rte_mbuf* mbuf : mbufs.first(whole)) context_.egress.forward_first(mbuf, port);
 }
 
-void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
+IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
     const Parser& parser = context_.settings->parser;
     const uint8_t link = context_.wiring.ports[port].link;
     const Ownership& owners = context_.wiring.owners[link];
     const bool owns_all = owners.cores().size() == 1;
-    const bool replay = context_.wiring.replay;
-    Nanoseconds time = context_.now + wall_offset_;
-    for (rte_mbuf* mbuf : mbufs) {
-        if (replay) [[unlikely]] {
-            time = timestamp_.of(mbuf);
-            context_.traffic_time = std::max(context_.traffic_time, time);
+    const bool is_special = context_.wiring.replay || context_.splitter.is_active();
+    const uint8_t thread = context_.thread;
+    const Nanoseconds time = context_.now + wall_offset_;
+
+    Packet* first = lookup_.room(mbufs.size());
+    Packet* packet = first;
+    for (rte_mbuf* const& mbuf : mbufs) {
+        const Bytes frame = frame_of(mbuf);
+        packet->mbuf = mbuf;
+        packet->time = time;
+        packet->length = static_cast<uint32_t>(frame.size());
+        packet->port = port;
+        packet->forwarded = forwarded;
+        packet->rerouted = false;
+        if (is_special) [[unlikely]]
+            note_time(*packet);
+        parser.parse(frame, link, packet->parsed);
+        if (packet->parsed.traits == 0 && (owns_all || owners.owner(packet->parsed.address_fold) == thread))
+            [[likely]] {
+            ++packet;
+            continue;
         }
-        Packet& packet = lookup_.next();
-        packet.mbuf = mbuf;
-        packet.time = time;
-        packet.length = mbuf->pkt_len;
-        packet.port = port;
-        packet.forwarded = forwarded;
-        packet.rerouted = false;
-        parser.parse(frame_of(mbuf), link, packet.parsed);
-        if (packet.parsed.traits == 0 &&
-            (owns_all || owners.owner(packet.parsed.address_fold) == context_.thread)) [[likely]] {
-            lookup_.keep();
-        } else {
-            take_detour(packet);
-        }
+        lookup_.keep(packet - first);
+        take_detour(*packet);
+        packet = first = lookup_.room(std::max<size_t>(1, &mbufs.back() - &mbuf));
     }
+    lookup_.keep(packet - first);
+}
+
+void Ingress::note_time(Packet& packet) {
+    if (context_.wiring.replay) {
+        packet.time = timestamp_.of(packet.mbuf);
+        context_.traffic_time = std::max(context_.traffic_time, packet.time);
+    }
+    if (context_.splitter.is_active()) context_.splitter.note_arrival(packet);
 }
 
 void Ingress::take_detour(const Packet& packet) {

@@ -21,6 +21,7 @@ private:
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
     void take_detour(const Packet& packet);
+    void note_time(Packet& packet);
 
     RxContext& context_;
     FlowLookup& lookup_;

@@ -81,6 +81,13 @@ std::optional<Cause> Lender::try_to_lend(uint8_t seat, const Packet& packet, con
     return std::nullopt;
 }
 
+void Lender::await(uint8_t seat) {
+    Channel& channel = context_.channels[seat];
+    channel.awaited = true;
+    channel.last_progress = context_.now;
+    awaited_.push_back(seat);
+}
+
 void Lender::disown(uint8_t seat, FlowId flow) {
     Channel& channel = context_.channels[seat];
     for (uint32_t age = 0; age < channel.loans(); ++age) {

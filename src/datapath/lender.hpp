@@ -34,17 +34,15 @@ public:
     void disown(uint8_t seat, FlowId flow);
 
     // For these two the channel must have room.
-    void lend(uint8_t seat, const Packet& packet, FlowId flow, uint64_t flow_hash) {
-        lend(seat, descriptor_for(packet, flow | context_.hidden_flow, 0), loan_for(packet, flow, flow_hash));
+    [[gnu::always_inline]] void lend(Channel& channel, uint8_t seat, const Packet& packet, FlowId flow,
+                                     FlowId shown, uint64_t flow_hash) {
+        if (!channel.awaited) [[unlikely]]
+            await(seat);
+        channel.lend(descriptor_for(packet, shown, 0), loan_for(packet, flow, flow_hash));
     }
     void lend(uint8_t seat, const idslb_descriptor& descriptor, const Loan& loan) {
-        Channel& channel = context_.channels[seat];
-        if (!channel.awaited) [[unlikely]] {
-            channel.awaited = true;
-            channel.last_progress = context_.now;
-            awaited_.push_back(seat);
-        }
-        channel.lend(descriptor, loan);
+        if (!context_.channels[seat].awaited) await(seat);
+        context_.channels[seat].lend(descriptor, loan);
     }
 
     void publish();
@@ -65,6 +63,7 @@ private:
                 static_cast<uint8_t>(packet.forwarded ? Loan::forwarded : 0)};
     }
 
+    void await(uint8_t seat);
     template <typename Test>
     std::optional<uint8_t> find_seat(const ParsedPacket& packet, Test fits) const;
     std::optional<Cause> find_shortage(Channel& channel, const Packet& packet, const Terms& terms) const;

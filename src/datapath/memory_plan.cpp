@@ -2,6 +2,7 @@
 
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "copy/copies.hpp"
 #include "datapath/offload_link.hpp"
 #include "datapath/tap_order.hpp"
 
@@ -49,7 +50,9 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Wir
         pool.cores = static_cast<uint32_t>(wiring.capacity() +
                                            cores * (held + TapOrder::capacity + OffloadLink::most_held) +
                                            plan.threads.size() * per_thread);
-        pool.size = settings.dpdk.mempool_size.value_or(pool.port_queues + pool.loans + pool.cores);
+        pool.copies = Copies::budget(settings);
+        pool.size =
+            settings.dpdk.mempool_size.value_or(pool.port_queues + pool.loans + pool.copies + pool.cores);
     }
 }
 
@@ -61,10 +64,11 @@ uint64_t MemoryPlan::bytes() const {
 
 void MemoryPlan::report() const {
     for (const auto& [node, pool] : pools) {
-        const uint32_t sum = pool.port_queues + pool.loans + pool.cores;
+        const uint32_t sum = pool.port_queues + pool.loans + pool.copies + pool.cores;
         log::info(
-            "node {} needs {} mbufs of {} bytes: {} in port queues + {} lent to workers + {} within cores",
-            node, sum, pool.max_frame, pool.port_queues, pool.loans, pool.cores);
+            "node {} needs {} mbufs of {} bytes: {} in port queues + {} lent to workers + "
+            "{} for copies + {} within cores",
+            node, sum, pool.max_frame, pool.port_queues, pool.loans, pool.copies, pool.cores);
         if (pool.size < sum) {
             log::warning("dpdk.mempool_size is only {}, so one full worker can starve the ports. Remove it",
                          pool.size);

@@ -10,6 +10,7 @@ struct MemoryPlan {
     struct PoolPlan {
         uint32_t port_queues = 0;
         uint32_t loans = 0;
+        uint32_t copies = 0;
         uint32_t cores = 0;  // rings between them, their holds and their caches
         uint32_t size = 0;   // the sum, unless the config says otherwise
         uint32_t max_frame = 0;

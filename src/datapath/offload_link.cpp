@@ -14,7 +14,8 @@ std::optional<uint16_t> first_tag(const Packet& packet) {
 
 }  // namespace
 
-OffloadLink::OffloadLink(RxContext& context, OffloadLine* line) : context_(context), line_(line) {
+OffloadLink::OffloadLink(RxContext& context, OffloadLine* line, const Copies& copies)
+    : context_(context), line_(line), copies_(copies) {
     if (line == nullptr) return;
     to_withdraw_.reserve(context.flows.capacity());
     held_.reserve(most_held);
@@ -30,6 +31,7 @@ void OffloadLink::sample(const Packet& packet, FlowId id) {
         (blocked && !context_.settings->enforcing) || !room_to_spare)
         return;
     const bool first = !flow.has(Flow::offloaded);
+    if (first && copies_.wants(packet.parsed.name())) return;
     line_->requests.push({first ? OffloadRequest::first_sample : OffloadRequest::sample,
                           !blocked && context_.wiring.mode != Mode::ids, packet.port, packet.parsed.direction,
                           id, packet.length, first_tag(packet), packet.parsed.name()});

@@ -10,11 +10,11 @@ class OffloadLink {
 public:
     static constexpr size_t most_held = 256;
 
-    OffloadLink(RxContext& context, OffloadLine* line);
+    OffloadLink(RxContext& context, OffloadLine* line, const Copies& copies);
 
     // For each packet of a bypassed or blocked flow, once it is counted.
     void note_packet(const Packet& packet, FlowId id, const Flow& flow) {
-        if (flow.counters.packets[packet.parsed.direction] % packets_per_sample == 0 && line_ != nullptr)
+        if (line_ != nullptr && flow.counters.packets[packet.parsed.direction] % packets_per_sample == 0)
             [[unlikely]]
             sample(packet, id);
     }
@@ -36,6 +36,7 @@ private:
 
     RxContext& context_;
     OffloadLine* line_;
+    const Copies& copies_;
     uint32_t tagged_links_ = 0;
     std::vector<FlowId> to_withdraw_;  // no more than are pinned
     std::vector<std::pair<FlowId, Packet>> held_;

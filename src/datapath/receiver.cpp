@@ -28,11 +28,13 @@ Receiver::Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter
     : flow_memory_("flow-table-" + std::to_string(parts.thread), FlowTable::bytes_for(parts.flow_capacity),
                    parts.node),
       flows_(flow_memory_.bytes(), parts.flow_capacity, parts.snapshot.parser.secret()),
-      egress_(parts.thread, parts.wiring, counters, bin, transmitter, now),
+      splitter_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
+      egress_(parts.thread, parts.wiring, counters, bin, transmitter, splitter_, now),
       context_{parts.wiring,
                counters,
                bin,
                egress_,
+               splitter_,
                flows_,
                make_channels(parts, flows_),
                &parts.snapshot,
@@ -40,7 +42,7 @@ Receiver::Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter
                parts.thread,
                parts.wiring.mode == Mode::ips},
       lender_(context_),
-      offload_(context_, parts.offload_line),
+      offload_(context_, parts.offload_line, parts.copies),
       exempter_(context_, offload_),
       settler_(context_, lender_, exempter_),
       watchdog_(context_, lender_, settler_, parts.shared),
@@ -79,9 +81,14 @@ bool Receiver::take_in() {
 
     // A file can wait, so a replay never fills a worker. It runs out of buffers only behind a held
     // fragment, and then no later packet can come to free that.
-    if (worked || lender_.loans() > replay_window) return worked;
+    if (worked || lender_.loans() > replay_window || splitter_.backlog() > 1024) return worked;
     if (ingress_.poll_ports(accepting_) != 0) return true;
-    if (lender_.loans() == 0) router_.expire(end_of_time);
+    if (lender_.loans() == 0 && !splitter_.is_active()) router_.expire(end_of_time);
+    // A copier may still hold a batch of them.
+    if (lender_.loans() != 0 || splitter_.backlog() != 0 || context_.counters.received[0] != received_before_)
+        starved_since_ = context_.now;
+    received_before_ = context_.counters.received[0];
+    if (context_.now - starved_since_ > second) router_.expire(end_of_time);
     return false;
 }
 
@@ -101,6 +108,7 @@ void Receiver::keep_time() {
     if (context_.now - last_tick_ < millisecond) return;
     keeper_.age(context_.now - last_tick_);
     ingress_.read_wall_clock();
+    splitter_.follow_viewers();
     last_tick_ = context_.now;
 }
 

@@ -19,6 +19,7 @@ public:
         const Snapshot& snapshot;
         uint32_t flow_capacity;
         OffloadLine* offload_line;  // null without hardware offload
+        Copies& copies;
     };
 
     Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
@@ -42,6 +43,7 @@ private:
 
     Memzone flow_memory_;
     FlowTable flows_;
+    Splitter splitter_;
     Egress egress_;
     RxContext context_;
     Lender lender_;
@@ -58,6 +60,8 @@ private:
     bool accepting_ = false;
     Nanoseconds last_tick_ = 0;
     uint64_t last_second_ = 0;
+    Nanoseconds starved_since_ = 0;
+    uint64_t received_before_ = 0;
 };
 
 }  // namespace idslb

@@ -13,6 +13,7 @@ struct RxContext {
     Counters& counters;
     Bin& bin;
     Egress& egress;
+    Splitter& splitter;
     FlowTable& flows;
     std::vector<Channel> channels;  // by seat
     const Snapshot* settings;

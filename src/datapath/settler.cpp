@@ -1,4 +1,5 @@
 #include "datapath/settler.hpp"
+#include "base/hot_loop.hpp"
 #include "policy/shedding.hpp"
 
 namespace idslb {
@@ -19,7 +20,7 @@ bool Settler::poll() {
     return worked;
 }
 
-bool Settler::collect(Channel& channel) {
+IDSLB_HOT_LOOP bool Settler::collect(Channel& channel) {
     std::array<idslb_verdict, most_verdicts> verdicts;
     const unsigned count = channel.read_verdicts(verdicts.data(), most_verdicts);
     if (count == 0) return false;
@@ -100,9 +101,12 @@ void Settler::give_up(Channel& channel, Channel::State state) {
         if ((loan.flags & (Loan::notice | Loan::settled)) != 0) continue;
         loan.flags |= Loan::settled;
         const Fate fate = fate_without_verdict(channel, loan);
+        const bool leaves_as_copy = (loan.flags & Loan::forwarded) == 0 && context_.ips && fate.passes();
+        if (!leaves_as_copy && context_.splitter.is_active())
+            context_.splitter.give(loan.mbuf, loan.port, fate);
         if ((loan.flags & Loan::forwarded) != 0) {
             context_.counters.count(Fate(Outcome::missed, fate.cause()));
-        } else if (!context_.ips || !fate.passes()) {
+        } else if (!leaves_as_copy) {
             context_.counters.count(fate);
         } else if (rte_mbuf* copy = rte_pktmbuf_copy(loan.mbuf, loan.mbuf->pool, 0, UINT32_MAX)) {
             context_.egress.finish(copy, loan.port, false, fate);

@@ -92,6 +92,15 @@ void KernelPort::map_rx_ring() {
 void KernelPort::start(const PortSetup& setup) {
     pool_ = setup.pool;
     interface_.prepare();
+    for (uint16_t queue = 0; queue < setup.tx_queues; ++queue) {
+        const Fd& socket = tx_sockets_.emplace_back(open_socket());
+        set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE,
+                   static_cast<int>(settings_.tx_descriptors.value_or(2048) *
+                                    std::min(traits_.max_frame(), 16384U)));
+        bind_to_interface(socket, 0);
+    }
+    if (setup.rx_queues == 0) return;
+
     rx_socket_ = open_socket();
     map_rx_ring();
     // Inline, what leaves this port is our own doing. A listening sensor wants the host's side too,
@@ -105,13 +114,6 @@ void KernelPort::start(const PortSetup& setup) {
                        packet_mreq{interface_.index(), static_cast<uint16_t>(kind), 0, {}});
     }
     bind_to_interface(rx_socket_, ETH_P_ALL);
-    for (uint16_t queue = 0; queue < setup.tx_queues; ++queue) {
-        const Fd& socket = tx_sockets_.emplace_back(open_socket());
-        set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE,
-                   static_cast<int>(settings_.tx_descriptors.value_or(2048) *
-                                    std::min(traits_.max_frame(), 16384U)));
-        bind_to_interface(socket, 0);
-    }
 }
 
 tpacket2_hdr* KernelPort::slot(size_t index) const {

@@ -45,11 +45,10 @@ public:
 
     void prefetch(uint64_t hash) const { __builtin_prefetch(&buckets_[home(hash)]); }
 
-    // Nearly always the right id if there is one. The caller checks the key.
+    // Nearly always the right id if there is one, and otherwise some id that is or was in use, or 0.
     FlowId guess(uint64_t hash) const {
         const Bucket& bucket = buckets_[home(hash)];
-        const unsigned matches = bucket.matches(tag(hash));
-        return matches != 0 ? bucket.ids[Bucket::first(matches)] : no_flow;
+        return bucket.ids[Bucket::first(bucket.matches(tag(hash)) | 1U << (2 * Bucket::slots - 2))];
     }
 
     template <typename Predicate>

@@ -20,6 +20,8 @@ size_t FlowTable::bytes_for(uint32_t capacity) {
 FlowTable::FlowTable(std::span<std::byte> zeroed, uint32_t capacity, const KeyedHash& secret)
     : flows_(array_at<Flow>(zeroed.data(), capacity)),
       index_(array_at<FlowIndex::Bucket>(flows_.data() + capacity, FlowIndex::buckets_for(capacity))),
+      low_buckets_(low_ids / 3),
+      low_index_(low_buckets_),
       extras_(
           array_at<FlowExtra>(zeroed.data() + bytes_for(capacity) - capacity * sizeof(FlowExtra), capacity)),
       secret_(secret),
@@ -38,6 +40,7 @@ FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6
     if ((full || census_.openings >= capacity() / 4) && !evict_opening()) return no_flow;
     const FlowId id = first_free_ != no_flow ? first_free_ : never_used_;
     if (!index_.insert(hash, id)) return no_flow;
+    id < low_ids ? void(low_index_.insert(hash, id)) : void(++high_ids_);
     if (id == first_free_) {
         first_free_ = static_cast<FlowId>(flows_[id].key.addresses);
     } else {
@@ -73,7 +76,9 @@ void FlowTable::set_offloaded(FlowId id, bool offloaded) {
 }
 
 void FlowTable::retire(FlowId id) {
-    index_.erase(hash_of(flows_[id].key), id);
+    const uint64_t hash = hash_of(flows_[id].key);
+    index_.erase(hash, id);
+    id < low_ids ? low_index_.erase(hash, id) : void(--high_ids_);
     set_state(id, FlowState::retired, Cause::none);
 }
 

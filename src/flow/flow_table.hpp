@@ -29,7 +29,9 @@ public:
     const Flow& operator[](FlowId id) const { return flows_[id]; }
     FlowExtra& extra(FlowId id) { return extras_[id]; }
     const FlowExtra& extra(FlowId id) const { return extras_[id]; }
-    const FlowIndex& index() const { return index_; }
+    // For guesses. While few flows are tracked it is a small one, which stays in the caches and the TLB.
+    const FlowIndex& index() const { return high_ids_ == 0 ? low_index_ : index_; }
+    const KeyedHash& secret() const { return secret_; }
     FlowName name(FlowId id) const;
     uint64_t hash_of(const FlowKey& key) const { return key.hash(secret_); }
 
@@ -66,11 +68,16 @@ public:
     const FlowCensus& census() const { return census_; }
 
 private:
+    static constexpr FlowId low_ids = 24576;
+
     void classify(FlowId id);
     bool evict_opening();
 
     std::span<Flow> flows_;
     FlowIndex index_;
+    std::vector<FlowIndex::Bucket> low_buckets_;
+    FlowIndex low_index_;    // also has the flows with ids below low_ids
+    uint32_t high_ids_ = 0;  // the other flows
     std::span<FlowExtra> extras_;
     KeyedHash secret_;
     std::vector<uint64_t> openings_;  // a bit for each id

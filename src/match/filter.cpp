@@ -23,11 +23,11 @@ bool is_host_name(const std::string& word, const std::string& before) {
     return before == "host" || word.find('.') != std::string::npos;
 }
 
-std::string find_objection(const std::vector<std::string>& words) {
+std::string find_objection(const std::vector<std::string>& words, bool for_frames) {
     if (words.empty()) return "it is blank";
     for (size_t i = 0; i < words.size(); ++i) {
         const std::string& word = words[i];
-        if (word == "mpls" || word == "pppoes" || word == "geneve" || word == "vxlan") {
+        if (!for_frames && (word == "mpls" || word == "pppoes" || word == "geneve" || word == "vxlan")) {
             return fmt::format("filters see through {} by themselves. Leave the word out", word);
         }
         if (is_host_name(word, i != 0 ? words[i - 1] : "")) {
@@ -127,7 +127,7 @@ void Subject::write_ip(Frame& frame, unsigned sender) const {
     }
 }
 
-Filter::Filter(const Written& expression) : text_(expression.text) {
+Filter::Filter(const Written& expression, bool for_frames) : text_(expression.text) {
     const auto refuse = [&](const std::string& why) {
         throw InputError(
             fmt::format("{} \"{}\" cannot be used: {}", expression.origin, text_.substr(0, 80), why));
@@ -137,7 +137,8 @@ Filter::Filter(const Written& expression) : text_(expression.text) {
             fmt::format("it is longer than {} characters. Put addresses in an addresses_file", longest_text));
     if (text_.find('\0') != std::string::npos) refuse("it holds a NUL character");
     const std::vector<std::string> words = words_of_filter(text_);
-    if (const std::string objection = find_objection(words); !objection.empty()) refuse(objection);
+    if (const std::string objection = find_objection(words, for_frames); !objection.empty())
+        refuse(objection);
     names_vlans_ = std::ranges::count(words, "vlan") != 0;
 
     const std::unique_ptr<pcap, ClosePcap> format(pcap_open_dead(DLT_EN10MB, UINT16_MAX));
@@ -161,6 +162,11 @@ bool Filter::matches(const Subject& subject) const {
             return true;
     }
     return false;
+}
+
+bool Filter::matches(Bytes frame) const {
+    const auto size = static_cast<unsigned>(frame.size());
+    return bpf_filter(program_->bf_insns, frame.data(), size, size) != 0;
 }
 
 }  // namespace idslb

@@ -49,11 +49,12 @@ class Filter {
 public:
     static constexpr size_t longest_text = 16384;
 
-    // Throws InputError.
-    explicit Filter(const Written& expression);
+    // Throws InputError. `for_frames`: it will see frames as they are, and not Subjects.
+    explicit Filter(const Written& expression, bool for_frames = false);
 
     // True if either direction matches.
     bool matches(const Subject& subject) const;
+    bool matches(Bytes frame) const;
     const std::string& text() const { return text_; }
 
 private:

@@ -133,13 +133,13 @@ private:
         step(server, tcp::fin | tcp::ack);
         step(client, tcp::ack);
     }
-    // Three segments in four are acknowledged, and the last always.
+    // Four segments in five are acknowledged, and the last always.
     void say(Conversation::End sender, Bytes data, bool is_attack = false) {
         for (size_t at = 0; at < data.size(); at += segment_size) {
             steps.push_back(
                 {flow_.segment(sender, tcp::ack, data.subspan(at, std::min(segment_size, data.size() - at))),
                  is_attack});
-            if (at / segment_size % 4 != 2 || at + segment_size >= data.size())
+            if (at / segment_size % 5 != 2 || at + segment_size >= data.size())
                 step(sender == client ? server : client, tcp::ack);
         }
     }

@@ -83,8 +83,4 @@ def sweep(
         write_results(out, trials, best)
     show_progress(len(plan), len(plan), f"see {out}")
     for each in best:
-        print(
-            "{system}, {traffic}, rules {rules}, {workers} workers: {rate} packets a second without loss".format(
-                **each
-            )
-        )
+        print(f"{LABEL.format(**each)}: {each['rate']} packets a second without loss")

@@ -1,0 +1,21 @@
+#pragma once
+
+// Builds a function for AVX-512, AVX2 and plain x86-64-v2. The loader picks what the CPU can run.
+#if defined(__x86_64__) && !defined(__clang__)
+#define IDSLB_HOT_LOOP [[gnu::target_clones("avx512f", "avx2", "default")]]
+#else
+#define IDSLB_HOT_LOOP
+#endif
+
+namespace idslb {
+
+// Takes the cache line from other cores ahead of a store. The builtin only reads it, short of -mprfchw.
+inline void prefetch_to_write(const void* address) {
+#ifdef __x86_64__
+    asm volatile("prefetchw %0" : : "m"(*static_cast<const char*>(address)));
+#else
+    __builtin_prefetch(address, 1);
+#endif
+}
+
+}  // namespace idslb

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <tuple>
+
+namespace idslb {
+
+enum class DeviceKind : uint8_t { pci, kernel, vdev };
+
+struct PortSettings {
+    std::string name;
+    std::string origin;  // "file:line", for messages
+    DeviceKind kind = DeviceKind::kernel;
+    std::string device;  // a PCI address is in its full, lower-case form
+    std::string device_args;
+    std::optional<uint8_t> peer;
+    uint8_t link = 0;
+    std::optional<uint16_t> mtu;
+    bool promiscuous = true;
+    bool multicast = true;
+    bool propagate_link = true;
+    std::optional<uint16_t> rx_descriptors;
+    std::optional<uint16_t> tx_descriptors;
+
+    // Wherever in the file each stands.
+    bool operator==(const PortSettings& other) const {
+        const auto values = [](const PortSettings& port) {
+            return std::tie(port.name, port.device, port.device_args, port.peer, port.link, port.mtu,
+                            port.promiscuous, port.multicast, port.propagate_link, port.rx_descriptors,
+                            port.tx_descriptors);
+        };
+        return values(*this) == values(other);
+    }
+};
+
+}  // namespace idslb

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "match/filter.hpp"
+#include "packet/parser.hpp"
+
+namespace idslb {
+
+// A filter for single frames.
+class PacketTest {
+public:
+    enum class Reach : uint8_t {
+        as_tcpdump,
+        every_layer,  // and either direction, as in a [[rule]]
+    };
+
+    // An empty filter takes everything. Throws InputError.
+    PacketTest(const Written& filter, Reach reach, const TunnelSettings& tunnels);
+
+    bool matches(Bytes frame) const;
+
+private:
+    std::optional<Filter> filter_;
+    Reach reach_;
+    Parser parser_;
+};
+
+}  // namespace idslb
