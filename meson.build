@@ -9,6 +9,7 @@ project('dpdk-ids-lb', 'c', 'cpp',
 
 fs = import('fs')
 plugin_dir = get_option('prefix') / get_option('libdir') / 'dpdk-ids-lb'
+doc_dir = get_option('datadir') / 'doc' / 'dpdk-ids-lb'
 add_project_arguments(
   '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DIDSLB_VERSION="@0@"'.format(meson.project_version()),
   '-Wshadow', language: ['c', 'cpp'])
@@ -41,6 +42,8 @@ executable('idslb-replay', 'src/replayer/main.cpp', 'src/replayer/player.cpp', d
 
 subdir('plugins/suricata')
 if suricata_headers != ''
+  suricata_version = meson.get_compiler('c').get_define('PACKAGE_VERSION',
+    prefix: '#include "@0@/autoconf.h"'.format(suricata_headers)).strip('"')
   # Built here so that it lies beside the appliance, which looks for it there first.
   shared_module('idslb-suricata', plugin_sources,
     name_prefix: '',
@@ -48,10 +51,20 @@ if suricata_headers != ''
     dependencies: client,
     gnu_symbol_visibility: 'hidden',
     install: true,
-    install_dir: plugin_dir)
+    install_dir: plugin_dir / suricata_version)
 else
   warning('Found no Suricata headers, so the plugin is not built. Run tools/suricata-headers FOLDER, ' +
           'then meson configure -Dsuricata_headers=FOLDER')
 endif
 
+subdir('conf')
 subdir('tests')
+
+install_headers('include/idslb/abi.h', 'include/idslb/client.h', subdir: 'idslb')
+install_man('docs/man/dpdk-ids-lb.8', 'docs/man/idslbctl.8', 'docs/man/idslb-replay.8')
+install_subdir('docs', install_dir: doc_dir, strip_directory: true, exclude_directories: 'man')
+import('pkgconfig').generate(
+  name: 'idslb-client',
+  description: 'The worker side of a dpdk-ids-lb appliance',
+  libraries: ['-L${libdir}', '-lidslb-client', '-pthread'],
+  requires: 'libdpdk')

@@ -49,6 +49,7 @@ int run(int count, const char* const* values) {
     if (arguments.has("verbose")) log::show_debug();
 
     Settings settings = load_settings(arguments.get("config"));
+    if (settings.json_logs && !arguments.has("check")) log::use_json();
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);
     if (arguments.has("check")) {
         const auto unused = [](const std::vector<Prefix>&) { return AddressTest(); };

@@ -1,6 +1,7 @@
 # These need no EAL and no root, so they are also built for the sanitizers and the fuzzers.
 portable_sources = files(
   'base/arguments.cpp',
+  'base/child.cpp',
   'base/log.cpp',
   'base/program.cpp',
   'base/text.cpp',
@@ -14,6 +15,7 @@ portable_sources = files(
   'packet/link_layers.cpp',
   'packet/parser.cpp',
   'packet/prefix.cpp',
+  'packet/rejection.cpp',
   'packet/tunnel_layers.cpp',
   'config/bypass_settings.cpp',
   'config/changes.cpp',
@@ -85,6 +87,7 @@ appliance_sources = files(
   'datapath/core.cpp',
   'datapath/datapath.cpp',
   'datapath/decider.cpp',
+  'datapath/drop_history.cpp',
   'datapath/egress.cpp',
   'datapath/exempter.cpp',
   'datapath/flow_keeper.cpp',
@@ -95,6 +98,7 @@ appliance_sources = files(
   'datapath/memory_plan.cpp',
   'datapath/offload_link.cpp',
   'datapath/receiver.cpp',
+  'datapath/rejecter.cpp',
   'datapath/router.cpp',
   'datapath/screener.cpp',
   'datapath/settler.cpp',
@@ -107,11 +111,15 @@ appliance_sources = files(
   'control/appliance.cpp',
   'control/commands.cpp',
   'control/control_server.cpp',
+  'control/drop_listing.cpp',
   'control/event_loop.cpp',
+  'control/exporters.cpp',
   'control/flow_listing.cpp',
   'control/link_watch.cpp',
   'control/log_handover.cpp',
+  'control/metrics.cpp',
   'control/port_factory.cpp',
+  'control/pulse.cpp',
   'control/reloader.cpp',
   'control/rollover.cpp',
   'control/roster.cpp',
@@ -130,11 +138,18 @@ appliance_sources = files(
 )
 
 ctl_sources = files(
+  'ctl/doctor.cpp',
+  'ctl/doctor_cpus.cpp',
+  'ctl/doctor_ports.cpp',
+  'ctl/doctor_suricata.cpp',
   'ctl/explain.cpp',
+  'ctl/host.cpp',
+  'ctl/init.cpp',
   'ctl/main.cpp',
   'ctl/packets.cpp',
   'ctl/request.cpp',
   'ctl/rule_trial.cpp',
+  'ctl/status_view.cpp',
   'ctl/survey.cpp',
   'ctl/table.cpp',
   'ctl/views.cpp',
@@ -146,7 +161,8 @@ portable = declare_dependency(
   dependencies: libraries)
 
 client = declare_dependency(
-  link_with: static_library('idslb-client', client_sources, include_directories: includes, dependencies: dpdk),
+  link_with: static_library('idslb-client', client_sources,
+    include_directories: includes, dependencies: dpdk, install: true),
   include_directories: includes,
   dependencies: dpdk)
 

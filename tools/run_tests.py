@@ -32,7 +32,7 @@ def run(command: Command, **environment: str) -> bool:
 
 
 def sources(*suffixes: str) -> list[Path]:
-    folders = ("include", "src", "plugins", "tests", "tools", ".ci")
+    folders = ("include", "src", "plugins", "tests", "tools", ".ci", "conf")
     return sorted(
         path
         for folder in folders
@@ -83,7 +83,7 @@ class Tally:
 def lint(tally: Tally) -> None:
     scripts = [
         path
-        for path in sources("", ".sh")
+        for path in sources("", ".sh", ".bash")
         if path.suffix or path.read_bytes().startswith(b"#!/usr/bin/env bash")
     ]
     tally.check(

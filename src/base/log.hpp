@@ -10,8 +10,10 @@ namespace idslb::log {
 enum class Level : uint8_t { debug, info, warning, error };
 
 void show_debug();
+void use_json();
 
-// One message is one line: control characters in it are escaped.
+// One message is one line: control characters in it are escaped. Past a burst of 200, only 20
+// a second get through, and all errors.
 void write(Level level, std::string_view message);
 void write_formatted(Level level, fmt::string_view format, fmt::format_args args);
 

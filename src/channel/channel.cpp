@@ -39,6 +39,7 @@ void Channel::close() {
     set_state(State::closed);
     lent_ = published_ = answered_ = fragments = openings = 0;
     overloaded = draining = false;
+    timed_since_ = 0;
 }
 
 void Channel::publish() {

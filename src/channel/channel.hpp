@@ -2,6 +2,9 @@
 
 #include <rte_ring.h>
 
+#include <optional>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "base/clock.hpp"
@@ -85,6 +88,15 @@ public:
     Loan& loan(uint32_t age = 0) { return loans_[(answered_ + age) & mask_]; }  // 0 is the oldest
     const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
 
+    // One loan at a time is timed. The second call returns its wait, once it has been answered.
+    void start_timing(Nanoseconds now) {
+        if (timed_since_ == 0) std::tie(timed_, timed_since_) = std::pair(lent_ - 1, now);
+    }
+    std::optional<Nanoseconds> finish_timing(Nanoseconds now) {
+        if (timed_since_ == 0 || static_cast<int32_t>(answered_ - timed_) <= 0) return std::nullopt;
+        return now - std::exchange(timed_since_, 0);
+    }
+
     void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
     void reset_counts() { shared_->missed = missed = inspected = 0; }
 
@@ -105,6 +117,8 @@ private:
     uint32_t answered_ = 0;
     uint32_t relaxed_below_ = 0;
     uint32_t mask_;
+    uint32_t timed_ = 0;
+    Nanoseconds timed_since_ = 0;
     uint16_t generation_ = 0;
     State state_ = State::closed;
     idslb_descriptor* slots_;

@@ -38,6 +38,9 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     keep("bypass.hardware_rules", running.bypass.hardware_rules, next.bypass.hardware_rules);
     keep("record", running.record, next.record);
     keep("mirror", running.mirrors, next.mirrors);
+    keep("suricata.user", running.suricata.user, next.suricata.user);
+    keep("metrics", running.metrics, next.metrics);
+    keep("log", running.json_logs, next.json_logs);
     keep("control.group", running.control_group, next.control_group);
     return kept;
 }

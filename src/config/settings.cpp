@@ -96,12 +96,13 @@ DpdkSettings read_dpdk(const Section& root) {
 }
 
 SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
-    const Section section = root.table(
-        "suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary", "plugin"});
+    const Section section = root.table("suricata", {"config", "instances", "threads", "log_dir", "args",
+                                                    "launch", "binary", "plugin", "user"});
     SuricataSettings suricata;
     assign(suricata.binary, section.text("binary"));
     if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
     assign(suricata.plugin, section.path("plugin"));
+    assign(suricata.user, section.text("user"));
     assign(suricata.config, section.path("config"));
     assign(suricata.log_dir, section.path("log_dir"));
     assign(suricata.args, section.texts("args"));
@@ -144,6 +145,23 @@ BalanceSettings read_balance(const Section& root) {
     return balance;
 }
 
+MetricsSettings read_metrics(const Section& root) {
+    const Section section = root.table("metrics", {"listen"});
+    const auto listen = section.text("listen");
+    if (!listen) return {};
+    const size_t colon = listen->rfind(':');
+    MetricsSettings metrics{listen->substr(0, colon),
+                            parse_number<uint16_t>(listen->substr(colon + 1)).value_or(0)};
+    if (metrics.address.starts_with('[') && metrics.address.ends_with(']'))
+        metrics.address = metrics.address.substr(1, metrics.address.size() - 2);
+    if (metrics.address == "localhost") metrics.address = "127.0.0.1";
+    if (metrics.port == 0 || !Prefix::parse(metrics.address) ||
+        metrics.address.find('/') != std::string::npos) {
+        section.refuse("listen", R"(must be an address and a port, such as "127.0.0.1:9464" or "[::]:9464")");
+    }
+    return metrics;
+}
+
 FlowSettings read_flows(const Section& root) {
     const Section section = root.table(
         "flows", {"capacity", "tcp_timeout", "other_timeout", "opening_timeout", "closed_timeout"});
@@ -167,7 +185,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     const Section root =
         Section::parse(text, path,
                        {"name", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows",
-                        "bypass", "rule", "record", "mirror", "control"});
+                        "bypass", "rule", "record", "mirror", "metrics", "log", "control"});
     Settings settings;
     settings.path = path;
     settings.folder = root.folder();
@@ -183,6 +201,9 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     read_bypass(root, settings);
     read_rules(root, settings);
     read_copies(root, settings);
+    settings.metrics = read_metrics(root);
+    static constexpr auto log_formats = std::to_array<std::string_view>({"text", "json"});
+    assign(settings.json_logs, root.table("log", {"format"}).choice("format", log_formats));
     assign(settings.control_group, root.table("control", {"group"}).text("group"));
     return settings;
 }

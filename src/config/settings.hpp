@@ -54,6 +54,7 @@ struct SuricataSettings {
     std::string plugin;  // empty: the one that came with this program
     std::string config = "/etc/suricata/suricata.yaml";
     std::string log_dir = "/var/log/suricata";
+    std::string user;  // empty: it stays root
     std::vector<std::string> args;
     unsigned instances = 1;
     unsigned threads = 1;
@@ -88,6 +89,13 @@ struct FlowSettings {
     FlowTimeouts timeouts;
 };
 
+struct MetricsSettings {
+    std::string address;
+    uint16_t port = 0;  // 0 is off
+
+    bool operator==(const MetricsSettings&) const = default;
+};
+
 struct Settings {
     std::string path;
     std::string folder;  // where relative paths start
@@ -106,6 +114,8 @@ struct Settings {
     std::optional<RecordSettings> record;
     std::vector<MirrorSettings> mirrors;
     std::string control_group;
+    MetricsSettings metrics;
+    bool json_logs = false;
     std::vector<std::string> warnings;
 
     bool is_inline() const { return mode != Mode::ids; }

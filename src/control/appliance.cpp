@@ -8,6 +8,8 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "control/commands.hpp"
+#include "control/exporters.hpp"
+#include "control/json.hpp"
 #include "control/port_factory.hpp"
 #include "control/protocol.hpp"
 #include "control/status.hpp"
@@ -41,6 +43,7 @@ void adapt_to_replay(Settings& settings, const RunOptions& options) {
     settings.links.resize(1);
     settings.cores = {};
     settings.dpdk = {};
+    settings.metrics = {};
     if (settings.flows.capacity == FlowSettings().capacity) settings.flows.capacity = replay_flows;
     if (!options.write.empty() && !settings.is_inline())
         log::warning("mode ids forwards nothing, so {} will hold no packets", options.write);
@@ -101,6 +104,7 @@ void Run::start() {
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
+    Fd metrics_listener = Exporters::listen(settings_.metrics);
     Eal eal(eal_options(settings_, plan, folder));
 
     RuleSet compiled = RuleKeeper::compile(settings_, static_cast<unsigned>(plan.rx_count()));
@@ -129,12 +133,16 @@ void Run::start() {
                    [&sensor](const Json& request, const ControlServer::Reply& reply) {
                        run_command(sensor, request, reply);
                    });
+    const Exporters exporters(loop_, std::move(metrics_listener), [&sensor] { return make_status(sensor); });
     serve(sensor, file);
 }
 
 void Run::serve(Sensor& sensor, ReplayPort* file) {
-    const auto reviewing =
-        loop_.every(100 * millisecond, [&sensor] { sensor.roster.review(sensor.datapath.read()); });
+    const auto reviewing = loop_.every(100 * millisecond, [&sensor] {
+        const Readings readings = sensor.datapath.read();
+        sensor.roster.review(readings);
+        sensor.pulse.note(readings);
+    });
     if (!settings_.suricata.launch)
         log::info("waiting for {} instances to attach", settings_.suricata.instances);
     try {

@@ -1,10 +1,13 @@
 #include "control/commands.hpp"
 
+#include <csignal>
 #include <numeric>
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "base/time_text.hpp"
 #include "base/units.hpp"
+#include "control/drop_listing.hpp"
 #include "control/flow_listing.hpp"
 #include "control/json.hpp"
 #include "control/status.hpp"
@@ -32,13 +35,36 @@ void require_ips(const Sensor& sensor) {
         throw InputError(R"(this appliance drops nothing: its mode is not "ips")");
 }
 
-void flows(Sensor& sensor, const Json& request, const Reply& reply) {
+size_t limit_of(const Json& request) {
     const auto limit = parse_number<size_t>(request.value("limit", "100"));
     if (!limit || *limit > max_listed_flows)
         throw InputError(fmt::format("--limit must be 0 to {}", max_listed_flows));
-    const std::string filter = operand_of(request);
-    reply(list_flows(sensor, filter.empty() ? std::nullopt : std::optional(Filter({filter, "the filter"})),
-                     *limit));
+    return *limit;
+}
+
+std::optional<Filter> filter_of(const Json& request) {
+    return operand_of(request).empty() ? std::nullopt
+                                       : std::optional(Filter({operand_of(request), "the filter"}));
+}
+
+void flows(Sensor& sensor, const Json& request, const Reply& reply) {
+    reply(list_flows(sensor, filter_of(request), limit_of(request)));
+}
+
+void drops(Sensor& sensor, const Json& request, const Reply& reply) {
+    const auto since = request.contains("since")
+                           ? parse_time(request["since"].get<std::string>(), read_clock(CLOCK_REALTIME))
+                           : 0;
+    if (!since) throw InputError("--since takes a time such as 10m, or 2026-01-31T12:00:00Z");
+    reply(list_drops(sensor, filter_of(request), *since, limit_of(request)));
+}
+
+// Before it is ready, Suricata would die of the signal.
+void reopen_logs(Sensor& sensor, const Json&, const Reply& reply) {
+    const auto told = std::ranges::count_if(sensor.roster.processes(), [](const Roster::Process& process) {
+        return process.is_ready() && process.pid > 0 && kill(process.pid, SIGHUP) == 0;
+    });
+    reply({{"processes", told}});
 }
 
 template <Action action>
@@ -123,6 +149,8 @@ constexpr auto commands = std::to_array<Command>({
          reply(make_health(sensor, sensor.datapath.read()));
      }},
     {"flows", true, flows},
+    {"drops", true, drops},
+    {"reopen-logs", false, reopen_logs},
     {"capture", false, capture},
     {"sync-recording", true, sync_recording},
     {"bypass", false, order<Action::bypass>},

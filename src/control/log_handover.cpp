@@ -2,6 +2,7 @@
 
 #include <fmt/chrono.h>
 
+#include <sys/stat.h>
 #include <filesystem>
 
 #include "base/log.hpp"
@@ -17,6 +18,9 @@ void hand_over_logs(const std::string& home, SuricataProcess* old, SuricataProce
                                      old != nullptr ? old->pid() : next.pid());
     try {
         fs::create_directory(retired, home);
+        if (struct stat owner{};
+            stat(staging.c_str(), &owner) == 0 && lchown(retired.c_str(), owner.st_uid, owner.st_gid) != 0)
+            log::warning("cannot give {} to suricata.user", retired.string());
         if (old != nullptr) old->point_logs_at(retired);
         const std::vector<fs::path> files{fs::directory_iterator(staging), {}};
         for (const fs::path& file : files) {

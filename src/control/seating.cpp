@@ -13,6 +13,7 @@ Seating::Seating(Datapath& datapath, unsigned instances, unsigned threads)
     for (unsigned instance = 0; instance < instances; ++instance)
         std::iota(homes_[instance].begin(), homes_[instance].end(), instance * threads);
     std::iota(free_.begin(), free_.end(), first_workers_);
+    for (unsigned seat = 0; seat < first_workers_; ++seat) last_instances_[seat] = seat / threads;
 }
 
 Seating::Seats Seating::take_spare() {
@@ -44,6 +45,8 @@ void Seating::publish() {
     Snapshot snapshot = datapath_.snapshot();
     snapshot.seats.clear();
     for (const Seats& home : homes_) snapshot.seats.insert(snapshot.seats.end(), home.begin(), home.end());
+    for (size_t worker = 0; worker < snapshot.seats.size(); ++worker)
+        last_instances_[snapshot.seats[worker]] = static_cast<unsigned>(worker / threads_);
     for (size_t link = 0; link < snapshot.buckets.size(); ++link) {
         std::vector<uint8_t> all(snapshot.seats.size());
         std::iota(all.begin(), all.end(), 0);

@@ -13,6 +13,7 @@ public:
     Seating(Datapath& datapath, unsigned instances, unsigned threads);
 
     const Seats& home(unsigned instance) const { return homes_[instance]; }
+    unsigned last_instance_in(uint8_t seat) const { return last_instances_[seat]; }
     unsigned spare_homes() const { return static_cast<unsigned>(free_.size() / threads_); }
 
     Seats take_spare();  // needs spare_homes()
@@ -30,6 +31,7 @@ private:
     unsigned first_workers_;
     std::vector<Seats> homes_;
     std::deque<uint8_t> free_;
+    std::array<unsigned, 256> last_instances_{};
 };
 
 }  // namespace idslb

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "control/link_watch.hpp"
+#include "control/pulse.hpp"
 #include "control/reloader.hpp"
 #include "control/rule_reload.hpp"
 #include "control/upgrade_watch.hpp"
@@ -24,6 +25,7 @@ struct Sensor {
     Reloader reloader{*this};
     LinkWatch links{loop, settings, datapath.wiring()};
     UpgradeWatch upgrades{loop, settings, folder};
+    Pulse pulse{datapath};
     bool stopping = false;
     std::list<EventLoop::Subscription> errands{};  // of commands that have yet to reply
 };

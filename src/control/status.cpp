@@ -140,7 +140,8 @@ Json describe_cores(const Sensor& sensor, const Readings& readings) {
     Json cores = Json::array();
     for (size_t i = 0; i < sensor.plan.threads.size(); ++i) {
         const ThreadPlan& thread = sensor.plan.threads[i];
-        cores.push_back({{"cpu", thread.cpu},
+        cores.push_back({{"index", i},
+                         {"cpu", thread.cpu},
                          {"rx", thread.receives},
                          {"tx", thread.transmits},
                          {"busy_seconds", seconds(readings.busy_times[i])}});
@@ -173,6 +174,8 @@ Json make_status(Sensor& sensor) {
     for (size_t i = 1; i < defect_names.size(); ++i)
         status["malformed"][defect_names[i]] = readings.counters.defects[i];
     status["cores"] = describe_cores(sensor, readings);
+    status["crashes"] = sensor.supervisor.crashes();
+    sensor.pulse.add_to(status, readings);
     for (const auto& [node, pool] : sensor.datapath.pools()) {
         status["mempools"].push_back({{"node", node}, {"size", pool->size()}, {"in_use", pool->in_use()}});
     }

@@ -65,6 +65,7 @@ void Supervisor::note_exit(unsigned number) {
     }
     if (!instance.ever_ready || !restarts_) throw std::runtime_error(news);
     ++instance.restarts;
+    ++crashes_;
     start_later(number, news);
 }
 

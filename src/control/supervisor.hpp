@@ -17,6 +17,7 @@ public:
     // To the process that we started, if `pid` is that or a child of it.
     void signal(pid_t pid, int number);
     void resize(unsigned instances);
+    uint64_t crashes() const { return crashes_; }
     uint64_t restarts(unsigned instance) const {
         return instance < instances_.size() ? instances_[instance].restarts : 0;
     }
@@ -65,6 +66,7 @@ private:
     std::list<Instance> retired_;
     std::unique_ptr<SuricataProcess> successor_;
     unsigned succeeded_ = 0;
+    uint64_t crashes_ = 0;
 };
 
 }  // namespace idslb

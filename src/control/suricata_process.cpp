@@ -6,12 +6,17 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <pwd.h>
+#include <sys/stat.h>
 #include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
+#include <map>
+#include <mutex>
 
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "base/text.hpp"
 
@@ -22,12 +27,6 @@ namespace fs = std::filesystem;
 
 constexpr const char* plugin_file = "idslb-suricata.so";
 
-std::string find_plugin(const SuricataSettings& settings) {
-    if (!settings.plugin.empty()) return settings.plugin;
-    const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path() / plugin_file;
-    return fs::exists(beside) ? beside : fs::path(IDSLB_PLUGIN_DIR) / plugin_file;
-}
-
 // Empty if there is none.
 std::string find_binary(const std::string& binary) {
     if (binary.find('/') != std::string::npos) return access(binary.c_str(), X_OK) == 0 ? binary : "";
@@ -36,6 +35,40 @@ std::string find_binary(const std::string& binary) {
         if (access((fs::path(folder) / binary).c_str(), X_OK) == 0) return fs::path(folder) / binary;
     }
     return "";
+}
+
+// Asks again only when the binary has changed.
+std::string version_of(const std::string& binary) {
+    static std::mutex lock;
+    static std::map<std::pair<ino_t, time_t>, std::string> known;
+    struct stat file{};
+    stat(find_binary(binary).c_str(), &file);
+    const std::scoped_lock guard(lock);
+    const auto [entry, is_new] = known.try_emplace({file.st_ino, file.st_ctime});
+    if (!is_new) return entry->second;
+    const std::string banner = output_of({binary, "-V"}).value_or("");
+    const auto words = split(banner, ' ');  // This is Suricata version 8.0.8 RELEASE
+    return entry->second = words.size() > 4 ? trim(words[4]) : "unknown";
+}
+
+// Installed plugins lie side by side, in a folder for each version of Suricata.
+std::string find_plugin(const SuricataSettings& settings) {
+    if (!settings.plugin.empty()) return settings.plugin;
+    const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path() / plugin_file;
+    return fs::exists(beside) ? beside
+                              : fs::path(IDSLB_PLUGIN_DIR) / version_of(settings.binary) / plugin_file;
+}
+
+// The folder and the files in it. Links are left alone: the user could have put them there.
+void give_to(const passwd& user, const std::string& folder) {
+    bool given = lchown(folder.c_str(), user.pw_uid, user.pw_gid) == 0;
+    for (const auto& entry : fs::directory_iterator(folder)) {
+        const Fd file(::open(entry.path().c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+        struct stat found{};
+        if (fstat(file.get(), &found) == 0 && S_ISREG(found.st_mode) && found.st_nlink == 1)
+            given &= fchownat(file.get(), "", user.pw_uid, user.pw_gid, AT_EMPTY_PATH) == 0;
+    }
+    if (!given) throw_errno("cannot give " + folder + " to suricata.user");
 }
 
 void replace_link(const std::string& link, const std::string& target) {
@@ -56,11 +89,12 @@ std::vector<std::string> command_line(const SuricataSettings& settings, const st
                                    "--set",
                                    "plugins.idslb=" + find_plugin(settings),
                                    "--set",
-                                   "unix-command.filename=" + stem + ".sock",
+                                   "unix-command.filename=" + stem + "/socket",
                                    "--capture-plugin",
                                    "idslb",
                                    "--capture-plugin-args",
                                    plugin_arguments};
+    if (!settings.user.empty()) words.insert(words.end(), {"--user", settings.user});
     words.insert(words.end(), settings.args.begin(), settings.args.end());
     return words;
 }
@@ -113,6 +147,10 @@ void SuricataProcess::check_installed(const SuricataSettings& settings) {
     if (!fs::exists(settings.config))
         throw InputError(
             fmt::format("there is no {}. Set suricata.config to your suricata.yaml", settings.config));
+    if (!settings.user.empty() && getpwnam(settings.user.c_str()) == nullptr) {
+        throw InputError(fmt::format(
+            "suricata.user \"{0}\" does not exist. Make it with: useradd --system {0}", settings.user));
+    }
     if (!fs::exists(find_plugin(settings))) {
         throw InputError(fmt::format(
             "there is no {}. Build the plugin against Suricata's headers (tools/suricata-headers), "
@@ -132,13 +170,18 @@ SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& 
     stem_ = fmt::format("{}/process-{}", folder.path(), serial++);
     std::error_code error;
     fs::create_directories(log_dir_, error);
-    const Fd console(
-        ::open((log_dir_ + "/console.log").c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0640));
+    const Fd console(::open((log_dir_ + "/console.log").c_str(),
+                            O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640));
     if (!console) {
         throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir_,
                                      error ? error.message() : error_text()));
     }
     console_start_ = lseek(console.get(), 0, SEEK_END);
+    fs::create_directory(stem_);
+    if (const passwd* user =
+            settings.suricata.user.empty() ? nullptr : getpwnam(settings.suricata.user.c_str())) {
+        for (const std::string& own : {log_dir_, stem_}) give_to(*user, own);
+    }
     replace_link(stem_ + ".logs", log_dir_);
     const std::string arguments = fmt::format("name={},instance={},wait=no", folder.name(),
                                               instance ? std::to_string(*instance) : "none");
@@ -152,7 +195,8 @@ SuricataProcess::~SuricataProcess() {
         signal(SIGKILL);
         waitpid(pid_, nullptr, 0);
     }
-    for (const char* suffix : {".logs", ".sock"}) unlink((stem_ + suffix).c_str());
+    std::error_code ignored;
+    for (const char* suffix : {".logs", ""}) fs::remove_all(stem_ + suffix, ignored);
 }
 
 void SuricataProcess::point_logs_at(const std::string& log_dir) {
@@ -161,7 +205,7 @@ void SuricataProcess::point_logs_at(const std::string& log_dir) {
 }
 
 void SuricataProcess::name_socket(const std::string& path) const {
-    replace_link(path, stem_ + ".sock");
+    replace_link(path, stem_ + "/socket");
 }
 
 // To its group: the binary may be a script that starts Suricata.

@@ -1,12 +1,16 @@
 #include <fmt/core.h>
 
 #include "base/arguments.hpp"
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
 #include "config/settings.hpp"
 #include "control/json.hpp"
+#include "control/protocol.hpp"
+#include "ctl/doctor.hpp"
 #include "ctl/explain.hpp"
+#include "ctl/init.hpp"
 #include "ctl/packets.hpp"
 #include "ctl/request.hpp"
 #include "ctl/views.hpp"
@@ -30,7 +34,7 @@ template <unsigned timeout_seconds = 30>
 Json forward(const Arguments& arguments) {
     Json request{{"command", arguments.words().front()}};
     if (arguments.words().size() > 1) request["operand"] = operand_of(arguments);
-    for (const char* option : {"for", "drain", "limit"}) {
+    for (const char* option : {"for", "drain", "limit", "since"}) {
         if (arguments.has(option)) request[option] = arguments.get(option);
     }
     return ask_appliance(appliance_name(arguments), request, timeout_seconds);
@@ -48,11 +52,51 @@ Json explain(const Arguments& arguments) {
     return explain_capture(operand_of(arguments), settings, workers, *limit);
 }
 
+Json doctor(const Arguments& arguments) {
+    if (!arguments.has("config"))
+        throw InputError("doctor needs --config FILE. For a first one, run: idslbctl init");
+    const Settings settings = load_settings(arguments.get("config"));
+    return Doctor(settings, Host(arguments.get("root"))).examine();
+}
+
+Json init(const Arguments& arguments) {
+    return suggest_config(Host(arguments.get("root")));
+}
+
+// Suricata's own client knows each command's arguments.
+Json suricatasc(const Arguments& arguments) {
+    const std::string name = appliance_name(arguments);
+    const Json status = ask_appliance(name, {{"command", "status"}});
+    Json result{{"state", "ok"}, {"instances", Json::array()}};
+    for (const Json& process : status.at("instances")) {
+        const unsigned instance = process.at("instance");
+        if (instance != result["instances"].size()) break;  // the rest are starting or draining
+        const auto text = output_of({"suricatasc", "-c", operand_of(arguments),
+                                     fmt::format("{}/suricata-{}.sock", runtime_path(name), instance)});
+        Json answer = Json::parse(text.value_or(""), nullptr, false);
+        if (!answer.is_object())
+            answer = {{"return", "NOK"},
+                      {"message",
+                       "no answer. Is the command right, are you root, and is unix-command enabled in "
+                       "suricata.yaml?"}};
+        if (answer.value("return", "") != "OK") result["state"] = "failed";
+        result["instances"].push_back(
+            {{"instance", instance}, {"return", answer["return"]}, {"message", answer["message"]}});
+    }
+    return result;
+}
+
 const std::vector<Command>& commands() {
     static const std::vector<Command> all{
-        {"status", "", {}, "outcomes, ports, workers and rules", forward, print_status},
+        {"status", "", {"watch"}, "am I losing packets, where, and what do I do?", forward, print_status},
         {"health", "", {}, "exit status 0 while the wire carries traffic", forward<2>, print_health},
         {"flows", "[FILTER]", {"limit"}, "tracked flows, heaviest first", forward, print_flows},
+        {"drops",
+         "[FILTER]",
+         {"since", "limit"},
+         "recent drops, with their cause and signature or rule",
+         forward,
+         print_drops},
         {"bypass", "FILTER", {"for"}, "keep these flows from Suricata", forward, print_order},
         {"block", "FILTER", {"for"}, "drop these flows", forward, print_order},
         {"release", "FILTER", {"for"}, "undo a block or a bypass, Suricata's too", forward, print_order},
@@ -70,6 +114,13 @@ const std::vector<Command>& commands() {
          "replace Suricata without losing a connection",
          forward<patient>,
          print_restart},
+        {"reopen-logs", "", {}, "for logrotate", forward, print_reopening},
+        {"suricatasc",
+         "CMD",
+         {},
+         "a Suricata socket command, on every instance",
+         suricatasc,
+         print_suricata_answers},
         {"query",
          "[FILTER]",
          {"eve", "from", "to", "inner", "write"},
@@ -88,6 +139,8 @@ const std::vector<Command>& commands() {
          "offline: how traffic would be spread, and what rules would take",
          explain,
          print_explanation},
+        {"doctor", "", {"root"}, "check this host for a config", doctor, print_findings},
+        {"init", "", {"root"}, "print a sensor.toml for this host", init, print_config},
     };
     return all;
 }
@@ -120,6 +173,22 @@ const Command& find_command(const Arguments& arguments) {
     return *found;
 }
 
+int carry_out(const Command& command, const Arguments& arguments) {
+    const bool watches = arguments.has("watch");
+    for (;; sleep_for(second)) {
+        const Json result = command.run(arguments);
+        if (arguments.has("json")) {
+            fmt::print(arguments.get("write") == "-" ? stderr : stdout, "{}",
+                       to_text(result, watches ? -1 : 2));
+        } else {
+            if (watches) fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? "\033[H\033[2J" : "\n");
+            command.print(result);
+        }
+        if (fflush(stdout) != 0) throw_errno("cannot write the result");
+        if (!watches) return result.value("state", "") == "failed" ? 1 : 0;
+    }
+}
+
 int run(int count, const char* const* values) {
     const Arguments arguments(
         count, values,
@@ -134,6 +203,9 @@ int run(int count, const char* const* values) {
          {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\""},
          {"to", "T", "query: the same"},
          {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
+         {"watch", nullptr, "status: refresh every second"},
+         {"since", "T", "drops: a time such as 10m"},
+         {"root", "FOLDER", "doctor, init: read sys/ and proc/ under this folder"},
          {"json", nullptr, "print JSON"},
          {"version", nullptr, "print the version"},
          {"help,h", nullptr, "print this text"}});
@@ -142,12 +214,7 @@ int run(int count, const char* const* values) {
     } else if (arguments.has("version")) {
         fmt::print("idslbctl {}\n", IDSLB_VERSION);
     } else {
-        const Command& command = find_command(arguments);
-        const Json result = command.run(arguments);
-        arguments.has("json")
-            ? fmt::print(arguments.get("write") == "-" ? stderr : stdout, "{}", to_text(result))
-            : command.print(result);
-        if (command.name == "health" && result.at("state") == "failed") return 1;
+        return carry_out(find_command(arguments), arguments);
     }
     return 0;
 }

@@ -7,41 +7,6 @@
 
 namespace idslb {
 
-void print_status(const Json& status) {
-    for (const Json& problem : status.at("health").at("problems")) fmt::print("!! {}\n", show(problem));
-    if (const Json& count = status.at("enforce").at("would_drop"); count != 0)
-        fmt::print("!! {} packets passed only because enforcement was off\n", show(count));
-    fmt::print("{}: {}, up {} s, {} packets received, {} in flight, {} flows\n\n", show(status.at("name")),
-               show(status.at("mode")), show(status.at("uptime_seconds")), show(status.at("received")),
-               show(status.at("in_flight")), show(status.at("flows").at("tracked")));
-    Json outcomes = Json::array();
-    for (const auto& [name, packets] : status.at("outcomes").items()) {
-        outcomes.push_back({{"outcome", name},
-                            {"packets", packets},
-                            {"causes", list_counts(status.at("causes").value(name, Json::object()))}});
-    }
-    print_table(outcomes, {"outcome", "packets", "causes"});
-    fmt::print("\n");
-    print_table(status.at("ports"),
-                {"name", "device", "up", "mtu", "received", "transmitted", "rx_missed", "rx_errors"});
-    fmt::print("\n");
-    print_table(status.at("workers"), {"instance", "thread", "pid", "state", "packets", "missed", "loans"});
-    fmt::print("\n");
-    print_table(status.at("instances"),
-                {"instance", "pid", "state", "rules_loaded", "rules_failed", "restarts"});
-
-    Json nics = Json::array();
-    for (const Json& port : status.at("ports")) {
-        if (!port.contains("hardware")) continue;
-        nics.push_back(port["hardware"]);
-        nics.back()["port"] = port["name"];
-    }
-    print_section("In the NICs", nics, {"port", "rules", "refused", "dropped", "forwarded", "abilities"});
-    print_section("Rules", status.at("rules"), {"name", "action", "where", "hits", "packets", "bytes"});
-    print_section("Orders", status.at("orders"),
-                  {"name", "action", "seconds_left", "hits", "packets", "bytes"});
-}
-
 void print_health(const Json& health) {
     fmt::print("{}\n", show(health.at("state")));
     for (const Json& problem : health.at("problems")) fmt::print("  {}\n", show(problem));
@@ -52,6 +17,34 @@ void print_flows(const Json& listing) {
     print_section("The heaviest " + std::to_string(listing.at("flows").size()), listing.at("flows"),
                   {"proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets", "bytes", "state",
                    "cause", "rule", "instance", "thread"});
+}
+
+void print_drops(const Json& listing) {
+    fmt::print("{} recent drops match.\n", show(listing.at("matching")));
+    print_section("The latest " + std::to_string(listing.at("drops").size()), listing.at("drops"),
+                  {"last", "proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets",
+                   "outcome", "cause", "instance", "signature_id", "rule"});
+}
+
+void print_reopening(const Json& result) {
+    fmt::print("Told {} processes to reopen their logs.\n", show(result.at("processes")));
+}
+
+void print_suricata_answers(const Json& result) {
+    for (const Json& answer : result.at("instances"))
+        fmt::print("instance {}: {} {}", show(answer.at("instance")), show(answer.at("return")),
+                   to_text(answer.at("message")));
+}
+
+void print_findings(const Json& report) {
+    for (const Json& finding : report.at("findings"))
+        fmt::print("{} ({}): {}\n    {}\n", show(finding.at("level")), show(finding.at("check")),
+                   show(finding.at("problem")), show(finding.at("remedy")));
+    if (report.at("findings").empty()) fmt::print("Found nothing amiss.\n");
+}
+
+void print_config(const Json& result) {
+    fmt::print("{}", result.at("config").get<std::string>());
 }
 
 void print_order(const Json& result) {

@@ -8,6 +8,11 @@ namespace idslb {
 void print_status(const Json& status);
 void print_health(const Json& health);
 void print_flows(const Json& listing);
+void print_drops(const Json& listing);
+void print_reopening(const Json& result);
+void print_suricata_answers(const Json& result);
+void print_findings(const Json& report);
+void print_config(const Json& result);
 void print_order(const Json& result);
 void print_enforcement(const Json& result);
 void print_reload(const Json& result);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/histogram.hpp"
 #include "config/settings.hpp"
 #include "policy/outcome.hpp"
 
@@ -15,11 +16,13 @@ enum class Event : uint8_t {
     order_timeouts,
     matches_given_up,
 
-    freezes
+    freezes,
+    rejects_sent,
+    rejects_unsent
 };
-inline constexpr auto event_names =
-    std::to_array<std::string_view>({"untracked", "handed_over", "fragments", "fragments_unmatched",
-                                     "held_for_order", "order_timeouts", "matches_given_up", "freezes"});
+inline constexpr auto event_names = std::to_array<std::string_view>(
+    {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts",
+     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent"});
 
 struct RuleCount {
     uint64_t hits = 0;  // flows
@@ -44,6 +47,7 @@ struct Counters {
     uint64_t taken_from_rings = 0;
     std::array<uint64_t, event_names.size()> events{};
     std::array<uint64_t, defect_names.size()> defects{};
+    Histogram verdict_times;  // of a sample of the loans
 
     void count(Fate fate) { ++fates[fate.index()]; }
     void count(Event event) { ++events[static_cast<size_t>(event)]; }

@@ -48,6 +48,7 @@ void add_reading(Readings& total, const Readings& part) {
     add_each(total.counters.transmitted, part.counters.transmitted);
     add_each(total.counters.events, part.counters.events);
     add_each(total.counters.defects, part.counters.defects);
+    add_each(total.counters.verdict_times.counts, part.counters.verdict_times.counts);
     add_each(total.flows.by_state, part.flows.by_state);
     add_each(total.busy_times, part.busy_times);
     total.counters.put_in_rings += part.counters.put_in_rings;

@@ -176,7 +176,8 @@ void Decider::lend_or_finish(const Packet& packet, uint8_t seat, Lender::Terms t
 void Decider::finish_by_rule(const Packet& packet, const Rule& rule) {
     context_.rule_counts[rule.id].add(1, packet.length);
     context_.egress.finish(
-        packet, Fate(rule.action == Action::block ? Outcome::blocked : Outcome::bypassed, rule.cause));
+        packet, Fate(rule.action == Action::block ? Outcome::blocked : Outcome::bypassed, rule.cause),
+        {.rule = rule.id});
 }
 
 }  // namespace idslb

@@ -62,7 +62,8 @@ private:
                                               const Flow& flow) {
         if (flow.rule != no_rule) context_.rule_counts[flow.rule].add(1, packet.length);
         offload_.note_packet(packet, id, flow);
-        egress.finish(packet, flow.exempt_fate());
+        egress.finish(packet, flow.exempt_fate(),
+                      {.rule = flow.rule, .seat = flow.cause == Cause::suricata ? flow.seat : Blame().seat});
     }
     void finish_by_rule(const Packet& packet, const Rule& rule);
     bool is_on_its_side(const Packet& packet, const Flow& flow) const;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/drop_history.hpp"
 #include "datapath/splitter.hpp"
 #include "datapath/transmitter.hpp"
 
@@ -10,16 +11,23 @@ class Egress : Pinned {
 public:
     // `transmitter` is this thread's own, if it has one.
     Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
-           Splitter& splitter, const Nanoseconds& now);
+           Splitter& splitter, DropHistory& drops, const Nanoseconds& now);
 
-    [[gnu::always_inline]] void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate) {
+    [[gnu::always_inline]] void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate,
+                                       Blame blame = {}) {
         if (forwarded || !fate.passes() || splitter_.is_active()) [[unlikely]]
-            return finish_unusual(mbuf, port, forwarded, fate);
+            return finish_unusual(mbuf, port, forwarded, fate, blame);
         forwards_ ? add({mbuf, port, fate, Parcel::no_return}) : bin_.discard(mbuf, fate);
     }
-    [[gnu::always_inline]] void finish(const Packet& packet, Fate fate) {
-        finish(packet.mbuf, packet.port, packet.forwarded, fate);
+    [[gnu::always_inline]] void finish(const Packet& packet, Fate fate, Blame blame = {}) {
+        finish(packet.mbuf, packet.port, packet.forwarded, fate, blame);
     }
+    void note_drop(const rte_mbuf* mbuf, uint8_t port, Fate fate, Blame blame) {
+        drops_.note(frame_of(mbuf), port, fate, blame, now_);
+    }
+
+    // For a packet that we made. False if it stays the caller's.
+    bool send_own(rte_mbuf* mbuf, uint8_t as_from_port);
 
     // Sends now. If the port takes the packet, it comes back to this core to be inspected.
     void forward_first(rte_mbuf* mbuf, uint8_t port) {
@@ -37,6 +45,7 @@ private:
     struct Outlet {
         unsigned count = 0;
         PrivateRing<Parcel>* ring = nullptr;  // null if this thread sends
+        PrivateRing<Parcel>* own_ring = nullptr;
         std::array<Parcel, burst_size> parcels;
     };
 
@@ -46,13 +55,14 @@ private:
         outlet.parcels[count] = parcel;
         if (count + 1 == burst_size) flush(outlet);
     }
-    void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate);
+    void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate, Blame blame);
     void flush(Outlet& outlet);
 
     Counters& counters_;
     Bin& bin_;
     Transmitter* transmitter_;
     Splitter& splitter_;
+    DropHistory& drops_;
     const Nanoseconds& now_;
     uint8_t thread_;
     bool forwards_;

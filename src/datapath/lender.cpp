@@ -96,7 +96,12 @@ void Lender::disown(uint8_t seat, FlowId flow) {
 }
 
 void Lender::publish() {
-    for (const uint8_t seat : awaited_) context_.channels[seat].publish();
+    for (const uint8_t seat : awaited_) {
+        Channel& channel = context_.channels[seat];
+        if (!channel.has_unpublished()) continue;
+        channel.start_timing(context_.now);
+        channel.publish();
+    }
 }
 
 uint32_t Lender::loans() const {

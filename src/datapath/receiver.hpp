@@ -32,6 +32,7 @@ public:
     void accept_packets(bool accepting) { accepting_ = accepting; }
     uint64_t in_flight() const;
     RxContext& context() { return context_; }
+    const DropHistory& drops() const { return drops_; }
     Settler& settler() { return settler_; }
     Exempter& exempter() { return exempter_; }
     OffloadLink& offload() { return offload_; }
@@ -44,6 +45,7 @@ private:
     Memzone flow_memory_;
     FlowTable flows_;
     Splitter splitter_;
+    DropHistory drops_;
     Egress egress_;
     RxContext context_;
     Lender lender_;

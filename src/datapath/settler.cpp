@@ -40,6 +40,7 @@ IDSLB_HOT_LOOP bool Settler::collect(Channel& channel) {
             settle_unusual(channel, loan, verdict);
         }
     }
+    if (const auto wait = channel.finish_timing(context_.now)) context_.counters.verdict_times.add(*wait);
     if (channel.loans() <= Shedding::ends_at(channel.quota())) channel.overloaded = false;
     if (channel.state() == Channel::State::frozen && channel.loans() == 0)
         channel.set_state(Channel::State::open);
@@ -59,7 +60,14 @@ void Settler::settle_unusual(Channel& channel, const Loan& loan, const idslb_ver
     const Fate fate = drop                               ? fate_of_drop(id, verdict)
                       : (loan.flags & Loan::doomed) != 0 ? Fate(Outcome::blocked, Cause::rule)
                                                          : Fate(Outcome::inspected_pass);
-    context_.egress.finish(loan.mbuf, loan.port, forwarded, fate);
+    if (!fate.passes() && (verdict.flags & (IDSLB_REJECT_SOURCE | IDSLB_REJECT_DESTINATION)) != 0)
+        rejecter_.reject(loan, verdict.flags);
+    const RuleId rule = fate.outcome() == Outcome::blocked && flow_of(loan) != no_flow
+                            ? context_.flows[loan.flow].rule
+                            : no_rule;
+    context_.egress.finish(loan.mbuf, loan.port, forwarded, fate,
+                           {verdict.rule, rule, static_cast<uint8_t>(verdict.reason),
+                            static_cast<uint8_t>(&channel - context_.channels.data())});
 }
 
 FlowId Settler::flow_of(const Loan& loan) const {
@@ -102,6 +110,7 @@ void Settler::give_up(Channel& channel, Channel::State state) {
         loan.flags |= Loan::settled;
         const Fate fate = fate_without_verdict(channel, loan);
         const bool leaves_as_copy = (loan.flags & Loan::forwarded) == 0 && context_.ips && fate.passes();
+        if (!fate.passes()) context_.egress.note_drop(loan.mbuf, loan.port, fate, {});
         if (!leaves_as_copy && context_.splitter.is_active())
             context_.splitter.give(loan.mbuf, loan.port, fate);
         if ((loan.flags & Loan::forwarded) != 0) {

@@ -2,6 +2,7 @@
 
 #include "datapath/exempter.hpp"
 #include "datapath/lender.hpp"
+#include "datapath/rejecter.hpp"
 
 namespace idslb {
 
@@ -34,6 +35,7 @@ private:
     RxContext& context_;
     Lender& lender_;
     Exempter& exempter_;
+    Rejecter rejecter_{context_};
 };
 
 }  // namespace idslb

@@ -21,7 +21,9 @@ Transmitter::Transmitter(uint8_t thread, const Wiring& wiring, Counters& counter
         queues_[from].backlog.reserve(Wiring::tx_backlog);
     }
     for (const auto& [ends, ring] : wiring.outbound) {
-        if (ends.second == thread) inbound_.push_back(ring.get());
+        if (ends.second != thread) continue;
+        inbound_.push_back(ring.get());
+        own_inbound_.push_back(wiring.own_packets.at(ends).get());
     }
     for (const auto& [ends, ring] : wiring.returns) {
         if (ends.first == thread) returns_[ends.second] = ring.get();
@@ -71,6 +73,13 @@ void Transmitter::send(std::span<const Parcel> parcels, Nanoseconds now) {
     }
 }
 
+void Transmitter::send_own(Parcel parcel) {
+    const Queue& queue = queues_[parcel.port];
+    const bool sent = queue.port->transmit(queue.id, {&parcel.mbuf, 1}).count != 0;
+    counters_.count(sent ? Event::rejects_sent : Event::rejects_unsent);
+    if (!sent) bin_.release(parcel.mbuf);
+}
+
 void Transmitter::work_off_backlog(Queue& queue, Nanoseconds now) {
     const size_t done = offer(queue, queue.backlog, now);
     queue.backlog.erase(queue.backlog.begin(), queue.backlog.begin() + static_cast<std::ptrdiff_t>(done));
@@ -97,6 +106,9 @@ bool Transmitter::poll(Nanoseconds now) {
             rest = rest.subspan(run);
             worked = true;
         }
+    }
+    for (PrivateRing<Parcel>* ring : own_inbound_) {
+        if (Parcel parcel{}; ring->pop({&parcel, 1}) != 0) send_own(parcel);
     }
     return worked;
 }

@@ -13,6 +13,9 @@ public:
     // `parcels` all came in by one port.
     void send(std::span<const Parcel> parcels, Nanoseconds now);
 
+    // A packet that we made goes at once or not at all.
+    void send_own(Parcel parcel);
+
     // Sends what other threads have queued. Returns whether there was work.
     bool poll(Nanoseconds now);
 
@@ -36,6 +39,7 @@ private:
     Bin& bin_;
     std::vector<Queue> queues_;  // by the port that packets came in on
     std::vector<PrivateRing<Parcel>*> inbound_;
+    std::vector<PrivateRing<Parcel>*> own_inbound_;
     std::vector<PrivateRing<Parcel>*> returns_;  // by RX core
 };
 

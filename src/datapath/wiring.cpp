@@ -92,13 +92,14 @@ void Wiring::make_rings() {
             if (!ports[port].peer) continue;
             const uint8_t sender = sender_for(core, static_cast<uint8_t>(port));
             if (sender != core) connect(outbound, core, sender, ring_size);
+            if (sender != core) connect(own_packets, core, sender, own_ring_size);
             connect(returns, sender, core, ring_size);
         }
     }
 }
 
 uint64_t Wiring::capacity() const {
-    uint64_t total = (outbound.size() + returns.size()) * ring_size;
+    uint64_t total = (outbound.size() + returns.size()) * ring_size + own_packets.size() * own_ring_size;
     for (const auto& [ends, ring] : handoffs) total += ring->capacity();
     for (const PortWiring& port : ports) total += port.senders.size() * tx_backlog;
     return total;

@@ -15,6 +15,7 @@ namespace idslb {
 struct Wiring {
     static constexpr unsigned ring_size = 4096;
     static constexpr unsigned tx_backlog = 1024;
+    static constexpr unsigned own_ring_size = 256;
 
     struct PortWiring {
         Port* port;
@@ -46,6 +47,7 @@ struct Wiring {
     std::vector<std::vector<uint8_t>> link_workers;  // for each link
     Rings<Packet> handoffs;                          // RX core to the flow's owner
     Rings<Parcel> outbound;                          // RX core to TX core
+    Rings<Parcel> own_packets;                       // the same, for resets and ICMP errors
     Rings<Parcel> returns;                           // TX core to RX core: sent, and still to be inspected
 
 private:

@@ -70,16 +70,24 @@ std::vector<uint8_t> members_for(const std::vector<int>& nodes, int node, const 
 
 }  // namespace
 
-Topology Topology::of_this_host() {
+Topology Topology::under(const std::string& root) {
     Topology topology;
-    for (const unsigned node : read_cpu_list("/sys/devices/system/node/online")) {
+    for (const unsigned node : read_cpu_list(root + "/sys/devices/system/node/online")) {
         for (const unsigned cpu :
-             read_cpu_list(fmt::format("/sys/devices/system/node/node{}/cpulist", node))) {
+             read_cpu_list(root + fmt::format("/sys/devices/system/node/node{}/cpulist", node))) {
             topology.node_of_cpu[cpu] = static_cast<int>(node);
         }
     }
-    for (const unsigned cpu : read_cpu_list("/sys/devices/system/cpu/online"))
+    for (const unsigned cpu : read_cpu_list(root + "/sys/devices/system/cpu/online"))
         topology.node_of_cpu.try_emplace(cpu, 0);
+    if (topology.node_of_cpu.empty()) topology.node_of_cpu[0] = 0;
+    for (const auto& [cpu, node] : topology.node_of_cpu) topology.allowed.insert(cpu);
+    return topology;
+}
+
+Topology Topology::of_this_host() {
+    Topology topology = under("");
+    topology.allowed.clear();
     cpu_set_t mask;
     if (sched_getaffinity(0, sizeof mask, &mask) != 0) throw_errno("cannot read this process's CPU mask");
     for (unsigned cpu = 0; cpu < CPU_SETSIZE; ++cpu) {

@@ -13,6 +13,7 @@ struct Topology {
     std::set<unsigned> allowed;           // those that this process was started on
 
     static Topology of_this_host();
+    static Topology under(const std::string& root);  // of another /sys, with every CPU allowed
 };
 
 struct ThreadPlan {

@@ -134,6 +134,10 @@ void Archive::note_written(uint64_t bytes) {
 }
 
 size_t Archive::append(std::span<Stretch* const> stretches) {
+    // After a failure a small write may still fit, but that is no recovery.
+    if (std::exchange(failing_, true) &&
+        std::filesystem::space(limits_.dir).available < IndexEntry::most_bytes)
+        throw std::runtime_error(error_text(ENOSPC));
     if (struct stat file{}; file_ && (fstat(file_.get(), &file) != 0 || file.st_nlink == 0))
         close_file();  // someone deleted it
     if (index_size_ != 0 && file_size_ + stretches[0]->entry.length > limits_.file_size) close_file();
@@ -164,6 +168,7 @@ size_t Archive::append(std::span<Stretch* const> stretches) {
     file_size_ += size;
     index_size_ += index_size;
     note_written(size + index_size);
+    failing_ = false;
     return data.size();
 }
 

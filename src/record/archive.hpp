@@ -59,6 +59,7 @@ private:
     uint64_t file_size_ = 0;
     uint64_t index_size_ = 0;
     Nanoseconds file_started_ = 0;
+    bool failing_ = false;
 };
 
 }  // namespace idslb

@@ -1,5 +1,6 @@
 #include "traffic/conversation.hpp"
 
+#include "packet/checksum.hpp"
 #include "packet/parsed_packet.hpp"
 
 namespace idslb {
@@ -41,13 +42,6 @@ Data finish_frame(Data frame, Bytes payload, size_t checksum_offset) {
 
 void append_number(Data& data, uint64_t value, unsigned size) {
     while (size-- != 0) data.push_back(static_cast<uint8_t>(value >> (8 * size)));
-}
-
-uint16_t internet_checksum(Bytes bytes, uint64_t start) {
-    uint64_t sum = start + (bytes.size() % 2 != 0 ? bytes.back() * 256U : 0);
-    for (size_t at = 0; at + 1 < bytes.size(); at += 2) sum += be16(bytes, at);
-    while (sum > 0xffff) sum = (sum & 0xffff) + (sum >> 16);
-    return static_cast<uint16_t>(~sum);
 }
 
 Data Conversation::segment(End sender, uint8_t flags, Bytes payload) {

@@ -23,7 +23,5 @@ struct Conversation {
 
 // In network order.
 void append_number(Data& data, uint64_t value, unsigned size);
-// RFC 1071. `start` is the sum of any words that come before.
-uint16_t internet_checksum(Bytes bytes, uint64_t start = 0);
 
 }  // namespace idslb

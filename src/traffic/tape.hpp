@@ -8,7 +8,7 @@ namespace idslb {
 
 // Frames in memory, to be played any number of times as new flows.
 //
-// Copy k adds k to the last 16 bits of the lesser address and takes k from the greater, in one's
+// Copy k adds k to the last 16 bits of the greater address and takes k from the lesser, in one's
 // complement. So every checksum stays valid, in tunnels and fragments too, and hosts keep their /16.
 class Tape {
 public:
@@ -29,8 +29,8 @@ public:
         const Frame& frame = frames_[index];
         std::memcpy(out, &bytes_[frame.offset], frame.length);
         for (unsigned pair = 0; copy != 0 && pair < frame.pairs; ++pair) {
-            shift(frame.offset, out, frame.words[pair][0], copy);
-            shift(frame.offset, out, frame.words[pair][1], distinct_copies - copy);
+            shift(frame.offset, out, frame.words[pair][0], distinct_copies - copy);
+            shift(frame.offset, out, frame.words[pair][1], copy);
         }
         return frame.length;
     }

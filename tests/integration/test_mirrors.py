@@ -29,26 +29,10 @@ def test_two_stock_suricatas_on_a_mirror_together_match_one_that_reads_the_file(
     listeners = []
     for device in ("ids0", "ids1"):
         (logs := tmp_path / "listeners" / device).mkdir(parents=True)
-        command = [
-            "suricata",
-            "-c",
-            SURICATA_YAML,
-            "-S",
-            "test.rules",
-            "-l",
-            logs,
-            f"--af-packet={device}",
-            "--set",
-            "unix-command.enabled=no",
-        ]
-        command += [
-            "--set",
-            f"af-packet.0.interface={device}",
-            "--set",
-            "af-packet.0.threads=1",
-            "--set",
-            f"af-packet.0.cluster-id={device[-1]}1",
-        ]
+        af_packet = f"af-packet: [{{interface: {device}, threads: 1, cluster-id: 9{device[-1]}}}]\n"
+        (logs / "suricata.yaml").write_text(SURICATA_YAML.read_text() + af_packet)
+        command = ["suricata", "-c", logs / "suricata.yaml", "-S", "test.rules", "-l", logs, "--af-packet"]
+        command += ["--set", "unix-command.enabled=no"]
         listeners.append(appliance.start_helper([*appliance.prefix, *command]))
     wait_for(
         lambda: all("Engine started" in path.read_text() for path in appliance.folder.glob("helper*.txt")),

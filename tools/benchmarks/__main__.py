@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import bypass, round_trip, rules, survival, with_suricata
+from benchmarks import bypass, recording, round_trip, rules, survival, with_suricata
 from benchmarks.plots import target_chart
 from benchmarks.report import Bench, describe
 from benchmarks.sweep import SYSTEMS, sweep
@@ -18,6 +18,7 @@ GROUPS = {
     "rules": rules.rows,
     "suricata": with_suricata.rows,
     "survival": survival.rows,
+    "recording": recording.rows,
 }
 
 
@@ -71,7 +72,7 @@ def main() -> None:
     print(f"{cpu}; virtual ports", flush=True)
 
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         bench = Bench(Path(folder), *((1, 1) if options.quick else (5, 2)), options.rules)
         if options.sweep:
             return sweep(

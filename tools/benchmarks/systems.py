@@ -63,6 +63,18 @@ def memif(number: int, folder: Path, role: str) -> str:
     return f"net_memif{number},id={number},role={role},socket={folder}/memif,socket-abstract=no{size}"
 
 
+def make_veth(stack: ExitStack) -> list[str]:
+    """The kernel's share of the capture is steered to CPU 1, so that it counts as the sensor's."""
+    namespace = unique_name("idslb-bench")
+    subprocess.run(["ip", "netns", "add", namespace], check=True)
+    stack.callback(subprocess.run, ["ip", "netns", "delete", namespace])
+    Network.run(namespace, "sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=1")
+    Network.run(namespace, "ip", "link", "add", "wire", "up", "type", "veth", "peer", "sensor")
+    Network.run(namespace, "ip", "link", "set", "sensor", "up")
+    Network.run(namespace, "sh", "-c", "echo 2 >/sys/class/net/sensor/queues/rx-0/rps_cpus")
+    return ["ip", "netns", "exec", namespace]
+
+
 class System(ABC):
     """As a context manager it runs the sensor, on CPU 1 unless told otherwise."""
 
@@ -182,23 +194,12 @@ class Stock(System):
             self.folder, rules, settings, threads, dpdk if capture == "dpdk" else ""
         )
 
-    def make_veth(self) -> list[str]:
-        """The kernel's share of the capture is steered to CPU 1, so that it counts as the sensor's."""
-        namespace = unique_name("idslb-bench")
-        subprocess.run(["ip", "netns", "add", namespace], check=True)
-        self.stack.callback(subprocess.run, ["ip", "netns", "delete", namespace])
-        Network.run(namespace, "sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=1")
-        Network.run(namespace, "ip", "link", "add", "wire", "up", "type", "veth", "peer", "sensor")
-        Network.run(namespace, "ip", "link", "set", "sensor", "up")
-        Network.run(namespace, "sh", "-c", "echo 2 >/sys/class/net/sensor/queues/rx-0/rps_cpus")
-        return ["ip", "netns", "exec", namespace]
-
     def start(self) -> None:
         if self.capture == "dpdk":
             self.replay += ["--port", memif(0, self.folder, "client")]
             command = ["taskset", "-c", "0,1", *self.command, "--dpdk"]
         else:
-            inside = self.make_veth()
+            inside = make_veth(self.stack)
             self.replay = [*inside, *self.replay, "--port", "wire"]
             command = [*inside, "taskset", "-c", "1", *self.command, "--af-packet", "--runmode", self.capture]
         console = self.folder / "console.log"

@@ -43,28 +43,14 @@ class Network:
         for namespace in (self.client, self.sensor, self.server):
             subprocess.run(["ip", "netns", "delete", namespace], check=False)
 
-    def _connect(self, host: str, port: str, addresses: dict[int, str]) -> None:
-        mtu = str(self.mtu)
-        self.run(
-            self.sensor,
-            "ip",
-            "link",
-            "add",
-            port,
-            "mtu",
-            mtu,
-            "up",
-            "type",
-            "veth",
-            "peer",
-            "eth0",
-            "mtu",
-            mtu,
-            "netns",
-            host,
-        )
+    def add_interface(self, host: str, port: str) -> None:
+        veth = f"{port} mtu {self.mtu} up type veth peer eth0 mtu {self.mtu} netns {host}"
+        self.run(self.sensor, "ip", "link", "add", *veth.split())
         # A veth hands over frames of up to 64 KiB that no wire would carry, unless told not to.
         self.run(host, "ethtool", "-K", "eth0", "tso", "off", "gso", "off")
+
+    def _connect(self, host: str, port: str, addresses: dict[int, str]) -> None:
+        self.add_interface(host, port)
         self.run(host, "ip", "address", "add", f"{addresses[4]}/24", "dev", "eth0")
         self.run(host, "ip", "address", "add", f"{addresses[6]}/64", "dev", "eth0", "nodad")
         self.run(host, "ip", "link", "set", "eth0", "up")

@@ -4,6 +4,8 @@
 : "${checkout:?}" "${state:?}" "${root:?}"
 state_marker=.made-by-tools-env
 mapfile -t packages < <(grep -Ev '^(#|$)' "$checkout/tools/packages.txt")
+read -ra more_packages <<<"${IDSLB_MORE_PACKAGES:-}"
+packages+=("${more_packages[@]}")
 [ "$(uname -m)" = x86_64 ] || packages=("${packages[@]/libhyperscan/libvectorscan}")
 
 host_suffices() {
@@ -56,12 +58,13 @@ apt_in_root() {
 prepare_root() {
   [ -e "$root/.bootstrapped" ] || bootstrap_root
   cp --dereference --remove-destination /etc/resolv.conf /etc/hosts "$root/etc/" 2>/dev/null || true
-  if ! cmp -s "$checkout/tools/packages.txt" "$root/.packages"; then
+  touch "$root/.packages"
+  if printf '%s\n' "${packages[@]}" | grep -qvxFf "$root/.packages"; then
     step "Reading package lists" apt_in_root update
     step "Installing DPDK, Suricata and the build tools (a few minutes)" apt_in_root install "${packages[@]}"
     step "Installing what Suricata's headers need" apt_in_root build-dep suricata
     apt_in_root clean
-    cp "$checkout/tools/packages.txt" "$root/.packages"
+    printf '%s\n' "${packages[@]}" >>"$root/.packages"
   fi
 }
 

@@ -1,0 +1,42 @@
+groups:
+  - name: dpdk-ids-lb
+    rules:
+      - alert: IdslbWireDown
+        expr: idslb_failed == 1
+        for: 15s
+        labels: {severity: critical}
+        annotations: {summary: "No traffic crosses the appliance. Run: idslbctl health"}
+      - alert: IdslbGone
+        expr: max_over_time(idslb_uptime_seconds[1h]) unless idslb_uptime_seconds
+        for: 1m
+        labels: {severity: critical}
+        annotations: {summary: "The appliance does not answer. Inline, that cuts the wire."}
+      - alert: IdslbEnforcementOff
+        expr: idslb_enforcing == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations: {summary: "Every packet is forwarded. Run: idslbctl enforce on"}
+      - alert: IdslbLosingPackets
+        expr: rate(idslb_losses_total[5m]) > ignoring(place) group_left 0.001 * rate(idslb_received_packets_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "Over 0.1% of packets are lost at {{ $labels.place }}. Run: idslbctl status"}
+      - alert: IdslbSuricataCrashes
+        expr: increase(idslb_suricata_crashes_total[15m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Suricata crashed. See log_dir/N/console.log"}
+      - alert: IdslbDegraded
+        expr: idslb_healthy == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations: {summary: "Something is amiss. Run: idslbctl health"}
+      - alert: IdslbFlowTableNearlyFull
+        expr: idslb_flows > 0.9 * idslb_flow_capacity
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "New flows will go untracked. Raise flows.capacity"}
+      - alert: IdslbCopiesMissed
+        expr: rate(idslb_record_missed_packets_total[5m]) > 0 or rate(idslb_mirror_missed_packets_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations: {summary: "The recorder or a mirror is missing packets."}

@@ -1,0 +1,142 @@
+"""idslbctl doctor and init, on a made-up /sys and /proc of a two-socket host."""
+
+import json
+import os
+
+import pytest
+
+from support import run
+
+NIC = "sys/bus/pci/devices/0000:d8:00"
+CPU = "sys/devices/system/cpu"
+NODE = "sys/devices/system/node"
+
+
+def healthy_host():
+    """16 cores with two threads each. The NIC is on node 1, with CPUs 8-15 and 24-31."""
+    files = {
+        f"{CPU}/online": "0-31",
+        f"{CPU}/isolated": "8-9",
+        f"{NODE}/online": "0-1",
+        f"{NODE}/node0/cpulist": "0-7,16-23",
+        f"{NODE}/node1/cpulist": "8-15,24-31",
+        f"{NODE}/node1/hugepages/hugepages-1048576kB/nr_hugepages": "4",
+        "proc/mounts": "hugetlbfs /dev/hugepages hugetlbfs rw,pagesize=1024M 0 0",
+        "proc/meminfo": "MemTotal: 67108864 kB\nHugetlb: 4194304 kB",
+        "proc/irq/30/effective_affinity_list": "0",
+        "proc/net/route": "Iface\tDestination\neno1\t00000000",
+        "sys/class/net/eno1/type": "1",
+    }
+    for cpu in range(32):
+        files[f"{CPU}/cpu{cpu}/topology/thread_siblings_list"] = f"{cpu % 16},{cpu % 16 + 16}"
+        files[f"{CPU}/cpu{cpu}/cpufreq/scaling_governor"] = "performance"
+        files[f"{CPU}/cpu{cpu}/cache/index3/size"] = "36608K"
+        files |= {
+            f"{CPU}/cpu{cpu}/cpuidle/state3/{name}": value
+            for name, value in (("latency", "92"), ("disable", "1"))
+        }
+    for function in "01":
+        links = {
+            f"{kind}_link_{name}": value
+            for kind in ("current", "max")
+            for name, value in (("speed", "16.0 GT/s PCIe"), ("width", "16"))
+        }
+        device = {
+            "class": "0x020000",
+            "numa_node": "1",
+            "driver": "-> vfio-pci",
+            "iommu_group": "-> 7",
+            **links,
+        }
+        files |= {f"{NIC}.{function}/{name}": value for name, value in device.items()}
+    return files
+
+
+def build(root, changes):
+    for name, value in (healthy_host() | changes).items():
+        (path := root / name).parent.mkdir(parents=True, exist_ok=True)
+        if value is not None:
+            path.symlink_to(value[3:]) if value.startswith("-> ") else path.write_text(value + "\n")
+    return root
+
+
+def examine(make, root, **config):
+    ports = [{"name": "a", "device": "d8:00.0", "peer": "b"}, {"name": "b", "device": "d8:00.1"}]
+    appliance = make(port=ports, cores={"rx": "8-9", "workers": "10-15"})
+    appliance.configure(**config)
+    result = run("idslbctl", "--config", appliance.path, "doctor", "--root", root, "--json")
+    findings = json.loads(result.stdout)["findings"]
+    assert result.returncode == any(finding["level"] == "error" for finding in findings)
+    assert all(run("sh", "-n", input=finding["remedy"]).returncode == 0 for finding in findings)
+    return findings
+
+
+def setting(text):
+    return {"suricata": {"args": ["--set", text]}}
+
+
+MLX5 = {
+    f"{NIC}.0/driver": "-> mlx5_core",
+    f"{NIC}.0/net/ens1/x": "",
+    "sys/class/net/ens1/type": "1",
+    "sys/class/net/ens1/speed": "100000",
+}
+FAULTS = [
+    ("hugepages", {f"{NODE}/node1/hugepages/hugepages-1048576kB/nr_hugepages": "0"}, {}, "node1/hugepages"),
+    ("hugepages", {"proc/mounts": ""}, {}, "mount -t hugetlbfs"),
+    ("device", {f"{NIC}.1/class": "0x010000"}, {}, "idslbctl init"),
+    ("driver", {f"{NIC}.0/driver": "-> ice"}, {}, "--bind vfio-pci 0000:d8:00.0"),
+    ("iommu", {f"{NIC}.0/iommu_group": None}, {}, "intel_iommu=on"),
+    ("pcie", {f"{NIC}.0/current_link_width": "8"}, {}, "lspci"),
+    ("pcie", MLX5 | {f"{NIC}.0/{kind}_link_width": "4" for kind in ("current", "max")}, {}, "lspci"),
+    (
+        "numa",
+        {f"{CPU}/isolated": "2", f"{NODE}/node0/hugepages/hugepages-2048kB/nr_hugepages": "99"},
+        {"cores": {"rx": "2"}},
+        "8-15,24-31",
+    ),
+    ("cores", {}, {"cores": {"rx": "64"}}, "[cores]"),
+    ("isolation", {f"{CPU}/isolated": "8"}, {}, "isolcpus=8-9"),
+    ("siblings", {}, {"cores": {"workers": "10-15,24"}}, "without them"),
+    ("interrupts", {"proc/irq/30/effective_affinity_list": "9"}, {}, "smp_affinity_list"),
+    ("governor", {f"{CPU}/cpu12/cpufreq/scaling_governor": "powersave"}, {}, "cpupower -c 12 frequency-set"),
+    ("c-states", {f"{CPU}/cpu8/cpuidle/state3/disable": "0"}, {}, "cpupower -c 8 idle-set"),
+    ("rings", {f"{CPU}/cpu8/cache/index3/size": "16384K"}, {}, "rx_descriptors = 2048"),
+    ("memory", {}, setting("flow.memcap=32GiB"), "memcap"),
+    ("suricata.yaml", {}, setting("threading.set-cpu-affinity=yes"), "set-cpu-affinity: no"),
+    ("suricata.yaml", {}, setting("decoder.vxlan.ports=8472"), "vxlan_ports = [8472]"),
+    ("suricata", {}, {"suricata": {"config": "/absent.yaml"}}, "--dump-config"),
+]
+
+
+def test_a_healthy_host_has_no_findings_and_is_left_as_it_was(make, tmp_path):
+    root = build(tmp_path / "root", {})
+    before = {path: path.lstat().st_mtime_ns for path in root.rglob("*")}
+    assert examine(make, root) == []
+    assert {path: path.lstat().st_mtime_ns for path in root.rglob("*")} == before
+
+
+@pytest.mark.parametrize(("check", "changes", "config", "remedy"), FAULTS)
+def test_each_fault_is_found_alone_and_has_a_remedy(make, tmp_path, check, changes, config, remedy):
+    (finding,) = examine(make, build(tmp_path / "root", changes), **config)
+    assert (finding["check"], remedy in finding["remedy"]) == (check, True), finding
+
+
+def test_offloads_and_pause_frames_are_read_with_ethtool(make, tmp_path, monkeypatch):
+    (ethtool := tmp_path / "ethtool").write_text(
+        "#!/bin/sh\nprintf 'generic-receive-offload: on\\nRX:\\t\\ton\\n'\n"
+    )
+    ethtool.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    remedies = [finding["remedy"] for finding in examine(make, build(tmp_path / "root", MLX5))]
+    assert remedies == ["ethtool -K ens1 gro off lro off", "ethtool -A ens1 autoneg off rx off tx off"]
+
+
+@pytest.mark.parametrize("made_up", [True, False])
+def test_init_lists_the_ports_and_prints_a_valid_config(tmp_path, made_up):
+    text = run(
+        "idslbctl", "init", *(["--root", build(tmp_path / "root", {})] if made_up else []), check=True
+    ).stdout
+    (tmp_path / "sensor.toml").write_text(text)
+    run("dpdk-ids-lb", "--config", tmp_path / "sensor.toml", "--check", check=True)
+    assert not made_up or ('\ndevice = "0000:d8:00.0"' in text and "own traffic" in text)
