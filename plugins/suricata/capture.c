@@ -78,6 +78,12 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
            (inspection.shunted == NULL || finish_shunt(capture->thread, capture->pipeline->slot_next));
 }
 
+/* Suricata reads all of a packet, and it lies in another core's cache or in none. */
+static void prefetch_whole(const struct idslb_descriptor* descriptor) {
+    for (uint32_t at = 64; at < MIN(descriptor->length, 1536); at += 64)
+        __builtin_prefetch(descriptor->data + at);
+}
+
 /* On failure the packet gets no verdict: the appliance's failure policy is the one to decide. */
 static bool answer_batch(struct capture* capture, const struct idslb_batch* batch) {
     struct idslb_verdict verdicts[VERDICTS_AT_ONCE];
@@ -85,6 +91,7 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     inspection.channel = batch->channel;
     for (unsigned i = 0; i < batch->count; ++i) {
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
+        if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
         if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
         if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);

@@ -134,7 +134,9 @@ def test_slow_and_bad_metrics_clients_stall_nothing(make, cleanup):
     assert rig.appliance.status()["received"] == 0
     assert (
         "metrics.listen"
-        in make(port=[{"device": "net_null0"}], metrics={"listen": f"127.0.0.1:{port}"}).run().stderr
+        in make(mode="ids", port=[{"device": "net_null0"}], metrics={"listen": f"127.0.0.1:{port}"})
+        .run()
+        .stderr
     )
 
 
