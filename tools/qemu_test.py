@@ -18,7 +18,7 @@ from harness.network import Network
 from harness.web_server import content
 
 MODULES = ["virtio_pci", "virtio_net", "9pnet_virtio", "9p", "vfio_iommu_type1", "vfio-pci"]
-PORTS = {"outside": "0000:00:10.0", "inside": "0000:00:11.0"}
+PORTS = {"outside": "0000:00:05.0", "inside": "0000:00:09.0"}
 PASSED = "The IPS test passed on igb"
 INIT = """#!/busybox sh
 for module in /*.ko; do /busybox insmod $module; done

@@ -1,6 +1,9 @@
 #include <fmt/core.h>
 
 #include <filesystem>
+#include <iostream>
+#include <iterator>
+#include <sstream>
 
 #include "base/arguments.hpp"
 #include "base/error.hpp"
@@ -41,29 +44,41 @@ std::optional<uint64_t> number_of(const Arguments& arguments, const std::string&
     return value;
 }
 
+const std::vector<Option> run_options{
+    {"rate", "N", "packets a second (default: as many as the port takes)"},
+    {"loops", "N", "stop after so many loops (default: 1, unless --for is given)"},
+    {"for", "T", "stop after a time such as 10s"},
+    {"syn-flood", "PERCENT", "make this share of the packets unanswered SYNs"}};
+
+// A run starts at the start of a loop, with copies that no earlier run has used.
+void set_up_run(Programme& programme, const Arguments& arguments) {
+    programme.rate = number_of(arguments, "rate", 1, 1'000'000'000).value_or(0);
+    programme.flood_share = static_cast<double>(number_of(arguments, "syn-flood", 0, 99).value_or(0)) / 100;
+    programme.duration = arguments.has("for") ? parse_duration(arguments.get("for")).value_or(0) : UINT64_MAX;
+    if (programme.duration == 0 || (arguments.has("for") && arguments.has("write")))
+        throw InputError("--for takes a time such as 10s, and goes with --port");
+    if (programme.flood_share != 0 && programme.flood.size() == 0)
+        programme.flood = make_workload("syn", 60'000);
+    const auto loops = number_of(arguments, "loops", 1, 1'000'000);
+    const double packets = static_cast<double>(loops.value_or(1) * programme.head.side_by_side) *
+                           static_cast<double>(programme.tape.size());
+    programme.packets = loops || !arguments.has("for")
+                            ? static_cast<uint64_t>(packets / (1 - programme.flood_share))
+                            : UINT64_MAX;
+    programme.flood_owed = 0;
+    while (programme.head.frame != 0 || programme.head.lane != 0) programme.head.advance(programme.tape);
+}
+
 Programme read_programme(const Arguments& arguments) {
     Programme programme;
     const auto flows =
         number_of(arguments, "flows", 1, arguments.get("traffic") == "heavy-tailed" ? 20'000 : 1'000'000);
-    programme.rate = number_of(arguments, "rate", 1, 1'000'000'000).value_or(0);
     programme.head.side_by_side = number_of(arguments, "copies", 1, Tape::distinct_copies).value_or(1);
     programme.head.first_copy = programme.flood_head.first_copy =
         number_of(arguments, "first-copy", 0, Tape::distinct_copies - 1).value_or(0);
-    programme.flood_share = static_cast<double>(number_of(arguments, "syn-flood", 0, 99).value_or(0)) / 100;
-    const auto loops = number_of(arguments, "loops", 1, 1'000'000);
-    if (arguments.has("for")) {
-        programme.duration = parse_duration(arguments.get("for")).value_or(0);
-        if (programme.duration == 0 || arguments.has("write"))
-            throw InputError("--for takes a time such as 10s, and goes with --port");
-    }
-    if (programme.flood_share != 0) programme.flood = make_workload("syn", 60'000);
     programme.tape = arguments.has("read") ? Tape::of_capture(arguments.get("read"))
                                            : make_workload(arguments.get("traffic"), flows);
-    if (loops || !arguments.has("for")) {
-        programme.packets =
-            static_cast<uint64_t>(static_cast<double>(loops.value_or(1) * programme.head.side_by_side) *
-                                  static_cast<double>(programme.tape.size()) / (1 - programme.flood_share));
-    }
+    set_up_run(programme, arguments);
     return programme;
 }
 
@@ -85,7 +100,50 @@ PlayReport write_file(Programme& programme, const std::string& path) {
     return report;
 }
 
-PlayReport play_on_ports(Programme& programme, const Arguments& arguments) {
+Json describe(const PlayReport& report, const Programme& programme, bool returns) {
+    const auto in = [](Nanoseconds time, Nanoseconds unit) {
+        return static_cast<double>(time) / static_cast<double>(unit);
+    };
+    Json result{
+        {"offered", report.offered},
+        {"refused", report.refused},
+        {"bytes", report.bytes},
+        {"seconds", in(report.elapsed, second)},
+        {"attacks", report.attacks},
+        {"next_copy", (programme.head.first_copy + programme.head.side_by_side) % Tape::distinct_copies}};
+    if (!returns) return result;
+    result.update({{"returned", report.returned},
+                   {"attacks_returned", report.attacks_returned},
+                   {"longest_gap_ms", in(report.longest_gap, millisecond)}});
+    for (const auto& [name, share] : {std::pair("p50_us", 0.5), {"p99_us", 0.99}, {"p99.9_us", 0.999}})
+        result[name] = in(report.latency.quantile(share), microsecond);
+    return result;
+}
+
+void print_report(const PlayReport& report, const Programme& programme, const Arguments& arguments) {
+    const Json result = describe(report, programme, arguments.has("return-port"));
+    if (arguments.has("json")) {
+        fmt::print("{}", to_text(result, -1));
+    } else {
+        for (const auto& [name, value] : result.items()) fmt::print("{:<18}{}\n", name, value.dump());
+    }
+    fflush(stdout);
+}
+
+// Returns false at the end of the input.
+bool read_next_run(Programme& programme) {
+    std::vector<std::string> words{""};
+    std::string line;
+    if (stop_requested != 0 || !std::getline(std::cin, line)) return false;
+    std::istringstream text(line);
+    words.insert(words.end(), std::istream_iterator<std::string>(text), {});
+    std::vector<const char*> pointers(words.size());
+    std::ranges::transform(words, pointers.begin(), &std::string::c_str);
+    set_up_run(programme, Arguments(static_cast<int>(pointers.size()), pointers.data(), run_options));
+    return true;
+}
+
+void play_on_ports(Programme& programme, const Arguments& arguments) {
     Settings settings;
     for (const char* option : {"port", "return-port"}) {
         if (arguments.has(option))
@@ -112,48 +170,32 @@ PlayReport play_on_ports(Programme& programme, const Arguments& arguments) {
          !std::ranges::all_of(ports, &Port::link_is_up) && stop_requested == 0; sleep_for(10 * millisecond)) {
         if (monotonic_time() - start > 15 * second) throw std::runtime_error("a port has no link");
     }
-    return play(programme, *ports.front(), ports.size() > 1 ? ports.back().get() : nullptr, pool->get(),
-                stop_requested);
-}
-
-Json describe(const PlayReport& report, const Programme& programme, bool returns) {
-    const auto in = [](Nanoseconds time, Nanoseconds unit) {
-        return static_cast<double>(time) / static_cast<double>(unit);
-    };
-    Json result{
-        {"offered", report.offered},
-        {"refused", report.refused},
-        {"bytes", report.bytes},
-        {"seconds", in(report.elapsed, second)},
-        {"attacks", report.attacks},
-        {"next_copy", (programme.head.first_copy + programme.head.side_by_side) % Tape::distinct_copies}};
-    if (!returns) return result;
-    result.update({{"returned", report.returned},
-                   {"attacks_returned", report.attacks_returned},
-                   {"longest_gap_ms", in(report.longest_gap, millisecond)}});
-    for (const auto& [name, share] : {std::pair("p50_us", 0.5), {"p99_us", 0.99}, {"p99.9_us", 0.999}})
-        result[name] = in(report.latency.quantile(share), microsecond);
-    return result;
+    for (bool first = true; arguments.has("runs") ? read_next_run(programme) : first; first = false) {
+        print_report(play(programme, *ports.front(), ports.size() > 1 ? ports.back().get() : nullptr,
+                          pool->get(), stop_requested),
+                     programme, arguments);
+    }
+    sleep_for(100 * millisecond);  // for the TX queue to empty
 }
 
 int run(int count, const char* const* values) {
-    const Arguments arguments(
-        count, values,
-        {{"read,r", "FILE", "a pcap or pcapng file"},
-         {"traffic", "KIND", "64, 1518, mixed, heavy-tailed or syn"},
-         {"flows", "N", "generated flows in one loop (default: 16384; heavy-tailed: 2000)"},
-         {"port", "DEVICE", "a PCI address, a kernel interface or a DPDK vdev"},
-         {"return-port", "DEVICE", "where the packets come back: measures loss and latency"},
-         {"write,w", "FILE", "write a pcap file instead; needs no root"},
-         {"rate", "N", "packets a second (default: as many as the port takes)"},
-         {"loops", "N", "stop after so many loops (default: 1, unless --for is given)"},
-         {"for", "T", "stop after a time such as 10s"},
-         {"copies", "N", "play so many copies side by side"},
-         {"first-copy", "N", "start at this copy, such as an earlier run's next_copy"},
-         {"syn-flood", "PERCENT", "make this share of the packets unanswered SYNs"},
-         {"json", nullptr, "print the report as JSON"},
-         {"version", nullptr, "print the version"},
-         {"help,h", nullptr, "print this text"}});
+    std::vector<Option> options{
+        {"read,r", "FILE", "a pcap or pcapng file"},
+        {"traffic", "KIND", "64, 1518, mixed, heavy-tailed or syn"},
+        {"flows", "N", "generated flows in one loop (default: 16384; heavy-tailed: 2000)"},
+        {"port", "DEVICE", "a PCI address, a kernel interface or a DPDK vdev"},
+        {"return-port", "DEVICE", "where the packets come back: measures loss and latency"},
+        {"write,w", "FILE", "write a pcap file instead; needs no root"},
+        {"runs", nullptr,
+         "keep the ports up, and make a run for each line of standard input, which gives the last four "
+         "options"},
+        {"copies", "N", "play so many copies side by side"},
+        {"first-copy", "N", "start at this copy, such as an earlier run's next_copy"},
+        {"json", nullptr, "print the report as JSON"},
+        {"version", nullptr, "print the version"},
+        {"help,h", nullptr, "print this text"}};
+    options.insert(options.end(), run_options.begin(), run_options.end());
+    const Arguments arguments(count, values, options);
     if (arguments.has("help") || arguments.has("version")) {
         arguments.has("help") ? fmt::print(usage, arguments.help())
                               : fmt::print("idslb-replay {}\n", IDSLB_VERSION);
@@ -168,13 +210,8 @@ int run(int count, const char* const* values) {
         throw InputError("--write names the input. Write to another file");
     Programme programme = read_programme(arguments);
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_requested = 1; });
-    const PlayReport report = arguments.has("write") ? write_file(programme, arguments.get("write"))
-                                                     : play_on_ports(programme, arguments);
-    const Json result = describe(report, programme, arguments.has("return-port"));
-    if (arguments.has("json")) fmt::print("{}", to_text(result));
-    for (const auto& [name, value] : result.items()) {
-        if (!arguments.has("json")) fmt::print("{:<18}{}\n", name, value.dump());
-    }
+    arguments.has("write") ? print_report(write_file(programme, arguments.get("write")), programme, arguments)
+                           : play_on_ports(programme, arguments);
     return 0;
 }
 

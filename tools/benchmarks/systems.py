@@ -9,7 +9,7 @@ import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -83,7 +83,8 @@ class System(ABC):
         self.stack = ExitStack()
         self.replay: list[str] = ["idslb-replay"]
         self.pids: list[int] = []
-        self.next_copy = self.handled_so_far = 0
+        self.handled_so_far = 0
+        self.replayer: subprocess.Popen[str] | None = None
 
     def __enter__(self) -> Self:
         with self.stack:
@@ -94,6 +95,20 @@ class System(ABC):
     def __exit__(self, *_: object) -> None:
         self.signal(signal.SIGCONT)
         self.stack.close()
+        if self.replayer:
+            self.replayer.communicate()
+
+    def start_run(self, traffic: str, options: Sequence[str]) -> Callable[[], Json]:
+        """One replayer serves all runs: DPDK's memif driver can crash when its peer leaves."""
+        if not self.replayer:
+            command = [*self.replay, "--traffic", traffic, "--runs", "--json"]
+            self.replayer = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            )
+        orders, reports = self.replayer.stdin, self.replayer.stdout
+        assert orders and reports
+        print(*options, file=orders, flush=True)
+        return lambda: json.loads(reports.readline())
 
     @abstractmethod
     def start(self) -> None: ...

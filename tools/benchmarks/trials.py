@@ -1,8 +1,6 @@
 """Offers traffic to a system, and searches for the highest rate that it takes without loss."""
 
-import json
 import os
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -27,26 +25,18 @@ def trial(
     during: Callable[[], object] | None = None,
 ) -> Json:
     """`options` give the length. The CPU time is all that CPU 1 did, the kernel included."""
+    if not system.replayer:
+        system.start_run(traffic, ["--for", "1ms", "--rate", "1"])()
+        system.handled_so_far = system.handled()
     alerts, handled = system.alerts(), system.handled_so_far
-    command = [
-        *system.replay,
-        "--traffic",
-        traffic,
-        "--first-copy",
-        str(system.next_copy),
-        "--json",
-        *options,
-    ]
     start, idle = time.monotonic(), idle_seconds(1)
-    with subprocess.Popen(
-        [*command, *(["--rate", str(int(rate))] if rate else [])], stdout=subprocess.PIPE
-    ) as replayer:
-        if during:
-            during()
-        report: Json = json.loads(replayer.communicate()[0])
+    finish = system.start_run(traffic, [*options, *(["--rate", str(int(rate))] if rate else [])])
+    if during:
+        during()
+    report = finish()
     time.sleep(0.1)
     busy = time.monotonic() - start - (idle_seconds(1) - idle)
-    system.next_copy, system.handled_so_far = report["next_copy"], system.handled()
+    system.handled_so_far = system.handled()
     handled, alerts = system.handled_so_far - handled, system.alerts() - alerts
     if not 0 < handled <= report["offered"] - report["refused"] + 10:
         raise RuntimeError(f"{handled} packets were handled, which cannot be: {report}")
