@@ -157,6 +157,7 @@ enum idslb_welcome_flag {
     IDSLB_REPLAY = 1,     /* times come from a capture file */
     IDSLB_OWN_CPUS = 2,   /* worker threads share their CPUs with nothing, and may busy-poll */
     IDSLB_SUPERVISED = 4, /* a successor may run beside this process, with the same settings */
+    IDSLB_CROWDED = 8,    /* the packet threads share their CPUs with worker threads */
 };
 
 struct idslb_cpu_set {
@@ -190,6 +191,7 @@ enum idslb_report_kind {
 /* One byte. */
 enum idslb_order {
     IDSLB_RELOAD_RULES = 1, /* answered by one report, from any thread */
+    IDSLB_REOPEN_LOGS = 2,  /* not answered */
 };
 
 struct idslb_report {

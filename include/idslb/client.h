@@ -59,8 +59,8 @@ void idslb_idle(struct idslb_worker* worker);
 
 uint64_t idslb_missed(const struct idslb_worker* worker);
 
-/* True once for each order to reload. Answer it with idslb_report_reload(). */
-bool idslb_take_reload_order(struct idslb_client* client);
+/* True once after such an order has come. Answer a reload with idslb_report_reload(). */
+bool idslb_take_order(struct idslb_client* client, enum idslb_order order);
 void idslb_report_reload(struct idslb_worker* worker, bool reloaded, uint32_t rules_loaded,
                          uint32_t rules_failed);
 

@@ -118,6 +118,7 @@ static bool poll_once(struct capture* capture) {
     /* Without this, idle or not, timed-out flows go unlogged and a rule reload never ends. */
     TmThreadsCaptureHandleTimeout(capture->thread, NULL);
     if (capture->number == 0) follow_reload_orders(capture->worker);
+    if (idslb_take_order(appliance, IDSLB_REOPEN_LOGS)) kill(getpid(), SIGHUP);
     update_counters(capture);
     StatsSyncCountersIfSignalled(capture->thread);
     return true;

@@ -18,7 +18,7 @@ void count_rules(struct idslb_report* report) {
 void follow_reload_orders(struct idslb_worker* worker) {
     static enum { idle, ordered, reloading } state;
     static uint32_t version_before;
-    if (state == idle && idslb_take_reload_order(appliance)) state = ordered;
+    if (state == idle && idslb_take_order(appliance, IDSLB_RELOAD_RULES)) state = ordered;
     if (state == idle || !DetectEngineReloadIsIdle()) return;
 
     if (state == ordered) {

@@ -4,13 +4,15 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <poll.h>
 #include <array>
+#include <csignal>
 
 #include "base/fd.hpp"
 
 namespace idslb {
 
-std::optional<std::string> output_of(std::vector<std::string> words) {
+std::optional<std::string> output_of(std::vector<std::string> words, Nanoseconds patience) {
     std::array<int, 2> ends{};
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
     const Fd reading(ends[0]);
@@ -30,8 +32,14 @@ std::optional<std::string> output_of(std::vector<std::string> words) {
 
     std::string text;
     std::array<char, 4096> block{};
-    for (ssize_t size = 0; (size = TEMP_FAILURE_RETRY(read(reading.get(), block.data(), block.size()))) > 0;)
-        text.append(block.data(), static_cast<size_t>(size));
+    const Nanoseconds deadline = monotonic_time() + patience;
+    ssize_t size = 1;
+    while (size != 0 && monotonic_time() < deadline) {
+        pollfd ready{reading.get(), POLLIN, 0};
+        size = poll(&ready, 1, 100) > 0 ? read(reading.get(), block.data(), block.size()) : -1;
+        if (size > 0) text.append(block.data(), static_cast<size_t>(size));
+    }
+    if (size != 0) kill(pid, SIGKILL);
     int status = 1;
     TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
     return status == 0 ? std::optional(text) : std::nullopt;

@@ -107,7 +107,7 @@ static void* await_stop(void* argument) {
     struct idslb_client* client = argument;
     char byte = 0;
     while (TEMP_FAILURE_RETRY(recv(client->socket, &byte, 1, 0)) > 0) {
-        if (byte == IDSLB_RELOAD_RULES) atomic_store(&client->reload_requested, true);
+        atomic_fetch_or(&client->orders, 1U << (byte & 31));
     }
     atomic_store(&client->stop_requested, true);
     return NULL;
@@ -151,9 +151,10 @@ bool idslb_stop_requested(const struct idslb_client* client) {
     return atomic_load_explicit(&client->stop_requested, memory_order_relaxed);
 }
 
-bool idslb_take_reload_order(struct idslb_client* client) {
-    return atomic_load_explicit(&client->reload_requested, memory_order_relaxed) &&
-           atomic_exchange(&client->reload_requested, false);
+bool idslb_take_order(struct idslb_client* client, enum idslb_order order) {
+    const unsigned bit = 1U << order;
+    return (atomic_load_explicit(&client->orders, memory_order_relaxed) & bit) != 0 &&
+           (atomic_fetch_and(&client->orders, ~bit) & bit) != 0;
 }
 
 bool idslb_could_attach(const char* name, char* error, size_t error_size) {

@@ -22,4 +22,11 @@ static inline void idslb_back_off(unsigned empty_polls) {
     }
 }
 
+/* Where a packet thread and a worker share one CPU, yielding would pass it back and forth for a few
+ * packets at a time, and keep it busy at any load. They sleep at once, and then find a batch. */
+static inline void idslb_back_off_crowded(unsigned empty_polls) {
+    enum { until_a_tenth_of_a_millisecond = 280 };
+    idslb_back_off(empty_polls + until_a_tenth_of_a_millisecond);
+}
+
 #endif

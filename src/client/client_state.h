@@ -8,7 +8,7 @@
 struct idslb_client {
     int socket;
     atomic_bool stop_requested;
-    atomic_bool reload_requested;
+    atomic_uint orders; /* a bit for each */
     struct idslb_welcome welcome;
 };
 

@@ -70,8 +70,13 @@ void idslb_answer(const struct idslb_batch* batch, const struct idslb_verdict* v
 }
 
 void idslb_idle(struct idslb_worker* worker) {
-    if (worker->empty_polls < UINT_MAX) ++worker->empty_polls;
-    idslb_back_off((worker->client->welcome.flags & IDSLB_OWN_CPUS) != 0 ? 0 : worker->empty_polls);
+    const uint32_t flags = worker->client->welcome.flags;
+    if (worker->empty_polls < INT_MAX) ++worker->empty_polls;
+    if ((flags & IDSLB_CROWDED) != 0) {
+        idslb_back_off_crowded(worker->empty_polls);
+    } else {
+        idslb_back_off((flags & IDSLB_OWN_CPUS) != 0 ? 0 : worker->empty_polls);
+    }
 }
 
 uint64_t idslb_missed(const struct idslb_worker* worker) {

@@ -11,11 +11,15 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
         new_value = old_value;
     };
     // These two were checked against the new mode and links, and may not suit the running ones.
-    const bool names_links =
-        std::ranges::any_of(next.rules, [](const RuleSettings& rule) { return !rule.links.empty(); });
+    const auto has_moved = [&](uint8_t link) {
+        return link >= running.links.size() ||
+               (next.links[link] != running.links[link] &&
+                (next.links[link] != next.name || running.links[link] != running.name));
+    };
+    const bool links_moved = std::ranges::any_of(
+        next.rules, [&](const RuleSettings& rule) { return std::ranges::any_of(rule.links, has_moved); });
     if (next.mode != running.mode) keep("failure", running.failure, next.failure);
-    if ((next.mode != running.mode && !next.rules.empty()) ||
-        (names_links && next.links != running.links && next.name == running.name)) {
+    if ((next.mode != running.mode && !next.rules.empty()) || links_moved) {
         next.rules = running.rules;
         kept.emplace_back("rule");
     }

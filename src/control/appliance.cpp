@@ -57,14 +57,15 @@ EalOptions eal_options(const Settings& settings, const CorePlan& plan, const Run
 }
 
 // A worker killed while it attached may have died holding one of EAL's shared locks. Nothing needs
-// those while packets flow, but freeing memory does. So the clean-up gets a deadline.
+// those while packets flow, but freeing memory does. A reload can be stuck on a file. So the clean-up gets a
+// deadline.
 class TeardownDeadline : Pinned {
 public:
     explicit TeardownDeadline(std::string eal_prefix) : eal_prefix_(std::move(eal_prefix)) {}
     ~TeardownDeadline() {
         std::thread([prefix = eal_prefix_, failed = std::uncaught_exceptions() != 0] {
             sleep_for(10 * second);
-            log::warning("DPDK's clean-up is stuck; exiting without it");
+            log::warning("the clean-up is stuck; exiting without it");
             remove_eal_files(prefix);
             _exit(failed ? 1 : 0);
         }).detach();
@@ -120,13 +121,13 @@ void Run::start() {
     }
     Datapath datapath(settings_, plan, std::move(ports), replaying, folder.path());
     eal.seal_memory();
-    const TeardownDeadline deadline(folder.eal_prefix());
 
     publish_settings(settings_, plan, datapath);
     RuleKeeper rules(loop_, datapath, std::move(compiled));
 
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
     Sensor sensor{settings_, plan, folder, loop_, datapath, rules};
+    const TeardownDeadline deadline(folder.eal_prefix());
     sensor.roster.on_ready = [&sensor](unsigned instance) { sensor.supervisor.note_ready(instance); };
     sensor.roster.on_cut_off = [&sensor](pid_t pid) { sensor.supervisor.signal(pid, SIGKILL); };
     server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,

@@ -1,6 +1,5 @@
 #include "control/commands.hpp"
 
-#include <csignal>
 #include <numeric>
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -59,12 +58,8 @@ void drops(Sensor& sensor, const Json& request, const Reply& reply) {
     reply(list_drops(sensor, filter_of(request), *since, limit_of(request)));
 }
 
-// Before it is ready, Suricata would die of the signal.
 void reopen_logs(Sensor& sensor, const Json&, const Reply& reply) {
-    const auto told = std::ranges::count_if(sensor.roster.processes(), [](const Roster::Process& process) {
-        return process.is_ready() && process.pid > 0 && kill(process.pid, SIGHUP) == 0;
-    });
-    reply({{"processes", told}});
+    reply({{"processes", sensor.roster.order_reopening()}});
 }
 
 template <Action action>
@@ -84,6 +79,9 @@ void enforce(Sensor& sensor, const Json& request, const Reply& reply) {
     if (word != "on" && word != "off") throw InputError("enforce takes off or on");
     require_ips(sensor);
     const auto time = duration_of(request, "for");
+    if (word == "on" && time && (sensor.rules.enforcing() || sensor.rules.enforce_flips_at())) {
+        throw InputError("enforcement would go off for good when that time ends. Use: enforce on");
+    }
     sensor.rules.enforce(word == "on", time);
     reply({{"enforcing", word == "on"}, {"for", time ? Json(format_duration(*time)) : Json()}});
 }

@@ -12,7 +12,6 @@ namespace idslb {
 
 namespace {
 
-constexpr Nanoseconds longest_start = 900 * second;
 constexpr Nanoseconds longest_flush = 90 * second;
 
 // Only a TCP connection needs its worker. One that has closed, or had no answer, gets a moment
@@ -29,7 +28,7 @@ struct Rollover::Job {
     std::deque<unsigned> instances;
     Nanoseconds drain;
     ControlServer::Reply reply;
-    Nanoseconds start_deadline = 0;
+    Nanoseconds start_deadline = 0;  // 0 with no successor yet
     Json results = Json::array();
 
     void answer(const Json& document) { std::exchange(reply, {})(document); }
@@ -45,7 +44,7 @@ Rollover::Rollover(EventLoop& loop, Datapath& datapath, Roster& roster, Supervis
       roster_(roster),
       supervisor_(supervisor),
       ticking_(loop.every(50 * millisecond, [this] {
-          if (starting_) check_successor();
+          if (starting_) starting_->start_deadline != 0 ? check_successor() : start_next();
           if (drains_.empty() || monotonic_time() < next_count_) return;
           count_connections();
           drains_.remove_if([this](Drain& drain) { return advance(drain); });
@@ -64,22 +63,22 @@ void Rollover::restart(const std::vector<unsigned>& instances, Nanoseconds drain
 void Rollover::start_next() {
     if (starting_->instances.empty()) return starting_.reset();
     const unsigned instance = starting_->instances.front();
+    starting_->start_deadline = 0;
+    if (roster_.seating().spare_homes() == 0) return;  // until an old process has gone
     try {
-        if (roster_.seating().spare_homes() == 0)
-            throw std::runtime_error("too many old processes are still draining");
         supervisor_.start_successor(instance);
     } catch (const std::exception& error) {
         return fail(error.what());
     }
     roster_.expect_successor(instance);
-    starting_->start_deadline = monotonic_time() + longest_start;
+    starting_->start_deadline = monotonic_time() + Supervisor::longest_start;
 }
 
 std::string Rollover::find_fault(const Roster::Process* successor) const {
     if (supervisor_.successor().has_exited())
         return "the new Suricata " + supervisor_.successor().describe_exit();
     if (monotonic_time() > starting_->start_deadline)
-        return "the new Suricata was not ready in " + format_duration(longest_start);
+        return "the new Suricata was not ready in " + format_duration(Supervisor::longest_start);
     if (successor == nullptr || !successor->is_ready() || successor->rules_loaded != 0) return "";
     const Roster::Process* old = roster_.find(successor->instance);
     if (successor->rules_failed == 0 && (old == nullptr || old->rules_loaded == 0)) return "";
@@ -91,7 +90,7 @@ void Rollover::check_successor() {
     const unsigned instance = starting_->instances.front();
     const Roster::Process* next = roster_.find(instance, Roster::Role::successor);
     if (const std::string fault = find_fault(next); !fault.empty()) {
-        if (next != nullptr) roster_.dismiss(next->pid);
+        if (next != nullptr) roster_.dismiss(next->serial);
         roster_.expect_successor(std::nullopt);
         supervisor_.abandon_successor();
         return fail(fault);
@@ -103,7 +102,7 @@ void Rollover::check_successor() {
     roster_.promote(instance);
     log::info("instance {}: process {} takes the new connections", instance, next->pid);
     if (old != nullptr)
-        drains_.push_back({old->pid, old->seats, monotonic_time() + starting_->drain, starting_,
+        drains_.push_back({old->serial, old->seats, monotonic_time() + starting_->drain, starting_,
                            starting_->results.size()});
     starting_->results.push_back({{"instance", instance},
                                   {"old_pid", old != nullptr ? Json(old->pid) : Json()},
@@ -123,7 +122,7 @@ void Rollover::fail(const std::string& why) {
 }
 
 void Rollover::drain(const Roster::Process& process) {
-    drains_.push_back({process.pid, process.seats, monotonic_time() + usual_drain});
+    drains_.push_back({process.serial, process.seats, monotonic_time() + usual_drain});
 }
 
 void Rollover::count_connections() {
@@ -141,24 +140,24 @@ void Rollover::count_connections() {
 
 // Returns whether the process is gone.
 bool Rollover::advance(Drain& drain) {
-    const auto process = std::ranges::find(roster_.processes(), drain.pid, &Roster::Process::pid);
+    const auto process = std::ranges::find(roster_.processes(), drain.serial, &Roster::Process::serial);
     if (process == roster_.processes().end()) return true;
     const bool overdue = monotonic_time() > drain.deadline;
     if (process->dismissed) {
-        if (overdue) supervisor_.signal(drain.pid, SIGKILL);
+        if (overdue) supervisor_.signal(process->pid, SIGKILL);
     } else if (overdue || drain.connections == 0) {
         log::info("instance {}: stopping process {}; {} connections outlasted the drain", process->instance,
-                  drain.pid, drain.connections);
+                  process->pid, drain.connections);
         if (drain.job) drain.job->results[drain.result]["outlasted"] = drain.connections;
-        roster_.dismiss(drain.pid);
-        supervisor_.signal(drain.pid, SIGCONT);
+        roster_.dismiss(drain.serial);
+        supervisor_.signal(process->pid, SIGCONT);
         drain.deadline = monotonic_time() + longest_flush;
     }
     return false;
 }
 
-uint64_t Rollover::connections_of(pid_t draining) const {
-    const auto found = std::ranges::find(drains_, draining, &Drain::pid);
+uint64_t Rollover::connections_of(const Roster::Process& draining) const {
+    const auto found = std::ranges::find(drains_, draining.serial, &Drain::serial);
     return found != drains_.end() ? found->connections : 0;
 }
 

@@ -19,13 +19,13 @@ public:
     // For a process that the roster has set to drain.
     void drain(const Roster::Process& process);
     bool is_busy() const { return starting_ != nullptr || !drains_.empty(); }
-    uint64_t connections_of(pid_t draining) const;
+    uint64_t connections_of(const Roster::Process& draining) const;
     void stop();
 
 private:
     struct Job;
     struct Drain {
-        pid_t pid;
+        uint64_t serial;
         Seating::Seats seats;
         Nanoseconds deadline;  // for its connections, and then for its exit
         std::shared_ptr<Job> job{};

@@ -36,6 +36,7 @@ void Roster::accept_connections() {
         getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
         Process& process = processes_.emplace_back(std::move(socket));
         process.pid = peer.pid;
+        process.serial = ++connections_;
         process.subscription =
             loop_.when_readable(process.socket.get(), [this, &process] { read_messages(process); });
     }
@@ -183,6 +184,13 @@ void Roster::order_reload(unsigned instance) {
     send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL);
 }
 
+size_t Roster::order_reopening() const {
+    const uint8_t order = IDSLB_REOPEN_LOGS;
+    return std::ranges::count_if(processes_, [&order](const Process& process) {
+        return process.is_ready() && send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL) > 0;
+    });
+}
+
 void Roster::review(const Readings& readings) {
     for (Process& process : processes_) {
         const auto is_cut_off = [&readings](uint8_t seat) { return readings.seats[seat].cut_off; };
@@ -217,9 +225,9 @@ void Roster::give_up_on_all() {
     }
 }
 
-void Roster::dismiss(pid_t pid) {
+void Roster::dismiss(uint64_t serial) {
     for (Process& process : processes_) {
-        if (process.pid != pid) continue;
+        if (process.serial != serial) continue;
         for (const uint8_t seat : process.seats) datapath_.leave_seat(seat);
         process.dismissed = true;
         shutdown(process.socket.get(), SHUT_WR);

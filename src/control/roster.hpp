@@ -25,7 +25,8 @@ public:
     struct Process {
         Fd socket;
         EventLoop::Subscription subscription{};
-        pid_t pid = 0;
+        pid_t pid = 0;  // stays 0 for one in a namespace that we cannot see
+        uint64_t serial = 0;
         unsigned instance = 0;
         Role role = Role::current;
         Seating::Seats seats{};  // none until its hello
@@ -57,13 +58,14 @@ public:
     // The processes of instances that no longer exist start to drain.
     void resize(unsigned instances);
     void order_reload(unsigned instance);
+    size_t order_reopening() const;  // of logs; returns how many were told
 
     // Acts on what the RX cores have found out about workers.
     void review(const Readings& readings);
     // Settles all loans by the failure policy.
     void give_up_on_all();
     // Each tells workers to finish and exit. The second admits no more.
-    void dismiss(pid_t pid);
+    void dismiss(uint64_t serial);
     void dismiss_all();
 
 private:
@@ -92,6 +94,7 @@ private:
     std::list<Process> processes_;
     std::optional<unsigned> succeeding_;
     uint16_t generation_ = 0;
+    uint64_t connections_ = 0;
 };
 
 }  // namespace idslb

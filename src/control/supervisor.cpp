@@ -24,6 +24,12 @@ Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeF
       restarts_(restarts),
       instances_(settings.suricata.launch ? settings.suricata.instances : 0) {
     for (unsigned number = 0; number < instances_.size(); ++number) start(number);
+    checking_starts_ = loop.every(10 * second, [this] {
+        for (const Instance& instance : instances_) {
+            if (instance.process && !instance.ready && monotonic_time() - instance.started > longest_start)
+                instance.process->signal(SIGKILL);
+        }
+    });
 }
 
 void Supervisor::start(unsigned number) {
@@ -115,7 +121,10 @@ void Supervisor::start_successor(unsigned instance) {
     if (instances_[instance].process && !instances_[instance].ready)
         throw std::runtime_error("it is still starting");
     SuricataProcess::check_installed(settings_.suricata);
-    successor_ = std::make_unique<SuricataProcess>(settings_, folder_, instance, log_dir(instance) + "/next");
+    std::string staging = log_dir(instance) + "/next";
+    // A handover that failed has left the running process there.
+    if (instances_[instance].process && instances_[instance].process->log_dir() == staging) staging += "-2";
+    successor_ = std::make_unique<SuricataProcess>(settings_, folder_, instance, staging);
     succeeded_ = instance;
 }
 

@@ -11,6 +11,8 @@ namespace idslb {
 // ready, or during a replay, ends the run: its exception comes out of the event loop.
 class Supervisor : Pinned {
 public:
+    static constexpr Nanoseconds longest_start = 900 * second;
+
     Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
 
     void note_ready(unsigned instance);
@@ -67,6 +69,7 @@ private:
     std::unique_ptr<SuricataProcess> successor_;
     unsigned succeeded_ = 0;
     uint64_t crashes_ = 0;
+    EventLoop::Subscription checking_starts_;
 };
 
 }  // namespace idslb

@@ -13,11 +13,10 @@
 #include <cstring>
 #include <filesystem>
 #include <fstream>
-#include <map>
-#include <mutex>
 
 #include "base/child.hpp"
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "base/text.hpp"
 
 namespace idslb {
@@ -37,26 +36,17 @@ std::string find_binary(const std::string& binary) {
     return "";
 }
 
-// Asks again only when the binary has changed.
-std::string version_of(const std::string& binary) {
-    static std::mutex lock;
-    static std::map<std::pair<ino_t, time_t>, std::string> known;
-    struct stat file{};
-    stat(find_binary(binary).c_str(), &file);
-    const std::scoped_lock guard(lock);
-    const auto [entry, is_new] = known.try_emplace({file.st_ino, file.st_ctime});
-    if (!is_new) return entry->second;
-    const std::string banner = output_of({binary, "-V"}).value_or("");
-    const auto words = split(banner, ' ');  // This is Suricata version 8.0.8 RELEASE
-    return entry->second = words.size() > 4 ? trim(words[4]) : "unknown";
+fs::path plugin_beside_us() {
+    return fs::read_symlink("/proc/self/exe").parent_path() / plugin_file;
 }
 
 // Installed plugins lie side by side, in a folder for each version of Suricata.
 std::string find_plugin(const SuricataSettings& settings) {
     if (!settings.plugin.empty()) return settings.plugin;
-    const fs::path beside = fs::read_symlink("/proc/self/exe").parent_path() / plugin_file;
-    return fs::exists(beside) ? beside
-                              : fs::path(IDSLB_PLUGIN_DIR) / version_of(settings.binary) / plugin_file;
+    if (fs::exists(plugin_beside_us())) return plugin_beside_us();
+    const std::string banner = output_of({settings.binary, "-V"}, 2 * second).value_or("");
+    const auto words = split(banner, ' ');  // This is Suricata version 8.0.8 RELEASE
+    return fs::path(IDSLB_PLUGIN_DIR) / (words.size() > 4 ? trim(words[4]) : "unknown-version") / plugin_file;
 }
 
 // The folder and the files in it. Links are left alone: the user could have put them there.
@@ -160,7 +150,11 @@ void SuricataProcess::check_installed(const SuricataSettings& settings) {
 }
 
 std::vector<std::string> SuricataProcess::program_files(const SuricataSettings& settings) {
-    return {find_binary(settings.binary), find_plugin(settings)};
+    std::vector<std::string> files{find_binary(settings.binary), settings.plugin, plugin_beside_us()};
+    std::error_code absent;
+    for (const auto& version : fs::directory_iterator(IDSLB_PLUGIN_DIR, absent))
+        files.push_back(version.path() / plugin_file);
+    return files;
 }
 
 SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder,
@@ -205,7 +199,11 @@ void SuricataProcess::point_logs_at(const std::string& log_dir) {
 }
 
 void SuricataProcess::name_socket(const std::string& path) const {
-    replace_link(path, stem_ + "/socket");
+    try {
+        replace_link(path, stem_ + "/socket");
+    } catch (const fs::filesystem_error& error) {
+        log::warning("suricatasc will not reach process {}: {}", pid_, error.what());
+    }
 }
 
 // To its group: the binary may be a script that starts Suricata.

@@ -15,7 +15,7 @@ public:
     // Throws InputError if the binary, its config or the plugin is missing.
     static void check_installed(const SuricataSettings& settings);
 
-    // The binary and the plugin.
+    // The binary, and every plugin that could go with it.
     static std::vector<std::string> program_files(const SuricataSettings& settings);
 
     // With no instance it only tries whether it could attach, and exits.

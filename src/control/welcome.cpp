@@ -24,6 +24,8 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     welcome.thread_count = settings.suricata.threads;
     welcome.mode = static_cast<uint32_t>(settings.mode);
     if (replay) welcome.flags |= IDSLB_REPLAY;
+    const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };
+    if (!replay && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
     const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
     if (settings.suricata.launch && !replay) welcome.flags |= IDSLB_SUPERVISED;
     if (plan.workers_have_own_cpus && real_ports && settings.suricata.workers() <= plan.workers.size())

@@ -46,7 +46,7 @@ void add_process(Json& status, const Sensor& sensor, const Readings& readings, u
                {"rules_loaded", process != nullptr ? process->rules_loaded : 0},
                {"rules_failed", process != nullptr ? process->rules_failed : 0},
                {"restarts", sensor.supervisor.restarts(instance)}};
-    if (state == "draining") entry["connections"] = sensor.rollover.connections_of(process->pid);
+    if (state == "draining") entry["connections"] = sensor.rollover.connections_of(*process);
     status["instances"].push_back(entry);
 }
 

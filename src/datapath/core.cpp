@@ -7,8 +7,8 @@
 
 namespace idslb {
 
-Core::Core(const ThreadPlan& plan, const Receiver::Parts& parts, bool busy_polls)
-    : index_(parts.thread), busy_polls_(busy_polls) {
+Core::Core(const ThreadPlan& plan, const Receiver::Parts& parts, Idling idling)
+    : index_(parts.thread), idling_(idling) {
     if (plan.transmits) transmitter_ = std::make_unique<Transmitter>(index_, parts.wiring, counters_, bin_);
     if (plan.receives)
         receiver_ = std::make_unique<Receiver>(parts, counters_, bin_, transmitter_.get(), now_);
@@ -45,7 +45,9 @@ void Core::run() {
         worked |= transmitter_ && transmitter_->poll(now_);
         bin_.empty();
         empty_polls = worked ? 0 : std::min(empty_polls + 1, 1U << 30);
-        if (!worked) idslb_back_off(busy_polls_ ? 0 : empty_polls);
+        if (worked) continue;
+        idling_ == Idling::sleeps ? idslb_back_off_crowded(empty_polls)
+                                  : idslb_back_off(idling_ == Idling::polls ? 0 : empty_polls);
     }
 }
 

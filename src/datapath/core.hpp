@@ -16,7 +16,9 @@ class Core : Pinned {
 public:
     using Errand = std::function<void(Core&)>;
 
-    Core(const ThreadPlan& plan, const Receiver::Parts& parts, bool busy_polls);
+    enum class Idling : uint8_t { polls, backs_off, sleeps };
+
+    Core(const ThreadPlan& plan, const Receiver::Parts& parts, Idling idling);
     ~Core() { halt(); }
 
     void launch();
@@ -37,7 +39,7 @@ private:
     void run();
 
     uint8_t index_;
-    bool busy_polls_;
+    Idling idling_;
     bool launched_ = false;
     Nanoseconds now_ = 0;
     Nanoseconds busy_time_ = 0;

@@ -92,7 +92,10 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                     memory.flows_per_core,
                                     offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr,
                                     *copies_};
-        cores_.push_back(std::make_unique<Core>(thread, parts, real_ports && thread.has_cpu_to_itself));
+        const Core::Idling idling = real_ports && thread.has_cpu_to_itself      ? Core::Idling::polls
+                                    : !replay && plan.has_worker_on(thread.cpu) ? Core::Idling::sleeps
+                                                                                : Core::Idling::backs_off;
+        cores_.push_back(std::make_unique<Core>(thread, parts, idling));
     }
     start_ports(plan, offloads);
     if (offloads) offloader_ = start_offloader(settings, ports_, offload_lines_);

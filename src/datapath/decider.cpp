@@ -21,6 +21,11 @@ void Decider::decide(const Packet& packet, FlowId id, uint64_t hash) {
         return decide_without_flow(packet, no_flow);
 
     const bool fragment = parsed.has(ParsedPacket::fragmented);
+    // What came before a SYN, such as a stray RST, must not use up the flow's one reading.
+    if ((parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::answered) &&
+        flow.state == FlowState::inspected && context_.flows.extra(id).phase == FlowExtra::Phase::none &&
+        !context_.settings->rules.is_empty())
+        flow.set(Flow::unreviewed);
     if (flow.has(Flow::unreviewed) && !fragment) screener_.review(packet, id);
     if (flow.state != FlowState::blocked &&
         follow_connection(flow, parsed, context_.wiring.ports[packet.port].side))
@@ -106,15 +111,21 @@ void Decider::ask_to_reopen(const Packet& packet, FlowId id) {
     if (is_on_its_side(packet, flow)) flow.set(Flow::reopening_0, packet.parsed.direction);
     if (action == Action::bypass) return finish_by_rule(packet, *rule);
 
-    const bool still_inspected = flow.state == FlowState::inspected && !flow.is_closed();
+    const bool still_inspected = flow.state == FlowState::inspected && !flow.has_both_fins();
     if (!still_inspected && !lender_.takes_new_flows(flow.seat)) keeper_.place(id, packet.parsed);
-    const Lender::Terms terms{
-        .flags = static_cast<uint8_t>(flow.state != FlowState::inspected ? IDSLB_OPENS : 0), .opening = true};
+    // A verdict that bypasses the old connection may still be on its way.
+    const bool may_be_exempt =
+        flow.state != FlowState::inspected || context_.hidden_flow == 0 || flow.has(Flow::watched);
+    const Lender::Terms terms{.flags = static_cast<uint8_t>(may_be_exempt ? IDSLB_OPENS : 0),
+                              .opening = true};
     const auto refusal = lender_.try_to_lend(flow.seat, packet, terms);
     if (!refusal) return;
     if (!flow.is_exempt()) flow.clear(Flow::reopening_0, packet.parsed.direction);
     const Fate fate = context_.uninspected(*refusal, id);
-    if (fate.passes() && !still_inspected) context_.note_passed_uninspected(id, *refusal);
+    if (fate.passes() && !still_inspected) {
+        context_.note_passed_uninspected(id, *refusal);
+        flow.forget_closing();
+    }
     context_.egress.finish(packet, fate);
 }
 

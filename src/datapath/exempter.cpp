@@ -9,6 +9,7 @@ bool Exempter::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
     if (changes) offload_.withdraw(id);
     // Suricata would reject the rest of a connection that it has missed a part of.
     if (state == FlowState::bypassed || flow.state == FlowState::orphaned) extra.has_gap = true;
+    if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation;
     context_.flows.set_state(id, state, cause);
     flow.clear(Flow::watched);
     flow.clear(Flow::ordering);
@@ -21,14 +22,16 @@ bool Exempter::lift(FlowId id) {
     Flow& flow = context_.flows[id];
     const FlowExtra& extra = context_.flows.extra(id);
     if (!flow.is_exempt()) return false;
-    const bool lost_to_suricata = extra.claim != 0 || (context_.ips && flow.key.is_tcp() && extra.has_gap);
-    if (lost_to_suricata) {
-        return flow.state == FlowState::blocked ? exempt(id, FlowState::bypassed, Cause::operator_order)
-                                                : exempt(id, flow.state, flow.cause);
-    }
+    const bool has_gap = context_.ips && flow.key.is_tcp() && extra.has_gap;
+    if (flow.state == FlowState::bypassed && (extra.claim != 0 || has_gap))
+        return exempt(id, flow.state, flow.cause);
+    if (extra.claim != 0 || (has_gap && extra.released))
+        return exempt(id, FlowState::bypassed, Cause::operator_order);
+
     offload_.withdraw(id);
-    context_.flows.set_state(id, FlowState::inspected, Cause::none);
-    flow.generation = context_.channels[flow.seat].generation();
+    context_.flows.set_state(id, has_gap ? FlowState::orphaned : FlowState::inspected,
+                             has_gap ? Cause::orphaned : Cause::none);
+    flow.generation = static_cast<uint16_t>(extra.inspected.generation);
     return true;
 }
 
@@ -48,7 +51,9 @@ void Exempter::obey(const Loan& loan, const idslb_verdict& verdict) {
     const Flow& flow = context_.flows[id];
     const FlowExtra& extra = context_.flows.extra(id);
     const bool asked = loan.shunted_for != Cause::none;
-    const bool blocks = (verdict.flags & IDSLB_BLOCK_FLOW) != 0 && context_.ips;
+    // Suricata has let go of a shunted flow, so what it dropped a moment ago would now pass when sent again.
+    const bool blocks =
+        ((verdict.flags & IDSLB_BLOCK_FLOW) != 0 || (asked && extra.had_drop)) && context_.ips;
     if (!asked && !context_.settings->rules.bypass.from_suricata && extra.claim == 0) return;
 
     if (blocks && extra.released) {

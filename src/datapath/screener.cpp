@@ -30,14 +30,19 @@ void Screener::review(const Packet& packet, FlowId id) {
     FlowExtra& extra = context_.flows.extra(id);
     flow.clear(Flow::unreviewed);
     const PacketLayers layers = layers_of(packet);
-    const bool opens = flow.packets() == 0 && flow.state == FlowState::inspected &&
-                       (!flow.key.is_tcp() || (packet.parsed.tcp_flags & tcp::syn) != 0);
-    const bool readable = extra.phase == Phase::reading || (opens && flow.key.is_tcp_or_udp());
-    const Ruling ruling =
-        rules().judge(layers, readable ? Content::unread() : Content{.matched_before = extra.rule});
-
+    const bool opens =
+        flow.state == FlowState::inspected && extra.phase == Phase::none &&
+        extra.inspected.payload_packets == 0 &&
+        (flow.key.is_tcp() ? (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::answered)
+                           : flow.packets() == 0);
+    // A flow that has matched nothing may never have been read, so it earns no bypass past a rule that asks.
+    Content content{.matched_before = extra.rule};
+    if (flow.key.is_tcp_or_udp() && (opens || extra.phase == Phase::reading || extra.rule == no_rule))
+        content = Content::unread();
+    content.gave_up = !opens && extra.phase != Phase::reading;
+    const Ruling ruling = rules().judge(layers, content);
     extra.shuntable = rules().shunts(layers);
-    if (ruling.pending) {
+    if (ruling.pending && !content.gave_up) {
         if (opens) start_reading(packet, id);
     } else if (extra.phase == Phase::none || extra.phase == Phase::reading || ruling.rule == nullptr ||
                ruling.rule->id != extra.rule) {
@@ -93,6 +98,7 @@ Screener::Request Screener::watch(const Packet& packet, FlowId id) {
     if (has_payload && extra.phase != Phase::none)
         request = extra.phase == Phase::reading ? read(packet, id) : follow_handshake(packet, id);
     if (flow.state != FlowState::inspected) return {};
+    if (extra.had_drop && !request.then_block) request = {};
     if (extra.rule != no_rule) context_.rule_counts[extra.rule].add(1, packet.length);
     if (has_payload && extra.inspected.payload_packets != UINT16_MAX) ++extra.inspected.payload_packets;
     if (extra.phase != Phase::none || request.shunt_for != Cause::none) return request;

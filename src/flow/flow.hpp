@@ -56,7 +56,9 @@ struct alignas(64) Flow {
     Fate exempt_fate() const {
         return Fate(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
     }
-    bool is_closed() const { return has(reset) || (has(fin_0, 0) && has(fin_0, 1)); }
+    bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
+    bool is_closed() const { return has(reset) || has_both_fins(); }
+    void forget_closing() { marks &= static_cast<uint16_t>(~(fin_0 | fin_0 << 1 | reset)); }
     // Adopted on the word of one end.
     bool is_provisional() const {
         return state == FlowState::orphaned && cause == Cause::predates && !has(answered);
@@ -83,6 +85,7 @@ struct FlowExtra {
         union {
             uint32_t client_start;  // while reading
             uint32_t packets_left;  // of the handshake
+            uint32_t generation;    // while exempt, in case it returns to its worker
         };
         uint16_t reader;
         uint16_t payload_packets;
@@ -150,8 +153,7 @@ inline uint16_t timeout_of(const Flow& flow, const FlowTimeouts& timeouts, bool 
     const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
     if (flow.state == FlowState::blocked && flow.has(Flow::answered)) return usual;
     if (!flow.has(Flow::answered)) return timeouts.opening;
-    const bool closed =
-        (flow.has(Flow::fin_0, 0) && flow.has(Flow::fin_0, 1)) || (crowded && flow.has(Flow::reset));
+    const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
     return closed ? std::min(timeouts.closed, usual) : usual;
 }
 

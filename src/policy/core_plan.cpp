@@ -98,6 +98,11 @@ Topology Topology::of_this_host() {
     return topology;
 }
 
+bool CorePlan::has_worker_on(unsigned cpu) const {
+    return std::ranges::any_of(workers,
+                               [cpu](const Cpus& cpus) { return std::ranges::count(cpus, cpu) != 0; });
+}
+
 size_t CorePlan::rx_count() const {
     return static_cast<size_t>(std::ranges::count(threads, true, &ThreadPlan::receives));
 }

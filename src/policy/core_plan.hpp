@@ -32,6 +32,7 @@ struct CorePlan {
     std::vector<unsigned> control;
 
     size_t rx_count() const;
+    bool has_worker_on(unsigned cpu) const;
 
     // The RX cores and the workers that serve a link whose ports are on `node`. Sticking to the
     // node is right only if that idles nobody, so `link_nodes` has the nodes of all links.

@@ -39,9 +39,14 @@ Recorder::Recorder(const Settings& settings, bool waits)
 // Flows that share a slot take it from each other, and so get more than their share, never less.
 bool Recorder::is_past_cutoff(const Copy& copy) {
     FlowBytes& flow = flows_[copy.flow_hash % counted_flows];
-    const uint32_t tag = (copy.pair_hash ^ copy.flow_hash >> 21) & 0xffffff;
-    if (flow.tag != tag || (flow.bytes >= *cutoff_ && opens_a_connection(keys_, copy.packet.frame)))
-        flow = {tag, 0};
+    const uint32_t tag = (copy.pair_hash ^ copy.flow_hash >> 21) & 0x3fff;
+    const uint64_t minute = copy.packet.time / (60 * second);
+    const uint64_t idle_minutes =
+        (minute - flow.minute + 1) & 0x3ff;  // plus one: packets settle out of order
+    if (flow.tag != tag || idle_minutes > 6 ||
+        (flow.bytes >= *cutoff_ && opens_a_connection(keys_, copy.packet.frame)))
+        flow = {tag, 0, 0};
+    flow.minute = minute & 0x3ff;
     if (flow.bytes >= *cutoff_) return true;
     flow.bytes += copy.packet.frame.size();
     return false;

@@ -34,7 +34,8 @@ public:
 
 private:
     struct FlowBytes {
-        uint64_t tag : 24;
+        uint64_t tag : 14;
+        uint64_t minute : 10;  // when it was last seen
         uint64_t bytes : 40;
     };
 

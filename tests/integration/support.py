@@ -5,7 +5,7 @@ import subprocess
 from collections import Counter, defaultdict
 from pathlib import Path
 
-from harness.appliance import SURICATA_YAML, read_eve, wait_for
+from harness.appliance import BUILD, SURICATA_YAML, read_eve, wait_for
 from harness.frames import UDP, Conversation, address
 from harness.nic import DRIVER, Wire, pair, read_worker_log
 from harness.web_server import content
@@ -64,6 +64,13 @@ def start_downloads(network, folder, seconds, count=6):
         curl.wait() == 0 and file.read_bytes() == content(300000)
         for curl, file in zip(curls, files, strict=True)
     ]
+
+
+def suricata_by_hand(appliance, logs):
+    """The command line for an instance that the appliance does not start."""
+    command = ["suricata", "-c", SURICATA_YAML, "-S", "test.rules", "-l", logs]
+    command += ["--set", "unix-command.enabled=no", "--set", f"plugins.idslb={BUILD}/idslb-suricata.so"]
+    return [*command, "--capture-plugin", "idslb", "--capture-plugin-args", f"name={appliance.name}"]
 
 
 def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):

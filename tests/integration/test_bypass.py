@@ -185,6 +185,27 @@ def test_a_new_connection_on_the_same_ports_is_inspected(make, mode, closes):
     assert sorted(totals([record])[0] for record in appliance.events("flow")) == [9, len(first)]
 
 
+def test_a_new_connection_that_races_the_bypass_verdict_is_inspected(make):
+    rig = Rig(make, BYPASS + ATTACK)
+    old, new = Conversation(), Conversation(sequence=[5_000_000, 7_000_000])
+    rig.connect(old)
+    rig.outside.pause(True)
+    rig.outside.send([old.request("/bulk"), old.send(flags=RST), new.send(flags=SYN)])
+    rig.outside.pause(False)
+    rig.settle()
+    rig.reply(new.reply(flags=SYN | ACK))
+    assert rig.send(new.send(), new.request("/attack"))["outcomes"]["inspected_drop"] == 1
+
+
+def test_what_was_dropped_just_before_a_shunt_does_not_pass_when_sent_again(make):
+    flow = Conversation()
+    start, attack = flow.handshake(), flow.send(b"evil")
+    frames = [*start, attack, flow.send(b"fine"), *[attack] * 40]
+    rule = 'drop tcp-pkt any any -> any any (content:"evil"; sid:1;)'
+    appliance, _ = replay(make, frames, rule, bypass={"after_packets": 2})
+    assert attack not in read_pcap(appliance.folder / "out.pcap")
+
+
 def test_a_new_connection_does_not_inherit_a_block(make):
     rig = Rig(make, ATTACK)
     old, new = Conversation(), Conversation(sequence=[5_000_000, 7_000_000])

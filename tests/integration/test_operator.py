@@ -166,6 +166,12 @@ def test_json_logs_keep_text_as_text_and_a_flood_is_cut(make):
     assert any(message.startswith("left out") for message in messages)
 
 
+def test_reopen_logs_does_no_harm_to_another_kind_of_worker(make):
+    rig = Rig(make, worker=[])
+    rig.appliance.ask("reopen-logs")
+    assert rig.send(udp_flows(1)[0].send())["outcomes"]["inspected_pass"] == 1
+
+
 def test_reopen_logs_and_suricatasc_reach_every_instance(make):
     appliance = Rig(make, ATTACK, suricata={"instances": 2}).appliance
     appliance.ask("restart-workers", "1")

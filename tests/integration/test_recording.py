@@ -167,6 +167,11 @@ def test_a_filter_and_a_cut_off_limit_what_is_kept(make):
     assert query(appliance)[0] == frames[:5] + frames[200:205]
 
 
+def test_the_cut_off_starts_again_after_a_long_pause(make):
+    frames = bulk(100)[:3]
+    assert query(record(make, frames, gap=600, flow_cutoff=1))[0] == frames
+
+
 def test_rotation_keeps_to_max_size_and_deletes_only_its_own_files(make, tmp_path):
     (folder := tmp_path / "shared").mkdir()
     strangers = [

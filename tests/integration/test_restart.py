@@ -126,6 +126,14 @@ def test_reload_changes_the_number_of_instances_under_downloads(inline, network,
     assert uninspected(status) == at_start
 
 
+def test_restart_waits_for_seats_when_few_are_spare(make):
+    appliance = Rig(make, suricata={"threads": 4}).appliance
+    appliance.configure(suricata={"instances": 3})
+    appliance.ask("reload")
+    appliance.wait_for_workers()
+    assert len(appliance.ask("restart-workers")["instances"]) == 3
+
+
 def test_status_warns_of_an_upgrade_that_could_not_attach(make, tmp_path):
     binary = tmp_path / "suricata"
 

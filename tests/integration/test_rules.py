@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from harness.appliance import unique_name
-from harness.frames import UDP, Conversation, ethernet, fragments, read_pcap, write_pcap
+from harness.frames import ACK, RST, SYN, UDP, Conversation, ethernet, fragments, read_pcap, write_pcap
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.layers import ENCAPSULATIONS, tagged, vxlan
 from harness.network import SERVER
@@ -172,6 +172,22 @@ def test_a_flow_that_outruns_the_matching_state_is_inspected(make):
     rig.connect(flow := Conversation())
     status = rig.send(*(flow.send(bytes([byte])) for byte in client_hello("a.example")))
     assert (status["outcomes"]["bypassed"], status["events"]["matches_given_up"]) == (0, 1)
+    rig.appliance.ask("reload")
+    assert fates(rig, flow) == ["inspected_pass"]
+
+
+@pytest.mark.parametrize("start", ["reset first", "fragmented syn"])
+def test_an_odd_start_does_not_switch_a_name_rule_off(make, start):
+    rig = Rig(
+        make, worker=[], rule=[rule("block", server_names=["example.test"]), rule("bypass", filter="tcp")]
+    )
+    flow = Conversation()
+    if start == "reset first":
+        rig.send(flow.send(flags=RST), flow.send(flags=SYN))
+    else:
+        rig.send(*map(ethernet, fragments(flow.packet(False, flags=SYN), 16, 1)))
+    rig.reply(flow.reply(flags=SYN | ACK))
+    assert fates(rig, [flow.send()], [flow.request("/")]) == ["inspected_pass", "blocked"]
 
 
 def test_a_bypass_on_names_alone_is_warned_of(make):

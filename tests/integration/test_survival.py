@@ -7,10 +7,10 @@ import time
 
 import pytest
 
-from harness.appliance import BUILD, SURICATA_YAML, wait_for
+from harness.appliance import wait_for
 from harness.chaos import kill_workers
 from harness.frames import SYN, Conversation, ethernet
-from support import ATTACK, Rig, nonzero, start_downloads, udp_flows
+from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, udp_flows
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
 PASS = {"worker_down": "pass", "adopt_window": 0, "freeze_timeout": "300ms"}
@@ -96,6 +96,15 @@ def test_losing_a_worker_is_no_way_in(make):
     assert attack not in rig.inside.frames
 
 
+def test_a_released_connection_whose_worker_has_gone_is_an_orphan(make):
+    rig = Rig(make, ATTACK, failure=PASS)
+    rig.connect(flow := Conversation())
+    rig.appliance.ask("block", "tcp")
+    recover(rig.appliance, strike(rig.appliance, signal.SIGKILL), signal.SIGKILL)
+    rig.appliance.ask("release", "tcp")
+    assert rig.send(flow.send(b"more"))["causes"]["missed"] == {"orphaned": 1}
+
+
 def test_earlier_connections_are_adopted_for_a_while_and_only_if_both_ends_speak(make):
     rig = Rig(make, worker=[], failure={"worker_down": "pass", "adopt_window": "5s"})
     real, forged, late = (Conversation(client_port=port) for port in (1, 2, 3))
@@ -123,28 +132,7 @@ def test_kills_at_random_moments_leave_the_pool_whole(inline, network, tmp_path)
     load = network.start_curl(
         "/bytes/1000000?[1-99999]", "--limit-rate", "5M", "-o", "/dev/null", timeout=10 * kills
     )
-    suricata = [
-        "suricata",
-        "-c",
-        SURICATA_YAML,
-        "-S",
-        "test.rules",
-        "-l",
-        ".",
-        "--set",
-        "unix-command.enabled=no",
-        "--runmode",
-        "workers",
-    ]
-    suricata += [
-        "--set",
-        f"plugins.idslb={BUILD}/idslb-suricata.so",
-        "--capture-plugin",
-        "idslb",
-        "--capture-plugin-args",
-        f"name={appliance.name}",
-    ]
-    sizes = kill_workers(appliance, kills, suricata)
+    sizes = kill_workers(appliance, kills, suricata_by_hand(appliance, "."))
     assert load.poll() is None
     load.kill()
 
@@ -214,6 +202,7 @@ def test_enforce_off_forwards_everything_counts_it_and_says_so(inline, network):
     assert status["outcomes"]["blocked"] == status["outcomes"]["inspected_drop"] == 0
     assert appliance.ctl("status").stdout.startswith("!! ENFORCEMENT IS OFF")
 
+    assert appliance.ctl("enforce", "on", "--for", "1h").returncode == 2  # it would end in off for good
     appliance.ask("enforce", "off", "--for", "100ms")
     appliance.wait_until(lambda status: status["enforce"]["on"], "the switch to go back")
     assert network.curl("/attack", timeout=1) is None

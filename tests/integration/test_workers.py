@@ -12,7 +12,7 @@ import pytest
 
 from harness.appliance import BUILD, SURICATA_YAML, read_eve, wait_for
 from harness.frames import Conversation, write_pcap
-from support import ATTACK, Rig, is_running, leftovers, nonzero, udp_flows
+from support import ATTACK, Rig, is_running, leftovers, nonzero, suricata_by_hand, udp_flows
 
 PLUGIN = BUILD / "idslb-suricata.so"
 IDLE_PORT = [{"device": "net_null0,no-rx=1"}]
@@ -20,26 +20,7 @@ IDLE_PORT = [{"device": "net_null0,no-rx=1"}]
 
 def by_hand(appliance, folder, *options):
     (appliance.folder / folder).mkdir()
-    return appliance.start_helper(
-        [
-            "suricata",
-            "-c",
-            SURICATA_YAML,
-            "-S",
-            "test.rules",
-            "-l",
-            folder,
-            "--set",
-            "unix-command.enabled=no",
-            "--set",
-            f"plugins.idslb={PLUGIN}",
-            "--capture-plugin",
-            "idslb",
-            "--capture-plugin-args",
-            f"name={appliance.name}",
-            *options,
-        ]
-    )
+    return appliance.start_helper([*suricata_by_hand(appliance, folder), *options])
 
 
 def test_suricata_attaches_by_itself_before_or_after_the_appliance_starts(make, network):

@@ -80,6 +80,16 @@ TEST(Reload, KeepsRulesThatWereCheckedAgainstAnotherMode) {
     EXPECT_TRUE(next.rules.empty());
 }
 
+TEST(Reload, KeepsRulesWhoseLinksHaveMoved) {
+    const Settings running =
+        parse_settings("mode = 'ids'\nport = [{device = 'a', link = 'x'}, {device = 'b', link = 'y'}]", "f");
+    Settings next = parse_settings(
+        "name = 'new'\nmode = 'ids'\nport = [{device = 'b', link = 'y'}]\nrule = [{action = 'bypass', links "
+        "= ['y']}]",
+        "f");
+    EXPECT_EQ(keep_fixed_settings(running, next).front(), "rule");
+}
+
 TEST(LinkPair, NeverLetsTwoPortsHoldEachOtherDown) {
     LinkPair pair(0);
     EXPECT_EQ(pair.update({false, true}, second), std::nullopt);  // still negotiating
