@@ -57,9 +57,13 @@ void Settler::settle_unusual(Channel& channel, const Loan& loan, const idslb_ver
                                (loan.shunted_for != Cause::none && !drop);
     const FlowId id = drop || concerns_flow ? flow_of(loan) : no_flow;
     if (concerns_flow && id != no_flow) exempter_.obey(loan, verdict);
-    const Fate fate = drop                               ? fate_of_drop(id, verdict)
-                      : (loan.flags & Loan::doomed) != 0 ? Fate(Outcome::blocked, Cause::rule)
-                                                         : Fate(Outcome::inspected_pass);
+    Fate fate((loan.flags & Loan::doomed) != 0 ? Fate(Outcome::blocked, Cause::rule)
+                                               : Fate(Outcome::inspected_pass));
+    if (drop) {
+        fate = fate_of_drop(id, verdict);
+    } else if (concerns_flow && id != no_flow && context_.flows[id].state == FlowState::blocked) {
+        fate = context_.flows[id].exempt_fate();  // Suricata passes a flow that it has let go of unseen
+    }
     if (!fate.passes() && (verdict.flags & (IDSLB_REJECT_SOURCE | IDSLB_REJECT_DESTINATION)) != 0)
         rejecter_.reject(loan, verdict.flags);
     const RuleId rule = fate.outcome() == Outcome::blocked && flow_of(loan) != no_flow

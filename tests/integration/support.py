@@ -108,7 +108,9 @@ class Rig:
         self.outside, self.inside = (Wire(number, model, **(nic or {})) for number in range(2))
         self.appliance = make(
             rules,
-            port=[port | (ports or {}) for port in pair(self.outside, self.inside)],
+            port=[
+                port | ({"mtu": 1500} if ports is None else ports) for port in pair(self.outside, self.inside)
+            ],
             dpdk=DRIVER,
             suricata={"launch": worker is None},
         )

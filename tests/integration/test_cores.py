@@ -67,7 +67,7 @@ def test_a_nic_that_must_hash_ports_still_gives_each_flow_one_owner(make):
 
 
 def test_ports_are_set_up_to_pass_every_frame_unchanged(make):
-    rig = Rig(make, worker=[])
+    rig = Rig(make, worker=[], ports={})
     nic = rig.outside.describe()
     assert (nic["promiscuous"], nic["pause_frames"], nic["mtu"]) == (True, False, 9216)
     assert nic["rx_offloads"] == nic["tx_offloads"] == 0
@@ -133,7 +133,7 @@ def test_keepalives_never_wait_for_a_worker_and_are_still_inspected(make, cores)
 
 @pytest.mark.parametrize("mode", ["ips", "inline-ids"])
 def test_what_a_port_will_not_take_is_tx_dropped(make, mode):
-    rig = Rig(make, worker=[], mode=mode, cores=APART)
+    rig = Rig(make, worker=[], mode=mode, cores=APART, ports={"propagate_link": False})
     rig.inside.set_carrier(False)
     rig.inside.describe()
     status = rig.send(*(flow.send() for flow in udp_flows(100)))
