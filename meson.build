@@ -4,7 +4,7 @@ project('dpdk-ids-lb', 'c', 'cpp',
   meson_version: '>= 1.1',
   default_options: [
     'c_std=gnu11', 'cpp_std=gnu++20', 'optimization=2', 'debug=false', 'b_ndebug=true',
-    'warning_level=2', 'werror=true',
+    'warning_level=2', 'werror=true', 'unity=on', 'unity_size=100',
   ])
 
 fs = import('fs')
@@ -37,7 +37,7 @@ libraries = [
 subdir('src')
 
 executable('dpdk-ids-lb', 'src/main.cpp', dependencies: appliance, install: true)
-executable('idslbctl', ctl_sources, dependencies: portable, install: true)
+executable('idslbctl', ctl_folder['ctl'], dependencies: portable, install: true)
 executable('idslb-replay', 'src/replayer/main.cpp', 'src/replayer/player.cpp', dependencies: appliance, install: true)
 
 subdir('plugins/suricata')
@@ -50,6 +50,7 @@ if suricata_headers != ''
     c_args: plugin_args,
     dependencies: client,
     gnu_symbol_visibility: 'hidden',
+    override_options: ['unity=off'],
     install: true,
     install_dir: plugin_dir / suricata_version)
 else

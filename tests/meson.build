@@ -10,6 +10,7 @@ executable('distributor', 'peers/distributor.c', dependencies: dpdk)
 driver_dependencies = [portable, dpdk, meson.get_compiler('cpp').find_library('rte_bus_vdev')]
 shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp',
   include_directories: 'nic',
+  override_options: ['unity=off'],
   dependencies: driver_dependencies)
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
 

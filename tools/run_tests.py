@@ -3,11 +3,13 @@
 import argparse
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -97,29 +99,21 @@ def lint(tally: Tally) -> None:
 
 
 def tidy(tally: Tally, only: set[Path] | None) -> None:
-    """Most of the time goes on system headers, so the C++ files of a library are checked as one."""
-    groups: dict[tuple[Path, str], list[Path]] = defaultdict(list)
-    commands = {}
-    for entry in json.loads((BUILD / "compile_commands.json").read_text()):
-        path = (BUILD / entry["file"]).resolve()
-        if only is None or path.relative_to(CHECKOUT) in only:
-            alone = path.suffix == ".c" or path.parent.name in ("fuzz", "nic")
-            key = (path if alone else path.parent, Path(entry["output"]).parent.name)
-            groups[key].append(path)
-            commands[key] = entry["command"].partition(" -MD ")[0].removeprefix("ccache ")
+    """Checks the build's units: most are a whole folder, which spares reading system headers again."""
 
-    database = []
-    for number, (key, paths) in enumerate(sorted(groups.items(), key=lambda group: -len(group[1]))):
-        unit = tally.scratch / f"{number}{paths[0].suffix}"
-        unit.write_text(
-            "".join(f'#include "{path}"  // NOLINT(bugprone-suspicious-include)\n' for path in paths)
-        )
-        database.append({"directory": str(BUILD), "file": str(unit), "command": f"{commands[key]} -c {unit}"})
-    (tally.scratch / "compile_commands.json").write_text(json.dumps(database))
-    command: Command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", tally.scratch]
+    def sources_in(unit: Path) -> set[Path]:
+        paths = re.findall(r"#include<(.*)>", unit.read_text()) if unit.is_relative_to(BUILD) else [unit]
+        return {Path(os.path.relpath((BUILD / path).resolve(), CHECKOUT)) for path in paths}
+
+    entries = json.loads((BUILD / "compile_commands.json").read_text())
+    units = {unit: sources_in(unit) for entry in entries if (unit := (BUILD / entry["file"]).resolve())}
+    chosen = sorted(
+        (unit for unit in units if only is None or units[unit] & only), key=lambda unit: -len(units[unit])
+    )
+    command: Command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", BUILD]
     with ThreadPoolExecutor(CPUS) as pool:
-        results = list(pool.map(lambda entry: run([*command, entry["file"]]), database))
-    tally.check(f"clang-tidy on {sum(map(len, groups.values()))} files", all(results))
+        results = list(pool.map(lambda unit: run([*command, unit]), chosen))
+    tally.check(f"clang-tidy on {sum(len(units[unit]) for unit in chosen)} files", all(results))
 
 
 def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
@@ -151,10 +145,30 @@ def sanitize_and_fuzz(tally: Tally) -> None:
         tally.check(Path(fuzzer).name, run([SANITIZED / fuzzer, *options]))
 
 
+def with_few_drivers(scratch: Path) -> Command:
+    """Nearly half of a short replay goes on loading 150 DPDK drivers into each of its processes."""
+    drivers = next(Path("/usr/lib").glob("*/dpdk/pmds-*"))
+    (few := scratch / "drivers").mkdir()
+    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond"):
+        for path in drivers.glob(f"librte_{name}.so*"):
+            shutil.copy(path, few, follow_symlinks=False)
+    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', few, drivers]
+
+
 def integration_tests(tally: Tally, quick: bool) -> None:
-    pytest = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs"]
-    subset = ["-m", "not slow"] if quick else []
-    tally.suite("integration tests", [*pytest, "-n4", *subset], "--junitxml=")
+    pytest = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=short",
+        "-rfEs",
+        "-n4",
+        *(["-m", "not slow"] if quick else []),
+    ]
+    corpus = "tests/integration/test_corpus.py"
+    tally.suite("integration tests", [*pytest, "--ignore", corpus], "--junitxml=")
+    tally.suite("corpus", [*with_few_drivers(tally.scratch), *pytest, corpus], "--junitxml=")
 
 
 def main() -> int:

@@ -1,7 +1,6 @@
 """The recorder beside tcpdump and dpdk-dumpcap, queries beside a scan, and what a mirror costs."""
 
 import json
-import os
 import re
 import shutil
 import signal
@@ -29,7 +28,7 @@ def record_settings(folder: Path) -> Json:
 
 
 class Recorder(System):
-    """The appliance with every flow bypassed, so that only recording counts. All its threads are on CPU 1."""
+    """Every flow is bypassed. Like dpdk-dumpcap, it polls on CPU 1 and writes on CPU 0."""
 
     def start(self) -> None:
         self.replay += ["--port", memif(0, self.folder, "client")]
@@ -42,8 +41,6 @@ class Recorder(System):
             Appliance(self.folder, mode="ids", rule=EVERYTHING, record=record_settings(self.folder), **config)
         )
         self.pids = [self.appliance.start().status()["pid"]]
-        for thread in Path(f"/proc/{self.pids[0]}/task").iterdir():
-            os.sched_setaffinity(int(thread.name), {1})
 
     def handled(self) -> int:
         self.appliance.ask("query", "--from", "now", "-w", "/dev/null")  # waits for the disk
