@@ -1,5 +1,6 @@
 /* The handshake with the appliance, and starting EAL as its secondary. */
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <rte_eal.h>
 #include <rte_errno.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -68,7 +70,20 @@ void idslb_run_on(const struct idslb_cpu_set* cpus) {
     (void)sched_setaffinity(0, sizeof *cpus, (const cpu_set_t*)cpus);
 }
 
-static bool start_eal(struct idslb_client* client, char* error, size_t error_size) {
+/* A starting EAL deletes the unlocked files in its folder, and so those that another has just made.
+ * Workers therefore take turns. Closing the result ends the turn. One that is frozen in its turn must
+ * not keep the others out, so the wait is bounded. */
+static int await_turn(const char* name) {
+    enum { step_us = 5000, most_steps = 2000 };
+    char path[sizeof(struct sockaddr_un)];
+    snprintf(path, sizeof path, IDSLB_RUNTIME_ROOT "/%s/attach.lock", name);
+    const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    for (int step = 0; lock >= 0 && step < most_steps && flock(lock, LOCK_EX | LOCK_NB) != 0; ++step)
+        usleep(step_us);
+    return lock;
+}
+
+static bool start_eal(struct idslb_client* client, const char* name, char* error, size_t error_size) {
     idslb_run_on(&client->welcome.other_cpus);
     cpu_set_t before;
     sched_getaffinity(0, sizeof before, &before);
@@ -86,9 +101,11 @@ static bool start_eal(struct idslb_client* client, char* error, size_t error_siz
                          lcore};
 
     unsetenv("RUNTIME_DIRECTORY"); /* under systemd, EAL would look for the primary there */
+    const int turn = await_turn(name);
     const int result = rte_eal_init((int)(sizeof arguments / sizeof *arguments), arguments);
-    sched_setaffinity(0, sizeof before,
-                      &before); /* EAL pins this thread, and later threads would inherit that */
+    if (turn >= 0) close(turn);
+    /* EAL pins this thread, and later threads would inherit that. */
+    sched_setaffinity(0, sizeof before, &before);
     if (result < 0) {
         snprintf(error, error_size, "cannot attach to the appliance's DPDK memory: %s",
                  rte_strerror(rte_errno));
@@ -138,7 +155,7 @@ struct idslb_client* idslb_attach(const struct idslb_attach_options* options, ch
     sigdelset(&all, SIGBUS); /* EAL handles it while it maps pages */
     pthread_sigmask(SIG_BLOCK, &all, &before);
     const bool attached =
-        start_eal(&client, error, error_size) && watch_appliance(&client, error, error_size);
+        start_eal(&client, options->name, error, error_size) && watch_appliance(&client, error, error_size);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return attached ? &client : NULL;
 }

@@ -1,11 +1,13 @@
 """Starting, attaching, losing and stopping workers."""
 
+import fcntl
 import os
 import shutil
 import signal
 import socket
 import struct
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,19 @@ def test_suricata_attaches_by_itself_before_or_after_the_appliance_starts(make, 
     appliance.stop()
     assert early.wait(10) == late.wait(10) == 0
     assert len(read_eve(appliance.folder, "alert")) == 1
+
+
+@pytest.mark.parametrize("holder", ["finishes", pytest.param("freezes", marks=pytest.mark.slow)])
+def test_workers_take_turns_to_start_dpdk(make, holder):
+    appliance = make(mode="ids", port=IDLE_PORT, suricata={"launch": False}).start()
+    with Path("/run/dpdk-ids-lb", appliance.name, "attach.lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        appliance.start_helper([BUILD / "tests/plain-worker", appliance.name])
+        time.sleep(1.5)
+        assert appliance.status()["workers"][0]["state"] != "ready"
+        if holder == "finishes":
+            turn.close()
+        appliance.wait_for_workers()
 
 
 @pytest.mark.parametrize(
