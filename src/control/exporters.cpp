@@ -68,10 +68,10 @@ Fd Exporters::listen(const MetricsSettings& settings) {
     hints.ai_flags = AI_NUMERICHOST | AI_NUMERICSERV;
     hints.ai_socktype = SOCK_STREAM;
     addrinfo* found = nullptr;
-    getaddrinfo(settings.address.c_str(), std::to_string(settings.port).c_str(), &hints, &found);
+    if (getaddrinfo(settings.address.c_str(), std::to_string(settings.port).c_str(), &hints, &found) != 0)
+        throw InputError(fmt::format("{} is not an address. Check metrics.listen", settings.address));
     const std::unique_ptr<addrinfo, void (*)(addrinfo*)> address(found, freeaddrinfo);
-    Fd listener(found != nullptr ? socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)
-                                 : -1);
+    Fd listener(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0));
     const int on = 1;
     if (!listener || setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
         bind(listener.get(), found->ai_addr, found->ai_addrlen) != 0 || ::listen(listener.get(), 128) != 0) {

@@ -58,6 +58,10 @@ uint8_t protocol_of(const std::string& name) {
         fmt::format("the event's protocol {} is not known. Query by its hosts instead", name.substr(0, 20)));
 }
 
+Prefix address_of(const Json& text) {
+    return Prefix::parse(text.get<std::string>()).value();
+}
+
 // Without flow.start, the flow is sought in the hour before its event.
 void read_event(Query& query) {
     std::string line(4 << 20, '\0');
@@ -66,8 +70,7 @@ void read_event(Query& query) {
     const Json event =
         Json::parse(line, [](int depth, Json::parse_event_t, Json&) { return depth < 4; }, false);
     try {
-        FlowPattern flow{.addresses = {Prefix::parse(event.at("src_ip").get<std::string>()).value(),
-                                       Prefix::parse(event.at("dest_ip").get<std::string>()).value()},
+        FlowPattern flow{.addresses = {address_of(event.at("src_ip")), address_of(event.at("dest_ip"))},
                          .protocol = protocol_of(event.at("proto"))};
         if (flow.protocol == IPPROTO_TCP || flow.protocol == IPPROTO_UDP || flow.protocol == IPPROTO_SCTP) {
             if (event.value("src_port", 0) != 0 || event.value("dest_port", 0) != 0)

@@ -7,7 +7,7 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t ip_offset = 14;
+constexpr size_t network_offset = 14;
 constexpr size_t transport_offset = 34;
 constexpr size_t shortest_frame = 60;
 
@@ -30,9 +30,9 @@ Data finish_frame(Data frame, Bytes payload, size_t checksum_offset) {
         frame[at] = static_cast<uint8_t>(sum >> 8);
         frame[at + 1] = static_cast<uint8_t>(sum);
     };
-    put(ip_offset + 10, internet_checksum(Bytes(frame).subspan(ip_offset, 20)));
-    const uint16_t sum = internet_checksum(Bytes(frame).subspan(ip_offset + 12),
-                                           frame[ip_offset + 9] + frame.size() - transport_offset);
+    put(network_offset + 10, internet_checksum(Bytes(frame).subspan(network_offset, 20)));
+    const uint16_t sum = internet_checksum(Bytes(frame).subspan(network_offset + 12),
+                                           frame[network_offset + 9] + frame.size() - transport_offset);
     put(transport_offset + checksum_offset, sum != 0 ? sum : 0xffff);
     frame.resize(std::max(frame.size(), shortest_frame));
     return frame;

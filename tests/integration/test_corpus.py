@@ -25,7 +25,9 @@ CASES = [
 
 
 # Under five-tuple these may differ, depending on the seed, and no others.
-STATE_SPANS_FLOWS = {}
+STATE_SPANS_FLOWS = {
+    "filestore-ftp-active-mode": "the control connection announces the data connection",
+}
 LOGS_NO_NAME = {
     "app-layer-protocol-exact": "Suricata logs DNS over HTTP/2 as DNS",
     "stream-async--http--stream-async-6063-cli-01": "one direction only, which Suricata does not follow",
