@@ -1,15 +1,12 @@
 #include "channel/channel.hpp"
 
-#include <rte_ring_peek_zc.h>
-
 namespace idslb {
 
-// An rte_ring's slots follow its header, and its indexes start at 0 as our sequence numbers do.
-// So descriptors are written in place, and publishing only moves the ring's indexes.
 Channel::Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint32_t ring_size,
                  uint32_t quota)
     : mask_(ring_size - 1),
-      slots_(reinterpret_cast<idslb_descriptor*>(descriptors + 1)),
+      slots_(static_cast<idslb_descriptor*>(idslb_ring_slots(descriptors))),
+      verdicts_(static_cast<idslb_verdict*>(idslb_ring_slots(verdicts))),
       loans_(ring_size),
       quota_(quota),
       shared_(&shared),
@@ -44,11 +41,7 @@ void Channel::close() {
 
 void Channel::publish() {
     if (!has_unpublished()) return;
-    // A worker that has damaged the ring gets nothing more, and is then given up on as frozen.
-    rte_ring_zc_data ignored;
-    const unsigned count = rte_ring_enqueue_zc_bulk_elem_start(descriptor_ring_, sizeof *slots_,
-                                                               lent_ - published_, &ignored, nullptr);
-    if (count != 0) rte_ring_enqueue_zc_elem_finish(descriptor_ring_, count);
+    idslb_ring_move(&descriptor_ring_->prod, lent_);
     published_ = lent_;
 }
 

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <rte_ring.h>
-
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -9,6 +7,7 @@
 
 #include "base/clock.hpp"
 #include "base/hot_loop.hpp"
+#include "client/ring_ends.h"
 #include "idslb/abi.h"
 #include "policy/outcome.hpp"
 
@@ -72,6 +71,7 @@ public:
         const uint32_t place = descriptor.sequence & mask_;
         Loan* const record = &loans_[place];
         prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
+        __builtin_prefetch(&loans_[(place + 32) & mask_], 1);
         slots_[place] = descriptor;
         *record = loan;
     }
@@ -79,14 +79,24 @@ public:
     bool has_unpublished() const { return lent_ != published_; }
     void publish();
 
-    unsigned read_verdicts(idslb_verdict* verdicts, unsigned most) {
-        return rte_ring_sc_dequeue_burst_elem(verdict_ring_, verdicts, sizeof *verdicts, most, nullptr);
+    // Asks for the cache lines that the next two read, so that the misses of all channels overlap.
+    void prefetch_verdicts() const {
+        __builtin_prefetch(&verdict_ring_->prod);
+        __builtin_prefetch(&verdicts_[answered_ & mask_]);
     }
-    bool expects(const idslb_verdict& verdict) const {
-        return answered_ != published_ && verdict.sequence == answered_ && verdict.action <= IDSLB_DROP;
+    // The worker's word: there may be more than is_due() allows.
+    uint32_t verdicts_waiting() const {
+        return rte_atomic_load_explicit(&verdict_ring_->prod.tail, rte_memory_order_acquire) - answered_;
     }
+    idslb_verdict verdict(uint32_t age = 0) const { return verdicts_[(answered_ + age) & mask_]; }
+    bool is_due(const idslb_verdict& verdict, uint32_t age = 0) const {
+        return age < published_ - answered_ && verdict.sequence == answered_ + age;
+    }
+    void free_verdicts() { idslb_ring_move(&verdict_ring_->cons, answered_); }
+
     Loan& loan(uint32_t age = 0) { return loans_[(answered_ + age) & mask_]; }  // 0 is the oldest
     const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
+    void forget_oldest(uint32_t count) { answered_ += count; }
 
     // One loan at a time is timed. The second call returns its wait, once it has been answered.
     void start_timing(Nanoseconds now) {
@@ -122,6 +132,7 @@ private:
     uint16_t generation_ = 0;
     State state_ = State::closed;
     idslb_descriptor* slots_;
+    const idslb_verdict* verdicts_;
     std::vector<Loan> loans_;
     uint32_t quota_;
     idslb_channel* shared_;

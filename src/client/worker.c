@@ -1,12 +1,13 @@
 /* One worker thread's end of its channels. */
 #include <limits.h>
 #include <rte_prefetch.h>
-#include <rte_ring.h>
+
 #include <stdlib.h>
 #include <sys/socket.h>
 
 #include "client/backoff.h"
 #include "client/client_state.h"
+#include "client/ring_ends.h"
 
 struct idslb_worker {
     struct idslb_client* client;
@@ -65,8 +66,12 @@ unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch) {
 }
 
 void idslb_answer(const struct idslb_batch* batch, const struct idslb_verdict* verdicts, unsigned count) {
-    /* Cannot fail: the ring has room for a verdict on every loan. */
-    rte_ring_sp_enqueue_bulk_elem(batch->channel->verdicts, verdicts, sizeof *verdicts, count, NULL);
+    struct rte_ring* ring = batch->channel->verdicts;
+    struct idslb_verdict* slots = idslb_ring_slots(ring);
+    const uint32_t first = ring->prod.head;
+    const uint32_t mask = ring->mask;
+    for (unsigned i = 0; i < count; ++i) slots[(first + i) & mask] = verdicts[i];
+    idslb_ring_move(&ring->prod, first + count);
 }
 
 void idslb_idle(struct idslb_worker* worker) {

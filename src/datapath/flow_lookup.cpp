@@ -3,7 +3,7 @@
 
 namespace idslb {
 
-// Each prefetch has a short loop of its own. One that misses the TLB holds up the instructions
+// The prefetches have short loops of their own. One that misses the TLB holds up the instructions
 // behind it, so only in a short loop do many page walks overlap.
 IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     const size_t count = std::exchange(count_, 0);
@@ -14,13 +14,12 @@ IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     std::array<uint64_t, burst_size> hashes;
     std::array<FlowId, burst_size> guesses;
 
-    for (size_t i = 0; i < count; ++i) hashes[i] = packets_[i].parsed.key.hash(secret);
-    for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i]);
+    for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
     if (context_.splitter.is_active()) [[unlikely]] {
         for (size_t i = 0; i < count; ++i) context_.splitter.note_flow(packets_[i], hashes[i]);
     }
-    for (size_t i = 0; i < count; ++i) guesses[i] = index.guess(hashes[i]);
     for (size_t i = 0; i < count; ++i) {
+        guesses[i] = index.guess(hashes[i]);
         __builtin_prefetch(&entries[guesses[i]], 1);
         if (packets_[i].parsed.key.is_ipv6()) [[unlikely]]
             __builtin_prefetch(&flows.extra(guesses[i]));

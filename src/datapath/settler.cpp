@@ -11,6 +11,7 @@ constexpr unsigned most_verdicts = 4 * burst_size;
 
 bool Settler::poll() {
     bool worked = false;
+    for (const uint8_t seat : lender_.awaited()) context_.channels[seat].prefetch_verdicts();
     std::erase_if(lender_.awaited(), [&](uint8_t seat) {
         Channel& channel = context_.channels[seat];
         if (channel.state() != Channel::State::cut_off) worked |= collect(channel);
@@ -20,26 +21,38 @@ bool Settler::poll() {
     return worked;
 }
 
-IDSLB_HOT_LOOP bool Settler::collect(Channel& channel) {
-    std::array<idslb_verdict, most_verdicts> verdicts;
-    const unsigned count = channel.read_verdicts(verdicts.data(), most_verdicts);
-    if (count == 0) return false;
+// Settles verdicts up to the first that says more than "pass". The channel's place moves once, at
+// the end: moved for each packet, it would make each wait for the one before.
+IDSLB_HOT_LOOP uint32_t Settler::pass_plain(Channel& channel, uint32_t most) {
+    Egress& egress = context_.egress;
+    uint32_t age = 0;
+    for (; age < most; ++age) {
+        const idslb_verdict verdict = channel.verdict(age);
+        const Loan& loan = channel.loan(age);
+        if (!channel.is_due(verdict, age) || (loan.flags | static_cast<uint8_t>(loan.shunted_for) |
+                                              verdict.flags | verdict.action) != 0) [[unlikely]]
+            break;
+        egress.finish(loan.mbuf, loan.port, false, Fate(Outcome::inspected_pass));
+    }
+    channel.forget_oldest(age);
+    channel.inspected += age;
+    return age;
+}
+
+bool Settler::collect(Channel& channel) {
+    uint32_t left = std::min(channel.verdicts_waiting(), most_verdicts);
+    if (left == 0) return false;
     channel.last_progress = context_.now;
     channel.answered_lately = true;
-    for (const idslb_verdict& verdict : std::span(verdicts.data(), count)) {
-        if (!channel.expects(verdict)) [[unlikely]] {
+    for (left -= pass_plain(channel, left); left != 0; left -= 1 + pass_plain(channel, left - 1)) {
+        const idslb_verdict verdict = channel.verdict();
+        if (!channel.is_due(verdict) || verdict.action > IDSLB_DROP) {
             give_up(channel, Channel::State::cut_off);
             break;
         }
-        const Loan& loan = channel.take_oldest();
-        if ((loan.flags | static_cast<uint8_t>(loan.shunted_for) | verdict.flags | verdict.action) == 0)
-            [[likely]] {
-            ++channel.inspected;
-            context_.egress.finish(loan.mbuf, loan.port, false, Fate(Outcome::inspected_pass));
-        } else {
-            settle_unusual(channel, loan, verdict);
-        }
+        settle_unusual(channel, channel.take_oldest(), verdict);
     }
+    channel.free_verdicts();
     if (const auto wait = channel.finish_timing(context_.now)) context_.counters.verdict_times.add(*wait);
     if (channel.loans() <= Shedding::ends_at(channel.quota())) channel.overloaded = false;
     if (channel.state() == Channel::State::frozen && channel.loans() == 0)

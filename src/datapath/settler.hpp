@@ -26,6 +26,7 @@ public:
 
 private:
     bool collect(Channel& channel);
+    uint32_t pass_plain(Channel& channel, uint32_t most);
     void settle_unusual(Channel& channel, const Loan& loan, const idslb_verdict& verdict);
     Fate fate_of_drop(FlowId id, const idslb_verdict& verdict);
     FlowId flow_of(const Loan& loan) const;

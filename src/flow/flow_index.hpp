@@ -4,6 +4,7 @@
 #include <emmintrin.h>
 #endif
 
+#include <algorithm>
 #include <bit>
 #include <span>
 
@@ -16,29 +17,28 @@ namespace idslb {
 class FlowIndex {
 public:
     struct alignas(64) Bucket {
-        static constexpr unsigned slots = 8;
-        std::array<uint16_t, slots> tags;  // 0 is empty
-        std::array<FlowId, slots> ids;
+        static constexpr unsigned slots = 12;
+        std::array<uint8_t, slots> tags;  // 0 is empty
         uint32_t spilled;
+        std::array<FlowId, slots> ids;
 
-        // Bit 2i is set if slot i has this tag.
-        unsigned matches(uint16_t tag) const {
+        // Bit i is set if slot i has this tag.
+        unsigned matches(uint8_t tag) const {
 #ifdef __SSE2__
-            const __m128i all = _mm_load_si128(reinterpret_cast<const __m128i*>(tags.data()));
-            return static_cast<unsigned>(
-                       _mm_movemask_epi8(_mm_cmpeq_epi16(all, _mm_set1_epi16(static_cast<short>(tag))))) &
-                   0x5555;
+            const __m128i all = _mm_load_si128(reinterpret_cast<const __m128i*>(this));
+            const int bits = _mm_movemask_epi8(_mm_cmpeq_epi8(all, _mm_set1_epi8(static_cast<char>(tag))));
+            return static_cast<unsigned>(bits) & ((1U << slots) - 1);
 #else
             unsigned bits = 0;
-            for (unsigned i = 0; i < slots; ++i) bits |= (tags[i] == tag ? 1U : 0U) << (2 * i);
+            for (unsigned i = 0; i < slots; ++i) bits |= (tags[i] == tag ? 1U : 0U) << i;
             return bits;
 #endif
         }
-        static unsigned first(unsigned matches) {
-            return static_cast<unsigned>(std::countr_zero(matches)) / 2;
-        }
+        static unsigned first(unsigned matches) { return static_cast<unsigned>(std::countr_zero(matches)); }
     };
+    static_assert(sizeof(Bucket) == 64);
 
+    // Half full at most, so that one guess in a hundred is wrong.
     static size_t buckets_for(uint32_t capacity) { return capacity / 6 + 1; }
 
     explicit FlowIndex(std::span<Bucket> zeroed) : buckets_(zeroed) {}
@@ -48,7 +48,7 @@ public:
     // Nearly always the right id if there is one, and otherwise some id that is or was in use, or 0.
     FlowId guess(uint64_t hash) const {
         const Bucket& bucket = buckets_[home(hash)];
-        return bucket.ids[Bucket::first(bucket.matches(tag(hash)) | 1U << (2 * Bucket::slots - 2))];
+        return bucket.ids[Bucket::first(bucket.matches(tag(hash)) | 1U << (Bucket::slots - 1))];
     }
 
     template <typename Predicate>
@@ -70,7 +70,7 @@ public:
 private:
     static constexpr unsigned longest_probe = 32;
 
-    static uint16_t tag(uint64_t hash) { return static_cast<uint16_t>(hash >> 48) | 1; }
+    static uint8_t tag(uint64_t hash) { return static_cast<uint8_t>(std::max<uint64_t>(hash >> 56, 1)); }
     size_t home(uint64_t hash) const {
         return (uint64_t{static_cast<uint32_t>(hash)} * buckets_.size()) >> 32;
     }

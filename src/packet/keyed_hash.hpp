@@ -24,8 +24,15 @@ private:
     static constexpr uint64_t golden = 0x9e3779b97f4a7c15;
 
     static uint64_t fold(uint64_t a, uint64_t b) {
+#ifdef __x86_64__
+        // GCC passes a 128-bit product through the stack.
+        uint64_t high = 0;
+        asm("mul %2" : "+a"(a), "=d"(high) : "r"(b) : "cc");
+        return a ^ high;
+#else
         const __uint128_t product = static_cast<__uint128_t>(a) * b;
         return static_cast<uint64_t>(product) ^ static_cast<uint64_t>(product >> 64);
+#endif
     }
 
     std::array<uint64_t, 4> keys_{};

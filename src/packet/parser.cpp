@@ -9,7 +9,7 @@ namespace idslb {
 Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
     : secret_(secret), vlan_mask_(track_vlans ? ~0ULL : 0), tunnels_(std::move(tunnels)) {
     const auto mark = [this](std::span<const uint16_t> ports) {
-        for (const uint16_t port : ports) special_ports_.set(port % special_ports_.size());
+        for (const uint16_t port : ports) special_ports_[special_index(port)] = true;
     };
     mark(tunnels_.vxlan_ports);
     mark(tunnels_.geneve_ports);

@@ -2,7 +2,7 @@
 
 #include <net/ethernet.h>
 
-#include <bitset>
+#include <bit>
 #include <vector>
 
 #include "packet/bytes.hpp"
@@ -47,6 +47,7 @@ private:
     friend class LayerWalk;
 
     static constexpr size_t ethernet_size = 14;
+    static constexpr size_t special_slots = 2048;
     static constexpr size_t shortest_plain_frame = ethernet_size + 20 + 8;
 
     static uint16_t fold(uint64_t bits) {
@@ -58,11 +59,13 @@ private:
     static void set_ipv4_key(Bytes ip, uint32_t ports, uint64_t service, ParsedPacket& out) {
         const uint64_t forward = be64(ip, 12);
         const uint64_t backward = std::rotl(forward, 32);
-        const uint32_t swapped = std::rotl(ports, 16);
-        const bool reversed = ((forward & ~0xffffffffULL) | ports) > ((backward & ~0xffffffffULL) | swapped);
-        out.key.addresses = reversed ? backward : forward;
-        out.key.service = service | (reversed ? swapped : ports);
-        out.direction = reversed ? 1 : 0;
+        // No branch on the direction, which is a coin toss.
+        bool reversed = forward > backward;
+        if (forward == backward) [[unlikely]]
+            reversed = ports > std::rotl(ports, 16);
+        out.key.addresses = std::min(forward, backward);
+        out.key.service = service | std::rotl(ports, 16 * reversed);
+        out.direction = reversed;
         out.address_fold = fold(forward);
     }
 
@@ -82,69 +85,74 @@ private:
 
     // The short path: whole TCP or UDP over IPv4 or IPv6, with at most one VLAN tag.
     [[gnu::always_inline]] bool parse_plain(Bytes frame, uint8_t link, ParsedPacket& out) const {
-        if (frame.size() < shortest_plain_frame) return false;
-        size_t offset = ethernet_size;
-        uint16_t type = be16(frame, 12);
-        out.key.context = 0;
-        if (type == ETHERTYPE_VLAN) {
-            out.key.context = be16(frame, 14) & vlan_mask_ & 0xfff;
-            type = be16(frame, 16);
-            offset += 4;
+        if (frame.size() < shortest_plain_frame) [[unlikely]]
+            return false;
+        const uint64_t service = uint64_t{link} << FlowKey::link_shift;
+        if (be16(frame, 12) != ETHERTYPE_VLAN) [[likely]] {
+            out.key.context = 0;
+            return parse_plain_ip<ethernet_size>(frame, service, out);
         }
+        out.key.context = be16(frame, 14) & vlan_mask_ & 0xfff;
+        return parse_plain_ip<ethernet_size + 4>(frame, service, out);
+    }
+
+    // Offsets are constants here, which halves the instructions.
+    template <size_t offset>
+    [[gnu::always_inline]] bool parse_plain_ip(Bytes frame, uint64_t service, ParsedPacket& out) const {
         const Bytes ip = frame.subspan(offset);
-        const bool ipv4 = type == ETHERTYPE_IP;
-        size_t header = 20;
-        size_t total = 0;
-        uint8_t protocol = 0;
-        if (ipv4) [[likely]] {
-            if (ip[0] != 0x45 || (be16(ip, 6) & 0x3fff) != 0) return false;
-            total = be16(ip, 2);
-            protocol = ip[9];
-        } else {
-            if (type != ETHERTYPE_IPV6 || ip[0] >> 4 != 6) return false;
-            header = 40;
-            total = header + be16(ip, 4);
-            protocol = ip[6];
-        }
-        if (total > ip.size() || total < header + 8) return false;
-
-        const Bytes segment = ip.subspan(header, total - header);
-        const uint32_t ports = be32(segment, 0);
-        size_t segment_header = 8;
-        if (protocol == IPPROTO_TCP) {
-            if (segment.size() < 20) return false;
-            segment_header = size_t{segment[12]} >> 4 << 2;
-            if (segment_header < 20 || segment_header > segment.size()) return false;
-            out.tcp_flags = segment[13];
-        } else {
-            if (protocol != IPPROTO_UDP || be16(segment, 4) != segment.size() || maybe_special(ports))
+        const uint16_t type = be16(frame, offset - 2);
+        if (type == ETHERTYPE_IP) [[likely]] {
+            if (ip[0] != 0x45 || (be16(ip, 6) & 0x3fff) != 0) [[unlikely]]
                 return false;
-            out.tcp_flags = 0;
+            const uint64_t protocol = ip[9];
+            if (!parse_plain_segment<offset, 20>(ip, be16(ip, 2), protocol, out)) [[unlikely]]
+                return false;
+            set_ipv4_key(ip, be32(ip, 20), service | protocol << FlowKey::protocol_shift, out);
+            return true;
         }
-
-        const uint64_t service = uint64_t{protocol} << FlowKey::protocol_shift | uint64_t{link}
-                                                                                     << FlowKey::link_shift;
-        if (ipv4) [[likely]] {
-            set_ipv4_key(ip, ports, service, out);
-        } else {
-            set_ipv6_key(ip, ports, service, out);
-        }
-        out.ip_offset = static_cast<uint16_t>(offset);
-        out.transport_offset = static_cast<uint16_t>(offset + header);
-        out.payload_offset = static_cast<uint16_t>(offset + header + segment_header);
-        out.payload_length = static_cast<uint16_t>(segment.size() - segment_header);
-        out.traits = 0;
+        if (type != ETHERTYPE_IPV6 || ip[0] >> 4 != 6) return false;
+        const uint64_t protocol = ip[6];
+        if (!parse_plain_segment<offset, 40>(ip, size_t{40} + be16(ip, 4), protocol, out)) return false;
+        set_ipv6_key(ip, be32(ip, 40), service | protocol << FlowKey::protocol_shift, out);
         return true;
     }
 
-    bool maybe_special(uint32_t ports) const {
-        return special_ports_[ports % special_ports_.size()] ||
-               special_ports_[(ports >> 16) % special_ports_.size()];
+    template <size_t offset, size_t ip_header>
+    [[gnu::always_inline]] bool parse_plain_segment(Bytes ip, size_t total, uint64_t protocol,
+                                                    ParsedPacket& out) const {
+        if (total > ip.size() || total < ip_header + 8) [[unlikely]]
+            return false;
+        const Bytes segment = ip.subspan(ip_header, total - ip_header);
+        const auto accept = [&](size_t header, uint8_t tcp_flags) {
+            out.ip_offset = offset;
+            out.transport_offset = offset + ip_header;
+            out.payload_offset = static_cast<uint16_t>(offset + ip_header + header);
+            out.payload_length = static_cast<uint16_t>(segment.size() - header);
+            out.tcp_flags = tcp_flags;
+            out.traits = 0;
+            return true;
+        };
+        if (protocol == IPPROTO_TCP) {
+            if (segment.size() < 20) [[unlikely]]
+                return false;
+            const size_t header = size_t{segment[12]} >> 4 << 2;
+            if (header < 20 || header > segment.size()) [[unlikely]]
+                return false;
+            return accept(header, segment[13]);
+        }
+        if (protocol != IPPROTO_UDP || be16(segment, 4) != segment.size() ||
+            special_ports_[special_index(be16(segment, 0))] ||
+            special_ports_[special_index(be16(segment, 2))]) [[unlikely]]
+            return false;
+        return accept(8, 0);
     }
+
+    static size_t special_index(uint16_t port) { return port % special_slots; }
 
     KeyedHash secret_;
     uint64_t vlan_mask_;
-    std::bitset<2048> special_ports_;  // tunnels and BFD; a false hit only costs the long path
+    std::array<bool, special_slots>
+        special_ports_{};  // tunnels and BFD; a false hit only costs the long path
     TunnelSettings tunnels_;
 };
 
