@@ -47,14 +47,15 @@ std::optional<Cause> Lender::find_shortage(Channel& channel, const Packet& packe
     if (packet.parsed.has(ParsedPacket::fragmented) && !channel.is_relaxed() &&
         channel.fragments >= quota / 4)
         return Cause::fragment_limit;
+    const bool is_first = terms.flow_bytes <= packet.length;
     if (terms.opening && channel.overloaded &&
-        channel.openings >= Shedding::most_openings(quota, tcp::is_syn_ack(packet.parsed.tcp_flags))) {
+        channel.openings >=
+            Shedding::most_openings(quota, is_first && !tcp::is_syn_ack(packet.parsed.tcp_flags))) {
         // A TCP sender tries again. Anything else would be lost, so the operator's policy decides.
         return packet.parsed.key.is_tcp() ? Cause::opening_limit : Cause::overload;
     }
     if (!channel.has_room()) return Cause::overload;
-    if (terms.flow_bytes > packet.length && terms.flow_bytes > Shedding::longest_flow(channel.loans(), quota))
-        return Cause::shed;
+    if (!is_first && terms.flow_bytes > Shedding::longest_flow(channel.loans(), quota)) return Cause::shed;
     return std::nullopt;
 }
 

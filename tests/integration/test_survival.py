@@ -181,6 +181,14 @@ def test_a_syn_flood_is_dropped_and_leaves_inspection_on(make):
     assert (after["in_flight"], after["outcomes"]["missed"]) == (flood["in_flight"] + 1, 0)
 
 
+def test_under_a_flood_a_second_syn_has_room_that_a_first_has_not(make):
+    rig, elephant, _ = overloaded_rig(make)
+    before = offer(rig, [elephant.send(bytes(1400)) for _ in range(400)])["in_flight"]
+    syns = [Conversation(client_port=port).send(flags=SYN) for port in range(100, 300)]
+    assert offer(rig, syns)["in_flight"] == before + 48
+    assert offer(rig, syns[100:])["in_flight"] == before + 64
+
+
 def test_new_flows_are_steered_to_a_worker_with_room(make):
     rig = Rig(
         make, worker=[], dpdk={"ring_size": 64}, suricata={"instances": 2}, failure={"freeze_timeout": "1h"}
@@ -190,7 +198,7 @@ def test_new_flows_are_steered_to_a_worker_with_room(make):
     for first in range(0, 400, 20):
         status = offer(rig, [flow.send() for flow in udp_flows(20, first)])
     assert status["outcomes"]["missed_drop"] == 0
-    assert 48 <= status["workers"][0]["loans"] < 64
+    assert 32 <= status["workers"][0]["loans"] < 48
 
 
 def test_enforce_off_forwards_everything_counts_it_and_says_so(inline, network):
