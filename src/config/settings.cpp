@@ -64,14 +64,16 @@ FailureSettings read_failure(const Section& root, Mode mode) {
     return failure;
 }
 
-CoreSettings read_cores(const Section& root) {
-    const Section section = root.table("cores", {"rx", "tx", "workers"});
+CoreSettings read_cores(const Section& root, const std::vector<PortSettings>& ports) {
+    const Section section = root.table("cores", {"rx", "tx", "workers", "busy_poll"});
     for (const char* role : {"rx", "tx"}) {
         if (section.cpus(role).size() > max_core_threads) {
             section.refuse(role, fmt::format("names more than {} CPUs", max_core_threads));
         }
     }
-    return {section.cpus("rx"), section.cpus("tx"), section.cpus("workers")};
+    const bool has_pci_port = std::ranges::count(ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    return {section.cpus("rx"), section.cpus("tx"), section.cpus("workers"),
+            section.flag("busy_poll").value_or(has_pci_port)};
 }
 
 DpdkSettings read_dpdk(const Section& root) {
@@ -193,7 +195,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.mode = read_mode(root);
     read_ports(root, settings);
     settings.failure = read_failure(root, settings.mode);
-    settings.cores = read_cores(root);
+    settings.cores = read_cores(root, settings.ports);
     settings.dpdk = read_dpdk(root);
     settings.suricata = read_suricata(root, settings.cores);
     settings.balance = read_balance(root);

@@ -36,6 +36,7 @@ struct CoreSettings {
     std::vector<unsigned> rx;
     std::vector<unsigned> tx;
     std::vector<unsigned> workers;
+    bool busy_poll = false;  // on CPUs that a thread has to itself
 
     bool operator==(const CoreSettings&) const = default;
 };

@@ -26,9 +26,9 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     if (replay) welcome.flags |= IDSLB_REPLAY;
     const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };
     if (!replay && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
-    const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
     if (settings.suricata.launch && !replay) welcome.flags |= IDSLB_SUPERVISED;
-    if (plan.workers_have_own_cpus && real_ports && settings.suricata.workers() <= plan.workers.size())
+    if (plan.workers_have_own_cpus && settings.cores.busy_poll &&
+        settings.suricata.workers() <= plan.workers.size())
         welcome.flags |= IDSLB_OWN_CPUS;
     for (const std::string& link : settings.links)
         link.copy(welcome.link_names[welcome.link_count++], IDSLB_NAME_SIZE - 1);

@@ -1,5 +1,6 @@
 #include "copy/copier.hpp"
 
+#include "base/hot_loop.hpp"
 #include "base/log.hpp"
 
 namespace idslb {
@@ -47,15 +48,16 @@ bool Copier::wants(const Copy& copy, Fate fate) {
 
 size_t Copier::drain(Line& line) {
     constexpr size_t batch = 256;
-    constexpr size_t ahead = 8;
+    constexpr size_t ahead = 16;
     std::array<Reference, batch> references;
     std::array<rte_mbuf*, batch> mbufs;
     const unsigned count = line.ring.pop(references);
+    for (const Reference& reference : std::span(references.data(), count)) {
+        prefetch_to_write(reference.mbuf);  // freeing it will
+        rte_mbuf_prefetch_part2(reference.mbuf);
+    }
+    for (size_t i = 0; i < std::min<size_t>(ahead, count); ++i) rte_prefetch0(data_of(references[i].mbuf));
     for (size_t i = 0; i < count; ++i) {
-        if (i + 2 * ahead < count) {
-            rte_mbuf_prefetch_part1(references[i + 2 * ahead].mbuf);
-            rte_mbuf_prefetch_part2(references[i + 2 * ahead].mbuf);
-        }
         if (i + ahead < count) rte_prefetch0(data_of(references[i + ahead].mbuf));
         const auto [mbuf, port, fate] = references[i];
         const CopyNotes::Fields& notes = notes_.of(mbufs[i] = mbuf);

@@ -77,7 +77,6 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
         pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
     }
-    const bool real_ports = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
     uint16_t mtu = replay ? 65000 : 0;
     for (const auto& port : ports_) mtu = std::max(mtu, port->traits().mtu);
     copies_ = std::make_unique<Copies>(settings, rx_count(), mtu, replay, notes_folder);
@@ -92,7 +91,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
                                     memory.flows_per_core,
                                     offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr,
                                     *copies_};
-        const Core::Idling idling = real_ports && thread.has_cpu_to_itself      ? Core::Idling::polls
+        const Core::Idling idling = settings.cores.busy_poll && thread.has_cpu_to_itself ? Core::Idling::polls
                                     : !replay && plan.has_worker_on(thread.cpu) ? Core::Idling::sleeps
                                                                                 : Core::Idling::backs_off;
         cores_.push_back(std::make_unique<Core>(thread, parts, idling));

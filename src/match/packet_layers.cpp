@@ -10,14 +10,14 @@ PacketLayers::PacketLayers(const Parser& parser, Bytes frame, const ParsedPacket
     for (uint8_t depth = 0; depth <= packet.key.depth(); ++depth) {
         parser.parse_outer(frame, packet.key.link(), depth, layer);
         if (layer.key.depth() != depth) break;
-        layers_[size_++].emplace(frame, layer);
+        layers_.emplace_back(frame, layer);
     }
     if (packet.has(ParsedPacket::fragmented) && !packet.has(ParsedPacket::guest)) {
         const auto fragments = std::span(layer.details.fragments).first(layer.details.fragment_count);
         hides_a_layer_ =
-            size_ < packet.key.depth() &&
+            size() < packet.key.depth() &&
             std::ranges::all_of(fragments, [](const Fragment& each) { return each.offset == 0; });
-        layers_[size_++].emplace(packet.name());  // with the ports that only the first fragment shows
+        layers_.emplace_back(packet.name());  // with the ports that only the first fragment shows
     }
 
     const auto is_trusted = [&](unsigned end) {
@@ -25,7 +25,7 @@ PacketLayers::PacketLayers(const Parser& parser, Bytes frame, const ParsedPacket
         return std::ranges::any_of(trusted_tunnels,
                                    [&](const Prefix& prefix) { return prefix.contains(address); });
     };
-    while (believed_ < size_ && is_trusted(0) && is_trusted(1)) ++believed_;
+    while (believed_ < size() && is_trusted(0) && is_trusted(1)) ++believed_;
 }
 
 }  // namespace idslb

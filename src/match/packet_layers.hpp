@@ -1,5 +1,7 @@
 #pragma once
 
+#include <boost/container/static_vector.hpp>
+
 #include "match/filter.hpp"
 #include "packet/parser.hpp"
 
@@ -13,14 +15,13 @@ public:
 
     // A tunnel's sender chooses its inner headers, so only so many layers can earn a bypass.
     size_t believed() const { return believed_; }
-    size_t size() const { return size_; }
-    const Subject& operator[](size_t layer) const { return *layers_[layer]; }
+    size_t size() const { return layers_.size(); }
+    const Subject& operator[](size_t layer) const { return layers_[layer]; }
     // A first fragment so short that it shows neither a tunnel's header nor our key does.
     bool hides_a_layer() const { return hides_a_layer_; }
 
 private:
-    std::array<std::optional<Subject>, TunnelSettings::max_depth + 2> layers_;
-    size_t size_ = 0;
+    boost::container::static_vector<Subject, TunnelSettings::max_depth + 2> layers_;
     size_t believed_ = 1;
     bool hides_a_layer_ = false;
 };

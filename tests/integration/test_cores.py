@@ -1,7 +1,10 @@
 """Several RX and TX threads, on emulated NICs, with a real secondary that records what it is lent."""
 
 import random
+import re
+import time
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 
@@ -149,3 +152,22 @@ def test_idle_flows_age_out(make):
     rig.send(*(flow.send() for flow in flows))
     assert rig.reply(*(flow.reply() for flow in flows[:10]))["flows"]["tracked"] == 100
     rig.appliance.wait_until(lambda status: status["flows"]["tracked"] == 10, "ageing", 15)
+
+
+@pytest.mark.parametrize("busy_poll", [False, True])
+def test_an_idle_thread_sleeps_unless_told_to_poll(make, busy_poll):
+    appliance = make(
+        mode="ids",
+        port=[{"device": "net_null0,no-rx=1"}],
+        cores={"rx": "1", "workers": "0", "busy_poll": busy_poll},
+        suricata={"launch": False},
+    ).start()
+    threads = Path(f"/proc/{appliance.process.pid}/task").iterdir()
+    [poller] = [each for each in threads if (each / "comm").read_text().startswith("idslb-rx")]
+
+    def sleeps():
+        return int(re.search(r"\nvoluntary_ctxt_switches:\s*(\d+)", (poller / "status").read_text())[1])
+
+    before = sleeps()
+    time.sleep(0.5)
+    assert (sleeps() - before < 5) == busy_poll

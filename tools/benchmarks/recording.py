@@ -28,13 +28,13 @@ def record_settings(folder: Path) -> Json:
 
 
 class Recorder(System):
-    """Every flow is bypassed. Like dpdk-dumpcap, it polls on CPU 1 and writes on CPU 0."""
+    """Every flow is bypassed. Like dpdk-dumpcap, it busy-polls on CPU 1 and writes on CPU 0."""
 
     def start(self) -> None:
         self.replay += ["--port", memif(0, self.folder, "client")]
         config: Json = {
             "port": [{"device": memif(0, self.folder, "server")}],
-            "cores": {"rx": "1"},
+            "cores": {"rx": "1", "busy_poll": True},
             "suricata": {"launch": False},
         }
         self.appliance = self.stack.enter_context(
