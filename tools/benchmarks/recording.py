@@ -20,6 +20,7 @@ from benchmarks.trials import lossless_rate, search
 from harness.appliance import Appliance, Json, wait_for
 
 EVERYTHING = [{"action": "bypass"}]
+LARGEST_RING = 14  # bits; with less, a pause of the machine decides the lossless rate
 ONE_FLOW = ["host", "198.18.0.9", "and", "port", "10009"]
 
 
@@ -31,7 +32,7 @@ class Recorder(System):
     """Every flow is bypassed. Like dpdk-dumpcap, it busy-polls on CPU 1 and writes on CPU 0."""
 
     def start(self) -> None:
-        self.replay += ["--port", memif(0, self.folder, "client")]
+        self.replay += ["--port", memif(0, self.folder, "client", LARGEST_RING)]
         config: Json = {
             "port": [{"device": memif(0, self.folder, "server")}],
             "cores": {"rx": "1", "busy_poll": True},
@@ -124,7 +125,7 @@ class DpdkDumpcap(Peer):
 
     def start(self) -> None:
         self.folder.mkdir()
-        self.replay += ["--port", memif(0, self.folder, "client")]
+        self.replay += ["--port", memif(0, self.folder, "client", LARGEST_RING)]
         prefix = ["--file-prefix", self.folder.name]
         testpmd = [
             "dpdk-testpmd",
@@ -166,7 +167,11 @@ def best_trial(bench: Bench, system: System, traffic: str, queried: bool = False
     shutil.rmtree(system.folder)
     rate = lossless_rate(trials)
     best = next((each for each in trials[1:] if each["rate"] == rate), trials[-1])
-    return best | {"rate": rate, "flat_out_loss": trials[0]["loss"]}
+    return best | {
+        "rate": rate,
+        "flat_out_loss": trials[0]["loss"],
+        "flat_out_rate": trials[0]["handled"] / trials[0]["seconds"],
+    }
 
 
 def lossless_rows(bench: Bench, traffic: str) -> Iterator[Json]:
@@ -184,6 +189,7 @@ def lossless_rows(bench: Bench, traffic: str) -> Iterator[Json]:
     for name in names:
         figures = {
             "lossless Mpps": [each[name]["rate"] / 1e6 for each in rounds],
+            "Mpps kept flat out": [each[name]["flat_out_rate"] / 1e6 for each in rounds],
             "share lost flat out": [each[name]["flat_out_loss"] for each in rounds],
         }
         figures["busy share of CPU 1"] = [

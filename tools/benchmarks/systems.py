@@ -58,8 +58,8 @@ def suricata_arguments(
     return ["-S", str(folder / "bench.rules"), "--include", str(folder / "bench.yaml"), *options]
 
 
-def memif(number: int, folder: Path, role: str) -> str:
-    size = ",rsize=12" if role == "client" else ""
+def memif(number: int, folder: Path, role: str, ring_bits: int = 12) -> str:
+    size = f",rsize={ring_bits}" if role == "client" else ""
     return f"net_memif{number},id={number},role={role},socket={folder}/memif,socket-abstract=no{size}"
 
 
