@@ -29,6 +29,8 @@ def main() -> int:
     ):
         print("client <-veth-> dpdk-ids-lb, with two Suricata instances <-veth-> web server")
         print(f"The rule: {RULE}")
+        for host in (network.client, network.server):  # its chatter would arrive before Suricata is up
+            network.run(host, "sysctl", "-qw", "net.ipv6.conf.eth0.disable_ipv6=1")
         network.serve()
         appliance.start()
         passed = show_request(network, "/index.html")

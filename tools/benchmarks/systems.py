@@ -33,7 +33,7 @@ af-packet:
 DPDK = """dpdk:
   eal-params: {{file-prefix: {prefix}, in-memory: "", no-pci: "", vdev: "{device}"{more}}}
   interfaces:
-    - {{interface: {name}, threads: 1, promisc: false, multicast: false, checksum-checks-offload: false,
+    - {{interface: {name}, threads: 1, promisc: true, multicast: false, checksum-checks-offload: false,
        mtu: 1500, mempool-size: 16383, mempool-cache-size: 257, rx-descriptors: 1024, tx-descriptors: 1024,
        copy-mode: none, copy-iface: none}}
 threading:
@@ -245,4 +245,7 @@ class Stock(System):
 
     def handled(self) -> int:
         time.sleep(1.3)
+        if self.capture == "dpdk" and self.replayer:  # there it takes a packet to bring the count up to date
+            self.start_run("", ["--rate", "100", "--for", "25ms"])()
+            time.sleep(0.05)
         return self.count()

@@ -52,16 +52,19 @@ def trial(
 
 
 def search(system: System, traffic: str, seconds: float, steps: int) -> Sequence[Json]:
-    """As in RFC 2544: try the highest rate, then halve the interval. Returns every trial."""
+    """As in RFC 2544: try the highest rate, then halve the interval, to 1 part in 2**steps."""
 
     def measure(rate: float | None) -> Json:
         return trial(system, traffic, rate, "--for", f"{seconds}s")
 
     trials = [measure(None)]
-    low, high = 0.0, 1.2 * trials[0]["handled"] / trials[0]["seconds"]
-    while len(trials) <= steps or (low == 0 and len(trials) <= steps + 4):
-        trials.append(measure(rate := (low + high) / 2))
+    # What a system handles while swamped is a first guess only: most do better when they are not.
+    low, high = 0.0, 1.05 * trials[0]["rate"]
+    rate = min(trials[0]["handled"] / trials[0]["seconds"], 0.9 * high)
+    while high - low > high / 2**steps and len(trials) <= steps + 5:
+        trials.append(measure(rate))
         low, high = (rate, high) if trials[-1]["loss"] == 0 else (low, rate)
+        rate = min(2 * low or high, (low + high) / 2)
     return trials
 
 
