@@ -44,8 +44,7 @@ std::optional<Cause> Lender::find_shortage(Channel& channel, const Packet& packe
     if (!channel.is_open()) return Cause::worker_down;
     if (context_.wiring.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
     channel.overloaded |= channel.loans() >= Shedding::begins_at(quota);
-    if (packet.parsed.has(ParsedPacket::fragmented) && !channel.is_relaxed() &&
-        channel.fragments >= quota / 4)
+    if (packet.parsed.has(ParsedPacket::fragmented) && channel.fragments >= Shedding::most_fragments(quota))
         return Cause::fragment_limit;
     const bool is_first = terms.flow_bytes <= packet.length;
     if (terms.opening && channel.overloaded &&

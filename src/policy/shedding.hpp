@@ -19,6 +19,9 @@ struct Shedding {
                std::min<uint64_t>(uint64_t{loans - begins_at(quota)} * 64 / quota, 13);
     }
 
+    // Well short of begins_at(), or a flood of fragments alone would have other traffic shed.
+    static constexpr uint32_t most_fragments(uint32_t quota) { return quota / 4; }
+
     // Answers and second tries get more room than first ones, or a flood would cut off every handshake.
     static constexpr uint32_t most_openings(uint32_t quota, bool is_first) {
         return is_first ? quota * 3 / 16 : quota / 4;
