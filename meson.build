@@ -12,7 +12,7 @@ plugin_dir = get_option('prefix') / get_option('libdir') / 'dpdk-ids-lb'
 doc_dir = get_option('datadir') / 'doc' / 'dpdk-ids-lb'
 add_project_arguments(
   '-D_GNU_SOURCE', '-DALLOW_EXPERIMENTAL_API', '-DIDSLB_VERSION="@0@"'.format(meson.project_version()),
-  '-Wshadow', language: ['c', 'cpp'])
+  '-Wshadow', '-Wno-psabi', language: ['c', 'cpp'])
 add_project_arguments('-DIDSLB_PLUGIN_DIR="@0@"'.format(plugin_dir), language: 'cpp')
 if get_option('sanitize')
   sanitizers = ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all']

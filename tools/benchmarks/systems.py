@@ -218,11 +218,10 @@ class Stock(System):
             self.replay = [*inside, *self.replay, "--port", "wire"]
             command = [*inside, "taskset", "-c", "1", *self.command, "--af-packet", "--runmode", self.capture]
         console = self.folder / "console.log"
-        process = self.stack.enter_context(
-            subprocess.Popen(
-                command, stdout=self.stack.enter_context(console.open("w")), stderr=subprocess.STDOUT
+        with console.open("w") as output:
+            process = self.stack.enter_context(
+                subprocess.Popen(command, cwd=self.folder, stdout=output, stderr=output)
             )
-        )
         self.stack.callback(process.kill)
         self.pids = [process.pid]
         wait_for(
