@@ -153,6 +153,9 @@ void Settler::reclaim(Channel& channel) {
                                fate_without_verdict(channel, loan));
     }
     channel.close();
+    // Its rings keep the old verdicts until the next worker comes, so it must not be polled.
+    std::erase(lender_.awaited(), static_cast<uint8_t>(&channel - context_.channels.data()));
+    channel.awaited = false;
 }
 
 uint64_t Settler::in_flight() const {

@@ -18,12 +18,18 @@ def cleanup():
 @pytest.fixture
 def make(tmp_path, cleanup):
     """Makes appliances that end with the test."""
+    made = []
 
     def make_appliance(*arguments, **config):
         folder = tmp_path / str(len(list(tmp_path.glob("[0-9]*"))))
-        return cleanup.enter_context(Appliance(folder, *arguments, **config))
+        made.append(cleanup.enter_context(Appliance(folder, *arguments, **config)))
+        return made[-1]
 
-    return make_appliance
+    yield make_appliance
+    # A worker that is cut off by mistake is started again, so its test would not notice.
+    for appliance in made:
+        if appliance.process and not any("--nonsense-after" in helper.args for helper in appliance.helpers):
+            assert "out of turn" not in appliance.stderr()
 
 
 @pytest.fixture

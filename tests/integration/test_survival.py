@@ -80,6 +80,18 @@ def test_a_frozen_workers_late_writes_and_verdicts_harm_nothing(make):
     )
 
 
+def test_a_dead_workers_verdicts_are_not_held_against_the_next(make):
+    rig = Rig(make, worker=[], failure=PASS)
+    frames = [flow.send() for flow in udp_flows(10)]
+    rig.send(*frames)
+    rig.worker.send_signal(signal.SIGSTOP)
+    rig.send(*frames)
+    rig.worker.kill()
+    rig.appliance.wait_until(lambda status: status["workers"][0]["state"] == "absent", "its end")
+    rig.appliance.start_plain_worker()
+    assert nonzero(rig.send(*frames)["outcomes"]) == {"inspected_pass": 20, "missed": 10}
+
+
 def test_losing_a_worker_is_no_way_in(make):
     rig = Rig(make, ATTACK, failure=PASS)
     blocked, orphan, unknown = (Conversation(client_port=port) for port in (1, 2, 3))
