@@ -59,9 +59,11 @@ int run(int count, const char* const* values) {
             PacketTest(selection.filter, PacketTest::Reach::every_layer, {}).matches({});
         for (const std::string& warning : RuleSet::compile(settings, 0, unused).warnings)
             log::warning("{}", warning);
-        fmt::print("{} is valid: mode {}, {} ports, {} worker threads\n", settings.path,
-                   mode_names.at(static_cast<size_t>(settings.mode)), settings.ports.size(),
-                   settings.suricata.workers());
+        fmt::print(
+            "{} is valid: mode {}, {} ports, {} worker threads. idslbctl doctor checks it against this "
+            "host.\n",
+            settings.path, mode_names.at(static_cast<size_t>(settings.mode)), settings.ports.size(),
+            settings.suricata.workers());
         return 0;
     }
     run_appliance(std::move(settings),

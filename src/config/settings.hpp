@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -62,6 +63,10 @@ struct SuricataSettings {
     bool launch = true;
 
     unsigned workers() const { return instances * threads; }
+    bool expects_rules() const { return launch && std::ranges::count(args, "--disable-detection") == 0; }
+    std::string console_of(unsigned instance) const {
+        return log_dir + "/" + std::to_string(instance) + "/console.log";
+    }
 };
 
 enum class BalanceKey : uint8_t { address_pair, five_tuple };

@@ -31,6 +31,14 @@ void refuse_same_file(const std::string& output, const std::string& input) {
         throw InputError(output + " is an input too. Write to another file");
 }
 
+void warn_of_shared_logs(const std::string& log_dir, const RuntimeFolder& folder) {
+    std::error_code unreadable;  // starting Suricata will say so
+    const std::string path = std::filesystem::weakly_canonical(log_dir + "/0", unreadable);
+    if (const auto other = unreadable ? std::nullopt : folder.claim(path))
+        log::warning("the appliance \"{}\" logs to {} too, so the logs will mix. Set suricata.log_dir",
+                     *other, log_dir);
+}
+
 // The file stands in for all ports, and one thread serves it whatever [cores] says: the config of
 // a large sensor then replays on any machine.
 void adapt_to_replay(Settings& settings, const RunOptions& options) {
@@ -105,6 +113,7 @@ void Run::start() {
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
+    if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata.log_dir, folder);
     Fd metrics_listener = Exporters::listen(settings_.metrics);
     Eal eal(eal_options(settings_, plan, folder));
 
@@ -117,7 +126,7 @@ void Run::start() {
         ports.push_back(std::make_unique<ReplayPort>(std::move(*input), std::move(output)));
         file = static_cast<ReplayPort*>(ports.back().get());
     } else {
-        ports = open_ports(settings_, folder.path());
+        ports = open_ports(settings_, folder);
     }
     Datapath datapath(settings_, plan, std::move(ports), replaying, folder.path());
     eal.seal_memory();

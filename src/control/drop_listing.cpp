@@ -48,7 +48,8 @@ Json list_drops(Sensor& sensor, const std::optional<Filter>& filter, Nanoseconds
     Json listed = Json::array();
     for (const DropHistory::Entry& drop : std::span(drops).first(std::min(limit, drops.size())))
         listed.push_back(describe(sensor, drop, to_wall_time));
-    return {{"matching", drops.size()}, {"drops", std::move(listed)}};
+    return {
+        {"matching", drops.size()}, {"enforcing", sensor.rules.enforcing()}, {"drops", std::move(listed)}};
 }
 
 }  // namespace idslb

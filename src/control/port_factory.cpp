@@ -1,12 +1,31 @@
 #include "control/port_factory.hpp"
 
 #include <fmt/core.h>
+#include <net/if.h>
+
+#include <filesystem>
 
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/host_devices.hpp"
 #include "dpdk/kernel_port.hpp"
 
 namespace idslb {
+
+namespace {
+
+// Every packet socket gets its own copy, so one appliance would forward what the other drops.
+void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder) {
+    const unsigned index = if_nametoindex(port.device.c_str());
+    if (index == 0) return;
+    const std::string network = std::filesystem::read_symlink("/proc/self/ns/net");
+    if (const auto other = folder.claim(fmt::format("interface {} in {}", index, network))) {
+        refuse_port(port, fmt::format("the appliance \"{}\" is inline on {} already. Stop it, or choose "
+                                      "another interface",
+                                      *other, port.device));
+    }
+}
+
+}  // namespace
 
 std::vector<std::string> pci_devices_of(const Settings& settings) {
     std::vector<PortSettings> ports = settings.ports;
@@ -27,11 +46,12 @@ std::set<int> nodes_of_ports(const Settings& settings) {
     return nodes;
 }
 
-std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const std::string& notes_folder) {
+std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder) {
     std::vector<std::unique_ptr<Port>> ports;
     for (const PortSettings& port : settings.ports) {
         if (port.kind == DeviceKind::kernel) {
-            ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), notes_folder));
+            if (settings.is_inline()) claim_inline_interface(port, folder);
+            ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), folder.path()));
         } else {
             ports.push_back(std::make_unique<EthdevPort>(port));
         }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "config/settings.hpp"
+#include "control/runtime_folder.hpp"
 #include "dpdk/port.hpp"
 
 namespace idslb {
@@ -14,6 +15,6 @@ std::vector<std::string> pci_devices_of(const Settings& settings);
 std::set<int> nodes_of_ports(const Settings& settings);
 
 // Finds every port and checks each pair, without changing any.
-std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const std::string& notes_folder);
+std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder);
 
 }  // namespace idslb

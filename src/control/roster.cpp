@@ -12,6 +12,17 @@
 
 namespace idslb {
 
+namespace {
+
+void warn_of_missing_rules(const Roster::Process& process, const SuricataSettings& suricata) {
+    if (!suricata.expects_rules() || (process.rules_loaded != 0 && process.rules_failed == 0)) return;
+    log::warning("instance {} has {}. See {}", process.instance,
+                 process.rules_loaded == 0 ? "no rules, so it detects nothing" : "rules that failed to load",
+                 suricata.console_of(process.instance));
+}
+
+}  // namespace
+
 bool Roster::Process::is_ready() const {
     return !cut_off && !threads.empty() &&
            std::ranges::count(threads, ThreadState::ready) == std::ssize(threads);
@@ -122,6 +133,7 @@ void Roster::take_report(Process& process, Bytes message) {
     }
     process.rules_loaded = report.rules_loaded;
     process.rules_failed = report.rules_failed;
+    if (process.is_ready() && kind != IDSLB_NOT_RELOADED) warn_of_missing_rules(process, settings_.suricata);
 }
 
 void Roster::take_ready(Process& process, const idslb_report& report) {

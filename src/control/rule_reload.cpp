@@ -49,9 +49,8 @@ void RuleReload::check() {
 }
 
 void RuleReload::fail(const std::string& why) {
-    const std::string message =
-        fmt::format("instance {0} {1}. Later instances were left alone. See {2}/{0}/console.log", instance_,
-                    why, settings_.suricata.log_dir);
+    const std::string message = fmt::format("instance {} {}. Later instances were left alone. See {}",
+                                            instance_, why, settings_.suricata.console_of(instance_));
     log::warning("{}", message);
     checking_.reset();
     reply_(ControlServer::failure(message));

@@ -5,6 +5,8 @@
 #include <sys/stat.h>
 
 #include <filesystem>
+#include <fstream>
+#include <iomanip>
 
 #include "base/clock.hpp"
 #include "base/error.hpp"
@@ -57,6 +59,7 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
                                      "\" is running already. Stop it, or give this one "
                                      "another name in its config");
         }
+        fs::remove(path_ + "/claims");
     }
     await_earlier_workers();
 }
@@ -65,6 +68,20 @@ RuntimeFolder::~RuntimeFolder() {
     const Fd root = lock_root();
     std::error_code ignored;
     fs::remove_all(path_, ignored);
+}
+
+std::optional<std::string> RuntimeFolder::claim(const std::string& what) const {
+    const Fd root = lock_root();
+    std::ofstream(path_ + "/claims", std::ios::app) << std::quoted(what) << '\n';
+    for (const auto& folder : fs::directory_iterator(IDSLB_RUNTIME_ROOT)) {
+        if (folder.path().filename() == name_) continue;
+        std::ifstream claims(folder.path() / "claims");
+        for (std::string theirs; claims >> std::quoted(theirs);) {
+            if (theirs == what && !try_lock(open_lock(folder.path() / "appliance.lock")))
+                return folder.path().filename();
+        }
+    }
+    return std::nullopt;
 }
 
 void RuntimeFolder::remove_dead_replays() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 #include "base/fd.hpp"
@@ -20,6 +21,9 @@ public:
 
     // Workers that we start inherit this lock, so a later run can tell when they have all exited.
     int workers_lock() const { return workers_lock_.get(); }
+
+    // Notes that this appliance uses `what`. Returns the name of a running one that does too.
+    std::optional<std::string> claim(const std::string& what) const;
 
 private:
     static std::string eal_prefix_for(const std::string& name) { return "idslb-" + name; }

@@ -1,6 +1,9 @@
 // The doctor's checks of suricata.yaml, as Suricata itself reads it.
 
 #include <fmt/core.h>
+#include <glob.h>
+
+#include <filesystem>
 
 #include "base/child.hpp"
 #include "base/text.hpp"
@@ -16,13 +19,13 @@ public:
     explicit Dump(const std::string& text) {
         for (const std::string_view line : split(text, '\n')) {
             if (const size_t sign = line.find(" = "); sign != std::string_view::npos)
-                values_[std::string(line.substr(0, sign))] = lowercase(line.substr(sign + 3));
+                values_[std::string(line.substr(0, sign))] = line.substr(sign + 3);
         }
     }
 
     std::string get(const std::string& key) const { return values_.contains(key) ? values_.at(key) : ""; }
     bool is(const std::string& key, bool wanted) const {
-        const std::string value = get(key);
+        const std::string value = lowercase(get(key));
         return wanted ? value == "yes" || value == "true" || value == "on"
                       : value == "no" || value == "false" || value == "off";
     }
@@ -37,7 +40,7 @@ public:
         if (is("decoder." + tunnel + ".enabled", false)) return std::set<uint16_t>();
         std::string list = get("decoder." + tunnel + ".ports");
         for (const auto& [key, value] : values_) {
-            if (list.starts_with('$') && lowercase(key) == "vars.port-groups." + list.substr(1)) list = value;
+            if (list.starts_with('$') && key == "vars.port-groups." + list.substr(1)) list = value;
         }
         std::erase_if(list, [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
         std::set<uint16_t> ports;
@@ -49,6 +52,31 @@ public:
 private:
     std::map<std::string, std::string> values_;
 };
+
+// As Suricata finds them: -S stands in for the yaml's list, and -s adds to it.
+std::vector<std::string> rule_files(const Dump& yaml, const Settings& settings) {
+    std::vector<std::string> files;
+    const std::filesystem::path folder = settings.folder;
+    const std::vector<std::string>& args = settings.suricata.args;
+    for (size_t i = 0; i < args.size(); ++i) {
+        if (!args[i].starts_with("-S") && !args[i].starts_with("-s")) continue;
+        const bool is_apart = args[i].size() == 2 && i + 1 < args.size();
+        files.push_back(folder / (is_apart ? args[i + 1] : args[i].substr(2)));
+        if (args[i][1] == 'S') return {files.back()};
+    }
+    for (unsigned i = 0;; ++i) {
+        const std::string name = yaml.get(fmt::format("rule-files.{}", i));
+        if (name.empty()) return files;
+        files.push_back(folder / yaml.get("default-rule-path") / name);
+    }
+}
+
+bool matches_a_file(const std::string& pattern) {
+    glob_t found{};
+    const int result = glob(pattern.c_str(), 0, nullptr, &found);
+    globfree(&found);
+    return result == 0;
+}
 
 uint64_t memory_line(const Host& host, const std::string& name) {
     for (const std::string& line : host.lines("/proc/meminfo")) {
@@ -65,10 +93,23 @@ void Doctor::check_suricata() {
                                      suricata.config, "--dump-config"};
     command.insert(command.end(), suricata.args.begin(), suricata.args.end());
     const auto text = output_of(command);
+    if (!text && !output_of({"env", "-C", settings_.folder, suricata.binary, "-V"}))
+        return fail("suricata", "cannot run " + suricata.binary,
+                    edit(settings_.path, "set suricata.binary, or install Suricata 8"));
     if (!text)
-        return fail("suricata", "Suricata is missing, or cannot read " + suricata.config,
+        return fail("suricata",
+                    (std::filesystem::exists(suricata.config) ? "Suricata cannot read " : "there is no ") +
+                        suricata.config,
                     fmt::format("{} -c {} --dump-config", quoted(suricata.binary), quoted(suricata.config)));
     const Dump yaml(*text);
+
+    for (const std::string& file : rule_files(yaml, settings_)) {
+        if (!suricata.expects_rules() || matches_a_file(file)) continue;
+        warn("rules", "there is no rule file " + file,
+             file.ends_with("/suricata.rules")
+                 ? "suricata-update"
+                 : edit(settings_.path, "correct suricata.args, or rule-files in suricata.yaml"));
+    }
 
     const uint64_t available = memory_line(host_, "MemTotal:") - memory_line(host_, "Hugetlb:");
     if (yaml.memcaps() * (suricata.instances + 1) > available) {

@@ -58,7 +58,10 @@ std::vector<Host::Nic> Host::nics() const {
     for (const std::string& address : names_in("/sys/bus/pci/devices")) {
         const std::string folder = "/sys/bus/pci/devices/" + address;
         if (!text(folder + "/class").starts_with("0x02")) continue;
-        const auto interfaces = names_in(folder + "/net");
+        auto interfaces = names_in(folder + "/net");
+        for (const std::string& child : names_in(folder)) {
+            if (child.starts_with("virtio")) interfaces = names_in(fmt::format("{}/{}/net", folder, child));
+        }
         all.push_back({address, interfaces.empty() ? "" : interfaces.front(), link_name(folder + "/driver"),
                        static_cast<int>(number(folder + "/numa_node"))});
     }

@@ -17,7 +17,14 @@ bool has_routes(const Host& host, const Host::Nic& nic) {
 }
 
 bool is_for_dpdk(const Host::Nic& nic) {
-    return nic.interface.empty() || nic.driver == "mlx5_core";
+    constexpr auto drivers = std::to_array<std::string_view>({"", "vfio-pci", "uio_pci_generic", "igb_uio"});
+    return nic.driver == "mlx5_core" ||
+           (nic.interface.empty() && std::ranges::count(drivers, nic.driver) != 0);
+}
+
+// A kernel driver with no interface in sight has it in another network namespace.
+bool is_in_use(const Host& host, const Host::Nic& nic) {
+    return has_routes(host, nic) || (nic.interface.empty() && !is_for_dpdk(nic));
 }
 
 std::string device_of(const Host::Nic& nic) {
@@ -59,7 +66,7 @@ threads = {threads}
 Json suggest_config(const Host& host) {
     std::vector<Host::Nic> nics = host.nics();
     std::ranges::stable_sort(nics, {}, [&host](const Host::Nic& nic) {
-        return std::tuple(has_routes(host, nic), !is_for_dpdk(nic), nic.pci.empty());
+        return std::tuple(is_in_use(host, nic), !is_for_dpdk(nic), nic.pci.empty());
     });
     Json ports = Json::array();
     std::string listing;
@@ -77,8 +84,10 @@ Json suggest_config(const Host& host) {
                                   has_routes(host, nic) ? ", carries this host's own traffic" : "")) +
             "\n";
     }
-    const auto choice = [&nics](size_t rank) {
-        return rank < nics.size() ? device_of(nics[rank]) : "\"eth" + std::to_string(rank) + "\"\n";
+    const auto choice = [&](size_t rank) {
+        return rank < nics.size() && !is_in_use(host, nics[rank])
+                   ? device_of(nics[rank])
+                   : fmt::format("\"spare{}\"  # no free port was found: name one\n", rank);
     };
     const size_t cpus = host.topology().node_of_cpu.size();
     const size_t threads = std::clamp<size_t>(cpus - std::min(cpus, 2 + cpus / 8), 1, max_workers);

@@ -21,7 +21,7 @@ Fd send_request(const std::string& name, const Json& request, unsigned timeout_s
         throw std::runtime_error("permission denied. Use sudo, or join the appliance's control.group");
     if (!socket)
         throw std::runtime_error(fmt::format(
-            "no appliance named \"{}\" is running. Choose another with --name or --config", name));
+            "no appliance named \"{}\" is running. Start it, or name another with --name or --config", name));
     if (send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
         throw_errno("cannot send the request");
 

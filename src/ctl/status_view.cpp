@@ -12,13 +12,22 @@ namespace idslb {
 
 namespace {
 
+bool has_mostly_bad_frames(const Json& ports) {
+    int64_t balance = 0;
+    for (const Json& port : ports)
+        balance += port.at("rx_errors").get<int64_t>() - port.at("rx_missed").get<int64_t>();
+    return balance > 0;
+}
+
 void print_losses(const Json& status) {
-    static const std::map<std::string, std::string> remedies{
-        {"nic", "add RX cores, raise rx_descriptors, or run idslbctl doctor"},
+    const std::map<std::string, std::string> remedies{
+        {"nic", has_mostly_bad_frames(status.at("ports"))
+                    ? "bad frames, or past the mtu; on a veth: ethtool -K FAR_END tso off gso off"
+                    : "add RX cores, raise rx_descriptors, or run idslbctl doctor"},
         {"mempool", "remove dpdk.mempool_size"},
         {"ring", "add RX or TX cores"},
         {"worker_full", "add workers or bypass more; see idslbctl flows"},
-        {"worker_away", "see the log, and log_dir/N/console.log"},
+        {"worker_away", "see the log, and the instance's console.log under suricata.log_dir"},
         {"malformed", "check the ports' mtu and balance.fragment_packets"},
         {"tx", "the outgoing link is down or slower than the incoming"}};
     const Json& recent = status.at("recent");

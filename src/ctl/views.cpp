@@ -7,6 +7,17 @@
 
 namespace idslb {
 
+namespace {
+
+void note_failed_rules(const Json& result) {
+    if (std::ranges::any_of(result.at("instances"),
+                            [](const Json& each) { return each.at("rules_failed") != 0; }))
+        fmt::print(
+            "Warning: the rules that failed are not in force. Each instance's console.log says why.\n");
+}
+
+}  // namespace
+
 void print_health(const Json& health) {
     fmt::print("{}\n", show(health.at("state")));
     for (const Json& problem : health.at("problems")) fmt::print("  {}\n", show(problem));
@@ -21,6 +32,8 @@ void print_flows(const Json& listing) {
 
 void print_drops(const Json& listing) {
     fmt::print("{} recent drops match.\n", show(listing.at("matching")));
+    if (listing.at("enforcing") == false)
+        fmt::print("Enforcement is off: new ones are forwarded all the same.\n");
     print_section("The latest " + std::to_string(listing.at("drops").size()), listing.at("drops"),
                   {"last", "proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets",
                    "outcome", "cause", "instance", "signature_id", "rule"});
@@ -61,7 +74,8 @@ void print_enforcement(const Json& result) {
 }
 
 void print_reload(const Json& result) {
-    fmt::print("Reloaded: {} rules, {} instances.\n", show(result.at("rules")), show(result.at("instances")));
+    fmt::print("Reloaded the config: {} [[rule]] entries, {} instances.\n", show(result.at("rules")),
+               show(result.at("instances")));
     for (const Json& name : result.at("needs_restart"))
         fmt::print("Left as it was, because it needs a restart: {}\n", show(name));
     for (const Json& warning : result.at("warnings")) fmt::print("Warning: {}\n", show(warning));
@@ -69,11 +83,13 @@ void print_reload(const Json& result) {
 
 void print_rule_reload(const Json& result) {
     print_table(result.at("instances"), {"instance", "rules_loaded", "rules_failed"});
+    note_failed_rules(result);
 }
 
 void print_restart(const Json& result) {
     print_table(result.at("instances"),
                 {"instance", "old_pid", "pid", "rules_loaded", "rules_failed", "outlasted"});
+    note_failed_rules(result);
 }
 
 void print_packet_count(const Json& result) {

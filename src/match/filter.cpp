@@ -25,6 +25,8 @@ bool is_host_name(const std::string& word, const std::string& before) {
 
 std::string find_objection(const std::vector<std::string>& words, bool for_frames) {
     if (words.empty()) return "it is blank";
+    if (words.size() == 1 && Prefix::parse(words[0]))
+        return fmt::format("write {} {}", words[0].find('/') == std::string::npos ? "host" : "net", words[0]);
     for (size_t i = 0; i < words.size(); ++i) {
         const std::string& word = words[i];
         if (!for_frames && (word == "mpls" || word == "pppoes" || word == "geneve" || word == "vxlan")) {

@@ -92,6 +92,9 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeA
                 fmt::format("{}: the rules up to here have more than {} names", given.origin, max_names));
         if (rule.reads_name && name_lists.back().empty())
             warn("matches nothing: its server_names_file is empty");
+        if (rule.action != Action::inspect && !given.filter && !given.addresses_file &&
+            !rule.reads_content() && rule.links.empty() && rule.vlans.empty())
+            warn("has no condition, so it takes every flow that no earlier rule does away from Suricata");
         if (rule.action == Action::bypass && rule.reads_content() && !limits_addresses(given)) {
             warn(
                 "lets anyone skip inspection, because a client chooses its own server name and payload. "

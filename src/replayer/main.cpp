@@ -153,7 +153,7 @@ void play_on_ports(Programme& programme, const Arguments& arguments) {
     const std::set<unsigned> cpus = Topology::of_this_host().allowed;
     const Eal eal({folder.eal_prefix(), {cpus.begin(), cpus.end()}, {}, pci_devices_of(settings), {}});
     std::optional<Pool> pool;  // outlives the ports
-    const auto ports = open_ports(settings, folder.path());
+    const auto ports = open_ports(settings, folder);
     const PortTraits& traits = ports.front()->traits();
     if (programme.tape.longest_frame() > traits.max_frame() - 4) {
         throw InputError(

@@ -72,7 +72,7 @@ def examine(make, root, **config):
 
 
 def setting(text):
-    return {"suricata": {"args": ["--set", text]}}
+    return {"suricata": {"args": ["-S", "*.rules", "--set", text]}}
 
 
 MLX5 = {
@@ -106,6 +106,19 @@ FAULTS = [
     ("suricata.yaml", {}, setting("threading.set-cpu-affinity=yes"), "set-cpu-affinity: no"),
     ("suricata.yaml", {}, setting("decoder.vxlan.ports=8472"), "vxlan_ports = [8472]"),
     ("suricata", {}, {"suricata": {"config": "/absent.yaml"}}, "--dump-config"),
+    ("suricata", {}, {"suricata": {"binary": "surricata"}}, "suricata.binary"),
+    ("rules", {}, {"suricata": {"args": ["-S", "absent.rules"]}}, "suricata.args"),
+    (
+        "rules",
+        {},
+        {
+            "suricata": {
+                "config": "/etc/suricata/suricata.yaml",
+                "args": ["--set", "default-rule-path=/Absent"],
+            }
+        },
+        "suricata-update",
+    ),
 ]
 
 
@@ -140,3 +153,12 @@ def test_init_lists_the_ports_and_prints_a_valid_config(tmp_path, made_up):
     (tmp_path / "sensor.toml").write_text(text)
     run("dpdk-ids-lb", "--config", tmp_path / "sensor.toml", "--check", check=True)
     assert not made_up or ('\ndevice = "0000:d8:00.0"' in text and "own traffic" in text)
+
+
+@pytest.mark.parametrize(
+    "interface", [{f"{NIC}.0/virtio2/net/eno1/x": ""}, {}], ids=["routed", "out of sight"]
+)
+def test_init_never_chooses_a_port_that_is_in_use(tmp_path, interface):
+    changes = {f"{NIC}.0/driver": "-> virtio-pci", f"{NIC}.1/class": "0x010000", **interface}
+    report = json.loads(run("idslbctl", "init", "--json", "--root", build(tmp_path, changes)).stdout)
+    assert '\ndevice = "spare0"' in report["config"] and len(report["ports"]) == 2 - len(interface)

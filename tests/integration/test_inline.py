@@ -129,3 +129,27 @@ def test_kernel_ports_keep_vlan_tags_as_they_came(inline, network, tmp_path):
         network.run(network.client, "python3", "-c", SEND, frame.hex())
     capture.wait(20)
     assert read_pcap(tmp_path / "got.pcap") == frames
+
+
+def test_an_interface_is_inline_in_one_appliance_at_a_time(inline, make, network):
+    first = inline(ATTACK)
+    second = make(ATTACK, network.sensor, port=network.ports, suricata={"log_dir": first.logs})
+    result = second.run()
+    assert result.returncode == 2 and f'"{first.name}" is inline on outside' in result.stderr
+    assert f'"{first.name}" logs to {first.logs} too' in result.stderr
+    make(ATTACK, network.sensor, mode="ids", port=[{"device": "outside"}]).start().stop()
+    assert network.curl("/index") == b"hello\n"
+
+    first.process.kill()
+    first.process.wait()
+    second.start()
+    assert (network.curl("/index"), network.curl("/attack", timeout=1)) == (b"hello\n", None)
+    first.configure(mode="ids", port=[{"device": "outside"}])
+    first.start()  # and so clears up after the killed run
+
+
+def test_status_tells_merged_frames_from_a_full_queue(inline, network):
+    appliance = inline(ATTACK)
+    Network.run(network.server, "ethtool", "-K", "eth0", "tso", "on", "gso", "on")
+    network.curl("/bytes/300000", timeout=1)
+    assert "tso off gso off" in appliance.ctl("status").stdout

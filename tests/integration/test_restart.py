@@ -108,7 +108,25 @@ def test_reload_rules_ends_without_traffic_and_stops_at_a_failure(make):
 
     (appliance.folder / "test.rules").write_text("drop nonsense\n")
     assert "instance 0 now has no rules" in appliance.ctl("reload-rules").stderr
-    assert [each["rules_loaded"] for each in appliance.status()["instances"]] == [0, 2]
+    status = appliance.status()
+    assert [each["rules_loaded"] for each in status["instances"]] == [0, 2]
+    assert status["health"] == {
+        "state": "degraded",
+        "problems": [f"instance 0 has no rules, so it detects nothing. See {appliance.logs}/0/console.log"],
+    }
+
+    (appliance.folder / "test.rules").write_text(ATTACK + "drop nonsense\n")
+    assert "not in force" in appliance.ctl("reload-rules").stdout
+    assert appliance.status()["health"]["state"] == "ok"
+
+
+@pytest.mark.parametrize(
+    ("args", "state"), [(["-S", "absent.rules"], "degraded"), (["--disable-detection"], "ok")]
+)
+def test_a_start_without_rules_is_warned_of_unless_it_is_meant(make, args, state):
+    appliance = Rig(make, suricata={"args": args}).appliance
+    assert appliance.status()["health"]["state"] == state
+    assert ("has no rules" in appliance.stderr()) == (state == "degraded")
 
 
 def test_reload_changes_the_number_of_instances_under_downloads(inline, network, tmp_path):
@@ -143,7 +161,7 @@ def test_status_warns_of_an_upgrade_that_could_not_attach(make, tmp_path):
         binary.with_suffix(".new").rename(binary)
 
     install('exec suricata "$@"')
-    appliance = Rig(make, suricata={"binary": binary}).appliance
+    appliance = Rig(make, ATTACK, suricata={"binary": binary}).appliance
     install('echo "Error: this plugin was built for another Suricata"; exit 1')
     (problem,) = appliance.wait_until(lambda status: status["health"]["problems"], "the warning")["health"][
         "problems"

@@ -190,6 +190,18 @@ def test_an_odd_start_does_not_switch_a_name_rule_off(make, start):
     assert fates(rig, [flow.send()], [flow.request("/")]) == ["inspected_pass", "blocked"]
 
 
+@pytest.mark.parametrize("action", ["bypass", "block", "inspect"])
+def test_a_rule_without_a_condition_is_warned_of(make, action):
+    for keys in ({}, {"vlans": [5]}):
+        result = make(rule=[rule(action, **keys)]).run("--check")
+        assert (result.returncode, "no condition" in result.stderr) == (0, action != "inspect" and not keys)
+
+
+def test_a_bare_address_is_told_its_keyword(make):
+    for text, advice in (("10.0.0.1", "write host 10.0.0.1"), ("2001:db8::/32", "write net 2001:db8::/32")):
+        assert advice in make(rule=[rule("block", filter=text)]).run("--check").stderr
+
+
 def test_a_bypass_on_names_alone_is_warned_of(make):
     for keys, warned in (
         ({}, True),
