@@ -9,6 +9,7 @@
 #include "base/units.hpp"
 #include "ctl/doctor.hpp"
 #include "flow/flow_table.hpp"
+#include "policy/shedding.hpp"
 
 namespace idslb {
 
@@ -90,9 +91,11 @@ void Doctor::check_hugepages() {
     for (size_t core = 0; core < cores; ++core)
         needs[plan_.threads[core].node] +=
             FlowTable::bytes_for(static_cast<uint32_t>(settings_.flows.capacity / cores));
+    const uint64_t loans =
+        cores * Shedding::quota_of_core(settings_.dpdk.ring_size, static_cast<uint32_t>(cores));
     for (const int node : port_nodes_) {
-        uint64_t mbufs = uint64_t{2} * settings_.suricata.workers() * settings_.dpdk.ring_size +
-                         cores * 12000 + (settings_.mirrors.size() + (settings_.record ? 1 : 0)) * 8704;
+        uint64_t mbufs = 2 * loans * settings_.suricata.workers() + cores * 12000 +
+                         (settings_.mirrors.size() + (settings_.record ? 1 : 0)) * 8704;
         uint64_t frame = 0;
         for (const PortSettings& port : settings_.ports) {
             const bool kernel = port.kind == DeviceKind::kernel;

@@ -2,6 +2,15 @@
 #include "policy/shedding.hpp"
 
 namespace idslb {
+namespace {
+
+Shedding::Opening step_of(uint8_t tcp_flags, bool is_first) {
+    if (is_first) return Shedding::Opening::first_try;
+    if (tcp::is_syn_ack(tcp_flags)) return Shedding::Opening::answer;
+    return tcp::is_syn(tcp_flags) ? Shedding::Opening::next_try : Shedding::Opening::first_try;
+}
+
+}  // namespace
 
 Lender::Lender(RxContext& context) : context_(context) {
     awaited_.reserve(context.channels.size());
@@ -48,8 +57,7 @@ std::optional<Cause> Lender::find_shortage(Channel& channel, const Packet& packe
         return Cause::fragment_limit;
     const bool is_first = terms.flow_bytes <= packet.length;
     if (terms.opening && channel.overloaded &&
-        channel.openings >=
-            Shedding::most_openings(quota, is_first && !tcp::is_syn_ack(packet.parsed.tcp_flags))) {
+        channel.openings >= Shedding::most_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
         // A TCP sender tries again. Anything else would be lost, so the operator's policy decides.
         return packet.parsed.key.is_tcp() ? Cause::opening_limit : Cause::overload;
     }

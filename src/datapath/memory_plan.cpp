@@ -5,11 +5,11 @@
 #include "copy/copies.hpp"
 #include "datapath/offload_link.hpp"
 #include "datapath/tap_order.hpp"
+#include "policy/shedding.hpp"
 
 namespace idslb {
 namespace {
 
-constexpr uint32_t least_quota = 32;
 constexpr uint32_t replay_read_ahead = 4096;
 
 }  // namespace
@@ -25,7 +25,7 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Wir
     const unsigned workers = settings.suricata.workers();
     // Spare seats are for successors, and for instances that a reload adds.
     const unsigned seats = wiring.replay ? workers : std::clamp(4 * workers, 16U, 2 * max_workers);
-    channels = {seats, cores, std::max(settings.dpdk.ring_size / cores, least_quota),
+    channels = {seats, cores, Shedding::quota_of_core(settings.dpdk.ring_size, cores),
                 std::min(seats, 2 * workers)};
     if (wiring.replay) {
         // Room for every held fragment to be released at once, without reaching any limit.

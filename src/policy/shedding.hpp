@@ -7,6 +7,12 @@ namespace idslb {
 
 // How a worker's budget of loans is shared out when it runs short.
 struct Shedding {
+    // Each RX core lends from a share of its own. However many cores there are, a quarter of that share
+    // holds a whole burst of openings, or the fragments of the largest datagram.
+    static constexpr uint32_t quota_of_core(uint32_t budget, uint32_t cores) {
+        return std::max(budget / cores, std::min(budget, 256U));
+    }
+
     static constexpr uint32_t begins_at(uint32_t quota) { return quota / 2; }
     static constexpr uint32_t ends_at(uint32_t quota) { return quota / 8; }
 
@@ -22,9 +28,11 @@ struct Shedding {
     // Well short of begins_at(), or a flood of fragments alone would have other traffic shed.
     static constexpr uint32_t most_fragments(uint32_t quota) { return quota / 4; }
 
-    // Answers and second tries get more room than first ones, or a flood would cut off every handshake.
-    static constexpr uint32_t most_openings(uint32_t quota, bool is_first) {
-        return is_first ? quota * 3 / 16 : quota / 4;
+    // Each step of a handshake has more room than the one before, or a flood would cut off every one.
+    enum class Opening : uint8_t { first_try, next_try, answer };
+    static constexpr uint32_t most_openings(uint32_t quota, Opening step) {
+        if (step == Opening::answer) return quota / 4;
+        return step == Opening::next_try ? quota * 7 / 32 : quota * 3 / 16;
     }
 };
 

@@ -174,6 +174,12 @@ def test_fragments_cannot_fill_a_slow_worker(make):
     assert sum(seen.frame.endswith(b"whole") for seen in rig.seen()) == 20
 
 
+def test_the_largest_datagram_passes_however_many_cores_share_a_workers_budget(make):
+    rig = Rig(make, worker=["--delay", "500"], cores={"rx": "0,0,1,1"}, dpdk={"ring_size": 256})
+    pieces = [ethernet(each) for each in fragments(udp_flows(1)[0].packet(False, bytes(65000)), 1480, 1)]
+    assert nonzero(rig.send(*pieces)["outcomes"]) == {"inspected_pass": 44}
+
+
 @pytest.mark.parametrize("key", KEYS)
 def test_icmp_errors_and_differently_tagged_replies_join_their_flow(make, key):
     rig = Rig(make, worker=[], cores={"rx": "0-1"}, suricata={"threads": 8}, balance={"key": key})

@@ -9,7 +9,7 @@ import pytest
 
 from harness.appliance import wait_for
 from harness.chaos import kill_workers
-from harness.frames import SYN, Conversation, ethernet
+from harness.frames import ACK, SYN, Conversation, ethernet
 from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, udp_flows
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
@@ -171,9 +171,9 @@ def overloaded_rig(make, **config):
     return rig, elephant, mouse
 
 
-def offer(rig, frames):
+def offer(rig, frames, wire=None):
     expected = rig.appliance.status()["received"] + len(frames)
-    rig.outside.send(frames)
+    (wire or rig.outside).send(frames)
     return rig.appliance.wait_until(lambda status: status["received"] == expected, "the frames")
 
 
@@ -193,12 +193,17 @@ def test_a_syn_flood_is_dropped_and_leaves_inspection_on(make):
     assert (after["in_flight"], after["outcomes"]["missed"]) == (flood["in_flight"] + 1, 0)
 
 
-def test_under_a_flood_a_second_syn_has_room_that_a_first_has_not(make):
+def test_under_a_flood_each_step_of_a_handshake_has_more_room_than_the_last(make):
     rig, elephant, _ = overloaded_rig(make)
     before = offer(rig, [elephant.send(bytes(1400)) for _ in range(400)])["in_flight"]
-    syns = [Conversation(client_port=port).send(flags=SYN) for port in range(100, 300)]
+    flood = [Conversation(client_port=port) for port in range(100, 300)]
+    syns = [connection.send(flags=SYN) for connection in flood]
     assert offer(rig, syns)["in_flight"] == before + 48
-    assert offer(rig, syns[100:])["in_flight"] == before + 64
+    backscatter = [Conversation(client_port=port).send(flags=SYN | ACK) for port in range(300, 400)]
+    assert offer(rig, backscatter)["in_flight"] == before + 48
+    assert offer(rig, syns[100:])["in_flight"] == before + 56
+    answers = [connection.reply(flags=SYN | ACK) for connection in flood[:48]]
+    assert offer(rig, answers, rig.inside)["in_flight"] == before + 64
 
 
 def test_new_flows_are_steered_to_a_worker_with_room(make):
