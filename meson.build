@@ -37,7 +37,7 @@ libraries = [
 subdir('src')
 
 executable('dpdk-ids-lb', 'src/main.cpp', dependencies: appliance, install: true)
-executable('idslbctl', ctl_folder['ctl'], dependencies: portable, install: true)
+executable('idslbctl', ctl_sources, dependencies: portable, install: true)
 executable('idslb-replay', 'src/replayer/main.cpp', 'src/replayer/player.cpp', dependencies: appliance, install: true)
 
 subdir('plugins/suricata')

@@ -59,13 +59,11 @@ appliance_folders = {
     'control/upgrade_watch.cpp', 'control/welcome.cpp', 'control/worker_status.cpp'),
 }
 
-ctl_folder = {
-  'ctl': files(
-    'ctl/doctor.cpp', 'ctl/doctor_cpus.cpp', 'ctl/doctor_ports.cpp', 'ctl/doctor_suricata.cpp',
-    'ctl/explain.cpp', 'ctl/host.cpp', 'ctl/init.cpp', 'ctl/main.cpp', 'ctl/packets.cpp',
-    'ctl/request.cpp', 'ctl/rule_trial.cpp', 'ctl/status_view.cpp', 'ctl/survey.cpp', 'ctl/table.cpp',
-    'ctl/views.cpp'),
-}
+ctl_sources = files(
+  'ctl/doctor.cpp', 'ctl/doctor_cpus.cpp', 'ctl/doctor_ports.cpp', 'ctl/doctor_suricata.cpp',
+  'ctl/explain.cpp', 'ctl/host.cpp', 'ctl/init.cpp', 'ctl/main.cpp', 'ctl/packets.cpp',
+  'ctl/request.cpp', 'ctl/rule_trial.cpp', 'ctl/status_view.cpp', 'ctl/survey.cpp', 'ctl/table.cpp',
+  'ctl/views.cpp')
 
 parts = []
 foreach name, sources : portable_folders

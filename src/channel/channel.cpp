@@ -1,4 +1,5 @@
 #include "channel/channel.hpp"
+#include "policy/shedding.hpp"
 
 namespace idslb {
 
@@ -20,7 +21,7 @@ void Channel::open(uint16_t generation) {
 
 void Channel::set_state(State state) {
     state_ = state;
-    relaxed_below_ = state == State::open ? quota_ / 2 : 0;
+    relaxed_below_ = state == State::open ? Shedding::begins_at(quota_) : 0;
     if (state == State::open || state == State::frozen) return;
     generation_ = 0;
     publish();
@@ -29,7 +30,7 @@ void Channel::set_state(State state) {
 
 void Channel::set_quota(uint32_t quota) {
     quota_ = quota;
-    relaxed_below_ = is_open() ? quota / 2 : 0;
+    relaxed_below_ = is_open() ? Shedding::begins_at(quota) : 0;
 }
 
 void Channel::close() {

@@ -63,7 +63,7 @@ public:
     uint32_t quota() const { return quota_; }
     void set_quota(uint32_t quota);  // at most the first
     bool has_room() const { return is_open() && loans() < quota_; }
-    bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and under half full
+    bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and short of shedding
 
     // Needs has_room(). The worker sees the descriptor after publish().
     [[gnu::always_inline]] void lend(idslb_descriptor descriptor, const Loan& loan) {

@@ -1,7 +1,6 @@
 /* One worker thread's end of its channels. */
 #include <limits.h>
 #include <rte_prefetch.h>
-
 #include <stdlib.h>
 #include <sys/socket.h>
 

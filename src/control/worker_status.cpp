@@ -73,13 +73,12 @@ Json make_health(const Sensor& sensor, const Readings& readings) {
     if (ready != std::ssize(seats))
         problems.push_back(fmt::format("{} of {} worker threads are not inspecting",
                                        std::ssize(seats) - ready, seats.size()));
+    const SuricataSettings& suricata = sensor.settings.suricata;
     for (const Process& process : sensor.roster.processes()) {
-        if (process.role != Roster::Role::current || !process.is_ready() || process.rules_loaded != 0)
-            continue;
-        if (sensor.settings.suricata.expects_rules())
+        const bool inspects = process.role == Roster::Role::current && process.is_ready();
+        if (inspects && process.rules_loaded == 0 && suricata.expects_rules())
             problems.push_back(fmt::format("instance {} has no rules, so it detects nothing. See {}",
-                                           process.instance,
-                                           sensor.settings.suricata.console_of(process.instance)));
+                                           process.instance, suricata.console_of(process.instance)));
     }
     bool forwarding = !sensor.stopping &&
                       (ready != 0 || sensor.settings.failure.pass_when_down || !sensor.rules.enforcing());

@@ -7,8 +7,8 @@ namespace idslb {
 
 // How a worker's budget of loans is shared out when it runs short.
 struct Shedding {
-    // Each RX core lends from a share of its own. However many cores there are, a quarter of that share
-    // holds a whole burst of openings, or the fragments of the largest datagram.
+    // Each RX core lends from a share of its own. With less than 256, a few bursts would start the
+    // shedding, and most_fragments() would not hold the largest datagram.
     static constexpr uint32_t quota_of_core(uint32_t budget, uint32_t cores) {
         return std::max(budget / cores, std::min(budget, 256U));
     }
