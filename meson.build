@@ -32,6 +32,7 @@ libraries = [
   dependency('spdlog'),
   dependency('threads'),
   dependency('tomlplusplus'),
+  dependency('zlib'),
 ]
 
 subdir('src')
@@ -48,6 +49,7 @@ if suricata_headers != ''
   shared_module('idslb-suricata', plugin_sources,
     name_prefix: '',
     c_args: plugin_args,
+    include_directories: plugin_includes,
     dependencies: client,
     gnu_symbol_visibility: 'hidden',
     override_options: ['unity=off'],

@@ -26,7 +26,8 @@ portable_folders = {
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),
   'traffic': files(
-    'traffic/conversation.cpp', 'traffic/heavy_tailed.cpp', 'traffic/tape.cpp', 'traffic/workloads.cpp'),
+    'traffic/conversation.cpp', 'traffic/edge.cpp', 'traffic/heavy_tailed.cpp', 'traffic/messages.cpp',
+    'traffic/tape.cpp', 'traffic/tcp_script.cpp', 'traffic/workloads.cpp'),
 }
 
 appliance_folders = {
@@ -51,7 +52,7 @@ appliance_folders = {
   'control': files(
     'control/appliance.cpp', 'control/commands.cpp', 'control/control_server.cpp',
     'control/drop_listing.cpp', 'control/event_loop.cpp', 'control/exporters.cpp',
-    'control/flow_listing.cpp', 'control/link_watch.cpp', 'control/log_handover.cpp',
+    'control/flow_listing.cpp', 'control/lane_status.cpp', 'control/link_watch.cpp', 'control/log_handover.cpp',
     'control/metrics.cpp', 'control/port_factory.cpp', 'control/pulse.cpp', 'control/reloader.cpp',
     'control/rollover.cpp', 'control/roster.cpp', 'control/rule_keeper.cpp', 'control/rule_reload.cpp',
     'control/runtime_folder.cpp', 'control/seating.cpp', 'control/socket_server.cpp',

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: BSD-3-Clause
  *
  * What the appliance and a worker process share: messages on the attach socket, and structures in
- * hugepage memory, which both map at the same address. Any change here needs a new version. */
+ * hugepage memory, which both map at the same address. A change that an older worker would misread
+ * needs a new version. New flags, and new fields at the end of idslb_shared, do not. */
 #ifndef IDSLB_ABI_H
 #define IDSLB_ABI_H
 
@@ -41,6 +42,8 @@ enum idslb_descriptor_flag {
     IDSLB_SHUNT = 4,
     /* The sender is the one that index 1 of idslb_flow_counters counts. */
     IDSLB_FROM_END_1 = 8,
+    /* The NIC or the kernel found a transport checksum good. In a tunnel, it may mean either one. */
+    IDSLB_CHECKSUM_GOOD = 16,
 };
 
 /* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
@@ -114,6 +117,40 @@ struct __attribute__((aligned(64))) idslb_channel {
     pthread_mutex_t life;
 };
 
+/* Why a packet went through the worker's whole pipeline. */
+enum idslb_hold {
+    IDSLB_HOLD_NONE = 0,
+    IDSLB_HOLD_OUTPUT,   /* an output looks at every packet */
+    IDSLB_HOLD_PLUGIN,   /* another plugin is loaded */
+    IDSLB_HOLD_ENGINE,   /* the engine runs in a way that the lane does not know */
+    IDSLB_HOLD_PROTOCOL, /* neither TCP nor UDP */
+    IDSLB_HOLD_FLOW,     /* the flow starts or ends, or has new rules */
+    IDSLB_HOLD_ACTION,   /* the flow is passed, dropped or bypassed whole */
+    IDSLB_HOLD_PARSER,   /* the application layer is still being parsed */
+    IDSLB_HOLD_EVENT,    /* the packet raised a decoder or stream event */
+    IDSLB_HOLD_TAG,
+    IDSLB_HOLD_SIGNATURE, /* it matches */
+    IDSLB_HOLD_KEYWORD,   /* a signature has a keyword that the lane does not know */
+    IDSLB_HOLD_COUNT
+};
+
+#define IDSLB_HELD_SIGNATURES 64
+
+struct idslb_held_signature {
+    uint32_t sid;
+    uint32_t hold;
+    uint64_t bytes;
+};
+
+/* One for each seat, and never reset: each worker thread that sits there adds to it. */
+struct __attribute__((aligned(64))) idslb_lane_counters {
+    uint64_t packets;
+    uint64_t bytes;
+    uint64_t mismatches;
+    uint64_t held_bytes[IDSLB_HOLD_COUNT];
+    struct idslb_held_signature signatures[IDSLB_HELD_SIGNATURES]; /* those that hold the most */
+};
+
 /* Opens the shared memory and every handshake, and is laid out the same in every version. */
 struct idslb_preamble {
     uint64_t magic;
@@ -130,7 +167,8 @@ struct idslb_shared {
     struct idslb_preamble preamble;
     uint32_t seat_count;
     uint32_t core_count;
-    struct idslb_channel* channels; /* seat_count rows of core_count */
+    struct idslb_channel* channels;    /* seat_count rows of core_count */
+    struct idslb_lane_counters* lanes; /* seat_count of them; NULL in the first release */
 };
 
 /* ---- The attach socket ----
@@ -154,10 +192,12 @@ struct idslb_refusal {
 enum idslb_mode { IDSLB_MODE_IDS = 0, IDSLB_MODE_INLINE_IDS = 1, IDSLB_MODE_IPS = 2 };
 
 enum idslb_welcome_flag {
-    IDSLB_REPLAY = 1,     /* times come from a capture file */
-    IDSLB_OWN_CPUS = 2,   /* worker threads share their CPUs with nothing, and may busy-poll */
-    IDSLB_SUPERVISED = 4, /* a successor may run beside this process, with the same settings */
-    IDSLB_CROWDED = 8,    /* the packet threads share their CPUs with worker threads */
+    IDSLB_REPLAY = 1,       /* times come from a capture file */
+    IDSLB_OWN_CPUS = 2,     /* worker threads share their CPUs with nothing, and may busy-poll */
+    IDSLB_SUPERVISED = 4,   /* a successor may run beside this process, with the same settings */
+    IDSLB_CROWDED = 8,      /* the packet threads share their CPUs with worker threads */
+    IDSLB_FAST_LANE = 16,   /* keep packets out of the pipeline where that changes nothing */
+    IDSLB_VERIFY_LANE = 32, /* predict that, but inspect them anyway */
 };
 
 struct idslb_cpu_set {

@@ -91,13 +91,18 @@ bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker) {
     return true;
 }
 
-/* The hash covers the rest of the key. */
-static bool belongs_to(const Packet* packet, const Flow* flow) {
-    const bool forward = flow->sp == packet->sp && flow->dp == packet->dp &&
-                         CMP_ADDR(&flow->src, &packet->src) && CMP_ADDR(&flow->dst, &packet->dst);
-    const bool backward = flow->sp == packet->dp && flow->dp == packet->sp &&
-                          CMP_ADDR(&flow->src, &packet->dst) && CMP_ADDR(&flow->dst, &packet->src);
-    return flow->flow_hash == packet->flow_hash && flow->proto == packet->proto && (forward || backward);
+bool belongs_to(const Packet* packet, const Flow* flow) {
+    if (flow->flow_hash != packet->flow_hash || flow->proto != packet->proto ||
+        PacketIsIPv4(packet) != FLOW_IS_IPV4(flow))
+        return false;
+    unsigned other_path = ((flow->recursion_level ^ packet->recursion_level) & g_recurlvl_mask) |
+                          (flow->livedev != packet->livedev);
+    for (unsigned tag = 0; tag < VLAN_MAX_LAYERS; ++tag)
+        other_path |= (flow->vlan_id[tag] ^ packet->vlan_id[tag]) & g_vlan_mask;
+    return other_path == 0 && ((flow->sp == packet->sp && flow->dp == packet->dp &&
+                                CMP_ADDR(&flow->src, &packet->src) && CMP_ADDR(&flow->dst, &packet->dst)) ||
+                               (flow->sp == packet->dp && flow->dp == packet->sp &&
+                                CMP_ADDR(&flow->src, &packet->dst) && CMP_ADDR(&flow->dst, &packet->src)));
 }
 
 /* A bypassed or dropped flow tracks no state, so a new connection would inherit its fate. Once it

@@ -72,6 +72,7 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     inspection.descriptor = descriptor;
     inspection.deepest = 0;
     inspection.shunted = NULL;
+    inspection.is_counted = false;
     const TmEcode result = TmThreadsSlotProcessPkt(capture->thread, capture->pipeline, packet);
     inspection.descriptor = NULL;
     return result == TM_ECODE_OK &&
@@ -89,9 +90,14 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     struct idslb_verdict verdicts[VERDICTS_AT_ONCE];
     unsigned ready = 0;
     inspection.channel = batch->channel;
+    const struct lane* lane = inspection.lane;
+    for (unsigned i = 0; lane != NULL && i < batch->count; ++i)
+        prefetch_hint(lane, batch->descriptors[i].flow);
     for (unsigned i = 0; i < batch->count; ++i) {
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
         if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
+        if (lane != NULL && i + 2 < batch->count && descriptor[2].flow != descriptor[1].flow)
+            prefetch_flow(lane, descriptor[2].flow);
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
         if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
         if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);
@@ -127,6 +133,7 @@ static bool poll_once(struct capture* capture) {
 static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     struct capture* capture = data;
     capture->pipeline = ((TmSlot*)slot)->slot_next;
+    inspection.lane = open_lane(capture->number, capture->pipeline->slot_next);
     capture->worker = report_ready(capture->number);
     if (capture->worker == NULL) return TM_ECODE_FAILED;
     TmThreadsSetFlag(thread, THV_RUNNING);
@@ -143,6 +150,8 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     update_counters(capture);
     StatsSyncCounters(thread);
     idslb_close(capture->worker);
+    close_lane(inspection.lane);
+    inspection.lane = NULL;
     return healthy ? TM_ECODE_OK : TM_ECODE_FAILED;
 }
 

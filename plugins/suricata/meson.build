@@ -1,6 +1,8 @@
 plugin_sources = files(
   'build_check.c', 'bypass.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'rules.c', 'totals.c',
-  'verdict.c')
+  'verdict.c',
+  'lane/bars.c', 'lane/checksum.c', 'lane/counters.c', 'lane/flow_steps.c', 'lane/keywords.c', 'lane/lane.c',
+  'lane/signatures.c', 'lane/tls.c', 'lane/verify.c')
 
 suricata_headers = get_option('suricata_headers')
 foreach folder : ['/usr/include/suricata', '/usr/local/include/suricata']
@@ -9,4 +11,5 @@ foreach folder : ['/usr/include/suricata', '/usr/local/include/suricata']
   endif
 endforeach
 
-plugin_args = ['-isystem', suricata_headers, '-DHAVE_CONFIG_H', '-D__SCFILENAME__="idslb"']
+plugin_includes = include_directories('.')
+plugin_args = ['-fno-plt', '-isystem', suricata_headers, '-DHAVE_CONFIG_H', '-D__SCFILENAME__="idslb"']

@@ -18,10 +18,12 @@ struct inspection {
     const struct idslb_channel* channel;
     const struct idslb_descriptor* descriptor; /* NULL between packets */
     struct idslb_verdict verdict;
-    uint8_t deepest; /* tunnel level so far */
-    Flow* shunted;   /* to be flushed and bypassed once the packet is done */
+    uint8_t deepest;   /* tunnel level so far */
+    Flow* shunted;     /* to be flushed and bypassed once the packet is done */
+    struct lane* lane; /* NULL if it is off */
+    bool is_counted;   /* by the lane */
 };
-extern _Thread_local struct inspection inspection;
+extern _Thread_local struct inspection inspection __attribute__((tls_model("initial-exec")));
 
 /* build_check.c: exits unless this Suricata is the one whose headers we were built with. */
 void refuse_other_suricata(void);
@@ -38,6 +40,16 @@ void end_earlier_flow(const Packet* packet);
 void note_flow_state(const Packet* packet);
 bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);
 void register_bypass_hooks(void);
+bool belongs_to(const Packet* packet, const Flow* flow);
+
+/* lane/lane.c */
+void register_lane(void);
+void put_lane_before(TmSlot* flow_worker);
+struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
+void close_lane(struct lane* lane);
+void unsettle_flow(Flow* flow); /* detection has run on it */
+void prefetch_hint(const struct lane* lane, uint32_t flow);
+void prefetch_flow(const struct lane* lane, uint32_t flow); /* some time after its hint */
 
 /* totals.c */
 void claim_totals(const Packet* packet);

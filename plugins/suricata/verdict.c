@@ -51,6 +51,7 @@ static void note_drop(const Packet* packet) {
 static bool after_detection(ThreadVars* thread, void* unused, const Packet* packet) {
     (void)thread;
     (void)unused;
+    if (packet->flow != NULL) unsettle_flow(packet->flow);
     if (inspection.descriptor == NULL || PKT_IS_PSEUDOPKT(packet)) return false;
     if (EngineModeIsIPS()) note_drop(packet);
     note_flow_state(packet);

@@ -24,17 +24,19 @@ uint32_t SharedArea::Shape::ring_size() const {
 }
 
 size_t SharedArea::Shape::bytes() const {
-    return header_bytes + size_t{seats} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
+    return header_bytes + seats * sizeof(idslb_lane_counters) +
+           size_t{seats} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
 }
 
 SharedArea::SharedArea(const Shape& shape)
     : shape_(shape),
       zone_("channels", shape.bytes(), SOCKET_ID_ANY),
       header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
-      channels_(reinterpret_cast<idslb_channel*>(zone_.bytes().data() + header_bytes)),
+      lanes_(reinterpret_cast<idslb_lane_counters*>(zone_.bytes().data() + header_bytes)),
+      channels_(reinterpret_cast<idslb_channel*>(lanes_ + shape.seats)),
       rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.seats} * shape.cores)),
       last_heard_(shape.seats) {
-    *header_ = {idslb_own_preamble(), shape.seats, shape.cores, channels_};
+    *header_ = {idslb_own_preamble(), shape.seats, shape.cores, channels_, lanes_};
 }
 
 rte_ring* SharedArea::descriptors(unsigned seat, unsigned core) const {

@@ -30,6 +30,8 @@ public:
         return channels_[size_t{seat} * shape_.cores + core];
     }
 
+    std::span<const idslb_lane_counters> lanes() const { return {lanes_, shape_.seats}; }
+
     // Empties a seat's rings. Neither a worker nor an RX core may be using them.
     void reset(unsigned seat) const;
 
@@ -46,6 +48,7 @@ private:
     Shape shape_;
     Memzone zone_;
     idslb_shared* header_;
+    idslb_lane_counters* lanes_;
     idslb_channel* channels_;
     std::byte* rings_;
     mutable std::vector<std::atomic<Nanoseconds>> last_heard_;

@@ -99,7 +99,7 @@ DpdkSettings read_dpdk(const Section& root) {
 
 SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     const Section section = root.table("suricata", {"config", "instances", "threads", "log_dir", "args",
-                                                    "launch", "binary", "plugin", "user"});
+                                                    "launch", "binary", "plugin", "user", "fast_lane"});
     SuricataSettings suricata;
     assign(suricata.binary, section.text("binary"));
     if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
@@ -108,6 +108,7 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     assign(suricata.config, section.path("config"));
     assign(suricata.log_dir, section.path("log_dir"));
     assign(suricata.args, section.texts("args"));
+    assign(suricata.fast_lane, section.choice("fast_lane", fast_lane_names));
     assign(suricata.launch, section.flag("launch"));
     assign(suricata.instances, section.number<unsigned>("instances", 1, max_workers));
     const auto worker_cpus = std::min(static_cast<unsigned>(cores.workers.size()), max_workers);

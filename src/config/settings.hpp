@@ -51,6 +51,9 @@ struct DpdkSettings {
     bool operator==(const DpdkSettings&) const = default;
 };
 
+enum class FastLane : uint8_t { on, off, verify };
+inline constexpr auto fast_lane_names = std::to_array<std::string_view>({"on", "off", "verify"});
+
 struct SuricataSettings {
     std::string binary = "suricata";
     std::string plugin;  // empty: the one that came with this program
@@ -61,6 +64,7 @@ struct SuricataSettings {
     unsigned instances = 1;
     unsigned threads = 1;
     bool launch = true;
+    FastLane fast_lane = FastLane::on;
 
     unsigned workers() const { return instances * threads; }
     bool expects_rules() const { return launch && std::ranges::count(args, "--disable-detection") == 0; }

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "control/json.hpp"
+#include "control/lane_status.hpp"
 
 namespace idslb {
 namespace {
@@ -163,6 +164,8 @@ Json make_status(Sensor& sensor) {
     add_outcomes(status, readings.counters);
     status["health"] = make_health(sensor, readings);
     add_workers(status, sensor, readings);
+    status["fast_lane"] =
+        describe_fast_lane(sensor.settings.suricata.fast_lane, sensor.datapath.shared().lanes());
     const auto offload =
         sensor.datapath.offloader() != nullptr ? sensor.datapath.offloader()->report() : Offloader::Report();
     status["ports"] = describe_ports(sensor, readings.counters, offload);

@@ -24,6 +24,8 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     welcome.thread_count = settings.suricata.threads;
     welcome.mode = static_cast<uint32_t>(settings.mode);
     if (replay) welcome.flags |= IDSLB_REPLAY;
+    if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;
+    if (settings.suricata.fast_lane == FastLane::verify) welcome.flags |= IDSLB_VERIFY_LANE;
     const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };
     if (!replay && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
     if (settings.suricata.launch && !replay) welcome.flags |= IDSLB_SUPERVISED;

@@ -71,6 +71,18 @@ void print_workers(const Json& status) {
                    "loans"});
 }
 
+void print_fast_lane(const Json& lane) {
+    constexpr size_t max_rows = 5;
+    const Json& held = lane.at("held_back");
+    if (lane.at("bytes") == 0 && held.empty()) return;
+    fmt::print("\nFast lane ({}): {:.1f}% of the inspected bytes, in {} packets; {} mismatches\n",
+               show(lane.at("setting")), 100 * lane.at("share").get<double>(), show(lane.at("packets")),
+               show(lane.at("mismatches")));
+    print_section("Held back from it",
+                  Json(held.begin(), held.begin() + static_cast<long>(std::min(held.size(), max_rows))),
+                  {"reason", "sid", "bytes"});
+}
+
 void print_extras(const Json& status) {
     Json nics = Json::array();
     for (const Json& port : status.at("ports")) {
@@ -119,6 +131,7 @@ void print_status(const Json& status) {
     print_section("Ports", status.at("ports"),
                   {"name", "up", "mtu", "received", "transmitted", "rx_missed", "rx_errors"});
     print_workers(status);
+    if (status.contains("fast_lane")) print_fast_lane(status["fast_lane"]);
     print_extras(status);
 }
 

@@ -54,7 +54,8 @@ public:
 private:
     static idslb_descriptor descriptor_for(const Packet& packet, FlowId flow, unsigned flags) {
         const FlowKey& key = packet.parsed.key;
-        flags |= (packet.forwarded ? IDSLB_FORWARDED : 0) | packet.parsed.direction * IDSLB_FROM_END_1;
+        flags |= (packet.forwarded ? IDSLB_FORWARDED : 0) | packet.parsed.direction * IDSLB_FROM_END_1 |
+                 (has_good_checksum(packet.mbuf) ? IDSLB_CHECKSUM_GOOD : 0);
         return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,
                 static_cast<uint8_t>(flags), key.link(),  key.depth()};
     }

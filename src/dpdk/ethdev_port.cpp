@@ -94,10 +94,12 @@ uint64_t EthdevPort::rss_types() const {
            (RTE_ETH_RSS_IP | (addresses_only ? 0 : RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP));
 }
 
-// No offload but timestamps: stripping, merging and fast free would each change or corrupt frames.
+// No offload but timestamps and checksums: stripping, merging and fast free would each change or corrupt
+// frames.
 void EthdevPort::configure(const PortSetup& setup) {
     rte_eth_conf conf{};
     conf.rxmode.mtu = traits_.mtu;
+    conf.rxmode.offloads = info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
     if (setup.timestamps) conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     if (traits_.rss_table_size != 0 && setup.rx_queues > 1) {
         for (unsigned i = 0; i < info_.hash_key_size; ++i) {

@@ -135,6 +135,7 @@ void KernelPort::copy_frame(const tpacket2_hdr& header, rte_mbuf* mbuf) const {
         std::memmove(frame, untagged, mac_addresses);
         std::memcpy(frame + mac_addresses, tag.data(), vlan_tag);
     }
+    if ((header.tp_status & TP_STATUS_CSUM_VALID) != 0) mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
     set_length(mbuf, header.tp_snaplen + (tagged ? vlan_tag : 0));
 }
 

@@ -20,6 +20,10 @@ inline Bytes frame_of(const rte_mbuf* mbuf) {
     return {data_of(mbuf), mbuf->pkt_len};
 }
 
+inline bool has_good_checksum(const rte_mbuf* mbuf) {
+    return (mbuf->ol_flags & RTE_MBUF_F_RX_L4_CKSUM_MASK) == RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+}
+
 inline void set_length(rte_mbuf* mbuf, size_t length) {
     mbuf->pkt_len = static_cast<uint32_t>(length);
     mbuf->data_len = static_cast<uint16_t>(std::min<size_t>(length, UINT16_MAX));

@@ -44,6 +44,12 @@ struct QuicOpener::Version {
     std::string_view salt;
     std::string_view prefix = "tls13 quic ";
     uint8_t initial_type = 0;
+
+    QuicKeys keys(Bytes connection, std::string_view side) const {
+        const Digest secret = expand(hmac(bytes_of(salt), {connection}), "tls13 ", side, 32);
+        return {expand(secret, prefix, "key", 16), expand(secret, prefix, "iv", 12),
+                expand(secret, prefix, "hp", 16)};
+    }
 };
 
 const QuicOpener::Version* QuicOpener::find_version(uint32_t number) {
@@ -65,6 +71,10 @@ const QuicOpener::Version* QuicOpener::find_version(uint32_t number) {
     return found != versions.end() ? found : nullptr;
 }
 
+QuicKeys QuicOpener::keys_of(Bytes connection, std::string_view side) {
+    return find_version(1)->keys(connection, side);
+}
+
 void QuicOpener::Free::operator()(evp_cipher_ctx_st* context) const {
     EVP_CIPHER_CTX_free(context);
 }
@@ -80,25 +90,23 @@ QuicOpener::QuicOpener() : masking_(EVP_CIPHER_CTX_new()), sealing_(EVP_CIPHER_C
 std::optional<Bytes> QuicOpener::decrypt(const Version& version, Bytes connection, Bytes packet,
                                          size_t number_offset) {
     if (packet.size() < number_offset + 4 + tag_size || packet.size() > plain_.size()) return std::nullopt;
-    const Digest secret = expand(hmac(bytes_of(version.salt), {connection}), "tls13 ", "client in", 32);
+    const QuicKeys keys = version.keys(connection, "client in");
     int size = 0;
     std::array<uint8_t, 32> mask{};
-    EVP_EncryptInit_ex(masking_.get(), nullptr, nullptr, expand(secret, version.prefix, "hp", 16).data(),
-                       nullptr);
+    EVP_EncryptInit_ex(masking_.get(), nullptr, nullptr, keys.header.data(), nullptr);
     EVP_EncryptUpdate(masking_.get(), mask.data(), &size, &packet[number_offset + 4], 16);
 
     std::copy_n(packet.begin(), number_offset + 4, plain_.begin());
     plain_[0] ^= mask[0] & 0x0f;
     const size_t number_size = (plain_[0] & 3U) + 1;
-    Digest nonce = expand(secret, version.prefix, "iv", 12);
+    Digest nonce = keys.iv;
     for (size_t i = 0; i < number_size; ++i)
         nonce[12 - number_size + i] ^= plain_[number_offset + i] ^= mask[1 + i];
 
     const size_t header = number_offset + number_size;
     const Bytes sealed = packet.subspan(header, packet.size() - header - tag_size);
     EVP_CIPHER_CTX* cipher = sealing_.get();
-    EVP_DecryptInit_ex(cipher, nullptr, nullptr, expand(secret, version.prefix, "key", 16).data(),
-                       nonce.data());
+    EVP_DecryptInit_ex(cipher, nullptr, nullptr, keys.key.data(), nonce.data());
     EVP_DecryptUpdate(cipher, nullptr, &size, plain_.data(), static_cast<int>(header));
     EVP_DecryptUpdate(cipher, plain_.data(), &size, sealed.data(), static_cast<int>(sealed.size()));
     EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, tag_size,

@@ -13,6 +13,11 @@ namespace idslb {
 // With post-quantum key shares a ClientHello is about 2 KiB.
 using HelloAssembly = Assembly<16384>;
 
+// What protects one side's Initial packets. Only the first bytes of each count: 16, 12 and 16.
+struct QuicKeys {
+    std::array<uint8_t, 32> key, iv, header;
+};
+
 // Opens a client's QUIC Initial packets, whose keys anyone can derive (RFC 9001, section 5.2).
 // For one thread.
 class QuicOpener {
@@ -26,6 +31,9 @@ public:
     };
 
     QuicOpener();
+
+    // For version 1. `side` is "client in" or "server in".
+    static QuicKeys keys_of(Bytes connection, std::string_view side);
 
     // Adds the datagram's CRYPTO frames to `hello`. `first` has size 0 until a packet has been opened.
     Result open(Bytes datagram, ConnectionId& first, HelloAssembly& hello);

@@ -9,7 +9,7 @@
 namespace idslb {
 
 namespace tcp {
-inline constexpr uint8_t fin = 0x01, syn = 0x02, rst = 0x04, ack = 0x10;
+inline constexpr uint8_t fin = 0x01, syn = 0x02, rst = 0x04, psh = 0x08, ack = 0x10;
 
 inline bool is_syn(uint8_t flags) {
     return (flags & (syn | ack | rst)) == syn;

@@ -46,11 +46,10 @@ std::optional<uint64_t> number_of(const Arguments& arguments, const std::string&
 
 const std::vector<Option> run_options{
     {"rate", "N", "packets a second (default: as many as the port takes)"},
-    {"loops", "N", "stop after so many loops (default: 1, unless --for is given)"},
+    {"loops", "N", "stop after so many loops (default: as many as a flow lasts, unless --for is given)"},
     {"for", "T", "stop after a time such as 10s"},
     {"syn-flood", "PERCENT", "make this share of the packets unanswered SYNs"}};
 
-// A run starts at the start of a loop, with copies that no earlier run has used.
 void set_up_run(Programme& programme, const Arguments& arguments) {
     programme.rate = number_of(arguments, "rate", 1, 1'000'000'000).value_or(0);
     programme.flood_share = static_cast<double>(number_of(arguments, "syn-flood", 0, 99).value_or(0)) / 100;
@@ -59,20 +58,21 @@ void set_up_run(Programme& programme, const Arguments& arguments) {
         throw InputError("--for takes a time such as 10s, and goes with --port");
     if (programme.flood_share != 0 && programme.flood.size() == 0)
         programme.flood = make_workload("syn", 60'000);
-    const auto loops = number_of(arguments, "loops", 1, 1'000'000);
-    const double packets = static_cast<double>(loops.value_or(1) * programme.head.side_by_side) *
-                           static_cast<double>(programme.tape.size());
-    programme.packets = loops || !arguments.has("for")
-                            ? static_cast<uint64_t>(packets / (1 - programme.flood_share))
-                            : UINT64_MAX;
+    const auto given = number_of(arguments, "loops", 1, 1'000'000);
+    const bool is_timed = !given && arguments.has("for");
+    const uint64_t loops = is_timed ? UINT32_MAX : given.value_or(std::max(programme.tape.longest_lag(), 1U));
+    const double packets =
+        static_cast<double>(loops * programme.head.side_by_side) * static_cast<double>(programme.tape.size());
+    programme.packets = is_timed ? UINT64_MAX : static_cast<uint64_t>(packets / (1 - programme.flood_share));
     programme.flood_owed = 0;
-    while (programme.head.frame != 0 || programme.head.lane != 0) programme.head.advance(programme.tape);
+    // Flows that outlast a loop go on from one timed run to the next.
+    if (!is_timed || programme.head.loops != loops || programme.tape.longest_lag() == 0)
+        programme.head.restart(programme.tape, loops);
 }
 
 Programme read_programme(const Arguments& arguments) {
     Programme programme;
-    const auto flows =
-        number_of(arguments, "flows", 1, arguments.get("traffic") == "heavy-tailed" ? 20'000 : 1'000'000);
+    const auto flows = number_of(arguments, "flows", 1, 1'000'000);
     programme.head.side_by_side = number_of(arguments, "copies", 1, Tape::distinct_copies).value_or(1);
     programme.head.first_copy = programme.flood_head.first_copy =
         number_of(arguments, "first-copy", 0, Tape::distinct_copies - 1).value_or(0);
@@ -181,8 +181,9 @@ void play_on_ports(Programme& programme, const Arguments& arguments) {
 int run(int count, const char* const* values) {
     std::vector<Option> options{
         {"read,r", "FILE", "a pcap or pcapng file"},
-        {"traffic", "KIND", "64, 1518, mixed, heavy-tailed or syn"},
-        {"flows", "N", "generated flows in one loop (default: 16384; heavy-tailed: 2000)"},
+        {"traffic", "KIND", "64, 1518, mixed, heavy-tailed, edge, bulk-tls or syn"},
+        {"flows", "N",
+         "generated flows in one loop (default: 16384; heavy-tailed and edge: 2000; bulk-tls: 8)"},
         {"port", "DEVICE", "a PCI address, a kernel interface or a DPDK vdev"},
         {"return-port", "DEVICE", "where the packets come back: measures loss and latency"},
         {"write,w", "FILE", "write a pcap file instead; needs no root"},

@@ -110,12 +110,7 @@ private:
 size_t Programme::next(uint8_t* out, bool& is_attack) {
     const bool floods = (flood_owed += flood_share) >= 1;
     flood_owed -= floods ? 1 : 0;
-    const Tape& source = floods ? flood : tape;
-    TapeHead& place = floods ? flood_head : head;
-    is_attack = source.is_attack(place.frame);
-    const size_t length = source.write(place.frame, place.copy(), out);
-    place.advance(source);
-    return length;
+    return floods ? flood_head.write_next(flood, out, is_attack) : head.write_next(tape, out, is_attack);
 }
 
 PlayReport play(Programme& programme, Port& out, Port* back, rte_mempool* pool,

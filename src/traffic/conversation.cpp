@@ -40,16 +40,15 @@ Data finish_frame(Data frame, Bytes payload, size_t checksum_offset) {
 
 }  // namespace
 
-void append_number(Data& data, uint64_t value, unsigned size) {
-    while (size-- != 0) data.push_back(static_cast<uint8_t>(value >> (8 * size)));
-}
-
-Data Conversation::segment(End sender, uint8_t flags, Bytes payload) {
-    Data frame = start_frame(*this, sender, IPPROTO_TCP, 20 + payload.size());
+Data Conversation::segment(End sender, uint8_t flags, Bytes payload, const TcpFields& fields) {
+    const size_t header_size = 20 + fields.options.size();
+    Data frame = start_frame(*this, sender, IPPROTO_TCP, header_size + payload.size());
     append_number(frame, sequence[sender], 4);
-    append_number(frame, (flags & tcp::ack) != 0 ? sequence[sender ^ 1U] : 0, 4);
-    append_number(frame, 0x5000U | flags, 2);
-    append_number(frame, (flags & tcp::rst) != 0 ? 0 : 0xffff'0000'0000, 6);  // window, checksum, urgent
+    append_number(frame, (flags & tcp::ack) != 0 ? fields.acknowledged.value_or(sequence[sender ^ 1U]) : 0,
+                  4);
+    append_number(frame, header_size << 10 | flags, 2);
+    append_number(frame, (flags & tcp::rst) != 0 ? 0 : uint64_t{fields.window} << 32, 6);  // checksum, urgent
+    frame = std::move(frame) + fields.options;
     sequence[sender] +=
         static_cast<uint32_t>(payload.size()) + ((flags & (tcp::syn | tcp::fin)) != 0 ? 1 : 0);
     return finish_frame(std::move(frame), payload, 16);

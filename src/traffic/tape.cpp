@@ -36,8 +36,9 @@ void Tape::note_addresses(Frame& frame, Bytes bytes, size_t ip_offset) {
     frame.words[frame.pairs++] = {last_word(order > 0), last_word(order < 0)};
 }
 
-void Tape::add(Bytes bytes, bool is_attack) {
-    Frame frame{bytes_.size(), static_cast<uint16_t>(bytes.size()), 0, is_attack, {}};
+void Tape::add(Bytes bytes, bool is_attack, unsigned lag) {
+    Frame frame{bytes_.size(), static_cast<uint16_t>(bytes.size()), 0,
+                is_attack,     static_cast<uint8_t>(lag),           {}};
     ParsedPacket layer;
     for (size_t depth = 0; depth < frame.words.size(); ++depth) {
         parser_.parse_outer(bytes, 0, static_cast<uint8_t>(depth), layer);
@@ -52,6 +53,7 @@ void Tape::add(Bytes bytes, bool is_attack) {
     frames_.push_back(frame);
     bytes_.insert(bytes_.end(), bytes.begin(), bytes.end());
     longest_ = std::max(longest_, bytes.size());
+    longest_lag_ = std::max(longest_lag_, lag);
 }
 
 }  // namespace idslb

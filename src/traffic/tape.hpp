@@ -18,11 +18,15 @@ public:
     // Throws InputError for a file that is empty, too large or not Ethernet.
     static Tape of_capture(const std::string& path);
 
-    void add(Bytes frame, bool is_attack = false);
+    // A frame with a lag is sent so many loops after its copy began, so that flows can outlast a loop.
+    void add(Bytes frame, bool is_attack = false, unsigned lag = 0);
 
     size_t size() const { return frames_.size(); }
     size_t longest_frame() const { return longest_; }
     bool is_attack(size_t index) const { return frames_[index].is_attack; }
+
+    unsigned lag(size_t index) const { return frames_[index].lag; }
+    unsigned longest_lag() const { return longest_lag_; }
 
     // Returns the length.
     size_t write(size_t index, uint32_t copy, uint8_t* out) const {
@@ -39,8 +43,9 @@ private:
     struct Frame {
         uint64_t offset;
         uint16_t length;
-        uint8_t pairs;
-        bool is_attack;
+        uint8_t pairs : 7;
+        bool is_attack : 1;
+        uint8_t lag;
         std::array<std::array<uint16_t, 2>, 3>
             words;  // for each IP header: the lesser address's, the greater's
     };
@@ -56,6 +61,7 @@ private:
     std::vector<uint8_t> bytes_;
     std::vector<Frame> frames_;
     size_t longest_ = 0;
+    unsigned longest_lag_ = 0;
 };
 
 // A place on a tape that loops for ever, with several copies side by side.
@@ -66,13 +72,36 @@ struct TapeHead {
     size_t frame = 0;
     uint32_t lane = 0;
 
-    uint32_t copy() const { return lane == 0 ? first_copy : (first_copy + lane) % period; }
+    uint64_t loop = 0;            // since the run began
+    uint64_t loops = UINT32_MAX;  // that start a copy; later ones finish those
+
+    // Returns the length.
+    size_t write_next(const Tape& tape, uint8_t* out, bool& is_attack) {
+        uint32_t copy = lane == 0 ? first_copy : (first_copy + lane) % period;
+        if (tape.longest_lag() != 0) {
+            while (loop - tape.lag(frame) >= loops) advance(tape);
+            copy = (first_copy + lane + (period - side_by_side % period) * tape.lag(frame)) % period;
+        }
+        is_attack = tape.is_attack(frame);
+        const size_t length = tape.write(frame, copy, out);
+        advance(tape);
+        return length;
+    }
+
+    // Goes to the start of a loop, with copies that no earlier run has used.
+    void restart(const Tape& tape, uint64_t new_loops) {
+        while (frame != 0 || lane != 0) advance(tape);
+        loop = 0;
+        loops = new_loops;
+    }
+
     void advance(const Tape& tape) {
         if (++lane < side_by_side) return;
         lane = 0;
         if (++frame < tape.size()) return;
         frame = 0;
         first_copy = (first_copy + side_by_side) % period;
+        if (++loop == loops + tape.longest_lag()) loop = 0;
     }
 };
 

@@ -1,5 +1,7 @@
 #include "traffic/workloads.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -33,21 +35,45 @@ Tape make_datagrams(uint32_t flows, const std::vector<size_t>& sizes) {
     return tape;
 }
 
+Tape make_syns(uint32_t flows) {
+    Tape tape;
+    for (uint32_t number = 0; number < flows; ++number)
+        tape.add(numbered_flow(number).segment(Conversation::client, tcp::syn));
+    return tape;
+}
+
+struct Workload {
+    std::string_view name;
+    Tape (*make)(uint32_t flows);
+    uint32_t default_flows = 16384;
+    uint32_t max_flows = 1'000'000;  // a loop must fit in memory
+};
+
+constexpr auto workloads = std::to_array<Workload>({
+    {"64", [](uint32_t flows) { return make_datagrams(flows, {64}); }},
+    {"1518", [](uint32_t flows) { return make_datagrams(flows, {1518}); }},
+    {"mixed",
+     [](uint32_t flows) {
+         return make_datagrams(flows, {64, 594, 64, 594, 64, 1518, 64, 594, 64, 64, 594, 64});
+     }},
+    {"heavy-tailed", make_heavy_tailed, 2000, 20'000},
+    {"edge", make_edge, 2000, 20'000},
+    {"bulk-tls", make_bulk_tls, 8, 128},
+    {"syn", make_syns},
+});
+
 }  // namespace
 
 Tape make_workload(std::string_view name, std::optional<uint32_t> flows) {
-    const uint32_t count = flows.value_or(name == "heavy-tailed" ? 2000 : 16384);
-    if (name == "64") return make_datagrams(count, {64});
-    if (name == "1518") return make_datagrams(count, {1518});
-    if (name == "mixed") return make_datagrams(count, {64, 594, 64, 594, 64, 1518, 64, 594, 64, 64, 594, 64});
-    if (name == "heavy-tailed") return make_heavy_tailed(count);
-    if (name != "syn")
-        throw InputError("there is no such traffic. Choose from: " +
-                         join({workload_names.begin(), workload_names.end()}, ", "));
-    Tape tape;
-    for (uint32_t number = 0; number < count; ++number)
-        tape.add(numbered_flow(number).segment(Conversation::client, tcp::syn));
-    return tape;
+    std::vector<std::string> names;
+    for (const Workload& workload : workloads) {
+        names.emplace_back(workload.name);
+        if (workload.name != name) continue;
+        if (flows > workload.max_flows)
+            throw InputError(fmt::format("--flows must be from 1 to {} for {}", workload.max_flows, name));
+        return workload.make(flows.value_or(workload.default_flows));
+    }
+    throw InputError("there is no such traffic. Choose from: " + join(names, ", "));
 }
 
 }  // namespace idslb

@@ -5,13 +5,12 @@
 
 namespace idslb {
 
-inline constexpr auto workload_names =
-    std::to_array<std::string_view>({"64", "1518", "mixed", "heavy-tailed", "syn"});
-
-// The same arguments always give the same frames. Throws InputError for an unknown name.
+// The same arguments always give the same frames. Throws InputError for an unknown name or too many flows.
 Tape make_workload(std::string_view name, std::optional<uint32_t> flows);
 
-// docs/performance.md states the distribution.
+// docs/performance.md describes these.
 Tape make_heavy_tailed(uint32_t flows);
+Tape make_edge(uint32_t flows);
+Tape make_bulk_tls(uint32_t flows);
 
 }  // namespace idslb

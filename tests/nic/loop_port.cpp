@@ -1,11 +1,13 @@
 // net_loop0,file=IN.pcap[,copies=N]: a benchmark port that receives a capture over and over, going
 // round N shifted copies of it, and frees what it is sent. net_pcap's infinite_rx does the same, but needs an
-// mbuf for each packet in the file.
+// mbuf for each packet in the file. With traffic=KIND, it receives what idslb-replay generates. With
+// after=PATH, it receives nothing until that file exists.
 #include <rte_memcpy.h>
+#include <unistd.h>
 
 #include <vector>
 
-#include "traffic/tape.hpp"
+#include "traffic/workloads.hpp"
 #include "vdev.hpp"
 
 namespace {
@@ -13,17 +15,20 @@ namespace {
 struct Loop {
     idslb::Tape tape;
     idslb::TapeHead head;
+    std::string awaited_file;
     rte_mempool* pool = nullptr;
     rte_eth_stats stats{};
 };
 
 uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     Loop& loop = *static_cast<Loop*>(queue);
+    if (!loop.awaited_file.empty() && access(loop.awaited_file.c_str(), F_OK) != 0) return 0;
+    loop.awaited_file.clear();
     if (loop.tape.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
     for (rte_mbuf* mbuf : std::span(mbufs, count)) {
+        bool is_attack = false;
         mbuf->pkt_len = mbuf->data_len = static_cast<uint16_t>(
-            loop.tape.write(loop.head.frame, loop.head.copy(), rte_pktmbuf_mtod(mbuf, uint8_t*)));
-        loop.head.advance(loop.tape);
+            loop.head.write_next(loop.tape, rte_pktmbuf_mtod(mbuf, uint8_t*), is_attack));
     }
     loop.stats.ipackets += count;
     return count;
@@ -78,6 +83,9 @@ int probe(rte_vdev_device* vdev) {
         loop->head.period = std::stoul(device_argument(vdev, "copies", "1"));
         if (loop->tape.longest_frame() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
     }
+    if (const std::string kind = device_argument(vdev, "traffic"); !kind.empty())
+        loop->tape = idslb::make_workload(kind, {});
+    loop->awaited_file = device_argument(vdev, "after");
     return create_device(vdev, operations, loop.release(), receive, transmit) != nullptr ? 0 : -ENODEV;
 }
 

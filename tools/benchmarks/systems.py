@@ -1,7 +1,6 @@
 """Whole sensors with real Suricata, fed by idslb-replay from CPU 0."""
 
 import json
-import lzma
 import os
 import signal
 import socket
@@ -16,16 +15,12 @@ from typing import Any, Self
 
 from harness.appliance import Appliance, Json, read_eve, unique_name, wait_for
 from harness.network import Network
+from harness.rules import full_rules
 
 STOCK_YAML = "/etc/suricata/suricata.yaml"
-ATTACK, LATE_ATTACK = 9000001, 9000002
-PLANTED = f"""
-alert http any any -> any any (msg:"planted"; http.uri; content:"/idslb-attack"; sid:{ATTACK};)
-alert http any any -> any any (msg:"planted late"; file.data; content:"idslb-late-attack"; sid:{LATE_ATTACK};)
-"""
+ALERTS_ONLY = "outputs: [eve-log: {enabled: yes, filename: eve.json, types: [alert]}]\n"
 INCLUDE = """%YAML 1.1
 ---
-outputs: [eve-log: {enabled: yes, filename: eve.json, types: [alert]}]
 af-packet:
   - {interface: sensor, threads: THREADS, cluster-id: 99, cluster-type: cluster_flow,
      tpacket-v3: yes, ring-size: 16384, block-size: 262144}
@@ -43,16 +38,13 @@ threading:
 
 
 def suricata_arguments(
-    folder: Path, rules: Path | None, settings: Sequence[str], threads: int = 1, more_yaml: str = ""
+    folder: Path, rules: Path | None, settings: Sequence[str], more_yaml: str, threads: int = 1
 ) -> list[str]:
-    """The stock suricata.yaml, logging alerts only, with room for the flows."""
+    """The stock suricata.yaml, with room for the flows."""
     folder.mkdir(parents=True)
-    text = (
-        "" if rules is None else (lzma.open if rules.suffix == ".xz" else open)(rules, "rt").read() + PLANTED
-    )
-    (folder / "bench.rules").write_text(text)
+    (folder / "bench.rules").write_text("" if rules is None else full_rules(rules))
     (folder / "bench.yaml").write_text(INCLUDE.replace("THREADS", str(threads)) + more_yaml)
-    room = [f"{key}.memcap=2GiB" for key in ("flow", "stream", "stream.reassembly")]
+    room = [f"{key}.memcap=4GiB" for key in ("flow", "stream", "stream.reassembly")]
     room += ["flow.hash-size=1048576", f"detect.sgh-mpm-caching-path={folder.parent}/cache"]
     options = [word for setting in [*room, *settings] for word in ("--set", setting)]
     return ["-S", str(folder / "bench.rules"), "--include", str(folder / "bench.yaml"), *options]
@@ -138,9 +130,9 @@ class System(ABC):
 class Ours(System):
     """The appliance on memif ports. In ips, packets come back on a second one."""
 
-    def __init__(self, folder: Path, rules: Path | None, settings: Sequence[str] = (), **config: Any) -> None:
+    def __init__(self, folder: Path, rules: Path | None, settings: Sequence[str] = (), outputs: str = ALERTS_ONLY, **config: Any) -> None:
         super().__init__(folder)
-        arguments = suricata_arguments(self.folder, rules, settings)
+        arguments = suricata_arguments(self.folder, rules, settings, outputs)
         inline = config.get("mode") == "ips"
         ports: list[Json] = [
             {"name": str(number), "device": memif(number, self.folder, "server"), "propagate_link": False}
@@ -192,6 +184,8 @@ class Stock(System):
         threads: int = 1,
         device: str = "",
         driver: str = "",
+        outputs: str = ALERTS_ONLY,
+        environment: Sequence[str] = (),
     ) -> None:
         super().__init__(folder)
         self.capture = capture
@@ -204,9 +198,9 @@ class Stock(System):
             more=f", d: {driver}" if driver else "",
         )
         settings = [*settings, f"unix-command.filename={self.folder}/socket"]
-        self.command = ["suricata", "-c", STOCK_YAML, "-l", str(self.folder)]
+        self.command = ["env", *environment, "suricata", "-c", STOCK_YAML, "-l", str(self.folder)]
         self.command += suricata_arguments(
-            self.folder, rules, settings, threads, dpdk if capture == "dpdk" else ""
+            self.folder, rules, settings, outputs + (dpdk if capture == "dpdk" else ""), threads
         )
 
     def start(self) -> None:

@@ -5,8 +5,9 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from benchmarks.systems import ATTACK, LATE_ATTACK, System
+from benchmarks.systems import System
 from harness.appliance import Json
+from harness.rules import ATTACK, LATE_ATTACK
 
 
 def idle_seconds(cpu: int) -> float:
