@@ -46,7 +46,9 @@ void note_flow_state(const Packet* packet) {
     } else {
         return;
     }
-    claim_totals(packet);
+    inspection.claimed = flow;
+    inspection.claimed_length = GET_PKT_LEN(packet);
+    inspection.claimed_to_server = PKT_IS_TOSERVER(packet);
 }
 
 /* Packets of a flow that Suricata bypasses get no further than this. */

@@ -71,9 +71,10 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     if (capture->packets++ == 0) start_replay_clock(packet->ts);
     inspection.descriptor = descriptor;
     inspection.deepest = 0;
-    inspection.shunted = NULL;
+    inspection.shunted = inspection.claimed = NULL;
     inspection.is_counted = false;
     const TmEcode result = TmThreadsSlotProcessPkt(capture->thread, capture->pipeline, packet);
+    if (inspection.claimed != NULL) claim_totals();
     inspection.descriptor = NULL;
     return result == TM_ECODE_OK &&
            (inspection.shunted == NULL || finish_shunt(capture->thread, capture->pipeline->slot_next));

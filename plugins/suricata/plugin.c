@@ -8,6 +8,7 @@
 #include "suricata.h"
 #include "tm-modules.h"
 #include "util-conf.h"
+#include "util-datalink.h"
 #include "util-device.h"
 #include "util-time.h"
 
@@ -52,6 +53,7 @@ static int start_workers(void) {
         FatalError(
             "Suricata was started as an IPS, but the appliance's mode is not ips. Remove --simulate-ips");
     }
+    DatalinkSetGlobalType(LINKTYPE_ETHERNET); /* for the packets that Suricata makes itself */
     if ((welcome->flags & IDSLB_REPLAY) != 0) TimeModeSetOffline();
     static uint32_t numbers[IDSLB_MAX_THREADS];
     for (uint32_t i = 0; i < welcome->thread_count; ++i) {

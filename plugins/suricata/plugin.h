@@ -18,8 +18,11 @@ struct inspection {
     const struct idslb_channel* channel;
     const struct idslb_descriptor* descriptor; /* NULL between packets */
     struct idslb_verdict verdict;
-    uint8_t deepest;   /* tunnel level so far */
-    Flow* shunted;     /* to be flushed and bypassed once the packet is done */
+    uint8_t deepest;         /* tunnel level so far */
+    Flow* shunted;           /* to be flushed and bypassed once the packet is done */
+    Flow* claimed;           /* to get its totals from the appliance, once the packet is logged */
+    uint32_t claimed_length; /* of its packet, without any tunnel */
+    bool claimed_to_server;
     struct lane* lane; /* NULL if it is off */
     bool is_counted;   /* by the lane */
 };
@@ -52,7 +55,7 @@ void prefetch_hint(const struct lane* lane, uint32_t flow);
 void prefetch_flow(const struct lane* lane, uint32_t flow); /* some time after its hint */
 
 /* totals.c */
-void claim_totals(const Packet* packet);
+void claim_totals(void);
 void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
 void register_totals_hook(void);
 

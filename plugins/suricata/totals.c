@@ -84,9 +84,9 @@ static FlowBypassInfo* bypass_info_of(Flow* flow) {
     return info;
 }
 
-void claim_totals(const Packet* packet) {
+static void add_claim(Flow* flow) {
     const struct idslb_descriptor* descriptor = inspection.descriptor;
-    FlowBypassInfo* info = bypass_info_of(packet->flow);
+    FlowBypassInfo* info = bypass_info_of(flow);
     if (info == NULL) return;
     struct claim* claim = info->bypass_data;
     if (claim != NULL && (claim->channel != inspection.channel || claim->flow != descriptor->flow)) {
@@ -99,12 +99,12 @@ void claim_totals(const Packet* packet) {
     struct claim** row = lock_row(inspection.channel, descriptor->flow);
     if (info->bypass_data == NULL) {
         const unsigned sender = (descriptor->flags & IDSLB_FROM_END_1) != 0 ? 1 : 0;
-        *claim =
-            (struct claim){.next = *row,
-                           .channel = inspection.channel,
-                           .flow = descriptor->flow,
-                           .tunnel_bytes = descriptor->length - MIN(descriptor->length, GET_PKT_LEN(packet)),
-                           .client_end = PKT_IS_TOSERVER(packet) ? sender : sender ^ 1};
+        *claim = (struct claim){
+            .next = *row,
+            .channel = inspection.channel,
+            .flow = descriptor->flow,
+            .tunnel_bytes = descriptor->length - MIN(descriptor->length, inspection.claimed_length),
+            .client_end = inspection.claimed_to_server ? sender : sender ^ 1};
         *row = claim;
     }
     claim->sequence = descriptor->sequence; /* the appliance goes by the latest verdict */
@@ -112,6 +112,13 @@ void claim_totals(const Packet* packet) {
     info->bypass_data = claim;
     info->BypassUpdate = keep_if_active;
     info->BypassFree = drop_claim;
+}
+
+/* Any earlier, and the packet's own alert would show a bypass. */
+void claim_totals(void) {
+    FLOWLOCK_WRLOCK(inspection.claimed);
+    add_claim(inspection.claimed);
+    FLOWLOCK_UNLOCK(inspection.claimed);
 }
 
 void take_final_totals(const struct idslb_channel* channel, uint32_t flow) {

@@ -25,7 +25,7 @@ Ingress::Ingress(RxContext& context, FlowLookup& lookup, Router& router)
     read_wall_clock();
 }
 
-size_t Ingress::poll_ports(bool accepting) {
+size_t Ingress::poll_ports(bool accepting, size_t most) {
     size_t total = 0;
     for (auto& [link, merge] : merges_) {
         std::array<TapMerge::Arrival, size_t{2} * burst_size> arrivals;
@@ -35,8 +35,6 @@ size_t Ingress::poll_ports(bool accepting) {
         total += count;
     }
     if (!accepting) return total;
-    // A replay reads little at a time, so that verdicts on a flow take effect as promptly as on a wire.
-    const size_t most = context_.wiring.replay ? 8 : burst_size;
     for (const RxQueue& queue : queues_) {
         std::array<rte_mbuf*, burst_size> mbufs;
         const uint16_t count = queue.port->receive(queue.id, {mbufs.data(), most});

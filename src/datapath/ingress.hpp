@@ -11,7 +11,7 @@ public:
     Ingress(RxContext& context, FlowLookup& lookup, Router& router);
 
     // Each returns how many packets it took in.
-    size_t poll_ports(bool accepting);
+    size_t poll_ports(bool accepting, size_t most = burst_size);
     size_t poll_returns();
 
     // Call now and then: the wall clock may be set.

@@ -4,7 +4,6 @@ namespace idslb {
 namespace {
 
 constexpr Nanoseconds end_of_time = UINT64_MAX;
-constexpr uint32_t replay_window = 8;
 
 std::vector<Channel> make_channels(const Receiver::Parts& parts, const FlowTable& flows) {
     const SharedArea::Shape& shape = parts.shared.shape();
@@ -82,8 +81,12 @@ bool Receiver::take_in() {
 
     // A file can wait, so a replay never fills a worker. It runs out of buffers only behind a held
     // fragment, and then no later packet can come to free that.
-    if (worked || lender_.loans() > replay_window || splitter_.backlog() > 1024) return worked;
-    if (ingress_.poll_ports(accepting_) != 0) return true;
+    // Few packets are in flight after a verdict on a flow, so that such verdicts take effect as promptly as
+    // on a wire. While none comes the window opens, for speed.
+    const uint64_t window = std::clamp<uint64_t>(
+        (context_.counters.received[0] - settler_.received_at_flow_verdict) / 64, 8, 512);
+    if (worked || lender_.loans() > window || splitter_.backlog() > 1024) return worked;
+    if (ingress_.poll_ports(accepting_, std::min<size_t>(window, burst_size)) != 0) return true;
     if (lender_.loans() == 0 && !splitter_.is_active()) router_.expire(end_of_time);
     // A copier may still hold a batch of them.
     if (lender_.loans() != 0 || splitter_.backlog() != 0 || context_.counters.received[0] != received_before_)

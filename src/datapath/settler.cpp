@@ -69,6 +69,7 @@ void Settler::settle_unusual(Channel& channel, const Loan& loan, const idslb_ver
     const bool concerns_flow = (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0 ||
                                (loan.shunted_for != Cause::none && !drop);
     const FlowId id = drop || concerns_flow ? flow_of(loan) : no_flow;
+    if (concerns_flow) received_at_flow_verdict = context_.counters.received[0];
     if (concerns_flow && id != no_flow) exempter_.obey(loan, verdict);
     Fate fate((loan.flags & Loan::doomed) != 0 ? Fate(Outcome::blocked, Cause::rule)
                                                : Fate(Outcome::inspected_pass));

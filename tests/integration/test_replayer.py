@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from itertools import accumulate
 
 import pytest
 
 from harness.frames import Conversation, ethernet, fragments, read_pcap, write_pcap
 from harness.layers import vxlan, vxlan_packet
+from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK, PLANTED, event_rules
 from support import ATTACK, run, run_suricata
 
 
@@ -96,3 +98,21 @@ def test_it_drives_ports_and_measures_what_returns(make, tmp_path_factory):
 )
 def test_bad_usage_is_refused(arguments):
     assert run("idslb-replay", *arguments, "-w", "/dev/null").returncode == 2
+
+
+def test_the_edge_mix_has_its_shares_and_keeps_ten_loops_of_flows_alive(tmp_path):
+    report = replay("--traffic", "edge", "--flows", "100", "-w", tmp_path / "out.pcap")
+    events = events_of(tmp_path / "out.pcap", event_rules() + PLANTED, tmp_path)
+    flows = [event for event in events if event["event_type"] == "flow"]
+    shares = {"dns": 35, "tls": 43, "quic": 13, "http": 6, "failed": 3}
+    assert Counter(flow["app_proto"] for flow in flows) == {name: 16 * share for name, share in shares.items()}
+    steps = sorted((flow["flow"][edge], step) for flow in flows for edge, step in (("start", 1), ("end", -1)))
+    assert max(accumulate(step for _, step in steps)) > 10 * 100
+
+    tls = [event["tls"] for event in events if event["event_type"] == "tls"]
+    assert Counter((each["version"], "subject" in each) for each in tls) == {("TLS 1.2", True): 16 * 11, ("TLS 1.3", False): 16 * 32}
+    assert sum("sni" in event.get("quic", {}) for event in events if event["event_type"] == "quic") == 16 * 13
+    alerts = Counter(event["alert"]["signature_id"] for event in events if "alert" in event)
+    assert set(alerts) <= EDGE_ATTACKS
+    # A heartbeat's event alerts once in each direction.
+    assert alerts.total() - alerts[HEARTBEAT_LEAK] // 2 == report["attacks"]

@@ -14,7 +14,6 @@ static enum input input_of(const SigMatchData* keyword) {
         case DETECT_FLOW:
         case DETECT_FLOWBITS: /* those that set one run after the match, in another list */
         case DETECT_FLOWINT:
-        case DETECT_FLOWVAR:
         case DETECT_SAMEIP: return FLOW_STATE;
 
         case DETECT_CONTENT:
@@ -45,6 +44,7 @@ static enum input input_of(const SigMatchData* keyword) {
         case DETECT_APP_LAYER_PROTOCOL:
         case DETECT_DSIZE:
         case DETECT_FLAGS:
+        case DETECT_FLOWVAR:
         case DETECT_FLOW_AGE:
         case DETECT_FLOW_BYTES:
         case DETECT_FLOW_BYTES_TO_CLIENT:

@@ -198,21 +198,23 @@ static void detect_and_log(const struct passage* passage) {
     OutputLoggerLog(passage->thread, passage->packet, passage->worker->outputs);
 }
 
-static struct hold inspect_held(struct passage* passage, struct hold hold) {
+/* A run of detection that shows whether later ones, on the same transaction, can be skipped. */
+static struct hold try_to_settle(struct passage* passage) {
     DetectEngineThreadCtx* detector = passage->detector;
     const uint32_t room = detector->tx_candidates_size;
-    const bool is_due = passage->may_settle && tls_awaits_inspection(passage->packet);
-    if (passage->may_settle) clear_candidates(passage->lane->analysis, detector);
+    const uint64_t variables = digest_of_variables(passage->packet->flow);
+    const bool is_due = tls_awaits_inspection(passage->packet);
+    clear_candidates(passage->lane->analysis, detector);
     detect_and_log(passage);
-    const bool is_readable = passage->may_settle && detector->tx_candidates_size == room;
-    const struct hold unsteady =
-        is_readable ? find_unsteady_candidate(passage->lane->analysis, detector) : not_held;
-    if (!is_readable || unsteady.reason != IDSLB_HOLD_NONE || detector->alert_queue_size != 0) {
+    if (detector->alert_queue_size != 0 || detector->tx_candidates_size != room ||
+        variables != digest_of_variables(passage->packet->flow)) {
         passage->state.settled = 0;
-    } else if (is_due) {
-        passage->state.settled |= direction_bit(passage->packet);
+        return held_for(IDSLB_HOLD_PARSER);
     }
-    return unsteady.reason != IDSLB_HOLD_NONE ? unsteady : hold;
+    const struct hold unsteady = find_unsteady_candidate(passage->lane->analysis, detector);
+    if (unsteady.reason != IDSLB_HOLD_NONE) return unsteady;
+    if (is_due) passage->state.settled |= direction_bit(passage->packet);
+    return held_for(IDSLB_HOLD_PARSER);
 }
 
 /* Does what little detection does for a packet that matches nothing. */
@@ -256,8 +258,11 @@ static struct hold take_lane(struct passage* passage, Flow* flow) {
 
     passage->state = load_state(flow);
     struct hold hold = guard(passage, flags_before);
-    if (hold.reason != IDSLB_HOLD_NONE) {
-        hold = inspect_held(passage, hold);
+    if (passage->may_settle) {
+        hold = try_to_settle(passage);
+    } else if (hold.reason != IDSLB_HOLD_NONE) {
+        detect_and_log(passage);
+        passage->state.settled = 0;
     } else {
         hold = passage->lane->verifies ? inspect_anyway(passage) : skip_detection(passage);
     }

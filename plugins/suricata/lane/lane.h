@@ -96,6 +96,7 @@ bool tls_awaits_inspection(const Packet* packet);
 /* verify.c */
 struct prediction;
 void register_verify_hook(void);
+uint64_t digest_of_variables(const Flow* flow);
 const struct prediction* predict(const Packet* packet, uint64_t raw_progress);
 bool came_true(const struct prediction* prediction, const Packet* packet,
                const DetectEngineThreadCtx* detector);

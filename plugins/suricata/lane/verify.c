@@ -49,11 +49,13 @@ static void absorb_flow(uint64_t* digest, const Flow* flow) {
     absorb(digest, &flow->protoctx, offsetof(Flow, storage) - offsetof(Flow, protoctx));
 }
 
-static void absorb_variables(uint64_t* digest, const Flow* flow) {
+uint64_t digest_of_variables(const Flow* flow) {
+    uint64_t digest = 0;
     for (const GenericVar* variable = flow->flowvar; variable != NULL; variable = variable->next) {
-        ABSORB(digest, variable->idx);
-        if (variable->type == DETECT_FLOWVAR) ABSORB(digest, ((const FlowVar*)variable)->data);
+        ABSORB(&digest, variable->idx);
+        if (variable->type == DETECT_FLOWVAR) ABSORB(&digest, ((const FlowVar*)variable)->data);
     }
+    return digest;
 }
 
 static void absorb_matches(uint64_t* digest, const DetectEngineStateDirection* matches) {
@@ -86,9 +88,9 @@ static void absorb_transactions(uint64_t* digest, const Flow* flow) {
 }
 
 static struct prediction observe(const Packet* packet, const TcpSession* session) {
-    struct prediction seen = {.digests = {[EVENTS] = events_written}};
+    struct prediction seen = {
+        .digests = {[VARIABLES] = digest_of_variables(packet->flow), [EVENTS] = events_written}};
     absorb_flow(&seen.digests[FLOW], packet->flow);
-    absorb_variables(&seen.digests[VARIABLES], packet->flow);
     if (session != NULL) ABSORB(&seen.digests[SESSION], *session);
     absorb_transactions(&seen.digests[TRANSACTIONS], packet->flow);
     const uint32_t outcome[] = {packet->action, packet->alerts.cnt, packet->events.cnt,

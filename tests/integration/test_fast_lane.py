@@ -1,0 +1,253 @@
+"""The fast lane against stock Suricata, field by field."""
+
+import os
+import random
+import shutil
+import signal
+
+import pytest
+
+from harness.appliance import SURICATA_YAML, read_eve, wait_for
+from harness.compare import REPEATABLE, assert_same_events
+from harness.frames import UDP, Conversation, ethernet, read_pcap, write_pcap
+from harness.hellos import client_hello, encrypted, server_hello
+from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK, PLANTED, event_rules, full_rules
+from rough_traffic import WRAPPERS, awkward_rules, rough_traffic
+from support import Rig, run, run_suricata
+
+STOCK_YAML = "/etc/suricata/suricata.yaml"
+SEEDS = range(int(os.environ.get("IDSLB_SEED", 0)), int(os.environ.get("IDSLB_SEED", 0)) + int(os.environ.get("IDSLB_SEEDS", 6)))
+WORDY_OUTPUTS = """%YAML 1.1
+---
+outputs:
+  - eve-log:
+      enabled: yes
+      filename: eve.json
+      types:
+        - alert: {payload: yes, packet: yes, tagged-packets: yes, verdict: yes}
+        - anomaly: {types: {decode: yes, stream: yes, applayer: yes}}
+        - drop: {flows: all}
+        - http
+        - files
+        - tls: {extended: yes}
+        - ssh
+        - quic
+        - flow
+"""
+
+
+def generate(path, flows):
+    run("idslb-replay", "--traffic", "edge", "--flows", str(flows), "--loops", "1", "-w", path, check=True)
+    return path
+
+
+@pytest.fixture(scope="module")
+def quic_handshake(tmp_path_factory):
+    frames = read_pcap(generate(tmp_path_factory.mktemp("edge") / "edge.pcap", 8))
+    return [(frame[34:36] == b"\1\xbb", frame[42:]) for frame in frames if frame[23] == UDP and b"\1\xbb" in (frame[34:36], frame[36:38])][:4]
+
+
+def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
+    """Returns the lane's counters, and stock Suricata's events."""
+    appliance = make(rules, mode=mode, suricata={"config": yaml, "args": ["-S", "test.rules", *options]})
+    folder = appliance.folder
+    ips = ["--simulate-ips"] if mode == "ips" else []
+    stock = run_suricata(capture, folder / "test.rules", folder / "stock", *options, *ips, yaml=yaml)
+    lane = appliance.replay(capture)["fast_lane"]
+    assert_same_events(appliance.events(), stock)
+
+    shutil.rmtree(appliance.logs)
+    appliance.configure(suricata={"fast_lane": "verify"})
+    verified = appliance.replay(capture)["fast_lane"]
+    assert verified["mismatches"] == 0, (appliance.logs / "0/console.log").read_text()
+    assert_same_events(appliance.events(), stock)
+    assert verified["packets"] == pytest.approx(lane["packets"], rel=0.02)
+    return lane, stock
+
+
+@pytest.mark.parametrize("with_et_open", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_the_edge_mix_gives_stock_suricatas_events(make, tmp_path, request, with_et_open):
+    rules = event_rules() + PLANTED
+    if with_et_open:
+        rules = full_rules(request.getfixturevalue("corpus").parent / "rules/et-open.rules.xz")
+    capture = generate(tmp_path / "edge.pcap", 1000 if with_et_open else 500)
+    options = [*REPEATABLE, "--set", f"detect.sgh-mpm-caching-path={tmp_path}/cache"]
+    for mode in ("ids", "ips"):
+        lane, stock = compare_with_stock(make, capture, rules, mode, options, STOCK_YAML)
+        # An IPS drops the connection at the bad heartbeat, before any signature sees it.
+        dropped = {HEARTBEAT_LEAK for event in stock if event.get("flow", {}).get("action") == "drop"}
+        assert {event["alert"]["signature_id"] for event in stock if "alert" in event} | dropped >= EDGE_ATTACKS
+        assert lane["share"] > 0.85
+
+
+def rough_options(folder, chance):
+    (folder / "outputs.yaml").write_text(WORDY_OUTPUTS)
+    settings = [
+        f"stream.reassembly.depth={chance.choice(['12KiB', '40KiB', '1MiB'])}",
+        f"exception-policy={chance.choice(['auto', 'ignore'])}",
+        f"detect.prefilter.default={chance.choice(['mpm', 'auto'])}",
+        f"app-layer.protocols.tls.encryption-handling={chance.choice(['track-only'] * 4 + ['full'])}",
+    ]
+    return [*REPEATABLE, "--include", folder / "outputs.yaml", *(word for each in settings for word in ("--set", each))]
+
+
+@pytest.mark.parametrize("mode", ["ids", "ips"])
+@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] if seed % 3 else []) for seed in SEEDS])
+def test_rough_traffic_and_awkward_rules_give_stock_suricatas_events(make, tmp_path, quic_handshake, seed, mode):
+    chance = random.Random(seed)
+    capture = write_pcap(tmp_path / "in.pcap", rough_traffic(seed, quic_handshake), gap=0.0003)
+    rules = event_rules() + awkward_rules(chance, "drop")
+    mode = "inline-ids" if mode == "ids" and seed % 2 else mode
+    options = [*rough_options(tmp_path, chance), "--init-errors-fatal"]
+    lane, stock = compare_with_stock(make, capture, rules, mode, options)
+    assert lane["packets"] > 1000
+    assert len({event["alert"]["signature_id"] for event in stock if "alert" in event}) > 15
+
+
+def feed_with_reload(pipe, capture, frames, find_pid, log, change_rules):
+    """ARP frames, which raise nothing, push the first half through, and keep Suricata reading while it reloads."""
+    data = capture.read_bytes()
+    middle = 24 + sum(16 + len(frame) for frame in frames[: len(frames) // 2])
+    filler = data[middle : middle + 8] + (200).to_bytes(4, "little") * 2 + ethernet(bytes.fromhex("0001080006040001") + bytes(178), 0x0806)
+    with pipe.open("wb", buffering=0) as file:
+        file.write(data[:middle] + filler * 5000)
+        wait_for(lambda: file.write(filler * 1000) and "Engine started" in log.read_text(), "Suricata")
+        change_rules()
+        os.kill(find_pid(), signal.SIGUSR2)
+        wait_for(lambda: file.write(filler * 1000) and "rule reload complete" in log.read_text(), "the reload")
+        file.write(data[middle:])
+
+
+@pytest.mark.parametrize("mode", ["ids", "ips"])
+def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(make, tmp_path, cleanup, quic_handshake, mode):
+    chance = random.Random(SEEDS[0])
+    frames = rough_traffic(SEEDS[0] + 100, quic_handshake)
+    capture = write_pcap(tmp_path / "in.pcap", frames, gap=0.0003)
+    options = rough_options(tmp_path, chance)
+    before, after = event_rules(), event_rules() + awkward_rules(chance, "drop")
+    appliance = make(mode=mode, suricata={"args": options})
+    folder, pipe = appliance.folder, tmp_path / "pipe"
+    os.mkfifo(pipe)
+
+    def feed(process, find_pid, log):
+        feed_with_reload(pipe, capture, frames, find_pid, log, lambda: (folder / "test.rules").write_text(after))
+        assert process.wait(120) == 0
+
+    (folder / "test.rules").write_text(before)
+    command = ["suricata", "-c", SURICATA_YAML, "-r", pipe, "--runmode", "single", "-l", tmp_path, *options]
+    stock = appliance.start_helper([*command, "--set", "unix-command.enabled=no", *(["--simulate-ips"] if mode == "ips" else [])])
+    feed(stock, lambda: stock.pid, folder / "helper0.txt")
+    events = read_eve(tmp_path)
+    assert any(event["alert"]["signature_id"] < 100 for event in events if "alert" in event)
+
+    for setting in ("on", "verify"):
+        shutil.rmtree(appliance.logs, ignore_errors=True)
+        (folder / "test.rules").write_text(before)
+        appliance.configure(suricata={"fast_lane": setting})
+        ours = appliance.start_helper(appliance.command("--read", pipe, "--summary", folder / "summary.json"))
+        feed(ours, lambda ours=ours: int(run("pgrep", "-P", str(ours.pid)).stdout), appliance.logs / "0/console.log")
+        assert_same_events(appliance.events(), events)
+        lane = appliance.summary()["fast_lane"]
+        assert lane["mismatches"] == 0
+        assert lane["packets"] > 1000
+
+
+def tls_download(flow, records=20):
+    frames = [*flow.handshake(), flow.send(client_hello("a.example")), flow.reply(server_hello()), flow.send(encrypted(58))]
+    for _ in range(records):
+        frames += [flow.reply(encrypted(1400)), flow.send()]
+    return frames
+
+
+def ssh_download(flow):
+    new_keys = bytes([0, 0, 0, 12, 10, 21]) + bytes(10)
+    frames = [*flow.handshake(), flow.send(b"SSH-2.0-a\r\n"), flow.reply(b"SSH-2.0-b\r\n"), flow.send(new_keys), flow.reply(new_keys)]
+    for _ in range(20):
+        frames += [flow.reply(bytes(1400)), flow.send()]
+    return frames
+
+
+@pytest.mark.parametrize("mode", ["ids", "inline-ids", "ips"])
+@pytest.mark.parametrize("download", [tls_download, ssh_download])
+def test_encrypted_bulk_within_the_depth_takes_the_lane_under_every_layer(make, tmp_path, mode, download):
+    flows = [
+        Conversation(client, server, 30000 + number, 443, wrap=wrap)
+        for number, wrap in enumerate(WRAPPERS[3:])
+        for client, server in (("10.0.0.1", "10.0.0.2"), ("fd00::1", "fd00::2"))
+    ]
+    capture = write_pcap(tmp_path / "in.pcap", [frame for flow in flows for frame in download(flow)])
+    assert make(event_rules() + PLANTED, mode=mode).replay(capture)["fast_lane"]["packets"] >= 35 * len(flows)
+
+
+@pytest.mark.parametrize("mode", ["ids", "ips"])
+def test_a_lost_segment_keeps_no_other_off_the_lane(make, tmp_path, mode):
+    flow = Conversation(server_port=443)
+    start = tls_download(flow, 3)
+    window = [flow.reply(encrypted(1400)) for _ in range(30)]
+    counts = [
+        make(event_rules(), mode=mode).replay(write_pcap(tmp_path / "in.pcap", [*start, *order, flow.send()]))["fast_lane"]["packets"]
+        for order in (window, [*window[1:], window[0]])
+    ]
+    assert counts[0] > 30
+    assert counts[1] >= counts[0] - 2
+
+
+def held_back(make, tmp_path, rules="", args=()):
+    capture = write_pcap(tmp_path / "in.pcap", tls_download(Conversation(server_port=443)))
+    lane = make(rules, mode="ids", suricata={"args": ["-S", "test.rules", *args]}).replay(capture)["fast_lane"]
+    assert lane["bytes"] + sum(each["bytes"] for each in lane["held_back"]) == sum(map(len, read_pcap(capture)))
+    return lane["bytes"] > 1400, lane["held_back"][0]["reason"], lane["held_back"][0]["sid"]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "reason", "sid"),
+    [
+        ("flow:established; noalert;", "signature", 7),
+        ("flow:established; xbits:isset,never,track ip_pair;", "keyword", 7),
+        ("flags:S; tag:session,100,packets;", "tag", None),
+    ],
+)
+def test_the_status_names_the_signature_that_holds_a_flow_back(make, tmp_path, keywords, reason, sid):
+    assert held_back(make, tmp_path, f"alert tcp any any -> any any ({keywords} sid:7;)") == (False, reason, sid)
+
+
+def test_a_dataset_of_server_names_holds_nothing_back(make, tmp_path):
+    rule = "alert tls any any -> any any (tls.sni; dataset:isset,names,type string; sid:7;)"
+    assert held_back(make, tmp_path, rule)[0]
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "pcap-log: {enabled: yes, filename: log.pcap}",
+        "tcp-data: {enabled: yes, type: file, filename: tcp.log}",
+        "eve-log: {enabled: yes, filename: eve.json, types: [stream: {all: true}]}",
+        "eve-log: {enabled: yes, filename: eve.json, types: [frame]}",
+    ],
+)
+def test_an_output_that_sees_every_packet_keeps_all_out(make, tmp_path, output):
+    (tmp_path / "more.yaml").write_text(f"%YAML 1.1\n---\noutputs: [{output}]\n")
+    assert held_back(make, tmp_path, args=["--include", tmp_path / "more.yaml"]) == (False, "output", None)
+
+
+def test_another_plugin_keeps_all_out(make, tmp_path):
+    source = """
+        static void start(void) {}
+        static struct { unsigned long version; const char* texts[5]; void (*start)(void); } plugin =
+            {0x0800, {"8", "other", "1", "none", "nobody"}, start};
+        void* SCPluginRegister(void) { return &plugin; }"""
+    run("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "other.so", input=source, check=True)
+    assert held_back(make, tmp_path, args=["--set", f"plugins.other={tmp_path}/other.so"]) == (False, "plugin", None)
+
+
+def test_a_live_sensor_shows_the_lane_and_a_restart_of_the_workers_turns_it_off(make):
+    rig = Rig(make, mode="inline-ids")
+    lane = rig.send(*tls_download(Conversation(server_port=443)))["fast_lane"]
+    assert lane["packets"] >= 35
+    assert f"Fast lane (on): {100 * lane['share']:.1f}% of the inspected bytes" in rig.appliance.ctl("status").stdout
+
+    rig.appliance.configure(suricata={"fast_lane": "off"})
+    rig.appliance.ask("reload")
+    rig.appliance.ask("restart-workers", "--drain", "1s")
+    after = rig.send(*tls_download(Conversation(client_port=1, server_port=443)))["fast_lane"]
+    assert after == lane | {"setting": "off"}
