@@ -13,6 +13,7 @@ from ipaddress import ip_address
 import pytest
 
 from harness.appliance import CHECKOUT
+from harness.compare import REPEATABLE, assert_same_events
 from harness.frames import read_pcap
 from support import identities, run, run_suricata
 
@@ -46,16 +47,18 @@ class Case:
         self.seed = zlib.crc32(name.encode()) + int(os.environ.get("IDSLB_SEED", 0))
         self.capture = corpus / "cases" / name / "input.pcap"
         rules = self.capture.with_name("test.rules").read_text()
-        yaml = corpus / "suricata.yaml"
+        self.mode = mode
+        self.yaml = yaml = corpus / "suricata.yaml"
+        self.rules = re.sub(r"(?m)^alert\b", "drop", rules) if mode == "ips" else rules
         self.appliance = make(
-            re.sub(r"(?m)^alert\b", "drop", rules) if mode == "ips" else rules,
+            self.rules,
             mode=mode,
             flows={"capacity": 16384},
             bypass={"from_suricata": False},
-            suricata={"config": yaml, "instances": 3, "args": ["-S", "test.rules", "-k", "none"]},
+            suricata={"config": yaml, "instances": 3, "args": ["-S", "test.rules", "-k", "none", *REPEATABLE]},
         )
         self.folder = self.appliance.folder
-        options = ["-k", "none", *(["--simulate-ips"] if mode == "ips" else [])]
+        options = ["-k", "none", *REPEATABLE, *(["--simulate-ips"] if mode == "ips" else [])]
         self.reference = run_suricata(
             self.capture, self.folder / "test.rules", self.folder / "reference", *options, yaml=yaml
         )
@@ -70,6 +73,25 @@ class Case:
         )
         ours, theirs = identities(self.appliance.events()), identities(self.reference)
         return {"missing": theirs - ours, "extra": ours - theirs} if ours != theirs else None
+
+    def compare_strictly(self, make, stock, *options):
+        """With the appliance's default settings. Where the lane takes anything, verify must agree."""
+        suricata = {"config": self.yaml, "args": ["-S", "test.rules", *options, *REPEATABLE]}
+        for setting in ("on", "verify"):
+            appliance = make(self.rules, mode=self.mode, flows={"capacity": 16384}, suricata=suricata | {"fast_lane": setting})
+            lane = appliance.replay(self.capture)["fast_lane"]
+            assert_same_events(appliance.events(), stock)
+            assert lane["mismatches"] == 0
+            if lane["packets"] == 0:
+                break
+
+    def check_the_lane(self, make):
+        self.compare_strictly(make, self.reference, "-k", "none")
+        options = ["-k", "all", "--set", "stream.reassembly.depth=3KiB"]
+        ips = ["--simulate-ips"] if self.mode == "ips" else []
+        logs = self.folder / "shallow"
+        stock = run_suricata(self.capture, self.folder / "test.rules", logs, *options, *REPEATABLE, *ips, yaml=self.yaml)
+        self.compare_strictly(make, stock, *options)
 
     def logged_names(self):
         """The first that Suricata logs for each flow. The corpus's own yaml leaves TLS names out."""
@@ -123,6 +145,7 @@ def test_as_an_ids_three_instances_match_suricata_alone_under_either_key(make, c
     assert case.differences() is None
     if name not in STATE_SPANS_FLOWS and case.may_spread():
         assert case.differences(key="five-tuple") is None
+    case.check_the_lane(make)
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -130,3 +153,4 @@ def test_as_an_ips_three_instances_match_suricata_alone(make, corpus, name):
     case = Case(make, corpus, name, "ips")
     assert case.differences() is None
     assert read_pcap(case.folder / "out.pcap") == case.passed_by_suricata()
+    case.check_the_lane(make)

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import bypass, recording, round_trip, rules, survival, with_suricata
+from benchmarks import bypass, fast_lane, recording, round_trip, rules, survival, with_suricata
 from benchmarks.plots import target_chart
 from benchmarks.report import Bench, describe
 from benchmarks.sweep import SYSTEMS, sweep
@@ -17,6 +17,7 @@ GROUPS = {
     "bypass": bypass.rows,
     "rules": rules.rows,
     "suricata": with_suricata.rows,
+    "fast-lane": fast_lane.rows,
     "survival": survival.rows,
     "recording": recording.rows,
 }

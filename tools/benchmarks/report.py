@@ -61,6 +61,7 @@ def describe(row: Json) -> str:
     low, high = row["spread"]
     text = f"{row['name']}: {row['ratio']:.2f} of {row['baseline']} ({low:.2f} to {high:.2f}; "
     text += f"{row['value']} against {row['baseline_value']} {row['unit']})"
+    text += "".join(f"; {value} {key}" for key, value in row.items() if " " in key)
     if row["target"] is None:
         return text
     return f"{text}; target {row['target']} {'met' if row['ratio'] >= row['target'] else 'MISSED'}"

@@ -23,7 +23,7 @@ INCLUDE = """%YAML 1.1
 ---
 af-packet:
   - {interface: sensor, threads: THREADS, cluster-id: 99, cluster-type: cluster_flow,
-     tpacket-v3: yes, ring-size: 16384, block-size: 262144}
+     tpacket-v3: yes, ring-size: 65536, block-size: 262144}
 """
 DPDK = """dpdk:
   eal-params: {{file-prefix: {prefix}, in-memory: "", no-pci: "", vdev: "{device}"{more}}}
@@ -106,6 +106,10 @@ class System(ABC):
     def start(self) -> None: ...
 
     @abstractmethod
+    def count(self) -> int:
+        """Packets inspected so far, without waiting for those in flight."""
+
+    @abstractmethod
     def handled(self) -> int:
         """Packets so far that were inspected, or bypassed on purpose."""
 
@@ -163,6 +167,9 @@ class Ours(System):
             )
         )
         self.pids = [status["pid"], *(each["pid"] for each in status["instances"])]
+
+    def count(self) -> int:
+        return int(self.appliance.status()["outcomes"]["inspected_pass"])
 
     def handled(self) -> int:
         time.sleep(0.05)

@@ -4,8 +4,8 @@ import signal
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks.forwarders import rate_of
 from benchmarks.report import Bench, ratio_row
@@ -44,23 +44,28 @@ def take_turns(bench: Bench, systems: dict[str, System], stack: ExitStack) -> It
             system.signal(signal.SIGSTOP)
 
 
-def one_worker(bench: Bench, title: str, rules: Path | None) -> Json:
-    device = generated_port(bench.folder, "heavy-tailed").devices[0]
-    ours = Ours(
+def closed_loop(bench: Bench, rules: Path | None, device: str, **config: Any) -> Ours:
+    """The worker has CPU 1 to itself. Being stopped between turns must not count as a freeze."""
+    return Ours(
         bench.folder,
         rules,
         port=[{"device": device}],
         cores={"rx": "0", "tx": "0"},
         dpdk=CLOSED_LOOP | {"eal_args": LOOP_DRIVER},
         failure={"freeze_timeout": "1h"},
+        **config,
     )
+
+
+def one_worker(bench: Bench, title: str, rules: Path | None) -> Json:
+    device = generated_port(bench.folder, "heavy-tailed").devices[0]
+    ours = closed_loop(bench, rules, device)
     stock = Stock(bench.folder, rules, "dpdk", device=device, driver=LOOP_DRIVER[1])
     rates: dict[str, list[float]] = {"ours": [], "stock": []}
     with ExitStack() as stack:
         for name, _ in take_turns(bench, {"ours": ours, "stock": stock}, stack):
-            inspected = partial(rate_of, lambda: ours.appliance.status()["outcomes"]["inspected_pass"])
             rates[name].append(
-                inspected(2 * bench.seconds) if name == "ours" else ticking_rate(stock, 2 * bench.seconds)
+                rate_of(ours.count, 2 * bench.seconds) if name == "ours" else ticking_rate(stock, 2 * bench.seconds)
             )
     return ratio_row(f"one worker, {title}", rates["ours"], "Suricata's DPDK mode", rates["stock"], 1)
 
@@ -127,7 +132,6 @@ def rows(bench: Bench) -> Iterator[Json]:
     if bench.rules is None:
         return
 
-    yield one_worker(bench, "full rules", bench.rules)
     systems: dict[str, System] = {
         "ours": Ours(bench.folder, bench.rules, OWN_BYPASS, bypass={"after_packets": 20}),
         "stock": Stock(bench.folder, bench.rules, "workers"),

@@ -56,6 +56,7 @@ def read_eve(folder: Path, kind: str | None = None) -> list[Json]:
         line
         for log in sorted(folder.rglob("eve.json"))
         for line in log.read_text(errors="replace").split("\n")[:-1]
+        if kind is None or f'"{kind}"' in line
     ]
     events = [json.loads(line, strict=False) for line in lines]
     return [event for event in events if kind in (None, event["event_type"])]

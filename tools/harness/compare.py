@@ -26,7 +26,7 @@ def is_taken_whole(event: Json) -> bool:
 
 def is_tunnel(event: Json) -> bool:
     ports = {event.get("src_port"), event.get("dest_port")}
-    return event.get("proto") in ("GRE", "IP-in-IP", "IPv6") or (event.get("proto") == "UDP" and bool(ports & {3544, 4789, 6081}))
+    return event.get("drop", {}).get("reason") == "tunnel packet drop" or event.get("proto") in ("GRE", "IP-in-IP", "IPv6") or (event.get("proto") == "UDP" and bool(ports & {3544, 4789, 6081}))
 
 
 def comparable(event: Json) -> Json:
