@@ -91,14 +91,9 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     struct idslb_verdict verdicts[VERDICTS_AT_ONCE];
     unsigned ready = 0;
     inspection.channel = batch->channel;
-    const struct lane* lane = inspection.lane;
-    for (unsigned i = 0; lane != NULL && i < batch->count; ++i)
-        prefetch_hint(lane, batch->descriptors[i].flow);
     for (unsigned i = 0; i < batch->count; ++i) {
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
         if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
-        if (lane != NULL && i + 2 < batch->count && descriptor[2].flow != descriptor[1].flow)
-            prefetch_flow(lane, descriptor[2].flow);
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
         if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
         if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);

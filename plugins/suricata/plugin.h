@@ -51,8 +51,6 @@ void put_lane_before(TmSlot* flow_worker);
 struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
 void close_lane(struct lane* lane);
 void unsettle_flow(Flow* flow); /* detection has run on it */
-void prefetch_hint(const struct lane* lane, uint32_t flow);
-void prefetch_flow(const struct lane* lane, uint32_t flow); /* some time after its hint */
 
 /* totals.c */
 void claim_totals(void);

@@ -116,6 +116,9 @@ pid_t spawn(std::vector<std::string> words, const std::string& folder, int conso
         const bool is_ours = entry.starts_with("NOTIFY_SOCKET=") || entry.starts_with("WATCHDOG_");
         if (!is_ours) environment.push_back(*variable);
     }
+    // Transparent huge pages for Suricata's heap spare it page faults and TLB misses.
+    std::string tunables = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864";
+    if (getenv("GLIBC_TUNABLES") == nullptr) environment.push_back(tunables.data());
     environment.push_back(nullptr);
 
     pid_t pid = 0;

@@ -20,6 +20,7 @@ from harness.rules import EDGE_ATTACKS
 # Flows pile up for 16 loops, which bring half as many packets as later ones.
 WARM_UP_LOOPS = {"edge": 8.5, "bulk-tls": 1.5}
 BUSY_SHARE = 0.7
+HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
 # The lane does not know xbits, and this signature fits every packet.
 BARS_EVERY_FLOW = "alert ip any any -> any any (flow:established; xbits:isset,never,track ip_pair; sid:9000100;)\n"
 
@@ -68,14 +69,20 @@ def worker_rates(bench: Bench, traffic: str, makers: dict[str, Callable[[str], O
 
 
 def one_worker(bench: Bench, traffic: str, target: float) -> Iterator[Json]:
-    def stock(device: str) -> Stock:
-        return Stock(bench.folder, bench.rules, "dpdk", device=device, driver=LOOP_DRIVER[1], outputs="")
+    def stock(*environment: str) -> Callable[[str], Stock]:
+        return lambda device: Stock(
+            bench.folder, bench.rules, "dpdk", device=device, driver=LOOP_DRIVER[1], outputs="", environment=environment
+        )
 
+    baselines = {"Suricata's DPDK mode": stock()}
+    if traffic == "edge":
+        baselines["the same with our huge pages"] = stock(HUGE_PAGES)
     rates, systems = worker_rates(
-        bench, traffic, {"ours": lambda device: closed_loop(bench, bench.rules, device, outputs=""), "stock": stock}
+        bench, traffic, {"ours": lambda device: closed_loop(bench, bench.rules, device, outputs=""), **baselines}
     )
-    row = ratio_row(f"one worker, {traffic}", rates["ours"], "Suricata's DPDK mode", rates["stock"], target)
-    yield with_alerts(row, systems["ours"].folder, systems["stock"].folder) if traffic == "edge" else row
+    for name in baselines:
+        row = ratio_row(f"one worker, {traffic}", rates["ours"], name, rates[name], target)
+        yield with_alerts(row, systems["ours"].folder, systems[name].folder) if traffic == "edge" else row
 
 
 def never_on_the_lane(bench: Bench) -> Json:

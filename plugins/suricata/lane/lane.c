@@ -18,17 +18,7 @@
 #include "stream-tcp-reassemble.h"
 #include "util-time.h"
 
-#define HINTS 65536
-
 SC_ATOMIC_EXTERN(unsigned int, num_tags);
-
-/* Where a flow's state lay at its last packet. It is only ever prefetched, so it may be stale. */
-struct hint {
-    const void* row;
-    const void* flow;
-    const void* session;
-    const void* parser;
-};
 
 struct lane {
     enum idslb_hold bar;
@@ -36,7 +26,6 @@ struct lane {
     struct idslb_lane_counters* counters;
     struct analysis* analysis;
     uint64_t clock_second;
-    struct hint hints[HINTS]; /* by the appliance's number for the flow */
 };
 
 /* One packet, once it has its flow. */
@@ -271,11 +260,6 @@ static struct hold take_lane(struct passage* passage, Flow* flow) {
     return hold;
 }
 
-static void leave_hint(struct lane* lane, const Flow* flow) {
-    lane->hints[inspection.descriptor->flow % HINTS] =
-        (struct hint){flow->fb, flow, flow->protoctx, flow->alparser};
-}
-
 /* Returns the packet's flow, locked, if the lane is to update it. */
 static Flow* admit(struct passage* passage, struct hold* hold) {
     struct lane* lane = passage->lane;
@@ -295,7 +279,6 @@ static Flow* admit(struct passage* passage, struct hold* hold) {
     Flow* flow = find_and_lock_flow(passage->thread, packet);
     *hold = held_for(flow == NULL ? IDSLB_HOLD_FLOW : admit_flow(passage, flow));
     if (flow == NULL) return NULL;
-    leave_hint(lane, flow);
     if (hold->reason == IDSLB_HOLD_NONE) return flow;
     FLOWLOCK_UNLOCK(flow);
     return NULL;
@@ -311,22 +294,6 @@ static TmEcode run_slot(ThreadVars* thread, Packet* packet, void* worker) {
     if (!inspection.is_counted) count_frame(passage.lane->counters, hold, inspection.descriptor->length);
     inspection.is_counted = true;
     return flow != NULL ? TM_ECODE_OK : flow_worker(thread, packet, worker);
-}
-
-void prefetch_hint(const struct lane* lane, uint32_t flow) {
-    __builtin_prefetch(&lane->hints[flow % HINTS]);
-}
-
-static void prefetch_lines(const void* start, size_t size) {
-    for (size_t at = 0; start != NULL && at < size; at += 64) __builtin_prefetch((const char*)start + at, 1);
-}
-
-void prefetch_flow(const struct lane* lane, uint32_t flow) {
-    const struct hint* hint = &lane->hints[flow % HINTS];
-    prefetch_lines(hint->row, 1);
-    prefetch_lines(hint->flow, sizeof(Flow) + 64);
-    prefetch_lines(hint->session, sizeof(TcpSession));
-    prefetch_lines(hint->parser, 1);
 }
 
 static void keep_state(void* state) {
