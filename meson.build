@@ -37,9 +37,9 @@ libraries = [
 
 subdir('src')
 
-executable('dpdk-ids-lb', 'src/main.cpp', dependencies: appliance, install: true)
-executable('idslbctl', ctl_sources, dependencies: portable, install: true)
-executable('idslb-replay', 'src/replayer/main.cpp', 'src/replayer/player.cpp', dependencies: appliance, install: true)
+executable('dpdk-ids-lb', 'src/daemon/main.cpp', dependencies: appliance, install: true)
+executable('idslbctl', cli_sources, dependencies: portable, install: true)
+executable('idslb-replay', 'src/replay/main.cpp', 'src/replay/player.cpp', dependencies: appliance, install: true)
 
 subdir('plugins/suricata')
 if suricata_headers != ''

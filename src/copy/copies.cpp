@@ -1,7 +1,7 @@
 #include "copy/copies.hpp"
 
 #include "copy/mirror.hpp"
-#include "match/simple_filter.hpp"
+#include "rules/simple_filter.hpp"
 
 namespace idslb {
 

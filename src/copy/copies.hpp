@@ -1,7 +1,7 @@
 #pragma once
 
 #include "copy/copier.hpp"
-#include "match/standing_rules.hpp"
+#include "rules/static_nic_rules.hpp"
 #include "record/live_capture.hpp"
 #include "record/recorder.hpp"
 

@@ -2,7 +2,7 @@
 
 #include "base/histogram.hpp"
 #include "config/settings.hpp"
-#include "policy/outcome.hpp"
+#include "packet/outcome.hpp"
 
 namespace idslb {
 

@@ -4,11 +4,11 @@
 #include <functional>
 #include <memory>
 
-#include "channel/shared_area.hpp"
+#include "datapath/workers/shared_area.hpp"
 #include "copy/copies.hpp"
-#include "datapath/readings.hpp"
+#include "datapath/stats.hpp"
 #include "datapath/snapshot.hpp"
-#include "datapath/wiring.hpp"
+#include "datapath/queue_map.hpp"
 #include "offload/offloader.hpp"
 
 namespace idslb {

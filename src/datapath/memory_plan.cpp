@@ -3,9 +3,9 @@
 #include "base/log.hpp"
 #include "base/units.hpp"
 #include "copy/copies.hpp"
-#include "datapath/offload_link.hpp"
-#include "datapath/tap_order.hpp"
-#include "policy/shedding.hpp"
+#include "datapath/flows/offload_link.hpp"
+#include "datapath/rx/tap_order.hpp"
+#include "balance/shedding.hpp"
 
 namespace idslb {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "channel/shared_area.hpp"
-#include "datapath/wiring.hpp"
+#include "datapath/workers/shared_area.hpp"
+#include "datapath/queue_map.hpp"
 
 namespace idslb {
 

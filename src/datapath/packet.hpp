@@ -3,7 +3,7 @@
 #include "base/clock.hpp"
 #include "dpdk/mbuf.hpp"
 #include "packet/parsed_packet.hpp"
-#include "policy/outcome.hpp"
+#include "packet/outcome.hpp"
 
 namespace idslb {
 

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "channel/shared_area.hpp"
-#include "datapath/ingress.hpp"
-#include "datapath/settler.hpp"
-#include "datapath/watchdog.hpp"
+#include "datapath/workers/shared_area.hpp"
+#include "datapath/rx/ingress.hpp"
+#include "datapath/workers/verdict_handler.hpp"
+#include "datapath/workers/watchdog.hpp"
 
 namespace idslb {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "channel/channel.hpp"
-#include "datapath/egress.hpp"
+#include "datapath/workers/channel.hpp"
+#include "datapath/tx/egress.hpp"
 #include "datapath/snapshot.hpp"
 #include "flow/flow_table.hpp"
 

@@ -3,9 +3,9 @@
 #include <memory>
 
 #include "config/settings.hpp"
-#include "match/rule_set.hpp"
-#include "policy/bucket_table.hpp"
-#include "policy/placement.hpp"
+#include "rules/rule_set.hpp"
+#include "balance/bucket_table.hpp"
+#include "balance/placement.hpp"
 
 namespace idslb {
 

@@ -7,7 +7,7 @@
 
 #include "base/pinned.hpp"
 #include "dpdk/nic_rules.hpp"
-#include "policy/ownership.hpp"
+#include "balance/ownership.hpp"
 
 struct rte_mbuf;
 struct rte_mempool;

@@ -3,7 +3,7 @@
 #include "config/settings.hpp"
 #include "idslb/abi.h"
 #include "packet/parsed_packet.hpp"
-#include "policy/outcome.hpp"
+#include "packet/outcome.hpp"
 
 namespace idslb {
 

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <thread>
 
-#include "match/standing_rules.hpp"
+#include "rules/static_nic_rules.hpp"
 #include "offload/flow_cache.hpp"
 
 namespace idslb {

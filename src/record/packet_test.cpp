@@ -1,6 +1,6 @@
 #include "record/packet_test.hpp"
 
-#include "match/packet_layers.hpp"
+#include "rules/packet_layers.hpp"
 
 namespace idslb {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "match/filter.hpp"
+#include "rules/filter.hpp"
 #include "packet/parser.hpp"
 
 namespace idslb {

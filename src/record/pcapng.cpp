@@ -1,6 +1,6 @@
 #include "record/pcapng.hpp"
 
-#include "match/byte_reader.hpp"
+#include "packet/byte_reader.hpp"
 
 namespace idslb::pcapng {
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "match/simple_filter.hpp"
+#include "rules/simple_filter.hpp"
 #include "record/recording.hpp"
 
 namespace idslb {

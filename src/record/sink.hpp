@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "base/pinned.hpp"
-#include "policy/outcome.hpp"
+#include "packet/outcome.hpp"
 #include "record/pcapng.hpp"
 
 namespace idslb {

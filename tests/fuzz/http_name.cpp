@@ -1,7 +1,7 @@
 #include <string>
 
-#include "match/byte_reader.hpp"
-#include "match/server_name.hpp"
+#include "packet/byte_reader.hpp"
+#include "rules/l7/server_name.hpp"
 
 using namespace idslb;
 

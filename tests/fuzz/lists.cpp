@@ -1,6 +1,6 @@
 #include "base/error.hpp"
-#include "match/list_file.hpp"
-#include "match/simple_filter.hpp"
+#include "rules/list_file.hpp"
+#include "rules/simple_filter.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const std::string text(data, data + size);

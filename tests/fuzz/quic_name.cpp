@@ -1,4 +1,4 @@
-#include "match/quic_initial.hpp"
+#include "rules/l7/quic_initial.hpp"
 
 using namespace idslb;
 

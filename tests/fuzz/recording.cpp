@@ -1,5 +1,5 @@
 #include "base/time_text.hpp"
-#include "match/byte_reader.hpp"
+#include "packet/byte_reader.hpp"
 #include "record/block_index.hpp"
 
 using namespace idslb;

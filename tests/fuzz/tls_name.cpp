@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "match/server_name.hpp"
+#include "rules/l7/server_name.hpp"
 
 using namespace idslb;
 

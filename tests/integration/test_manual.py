@@ -34,8 +34,8 @@ def test_the_counters_page_has_every_field_cause_and_metric(make):
         "rule": [{"action": "inspect"}],
     }
     status = Rig(make, model="mlx5", worker=[], bypass={"hardware": "auto"}, **config).settle()
-    causes = re.search(r"cause_names[^;]*", (CHECKOUT / "src/policy/outcome.hpp").read_text())[0]
-    metrics = set(re.findall(r'(?m)^    \{"(\w+)",', (CHECKOUT / "src/control/metrics.cpp").read_text()))
+    causes = re.search(r"cause_names[^;]*", (CHECKOUT / "src/packet/outcome.hpp").read_text())[0]
+    metrics = set(re.findall(r'(?m)^    \{"(\w+)",', (CHECKOUT / "src/daemon/stats/metrics.cpp").read_text()))
     fields, _, metrics_table = (DOCS / "counters.md").read_text().partition("| From | Metrics |")
     assert (keys_of(status) | set(re.findall(r'"(\w+)"', causes))) - set(
         re.findall(r"`(\w+)`", fields)

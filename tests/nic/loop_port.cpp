@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "traffic/workloads.hpp"
+#include "replay/traffic/workloads.hpp"
 #include "vdev.hpp"
 
 namespace {

@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
 #include "frames.hpp"
-#include "policy/bucket_table.hpp"
-#include "policy/placement.hpp"
+#include "balance/bucket_table.hpp"
+#include "balance/placement.hpp"
 
 using namespace idslb;
 using namespace frames;

@@ -4,9 +4,9 @@
 
 #include "base/error.hpp"
 #include "frames.hpp"
-#include "policy/bucket_table.hpp"
-#include "policy/core_plan.hpp"
-#include "policy/ownership.hpp"
+#include "balance/bucket_table.hpp"
+#include "balance/core_plan.hpp"
+#include "balance/ownership.hpp"
 
 using namespace idslb;
 

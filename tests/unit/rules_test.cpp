@@ -3,10 +3,10 @@
 #include "base/error.hpp"
 #include "config/changes.hpp"
 #include "frames.hpp"
-#include "match/list_file.hpp"
-#include "match/simple_filter.hpp"
-#include "match/standing_rules.hpp"
-#include "policy/link_pair.hpp"
+#include "rules/list_file.hpp"
+#include "rules/simple_filter.hpp"
+#include "rules/static_nic_rules.hpp"
+#include "balance/link_pair.hpp"
 
 namespace idslb::rule_tests {
 

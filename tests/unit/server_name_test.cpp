@@ -1,10 +1,10 @@
-#include "match/server_name.hpp"
+#include "rules/l7/server_name.hpp"
 
 #include <gtest/gtest.h>
 
 #include "frames.hpp"
-#include "match/byte_reader.hpp"
-#include "match/quic_initial.hpp"
+#include "packet/byte_reader.hpp"
+#include "rules/l7/quic_initial.hpp"
 
 namespace idslb::name_tests {
 

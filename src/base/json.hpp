@@ -1,0 +1,14 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include "base/json_fwd.hpp"
+
+namespace idslb {
+
+// Never throws: bytes that are not UTF-8 are replaced.
+inline std::string to_text(const Json& document, int indent = 2) {
+    return document.dump(indent, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace idslb

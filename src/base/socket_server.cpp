@@ -1,0 +1,87 @@
+#include "base/socket_server.hpp"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+namespace idslb {
+
+namespace {
+
+constexpr size_t most_clients = 64;
+constexpr Nanoseconds patience = 5 * second;
+constexpr Nanoseconds never = UINT64_MAX;
+
+}  // namespace
+
+SocketServer::SocketServer(EventLoop& loop, Fd listener, std::string terminator, size_t longest,
+                           Handler handler)
+    : loop_(loop),
+      handler_(std::move(handler)),
+      terminator_(std::move(terminator)),
+      longest_(longest),
+      listener_(std::move(listener)),
+      listening_(loop.when_readable(listener_.get(), [this] { accept_clients(); })),
+      expiring_(loop.every(second, [this] {
+          std::erase_if(clients_,
+                        [now = monotonic_time()](const auto& entry) { return entry.second.deadline < now; });
+      })) {}
+
+void SocketServer::accept_clients() {
+    for (size_t taken = 0; taken < most_clients; ++taken) {
+        Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
+        if (!socket) return;
+        // The slowest gives way, so that idle connections cannot lock an operator out.
+        if (clients_.size() == most_clients)
+            clients_.erase(std::ranges::min_element(clients_, {},
+                                                    [](const auto& entry) { return entry.second.deadline; }));
+        const uint64_t id = next_id_++;
+        Client& client = clients_.emplace(id, Client{std::move(socket)}).first->second;
+        client.deadline = monotonic_time() + patience;
+        client.subscription = loop_.when_readable(client.socket.get(), [this, id] { read_request(id); });
+    }
+}
+
+void SocketServer::read_request(uint64_t id) {
+    Client& client = clients_.at(id);
+    ssize_t size = 1;
+    while (size > 0 && client.buffer.size() <= longest_ &&
+           client.buffer.find(terminator_) == std::string::npos) {
+        std::array<char, 16384> block{};
+        size = recv(client.socket.get(), block.data(), block.size(), 0);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+        if (size > 0) client.buffer.append(block.data(), static_cast<size_t>(size));
+    }
+    client.subscription.reset();
+    client.deadline = never;
+    handler_(client.buffer.substr(0, client.buffer.find(terminator_)), {*this, id});
+}
+
+Fd SocketServer::Exchange::take_socket() const {
+    const auto node = server_->clients_.extract(id_);
+    return node ? std::move(node.mapped().socket) : Fd();
+}
+
+void SocketServer::answer(uint64_t id, std::string text) {
+    const auto found = clients_.find(id);
+    if (found == clients_.end()) return;
+    Client& client = found->second;
+    client.buffer = std::move(text);
+    client.deadline = monotonic_time() + patience;
+    client.subscription = loop_.when_writable(client.socket.get(), [this, id] { write_answer(id); });
+    write_answer(id);
+}
+
+void SocketServer::write_answer(uint64_t id) {
+    Client& client = clients_.at(id);
+    while (client.sent < client.buffer.size()) {
+        const ssize_t size = send(client.socket.get(), &client.buffer[client.sent],
+                                  client.buffer.size() - client.sent, MSG_NOSIGNAL);
+        if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
+        if (size < 0) break;
+        client.sent += static_cast<size_t>(size);
+    }
+    clients_.erase(id);
+}
+
+}  // namespace idslb

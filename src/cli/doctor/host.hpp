@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "balance/core_plan.hpp"
+
+namespace idslb {
+
+// What /sys and /proc say, here or under another root. It only reads.
+class Host {
+public:
+    struct Nic {
+        std::string pci;        // empty for a virtual interface
+        std::string interface;  // empty if the kernel does not drive it
+        std::string driver;
+        int node = 0;
+        uint64_t megabits = 0;  // 0 if unknown
+    };
+
+    explicit Host(std::string root) : root_(std::move(root)) {}
+
+    std::string text(const std::string& path) const;  // the first line
+    uint64_t number(const std::string& path) const;   // that it starts with, or 0
+    std::set<unsigned> cpus(const std::string& path) const;
+    std::vector<std::string> names_in(const std::string& folder) const;
+    std::vector<std::string> lines(const std::string& path) const;
+    bool has(const std::string& path) const;
+
+    std::vector<Nic> nics() const;
+    std::optional<Nic> nic_of(const PortSettings& port) const;
+    Topology topology() const;
+
+private:
+    std::string link_name(const std::string& path) const;
+
+    std::string root_;
+};
+
+std::string format_cpus(const std::set<unsigned>& cpus);
+
+}  // namespace idslb

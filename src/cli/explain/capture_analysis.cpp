@@ -1,0 +1,93 @@
+#include "cli/explain/capture_analysis.hpp"
+
+#include <numeric>
+#include <utility>
+
+namespace idslb {
+
+namespace {
+
+std::vector<uint8_t> numbers_below(unsigned count) {
+    std::vector<uint8_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+}
+
+}  // namespace
+
+Survey::Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial& trial)
+    : workers(worker_count),
+      workers_by_five_tuple(worker_count),
+      trial_(trial),
+      parser_(balance.tunnels, random_seed(), true),
+      placement_(balance.key, *balance.seed),
+      five_tuple_(BalanceKey::five_tuple, *balance.seed),
+      buckets_(numbers_below(worker_count)),
+      tracker_(balance.fragment_packets, balance.fragment_hold, *this),
+      held_(balance.fragment_packets) {}
+
+void Survey::read(CaptureReader& capture) {
+    while (const auto next = capture.next()) {
+        now_ = std::max(now_, next->time);
+        snapped += next->bytes.size() < next->wire_length ? 1 : 0;
+        ParsedPacket packet{};
+        parser_.parse_layers(next->bytes, 0, packet, false);
+        count_layers(packet);
+        route(next->bytes, packet, next->wire_length);
+        tracker_.expire(now_);
+        route_released();
+    }
+    while (tracker_.held() != 0) {
+        tracker_.expire(UINT64_MAX);
+        route_released();
+    }
+}
+
+void Survey::count_layers(const ParsedPacket& packet) {
+    for (size_t layer = 0; layer < layer_names.size(); ++layer) {
+        if (packet.has(static_cast<Layer>(layer))) ++layers[layer_names[layer]];
+    }
+    ++layers[packet.has(ParsedPacket::not_ip) ? "not-ip" : packet.key.is_ipv6() ? "ipv6" : "ipv4"];
+    if (packet.has(ParsedPacket::fragmented)) ++layers["fragment"];
+    if (packet.is_malformed()) ++defects[defect_names[static_cast<size_t>(packet.defect())]];
+}
+
+void Survey::route(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
+    if (packet.details.fragment_count == 0) return place(bytes, packet, wire_length);
+    const uint32_t slot = tracker_.reserve();
+    held_[slot] = {{bytes.begin(), bytes.end()}, packet, wire_length};
+    tracker_.add(slot, parser_, now_);
+}
+
+void Survey::release(uint32_t slot, bool matched) {
+    released_.push_back(held_[slot]);
+    if (matched) return;
+    ++unmatched_fragments;
+    released_.back().parsed.give_up_on_fragments();
+}
+
+void Survey::route_released() {
+    while (!released_.empty()) {
+        for (const Held& held : std::exchange(released_, {}))
+            route(held.frame, held.parsed, held.wire_length);
+    }
+}
+
+void Survey::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
+    const Load load{1, wire_length};
+    const uint8_t worker = buckets_.worker(placement_(packet.key, packet.ipv6));
+    total += load;
+    workers[worker] += load;
+    workers_by_five_tuple[buckets_.worker(five_tuple_(packet.key, packet.ipv6))] += load;
+    if (packet.has(ParsedPacket::guest)) return;
+    if (flows.size() == max_flows && !flows.contains(packet.key)) {
+        ++untracked;
+        return;
+    }
+    SeenFlow& flow =
+        flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()}).first->second;
+    flow.sent[packet.direction] += load;
+    trial_.take(parser_, bytes, packet, packet.direction == flow.initiator, flow.trial);
+}
+
+}  // namespace idslb

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "config/settings.hpp"
+#include "base/json_fwd.hpp"
+
+namespace idslb {
+
+// How `settings` would spread a capture over `workers` threads, with advice.
+Json explain_capture(const std::string& path, Settings settings, unsigned workers, size_t limit);
+
+}  // namespace idslb

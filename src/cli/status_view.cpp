@@ -1,0 +1,138 @@
+// idslbctl status, for people: am I losing packets, where, and what do I do?
+
+#include <fmt/core.h>
+
+#include <map>
+
+#include "base/json.hpp"
+#include "cli/table.hpp"
+#include "cli/views.hpp"
+
+namespace idslb {
+
+namespace {
+
+bool has_mostly_bad_frames(const Json& ports) {
+    int64_t balance = 0;
+    for (const Json& port : ports)
+        balance += port.at("rx_errors").get<int64_t>() - port.at("rx_missed").get<int64_t>();
+    return balance > 0;
+}
+
+void print_losses(const Json& status) {
+    const std::map<std::string, std::string> remedies{
+        {"nic", has_mostly_bad_frames(status.at("ports"))
+                    ? "bad frames, or past the mtu; on a veth: ethtool -K FAR_END tso off gso off"
+                    : "add RX cores, raise rx_descriptors, or run idslbctl doctor"},
+        {"mempool", "remove dpdk.mempool_size"},
+        {"ring", "add RX or TX cores"},
+        {"worker_full", "add workers or bypass more; see idslbctl flows"},
+        {"worker_away", "see the log, and the instance's console.log under suricata.log_dir"},
+        {"malformed", "check the ports' mtu and balance.fragment_packets"},
+        {"tx", "the outgoing link is down or slower than the incoming"}};
+    const Json& recent = status.at("recent");
+    Json rows = Json::array();
+    for (const auto& [place, total] : status.at("losses").items()) {
+        const Json& lately = recent.at("losses").at(place);
+        if (total != 0)
+            rows.push_back({{"place", place},
+                            {"lately", lately},
+                            {"in_all", total},
+                            {"remedy", lately != 0 && remedies.contains(place) ? remedies.at(place) : ""}});
+    }
+    if (rows.empty())
+        fmt::print("\nNo packet was lost or missed: not in a NIC, the mempool, a ring, a worker or TX.\n");
+    print_section("Lost or missed", rows, {"place", "lately", "in_all", "remedy"});
+}
+
+// A long list is cut down to the workers that need a look.
+void print_workers(const Json& status) {
+    constexpr size_t most = 8;
+    std::vector<Json> workers = status.at("workers");
+    if (workers.size() > most) {
+        std::ranges::stable_sort(workers, std::greater(), [](const Json& worker) {
+            return std::pair(worker.at("state") != "ready", worker.value("packets_per_second", 0.0));
+        });
+        workers.resize(most);
+    }
+    for (Json& worker : workers) {
+        for (const Json& instance : status.at("instances")) {
+            if (instance.at("pid") == worker.at("pid"))
+                worker.update(
+                    {{"rules", instance.at("rules_loaded")}, {"failed", instance.at("rules_failed")}});
+        }
+        worker["per_second"] = worker.value("packets_per_second", Json());
+    }
+    const size_t all = status.at("workers").size();
+    print_section(fmt::format("Workers{}, skew {}", all > most ? fmt::format(" ({} of {})", most, all) : "",
+                              show(status.at("recent").at("worker_skew"))),
+                  workers,
+                  {"instance", "thread", "pid", "state", "rules", "failed", "per_second", "packets", "missed",
+                   "loans"});
+}
+
+void print_fast_lane(const Json& lane) {
+    constexpr size_t max_rows = 5;
+    const Json& held = lane.at("held_back");
+    if (lane.at("bytes") == 0 && held.empty()) return;
+    fmt::print("\nFast lane ({}): {:.1f}% of the inspected bytes, in {} packets; {} mismatches\n",
+               show(lane.at("setting")), 100 * lane.at("share").get<double>(), show(lane.at("packets")),
+               show(lane.at("mismatches")));
+    print_section("Held back from it",
+                  Json(held.begin(), held.begin() + static_cast<long>(std::min(held.size(), max_rows))),
+                  {"reason", "sid", "bytes"});
+}
+
+void print_extras(const Json& status) {
+    Json nics = Json::array();
+    for (const Json& port : status.at("ports")) {
+        if (!port.contains("hardware")) continue;
+        nics.push_back(port["hardware"]);
+        nics.back()["port"] = port["name"];
+    }
+    Json copies = status.at("mirrors");
+    if (status.contains("record"))
+        copies.insert(copies.begin(), status["record"])->emplace("name", "(recorder)");
+    print_section("In the NICs", nics, {"port", "rules", "refused", "dropped", "forwarded", "abilities"});
+    print_section("Rules", status.at("rules"), {"name", "action", "where", "hits", "packets", "bytes"});
+    print_section("Orders", status.at("orders"),
+                  {"name", "action", "seconds_left", "hits", "packets", "bytes"});
+    print_section("Copies", copies, {"name", "packets", "missed"});
+}
+
+}  // namespace
+
+void print_status(const Json& status) {
+    for (const Json& problem : status.at("health").at("problems")) fmt::print("!! {}\n", show(problem));
+    if (const Json& count = status.at("enforce").at("would_drop"); count != 0)
+        fmt::print("!! {} packets passed only because enforcement was off\n", show(count));
+
+    const Json& recent = status.at("recent");
+    std::string busy;
+    for (const Json& core : status.at("cores")) busy += fmt::format(" {}%", show(core.at("busy_percent")));
+    fmt::print("{}: {}, {}, up {} s, {} packets, {} flows\n", show(status.at("name")),
+               show(status.at("mode")), show(status.at("health").at("state")),
+               show(status.at("uptime_seconds")), show(status.at("received")),
+               show(status.at("flows").at("tracked")));
+    fmt::print("Lately: {} packets/s, {}% bypassed; verdicts in {} us (p99 {}); cores busy{}\n",
+               show(recent.at("packets_per_second")), show(recent.at("bypassed_percent")),
+               show(recent.at("verdict_microseconds").at("p50")),
+               show(recent.at("verdict_microseconds").at("p99")), busy);
+    print_losses(status);
+
+    Json outcomes = Json::array();
+    for (const auto& [name, packets] : status.at("outcomes").items()) {
+        if (packets != 0)
+            outcomes.push_back({{"outcome", name},
+                                {"packets", packets},
+                                {"causes", list_counts(status.at("causes").value(name, Json::object()))}});
+    }
+    print_section("Outcomes", outcomes, {"outcome", "packets", "causes"});
+    print_section("Ports", status.at("ports"),
+                  {"name", "up", "mtu", "received", "transmitted", "rx_missed", "rx_errors"});
+    print_workers(status);
+    if (status.contains("fast_lane")) print_fast_lane(status["fast_lane"]);
+    print_extras(status);
+}
+
+}  // namespace idslb

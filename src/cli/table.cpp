@@ -1,0 +1,50 @@
+#include "cli/table.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "base/json.hpp"
+
+namespace idslb {
+
+std::string show(const Json& value) {
+    if (value.empty()) return "-";
+    if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
+    if (value.is_number_float()) return fmt::format("{:.1f}", value.get<double>());
+    return printable(value.is_string() ? value.get<std::string>() : value.dump());
+}
+
+void print_table(const Json& rows, const std::vector<std::string>& keys) {
+    std::vector<std::string> lines(rows.size() + 1);
+    for (const std::string& key : keys) {
+        std::vector<std::string> cells{key};
+        bool numeric = false;
+        for (const Json& row : rows) {
+            const Json value = row.value(key, Json());
+            numeric |= value.is_number();
+            cells.push_back(show(value));
+        }
+        const size_t width = std::ranges::max(cells, {}, &std::string::size).size();
+        for (size_t i = 0; i < cells.size(); ++i) {
+            lines[i] +=
+                numeric ? fmt::format("{:>{}}  ", cells[i], width) : fmt::format("{:<{}}  ", cells[i], width);
+        }
+    }
+    for (const std::string& line : lines) fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+}
+
+void print_section(const std::string& title, const Json& rows, const std::vector<std::string>& keys) {
+    if (rows.empty()) return;
+    fmt::print("\n{}:\n", title);
+    print_table(rows, keys);
+}
+
+std::string list_counts(const Json& counts) {
+    std::vector<std::string> parts;
+    for (const auto& [name, count] : counts.items()) {
+        if (count != 0) parts.push_back(name + " " + show(count));
+    }
+    return join(parts, ", ");
+}
+
+}  // namespace idslb

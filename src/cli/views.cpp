@@ -1,0 +1,121 @@
+#include "cli/views.hpp"
+
+#include <fmt/core.h>
+
+#include "base/json.hpp"
+#include "cli/table.hpp"
+
+namespace idslb {
+
+namespace {
+
+void note_failed_rules(const Json& result) {
+    if (std::ranges::any_of(result.at("instances"),
+                            [](const Json& each) { return each.at("rules_failed") != 0; }))
+        fmt::print(
+            "Warning: the rules that failed are not in force. Each instance's console.log says why.\n");
+}
+
+}  // namespace
+
+void print_health(const Json& health) {
+    fmt::print("{}\n", show(health.at("state")));
+    for (const Json& problem : health.at("problems")) fmt::print("  {}\n", show(problem));
+}
+
+void print_flows(const Json& listing) {
+    fmt::print("{} flows match.\n", show(listing.at("matching")));
+    print_section("The heaviest " + std::to_string(listing.at("flows").size()), listing.at("flows"),
+                  {"proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets", "bytes", "state",
+                   "cause", "rule", "instance", "thread"});
+}
+
+void print_drops(const Json& listing) {
+    fmt::print("{} recent drops match.\n", show(listing.at("matching")));
+    if (listing.at("enforcing") == false)
+        fmt::print("Enforcement is off: new ones are forwarded all the same.\n");
+    print_section("The latest " + std::to_string(listing.at("drops").size()), listing.at("drops"),
+                  {"last", "proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets",
+                   "outcome", "cause", "instance", "signature_id", "rule"});
+}
+
+void print_reopening(const Json& result) {
+    fmt::print("Told {} processes to reopen their logs.\n", show(result.at("processes")));
+}
+
+void print_suricata_answers(const Json& result) {
+    for (const Json& answer : result.at("instances"))
+        fmt::print("instance {}: {} {}", show(answer.at("instance")), show(answer.at("return")),
+                   to_text(answer.at("message")));
+}
+
+void print_findings(const Json& report) {
+    for (const Json& finding : report.at("findings"))
+        fmt::print("{} ({}): {}\n    {}\n", show(finding.at("level")), show(finding.at("check")),
+                   show(finding.at("problem")), show(finding.at("remedy")));
+    if (report.at("findings").empty()) fmt::print("Found nothing amiss.\n");
+}
+
+void print_config(const Json& result) {
+    fmt::print("{}", result.at("config").get<std::string>());
+}
+
+void print_order(const Json& result) {
+    fmt::print("{}: {} tracked flows changed. {}\n", show(result.at("action")), show(result.at("flows")),
+               result.at("for").is_null() ? "New flows are not affected; add --for to cover them."
+                                          : "New flows follow for " + show(result.at("for")) + ".");
+}
+
+void print_enforcement(const Json& result) {
+    fmt::print("{}{}\n",
+               result.at("enforcing") == true ? "Enforcement is on"
+                                              : "ENFORCEMENT IS OFF: every packet is forwarded",
+               result.at("for").is_null() ? "." : ", for " + show(result.at("for")) + ".");
+}
+
+void print_reload(const Json& result) {
+    fmt::print("Reloaded the config: {} [[rule]] entries, {} instances.\n", show(result.at("rules")),
+               show(result.at("instances")));
+    for (const Json& name : result.at("needs_restart"))
+        fmt::print("Left as it was, because it needs a restart: {}\n", show(name));
+    for (const Json& warning : result.at("warnings")) fmt::print("Warning: {}\n", show(warning));
+}
+
+void print_rule_reload(const Json& result) {
+    print_table(result.at("instances"), {"instance", "rules_loaded", "rules_failed"});
+    note_failed_rules(result);
+}
+
+void print_restart(const Json& result) {
+    print_table(result.at("instances"),
+                {"instance", "old_pid", "pid", "rules_loaded", "rules_failed", "outlasted"});
+    note_failed_rules(result);
+}
+
+void print_packet_count(const Json& result) {
+    fmt::print(stderr, "{} packets\n", show(result.at("packets")));
+}
+
+void print_explanation(const Json& report) {
+    fmt::print("{} packets, {} bytes, {} flows; key {}, seed {}\nLayers: {}\n", show(report.at("packets")),
+               show(report.at("bytes")), show(report.at("flows")), show(report.at("key")),
+               show(report.at("seed")), list_counts(report.at("layers")));
+    if (!report.at("malformed").empty()) fmt::print("Malformed: {}\n", list_counts(report.at("malformed")));
+    fmt::print("\n");
+    print_table(report.at("workers"), {"worker", "packets", "bytes", "percent"});
+    const std::vector<std::string> columns{"proto", "src_ip",  "src_port", "dest_ip", "dest_port",
+                                           "vlan",  "packets", "bytes",    "worker"};
+    print_section("Heaviest flows", report.at("heaviest"), columns);
+    const Json& one_way = report.at("one_direction");
+    print_section(show(one_way.at("flows")) + " flows in one direction only", one_way.at("heaviest"),
+                  columns);
+    print_section("What each rule would take", report.at("rules"),
+                  {"name", "action", "flows", "packets", "bytes", "percent"});
+    print_section("Server names that a bypass would save most on",
+                  report.at("suggestions").at("server_names"), {"name", "flows", "bytes", "percent"});
+    print_section("Ports that a bypass would save most on", report.at("suggestions").at("ports"),
+                  {"filter", "flows", "bytes", "percent"});
+    for (const Json& advice : report.at("advice")) fmt::print("\nAdvice: {}\n", show(advice));
+}
+
+}  // namespace idslb

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <optional>
+#include "base/json_fwd.hpp"
+#include "base/socket_server.hpp"
+
+namespace idslb {
+
+// Serves the control socket; see protocol.hpp.
+class ControlServer : Pinned {
+public:
+    // Call once, at any later time, or take the socket instead. One without a client does nothing.
+    struct Reply {
+        std::optional<SocketServer::Exchange> exchange;
+
+        void operator()(const Json& document) const;
+    };
+    // May throw instead of replying; an InputError blames the request.
+    using Handler = std::function<void(const Json& request, const Reply&)>;
+
+    ControlServer(EventLoop& loop, const std::string& path, const std::string& group, const Handler& handler);
+
+    static Json failure(const std::string& message, bool bad_input = false);
+
+private:
+    SocketServer server_;
+};
+
+}  // namespace idslb

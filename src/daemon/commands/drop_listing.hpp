@@ -1,0 +1,11 @@
+#pragma once
+
+#include "base/json_fwd.hpp"
+#include "daemon/appliance.hpp"
+
+namespace idslb {
+
+// The drops that match and are no older than `since` (wall time), the latest first.
+Json list_drops(Sensor& sensor, const std::optional<Filter>& filter, Nanoseconds since, size_t limit);
+
+}  // namespace idslb

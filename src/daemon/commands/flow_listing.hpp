@@ -1,0 +1,13 @@
+#pragma once
+
+#include "base/json_fwd.hpp"
+#include "daemon/appliance.hpp"
+
+namespace idslb {
+
+inline constexpr size_t max_listed_flows = 100'000;
+
+// The heaviest tracked flows that match, and how many match.
+Json list_flows(Sensor& sensor, const std::optional<Filter>& filter, size_t limit);
+
+}  // namespace idslb

@@ -1,0 +1,103 @@
+#include "daemon/reloader.hpp"
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "config/changes.hpp"
+#include "base/json.hpp"
+#include "daemon/appliance.hpp"
+
+namespace idslb {
+
+void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& datapath) {
+    const auto shares_with_control = [&plan](const std::vector<unsigned>& cpus) {
+        return std::ranges::find_first_of(cpus, plan.control) != cpus.end();
+    };
+    const bool dedicated = plan.workers_have_own_cpus && settings.suricata.workers() <= plan.workers.size() &&
+                           std::ranges::none_of(plan.workers, shares_with_control);
+    Snapshot snapshot = datapath.snapshot();
+    snapshot.failure = settings.failure;
+    snapshot.timeouts = settings.flows.timeouts;
+    snapshot.freeze_timeout =
+        datapath.wiring().replay
+            ? 0
+            : settings.failure.freeze_timeout.value_or(dedicated ? 50 * millisecond : second);
+    datapath.publish(std::move(snapshot));
+}
+
+void Reloader::reload(ControlServer::Reply reply) {
+    if (waiting_.size() == 64) return reply(ControlServer::failure("too many reloads are waiting"));
+    waiting_.push_back(reply);
+    if (!loading_.valid()) start();
+}
+
+void Reloader::start() {
+    serving_ = std::exchange(waiting_, {});
+    loading_ =
+        std::async(std::launch::async, [running = sensor_.settings, cores = sensor_.datapath.rx_count()] {
+            Loaded loaded{load_settings(running.path), {}, {}};
+            loaded.kept = keep_fixed_settings(running, loaded.settings);
+            if (running.suricata.launch) SuricataProcess::check_installed(loaded.settings.suricata);
+            loaded.rules = RuleKeeper::compile(loaded.settings, cores);
+            return loaded;
+        });
+    checking_ = sensor_.loop.every(10 * millisecond, [this] {
+        if (loading_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) finish();
+    });
+}
+
+void Reloader::finish() {
+    Json answer;
+    try {
+        answer = apply(loading_.get());
+    } catch (const std::exception& error) {
+        const std::string message = fmt::format("{}. Nothing was changed", error.what());
+        log::warning("reload: {}", message);
+        answer = ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr);
+    }
+    for (const ControlServer::Reply& reply : serving_) reply(answer);
+    checking_.reset();
+    if (!waiting_.empty()) start();
+}
+
+Json Reloader::apply(Loaded loaded) {
+    std::vector<std::string> warnings = loaded.settings.warnings;
+    const unsigned instances =
+        std::exchange(loaded.settings.suricata.instances, sensor_.settings.suricata.instances);
+    sensor_.settings = std::move(loaded.settings);
+    if (instances != sensor_.settings.suricata.instances && sensor_.rollover.is_busy()) {
+        warnings.emplace_back(
+            "suricata.instances was left as it was, because workers are starting or draining. Reload again "
+            "afterwards");
+    } else if (!resize(instances)) {
+        loaded.kept.emplace_back("suricata.instances");
+    }
+    for (const std::string& warning : warnings) log::warning("{}", warning);
+    warnings.insert(warnings.end(), loaded.rules.warnings.begin(), loaded.rules.warnings.end());
+
+    publish_settings(sensor_.settings, sensor_.plan, sensor_.datapath);
+    sensor_.rules.replace(std::move(loaded.rules));
+    log::info("reloaded {}", sensor_.settings.path);
+    if (!loaded.kept.empty())
+        log::warning("left as they were, because they need a restart: {}", join(loaded.kept, ", "));
+    return {{"rules", sensor_.settings.rules.size()},
+            {"instances", sensor_.settings.suricata.instances},
+            {"needs_restart", loaded.kept},
+            {"warnings", warnings}};
+}
+
+// One home stays spare, for restart-workers.
+bool Reloader::resize(unsigned instances) {
+    const unsigned before = sensor_.settings.suricata.instances;
+    if (instances == before) return true;
+    if (instances >= before + sensor_.roster.seating().spare_homes()) return false;
+    for (unsigned removed = instances; removed < before; ++removed) {
+        if (const Roster::Process* process = sensor_.roster.find(removed)) sensor_.rollover.drain(*process);
+    }
+    sensor_.roster.resize(instances);
+    sensor_.settings.suricata.instances = instances;
+    sensor_.supervisor.resize(instances);
+    return true;
+}
+
+}  // namespace idslb

@@ -1,0 +1,255 @@
+#include "daemon/run.hpp"
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "daemon/commands/commands.hpp"
+#include "daemon/stats/exporters.hpp"
+#include "base/json.hpp"
+#include "dpdk/port_factory.hpp"
+#include "api/protocol.hpp"
+#include "daemon/stats/status.hpp"
+#include "daemon/systemd.hpp"
+#include "dpdk/eal.hpp"
+#include "dpdk/hugepages.hpp"
+#include "dpdk/replay_port.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr Nanoseconds settle_time = 2 * second;
+constexpr Nanoseconds flush_time = 90 * second;
+constexpr uint32_t replay_flows = 1 << 18;
+
+void refuse_same_file(const std::string& output, const std::string& input) {
+    std::error_code absent;
+    if (std::filesystem::equivalent(output, input, absent))
+        throw InputError(output + " is an input too. Write to another file");
+}
+
+void warn_of_shared_logs(const std::string& log_dir, const RuntimeFolder& folder) {
+    std::error_code unreadable;  // starting Suricata will say so
+    const std::string path = std::filesystem::weakly_canonical(log_dir + "/0", unreadable);
+    if (const auto other = unreadable ? std::nullopt : folder.claim(path))
+        log::warning("the appliance \"{}\" logs to {} too, so the logs will mix. Set suricata.log_dir",
+                     *other, log_dir);
+}
+
+// The file stands in for all ports, and one thread serves it whatever [cores] says: the config of
+// a large sensor then replays on any machine.
+void adapt_to_replay(Settings& settings, const RunOptions& options) {
+    PortSettings file;
+    file.name = "file";
+    file.kind = DeviceKind::vdev;
+    file.device = options.read;
+    file.peer = 0;
+    settings.ports = {file};
+    settings.links.resize(1);
+    settings.cores = {};
+    settings.dpdk = {};
+    settings.metrics = {};
+    if (settings.flows.capacity == FlowSettings().capacity) settings.flows.capacity = replay_flows;
+    if (!options.write.empty() && !settings.is_inline())
+        log::warning("mode ids forwards nothing, so {} will hold no packets", options.write);
+}
+
+EalOptions eal_options(const Settings& settings, const CorePlan& plan, const RuntimeFolder& folder) {
+    EalOptions options{
+        folder.eal_prefix(), plan.control, {}, pci_devices_of(settings), settings.dpdk.eal_args};
+    for (const ThreadPlan& thread : plan.threads) options.thread_cpus.push_back(thread.cpu);
+    return options;
+}
+
+// A worker killed while it attached may have died holding one of EAL's shared locks. Nothing needs
+// those while packets flow, but freeing memory does. A reload can be stuck on a file. So the clean-up gets a
+// deadline.
+class TeardownDeadline : Pinned {
+public:
+    explicit TeardownDeadline(std::string eal_prefix) : eal_prefix_(std::move(eal_prefix)) {}
+    ~TeardownDeadline() {
+        std::thread([prefix = eal_prefix_, failed = std::uncaught_exceptions() != 0] {
+            sleep_for(10 * second);
+            log::warning("the clean-up is stuck; exiting without it");
+            remove_eal_files(prefix);
+            _exit(failed ? 1 : 0);
+        }).detach();
+    }
+
+private:
+    std::string eal_prefix_;
+};
+
+class Run : Pinned {
+public:
+    Run(Settings& settings, const RunOptions& options) : settings_(settings), options_(options) {}
+    void start();
+
+private:
+    void serve(Sensor& sensor, ReplayPort* file);
+    void replay(Sensor& sensor, const ReplayPort& file);
+    void forward(Sensor& sensor);
+    void stop(Sensor& sensor, bool replaying);
+
+    Settings& settings_;
+    const RunOptions& options_;
+    EventLoop loop_;
+    unsigned stop_requests_ = 0;
+    bool reload_requested_ = false;
+    std::array<EventLoop::Subscription, 3> signals_{
+        loop_.on_signal(SIGINT, [this] { ++stop_requests_; }),
+        loop_.on_signal(SIGTERM, [this] { ++stop_requests_; }),
+        loop_.on_signal(SIGHUP, [this] { reload_requested_ = true; })};
+};
+
+void Run::start() {
+    const bool replaying = !options_.read.empty();
+    std::optional<CaptureReader> input;
+    if (replaying) input.emplace(options_.read);
+    if (settings_.suricata.launch) SuricataProcess::check_installed(settings_.suricata);
+    const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
+                                     Topology::of_this_host(), nodes_of_ports(settings_));
+    const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
+    if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata.log_dir, folder);
+    Fd metrics_listener = Exporters::listen(settings_.metrics);
+    Eal eal(eal_options(settings_, plan, folder));
+
+    RuleSet compiled = RuleKeeper::compile(settings_, static_cast<unsigned>(plan.rx_count()));
+
+    Datapath::Ports ports;
+    ReplayPort* file = nullptr;
+    if (input) {
+        auto output = options_.write.empty() ? std::nullopt : std::optional<CaptureWriter>(options_.write);
+        ports.push_back(std::make_unique<ReplayPort>(std::move(*input), std::move(output)));
+        file = static_cast<ReplayPort*>(ports.back().get());
+    } else {
+        ports = open_ports(settings_, folder);
+    }
+    Datapath datapath(settings_, plan, std::move(ports), replaying, folder.path());
+    eal.seal_memory();
+
+    publish_settings(settings_, plan, datapath);
+    RuleKeeper rules(loop_, datapath, std::move(compiled));
+
+    std::optional<ControlServer> server;  // outlives the commands that are still to reply
+    Sensor sensor{settings_, plan, folder, loop_, datapath, rules};
+    const TeardownDeadline deadline(folder.eal_prefix());
+    sensor.roster.on_ready = [&sensor](unsigned instance) { sensor.supervisor.note_ready(instance); };
+    sensor.roster.on_cut_off = [&sensor](pid_t pid) { sensor.supervisor.signal(pid, SIGKILL); };
+    server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
+                   [&sensor](const Json& request, const ControlServer::Reply& reply) {
+                       run_command(sensor, request, reply);
+                   });
+    const Exporters exporters(loop_, std::move(metrics_listener), [&sensor] { return make_status(sensor); });
+    serve(sensor, file);
+}
+
+void Run::serve(Sensor& sensor, ReplayPort* file) {
+    const auto reviewing = loop_.every(100 * millisecond, [&sensor] {
+        const Readings readings = sensor.datapath.read();
+        sensor.roster.review(readings);
+        sensor.pulse.note(readings);
+    });
+    if (!settings_.suricata.launch)
+        log::info("waiting for {} instances to attach", settings_.suricata.instances);
+    try {
+        if (file != nullptr) {
+            replay(sensor, *file);
+        } else {
+            forward(sensor);
+        }
+    } catch (const std::exception&) {
+        stop(sensor, false);  // the other instances still have logs to flush
+        throw;
+    }
+    stop(sensor, file != nullptr && stop_requests_ == 0);
+    if (file == nullptr) return;
+    sensor.datapath.halt();
+    file->finish();
+    if (!sensor.supervisor.all_exited() || !sensor.supervisor.all_exited_cleanly())
+        throw std::runtime_error("Suricata did not finish its logs");
+}
+
+void Run::forward(Sensor& sensor) {
+    if (settings_.mode == Mode::ips && settings_.failure.adopt_window != 0) {
+        Snapshot snapshot = sensor.datapath.snapshot();
+        snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
+        sensor.datapath.publish(std::move(snapshot));
+    }
+    sensor.datapath.accept_packets(true);
+    log::info("{} is running as {} on {} ports", settings_.name,
+              mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
+
+    // A reading returns only once every packet thread has come round its loop.
+    const Systemd systemd(loop_, [&sensor] { sensor.datapath.read(); });
+    systemd.notify("READY=1");
+    while (stop_requests_ == 0) {
+        loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
+        if (std::exchange(reload_requested_, false)) sensor.reloader.reload({});
+    }
+    systemd.notify("STOPPING=1");
+}
+
+void Run::replay(Sensor& sensor, const ReplayPort& file) {
+    loop_.run_until([&] { return stop_requests_ != 0 || sensor.roster.all_ready(); });
+    if (stop_requests_ != 0) return;
+    sensor.datapath.accept_packets(true);
+    loop_.run_until([&] { return stop_requests_ != 0 || file.at_end() || !sensor.roster.all_ready(); },
+                    UINT64_MAX, 2 * millisecond);
+    if (sensor.roster.all_ready()) return;
+    sensor.datapath.accept_packets(false);
+    loop_.run_until([] { return false; }, second);  // if it was ours, the supervisor will say how it ended
+    throw std::runtime_error("a worker left in the middle of the replay");
+}
+
+// A second signal cuts the waiting short.
+void Run::stop(Sensor& sensor, bool replaying) {
+    const unsigned impatient = replaying ? 1 : 2;
+    sensor.stopping = true;
+    sensor.datapath.accept_packets(false);
+    sensor.supervisor.expect_exits();
+    sensor.rollover.stop();
+    sensor.reloader.stop();
+    if (sensor.datapath.offloader() != nullptr) sensor.datapath.offloader()->finish();
+    const auto settled = [&] { return stop_requests_ >= impatient || sensor.datapath.read().in_flight == 0; };
+    if (!loop_.run_until(settled, replaying ? UINT64_MAX : settle_time, millisecond) ||
+        stop_requests_ >= impatient) {
+        sensor.roster.give_up_on_all();
+        loop_.run_until([&] { return sensor.datapath.read().in_flight == 0; }, settle_time, millisecond);
+    }
+    sensor.datapath.read();  // by now the cores have handed over their last copies
+    sensor.datapath.copies().finish();
+    const std::string summary = make_status_text(sensor);
+
+    sensor.roster.dismiss_all();
+    sensor.supervisor.stop();
+    const auto gone = [&] { return sensor.roster.processes().empty() && sensor.supervisor.all_exited(); };
+    loop_.run_until([&] { return stop_requests_ >= impatient || gone(); },
+                    replaying ? UINT64_MAX : flush_time);
+    if (!gone()) log::warning("not waiting any longer for workers to flush their logs");
+    if (!options_.summary.empty() && !(std::ofstream(options_.summary) << summary << std::flush))
+        throw_errno("cannot write " + options_.summary);
+}
+
+}  // namespace
+
+void run_appliance(Settings settings, const RunOptions& options) {
+    for (const std::string& output : {options.write, options.summary}) {
+        refuse_same_file(output, options.read);
+        refuse_same_file(output, settings.path);
+        const auto folder = std::filesystem::absolute(output.empty() ? "." : output).parent_path();
+        if (!std::filesystem::is_directory(folder))
+            throw InputError(fmt::format("cannot write {}: there is no folder {}", output, folder.string()));
+    }
+    if (!options.read.empty()) adapt_to_replay(settings, options);
+    if (settings.ports.empty())
+        throw InputError(settings.path + " has no [[port]]. Add one, or replay a capture with --read");
+    if (!settings.balance.seed) settings.balance.seed = random_seed();
+    std::signal(SIGPIPE, SIG_IGN);
+    Run(settings, options).start();
+}
+
+}  // namespace idslb

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "config/settings.hpp"
+#include "base/json_fwd.hpp"
+#include "idslb/abi.h"
+
+namespace idslb {
+
+// The status document's "fast_lane", from what the worker threads have counted.
+Json describe_fast_lane(FastLane setting, std::span<const idslb_lane_counters> lanes);
+
+}  // namespace idslb

@@ -1,0 +1,141 @@
+#include "daemon/stats/metrics.hpp"
+
+#include <fmt/core.h>
+
+#include "base/text.hpp"
+#include "base/json.hpp"
+
+namespace idslb {
+
+namespace {
+
+// In a path, "{key}" stands for each key of an object, and becomes a label. "[a=b,c]" stands for
+// each element of a list, with its field b as label a and its field c as label c.
+struct Metric {
+    std::string_view name;
+    std::string_view path;
+    std::string_view help;
+    double scale = 1;
+    std::string_view equals{};  // makes it 1 or 0
+};
+
+constexpr auto metrics = std::to_array<Metric>({
+    {"received_packets_total", "received", "Packets that the RX cores took in."},
+    {"in_flight_packets", "in_flight", "Packets with no outcome yet."},
+    {"outcome_packets_total", "outcomes/{outcome}", "What became of the packets."},
+    {"cause_packets_total", "causes/{outcome}/{cause}", "Outcomes by their cause."},
+    {"losses_total", "losses/{place}", "Packets that were lost or not inspected, by place."},
+    {"events_total", "events/{event}", "Things worth counting that are not outcomes."},
+    {"malformed_packets_total", "malformed/{defect}", "Packets with broken headers."},
+    {"uptime_seconds", "uptime_seconds", "Time since the appliance started."},
+    {"healthy", "health/state", "1 if nothing is amiss.", 1, "ok"},
+    {"failed", "health/state", "1 if the wire carries no traffic.", 1, "failed"},
+    {"enforcing", "enforce/on", "0 while enforcement is off."},
+    {"would_drop_packets_total", "enforce/would_drop",
+     "Packets that passed only because enforcement was off."},
+    {"verdict_latency_seconds", "recent/verdict_microseconds/{percentile}",
+     "From lending to verdict, over the last five seconds.", 1e-6},
+    {"worker_skew_ratio", "recent/worker_skew", "The busiest worker's packets over the mean."},
+    {"port_up", "ports/[port=name]/up", "1 if the port has a link."},
+    {"port_received_packets_total", "ports/[port=name]/received",
+     "Packets that RX cores took from the port."},
+    {"port_transmitted_packets_total", "ports/[port=name]/transmitted", "Packets forwarded out of the port."},
+    {"port_missed_packets_total", "ports/[port=name]/rx_missed",
+     "Packets that the NIC dropped for a full queue."},
+    {"port_receive_errors_total", "ports/[port=name]/rx_errors", "Bad frames that the NIC dropped."},
+    {"port_nic_rules", "ports/[port=name]/hardware/rules", "rte_flow rules in the NIC."},
+    {"port_nic_rules_refused_total", "ports/[port=name]/hardware/refused",
+     "rte_flow rules that the NIC refused."},
+    {"port_nic_dropped_packets_total", "ports/[port=name]/hardware/dropped",
+     "Packets that NIC rules dropped."},
+    {"port_nic_forwarded_packets_total", "ports/[port=name]/hardware/forwarded",
+     "Packets that NIC rules forwarded."},
+    {"worker_ready", "workers/[suricata=instance,thread,pid]/state", "1 if the worker takes new flows.", 1,
+     "ready"},
+    {"worker_packets_total", "workers/[suricata=instance,thread,pid]/packets",
+     "Packets that the worker gave a verdict on."},
+    {"worker_missed_packets_total", "workers/[suricata=instance,thread,pid]/missed",
+     "Packets for the worker that it did not get."},
+    {"worker_loans", "workers/[suricata=instance,thread,pid]/loans", "Packets that the worker holds."},
+    {"fast_lane_packets_total", "fast_lane/packets",
+     "Packets that skipped Suricata's detection with no effect on it."},
+    {"fast_lane_bytes_total", "fast_lane/bytes", "Their bytes."},
+    {"fast_lane_share_ratio", "fast_lane/share", "Their share of the inspected bytes."},
+    {"fast_lane_mismatches_total", "fast_lane/mismatches", "Predictions that verify found wrong."},
+    {"fast_lane_held_back_bytes", "fast_lane/held_back/[reason,sid]/bytes",
+     "Bytes that were kept off the lane."},
+    {"suricata_rules_loaded", "instances/[suricata=instance,pid]/rules_loaded",
+     "Rules that the process has loaded."},
+    {"suricata_rules_failed", "instances/[suricata=instance,pid]/rules_failed",
+     "Rules that it could not load."},
+    {"suricata_crashes_total", "crashes", "Times that an instance had to be started again."},
+    {"core_busy_seconds_total", "cores/[core=index,cpu]/busy_seconds", "Time that a packet thread had work."},
+    {"mempool_mbufs", "mempools/[node]/size", "Packet buffers."},
+    {"mempool_used_mbufs", "mempools/[node]/in_use", "Packet buffers in use."},
+    {"flow_capacity", "flows/capacity", "Entries in the flow tables."},
+    {"flows", "flows/tracked", "Tracked flows."},
+    {"bypassed_flows", "flows/bypassed", "Flows that skip inspection."},
+    {"blocked_flows", "flows/blocked", "Flows that are dropped."},
+    {"orphaned_flows", "flows/orphaned", "Connections with no worker."},
+    {"flows_created_total", "flows/created", "Flows that were ever tracked."},
+    {"rule_flows_total", "rules/[rule=name,action]/hits", "Flows that a rule matched."},
+    {"rule_packets_total", "rules/[rule=name,action]/packets", "Their packets."},
+    {"rule_bytes_total", "rules/[rule=name,action]/bytes", "Their bytes."},
+    {"record_packets_total", "record/packets", "Packets written to disk."},
+    {"record_missed_packets_total", "record/missed", "Packets that the recorder missed."},
+    {"record_stored_bytes", "record/stored_bytes", "The recording's size."},
+    {"mirror_packets_total", "mirrors/[mirror=name]/packets", "Copies that a mirror sent."},
+    {"mirror_missed_packets_total", "mirrors/[mirror=name]/missed", "Copies that it missed."},
+});
+
+std::string with_label(const std::string& labels, std::string_view name, const Json& value) {
+    std::string text = labels + (labels.empty() ? "" : ",") + std::string(name) + "=\"";
+    for (const char letter : value.is_string() ? value.get<std::string>()
+                             : value.is_null() ? ""
+                                               : value.dump()) {
+        text += letter == '\n'                    ? "\\n"
+                : letter == '"' || letter == '\\' ? std::string{'\\', letter}
+                                                  : std::string{letter};
+    }
+    return text + '"';
+}
+
+void add_samples(std::string& text, const Metric& metric, const Json& node,
+                 std::span<const std::string_view> path, const std::string& labels) {
+    if (path.empty()) {
+        const double value = !metric.equals.empty() ? (node == metric.equals ? 1 : 0)
+                             : node.is_boolean()    ? (node == true ? 1 : 0)
+                                                    : node.get<double>() * metric.scale;
+        text += fmt::format("idslb_{}{} {}\n", metric.name, labels.empty() ? "" : "{" + labels + "}", value);
+        return;
+    }
+    const std::string_view step = path.front();
+    const std::string_view inside = step.substr(1, step.size() - 2);
+    if (step.starts_with('{')) {
+        for (const auto& [key, child] : node.items())
+            add_samples(text, metric, child, path.subspan(1), with_label(labels, inside, key));
+    } else if (step.starts_with('[')) {
+        for (const Json& child : node) {
+            std::string more = labels;
+            for (const std::string_view label : split(inside, ','))
+                more = with_label(more, split(label, '=').front(), child.at(split(label, '=').back()));
+            add_samples(text, metric, child, path.subspan(1), more);
+        }
+    } else if (node.contains(step)) {
+        add_samples(text, metric, node[step], path.subspan(1), labels);
+    }
+}
+
+}  // namespace
+
+std::string metrics_of(const Json& status) {
+    std::string text;
+    for (const Metric& metric : metrics) {
+        text += fmt::format("# HELP idslb_{0} {1}\n# TYPE idslb_{0} {2}\n", metric.name, metric.help,
+                            metric.name.ends_with("_total") ? "counter" : "gauge");
+        add_samples(text, metric, status, split(metric.path, '/'), "");
+    }
+    return text;
+}
+
+}  // namespace idslb

@@ -1,0 +1,173 @@
+#include "daemon/workers/rolling_restart.hpp"
+
+#include <csignal>
+
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "base/units.hpp"
+#include "base/json.hpp"
+#include "datapath/flow_scan.hpp"
+
+namespace idslb {
+
+namespace {
+
+constexpr Nanoseconds longest_flush = 90 * second;
+
+// Only a TCP connection needs its worker. One that has closed, or had no answer, gets a moment
+// for its last packets.
+bool needs_its_worker(const ScannedFlow& scanned) {
+    const Flow& flow = scanned.flow;
+    return scanned.has_its_worker && flow.key.is_tcp() &&
+           ((!flow.is_closed() && flow.seen_both_ways()) || scanned.idle_seconds < 2);
+}
+
+}  // namespace
+
+struct Rollover::Job {
+    std::deque<unsigned> instances;
+    Nanoseconds drain;
+    ControlServer::Reply reply;
+    Nanoseconds start_deadline = 0;  // 0 with no successor yet
+    Json results = Json::array();
+
+    void answer(const Json& document) { std::exchange(reply, {})(document); }
+    // The last of its drains to end drops the last reference.
+    static void finish(Job* job) {
+        job->answer({{"instances", job->results}});
+        delete job;
+    }
+};
+
+Rollover::Rollover(EventLoop& loop, Datapath& datapath, Roster& roster, Supervisor& supervisor)
+    : datapath_(datapath),
+      roster_(roster),
+      supervisor_(supervisor),
+      ticking_(loop.every(50 * millisecond, [this] {
+          if (starting_) starting_->start_deadline != 0 ? check_successor() : start_next();
+          if (drains_.empty() || monotonic_time() < next_count_) return;
+          count_connections();
+          drains_.remove_if([this](Drain& drain) { return advance(drain); });
+      })) {}
+
+void Rollover::restart(const std::vector<unsigned>& instances, Nanoseconds drain,
+                       ControlServer::Reply reply) {
+    if (starting_ || !ticking_)
+        throw std::runtime_error(
+            "workers are being restarted or stopped already. Try again when that is done");
+    starting_ =
+        std::shared_ptr<Job>(new Job{{instances.begin(), instances.end()}, drain, reply}, Job::finish);
+    start_next();
+}
+
+void Rollover::start_next() {
+    if (starting_->instances.empty()) return starting_.reset();
+    const unsigned instance = starting_->instances.front();
+    starting_->start_deadline = 0;
+    if (roster_.seating().spare_homes() == 0) return;  // until an old process has gone
+    try {
+        supervisor_.start_successor(instance);
+    } catch (const std::exception& error) {
+        return fail(error.what());
+    }
+    roster_.expect_successor(instance);
+    starting_->start_deadline = monotonic_time() + Supervisor::longest_start;
+}
+
+std::string Rollover::find_fault(const Roster::Process* successor) const {
+    if (supervisor_.successor().has_exited())
+        return "the new Suricata " + supervisor_.successor().describe_exit();
+    if (monotonic_time() > starting_->start_deadline)
+        return "the new Suricata was not ready in " + format_duration(Supervisor::longest_start);
+    if (successor == nullptr || !successor->is_ready() || successor->rules_loaded != 0) return "";
+    const Roster::Process* old = roster_.find(successor->instance);
+    if (successor->rules_failed == 0 && (old == nullptr || old->rules_loaded == 0)) return "";
+    return fmt::format("the new Suricata loaded no rules, and {} failed. See {}/console.log",
+                       successor->rules_failed, supervisor_.successor().log_dir());
+}
+
+void Rollover::check_successor() {
+    const unsigned instance = starting_->instances.front();
+    const Roster::Process* next = roster_.find(instance, Roster::Role::successor);
+    if (const std::string fault = find_fault(next); !fault.empty()) {
+        if (next != nullptr) roster_.dismiss(next->serial);
+        roster_.expect_successor(std::nullopt);
+        supervisor_.abandon_successor();
+        return fail(fault);
+    }
+    if (next == nullptr || !next->is_ready()) return;
+
+    const Roster::Process* old = roster_.find(instance);
+    supervisor_.promote_successor();
+    roster_.promote(instance);
+    log::info("instance {}: process {} takes the new connections", instance, next->pid);
+    if (old != nullptr)
+        drains_.push_back({old->serial, old->seats, monotonic_time() + starting_->drain, starting_,
+                           starting_->results.size()});
+    starting_->results.push_back({{"instance", instance},
+                                  {"old_pid", old != nullptr ? Json(old->pid) : Json()},
+                                  {"pid", next->pid},
+                                  {"rules_loaded", next->rules_loaded},
+                                  {"rules_failed", next->rules_failed},
+                                  {"outlasted", 0}});
+    starting_->instances.pop_front();
+    start_next();
+}
+
+void Rollover::fail(const std::string& why) {
+    const std::string message =
+        fmt::format("instance {} was not replaced, and carries on: {}", starting_->instances.front(), why);
+    log::warning("{}", message);
+    std::exchange(starting_, nullptr)->answer(ControlServer::failure(message));
+}
+
+void Rollover::drain(const Roster::Process& process) {
+    drains_.push_back({process.serial, process.seats, monotonic_time() + usual_drain});
+}
+
+void Rollover::count_connections() {
+    const Nanoseconds start = monotonic_time();
+    std::array<uint64_t, 256> by_seat{};
+    for_each_flow(datapath_, [&by_seat](const ScannedFlow& scanned) {
+        by_seat[scanned.flow.seat] += needs_its_worker(scanned) ? 1 : 0;
+    });
+    for (Drain& drain : drains_) {
+        drain.connections = 0;
+        for (const uint8_t seat : drain.seats) drain.connections += by_seat[seat];
+    }
+    next_count_ = start + 200 * millisecond + 10 * (monotonic_time() - start);
+}
+
+// Returns whether the process is gone.
+bool Rollover::advance(Drain& drain) {
+    const auto process = std::ranges::find(roster_.processes(), drain.serial, &Roster::Process::serial);
+    if (process == roster_.processes().end()) return true;
+    const bool overdue = monotonic_time() > drain.deadline;
+    if (process->dismissed) {
+        if (overdue) supervisor_.signal(process->pid, SIGKILL);
+    } else if (overdue || drain.connections == 0) {
+        log::info("instance {}: stopping process {}; {} connections outlasted the drain", process->instance,
+                  process->pid, drain.connections);
+        if (drain.job) drain.job->results[drain.result]["outlasted"] = drain.connections;
+        roster_.dismiss(drain.serial);
+        supervisor_.signal(process->pid, SIGCONT);
+        drain.deadline = monotonic_time() + longest_flush;
+    }
+    return false;
+}
+
+uint64_t Rollover::connections_of(const Roster::Process& draining) const {
+    const auto found = std::ranges::find(drains_, draining.serial, &Drain::serial);
+    return found != drains_.end() ? found->connections : 0;
+}
+
+void Rollover::stop() {
+    ticking_.reset();
+    const Json stopping = ControlServer::failure("the appliance is stopping");
+    if (starting_) starting_->answer(stopping);
+    for (const Drain& drain : drains_) {
+        if (drain.job) drain.job->answer(stopping);
+    }
+}
+
+}  // namespace idslb

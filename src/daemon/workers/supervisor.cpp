@@ -1,0 +1,160 @@
+#include "daemon/workers/supervisor.hpp"
+
+#include <unistd.h>
+#include <algorithm>
+#include <csignal>
+
+#include "base/log.hpp"
+#include "base/units.hpp"
+#include "daemon/suricata/log_handover.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr Nanoseconds first_back_off = 100 * millisecond;
+constexpr Nanoseconds longest_back_off = 30 * second;
+constexpr Nanoseconds healthy_after = 60 * second;
+
+}  // namespace
+
+Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts)
+    : loop_(loop),
+      settings_(settings),
+      folder_(folder),
+      restarts_(restarts),
+      instances_(settings.suricata.launch ? settings.suricata.instances : 0) {
+    for (unsigned number = 0; number < instances_.size(); ++number) start(number);
+    checking_starts_ = loop.every(10 * second, [this] {
+        for (const Instance& instance : instances_) {
+            if (instance.process && !instance.ready && monotonic_time() - instance.started > longest_start)
+                instance.process->signal(SIGKILL);
+        }
+    });
+}
+
+void Supervisor::start(unsigned number) {
+    Instance& instance = instances_[number];
+    instance.ready = false;
+    instance.started = monotonic_time();
+    instance.process = std::make_unique<SuricataProcess>(settings_, folder_, number, log_dir(number));
+    watch(number);
+}
+
+void Supervisor::try_to_start(unsigned number) {
+    if (successor_ && succeeded_ == number) return;  // the timer tries again, unless that one takes over
+    try {
+        start(number);
+    } catch (const std::exception& error) {
+        start_later(number, error.what());
+    }
+}
+
+void Supervisor::watch(unsigned number) {
+    Instance& instance = instances_[number];
+    instance.process->name_socket(fmt::format("{}/suricata-{}.sock", folder_.path(), number));
+    instance.waiting =
+        loop_.when_readable(instance.process->exit_event(), [this, number] { note_exit(number); });
+}
+
+void Supervisor::note_exit(unsigned number) {
+    Instance& instance = instances_[number];
+    if (!instance.process->has_exited()) return;
+    const std::unique_ptr<SuricataProcess> process = std::move(instance.process);
+    instance.waiting.reset();
+    if (stopping_ && (process->exited_cleanly() || !instance.ready)) return;
+    const std::string news =
+        fmt::format("Suricata instance {} {}{}", number, instance.ready ? "" : "failed to start: it ",
+                    process->describe_exit());
+    if (stopping_) {
+        clean_ = false;
+        return log::warning("{}", news);
+    }
+    if (!instance.ever_ready || !restarts_) throw std::runtime_error(news);
+    ++instance.restarts;
+    ++crashes_;
+    start_later(number, news);
+}
+
+void Supervisor::start_later(unsigned number, const std::string& why) {
+    Instance& instance = instances_[number];
+    if (monotonic_time() - instance.started > healthy_after) instance.back_off = 0;
+    instance.back_off = std::clamp(instance.back_off * 2, first_back_off, longest_back_off);
+    log::warning("{}. Starting it again in {}", why, format_duration(instance.back_off));
+    instance.waiting = loop_.every(instance.back_off, [this, number] {
+        if (!stopping_) try_to_start(number);
+    });
+}
+
+void Supervisor::note_ready(unsigned instance) {
+    if (instance < instances_.size()) instances_[instance].ready = instances_[instance].ever_ready = true;
+}
+
+void Supervisor::signal(pid_t pid, int number) {
+    const auto send = [group = getpgid(pid), number](const std::unique_ptr<SuricataProcess>& process) {
+        if (process && process->pid() == group) process->signal(number);
+    };
+    send(successor_);
+    for (const Instance& instance : instances_) send(instance.process);
+    for (const Instance& instance : retired_) send(instance.process);
+}
+
+// Its process may finish, and is not started again.
+void Supervisor::retire(Instance& instance) {
+    instance.waiting.reset();
+    if (!instance.ready || !instance.process) return instance.process.reset();
+    const auto place = retired_.emplace(retired_.end(), Instance{std::move(instance.process), nullptr});
+    place->waiting = loop_.when_readable(place->process->exit_event(), [this, place] {
+        if (place->process->has_exited()) retired_.erase(place);
+    });
+}
+
+void Supervisor::resize(unsigned instances) {
+    if (!settings_.suricata.launch) return;
+    for (; instances_.size() > instances; instances_.pop_back()) retire(instances_.back());
+    while (instances_.size() < instances) {
+        instances_.emplace_back().ever_ready = true;  // its failure must not end the run
+        try_to_start(static_cast<unsigned>(instances_.size() - 1));
+    }
+}
+
+void Supervisor::start_successor(unsigned instance) {
+    if (instances_[instance].process && !instances_[instance].ready)
+        throw std::runtime_error("it is still starting");
+    SuricataProcess::check_installed(settings_.suricata);
+    std::string staging = log_dir(instance) + "/next";
+    // A handover that failed has left the running process there.
+    if (instances_[instance].process && instances_[instance].process->log_dir() == staging) staging += "-2";
+    successor_ = std::make_unique<SuricataProcess>(settings_, folder_, instance, staging);
+    succeeded_ = instance;
+}
+
+void Supervisor::promote_successor() {
+    Instance& instance = instances_[succeeded_];
+    hand_over_logs(log_dir(succeeded_), instance.process.get(), *successor_);
+    retire(instance);
+    instance.process = std::move(successor_);
+    instance.started = monotonic_time();
+    note_ready(succeeded_);
+    watch(succeeded_);
+}
+
+void Supervisor::abandon_successor() {
+    successor_.reset();
+}
+
+void Supervisor::stop() {
+    successor_.reset();
+    for (const Instance& instance : retired_) instance.process->signal(SIGCONT);
+    for (Instance& instance : instances_) {
+        // One that is not ready has nothing to flush.
+        if (instance.process) instance.process->signal(instance.ready ? SIGCONT : SIGKILL);
+    }
+}
+
+bool Supervisor::all_exited() const {
+    return retired_.empty() && std::ranges::none_of(instances_, [](const Instance& instance) {
+               return instance.process != nullptr;
+           });
+}
+
+}  // namespace idslb

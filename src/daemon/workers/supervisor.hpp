@@ -1,0 +1,75 @@
+#pragma once
+
+#include <list>
+
+#include "base/event_loop.hpp"
+#include "daemon/suricata/suricata_process.hpp"
+
+namespace idslb {
+
+// Keeps the configured Suricata instances running. An instance that fails before it was ever
+// ready, or during a replay, ends the run: its exception comes out of the event loop.
+class Supervisor : Pinned {
+public:
+    static constexpr Nanoseconds longest_start = 900 * second;
+
+    Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
+
+    void note_ready(unsigned instance);
+    // To the process that we started, if `pid` is that or a child of it.
+    void signal(pid_t pid, int number);
+    void resize(unsigned instances);
+    uint64_t crashes() const { return crashes_; }
+    uint64_t restarts(unsigned instance) const {
+        return instance < instances_.size() ? instances_[instance].restarts : 0;
+    }
+
+    // One instance at a time may have a successor. It ends with one of the last two calls.
+    void start_successor(unsigned instance);
+    SuricataProcess& successor() { return *successor_; }
+    void promote_successor();
+    void abandon_successor();
+
+    // From now on an exit is neither a failure of the run nor a reason to restart.
+    void expect_exits() { stopping_ = true; }
+    // Instances that are ready were told by the roster; the rest get a signal.
+    void stop();
+    bool all_exited() const;
+    bool all_exited_cleanly() const { return clean_; }
+
+private:
+    struct Instance {
+        std::unique_ptr<SuricataProcess> process;
+        EventLoop::Subscription waiting;  // for its exit, or for the time to start it again
+        bool ready = false;
+        bool ever_ready = false;
+        Nanoseconds started = 0;
+        Nanoseconds back_off = 0;
+        uint64_t restarts = 0;
+    };
+
+    std::string log_dir(unsigned number) const {
+        return settings_.suricata.log_dir + "/" + std::to_string(number);
+    }
+    void start(unsigned number);
+    void try_to_start(unsigned number);
+    void watch(unsigned number);
+    void note_exit(unsigned number);
+    void start_later(unsigned number, const std::string& why);
+    void retire(Instance& instance);
+
+    EventLoop& loop_;
+    const Settings& settings_;
+    const RuntimeFolder& folder_;
+    bool restarts_;
+    bool stopping_ = false;
+    bool clean_ = true;
+    std::vector<Instance> instances_;
+    std::list<Instance> retired_;
+    std::unique_ptr<SuricataProcess> successor_;
+    unsigned succeeded_ = 0;
+    uint64_t crashes_ = 0;
+    EventLoop::Subscription checking_starts_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,100 @@
+#pragma once
+
+#include <list>
+#include <set>
+
+#include "base/fd.hpp"
+#include "base/event_loop.hpp"
+#include "dpdk/runtime_folder.hpp"
+#include "daemon/workers/slot_table.hpp"
+
+namespace idslb {
+
+// Serves the attach socket, and knows which process sits in which seats, whoever started it.
+//
+//   each thread:  starting --ready--> ready --leaving--> leaving
+//   its process:  successor --promote()--> current --promote() of the next--> draining
+//
+// A process is gone when its socket closes, and only then are its seats and loans taken back.
+// One that breaks the protocol is cut off.
+class Roster : Pinned {
+public:
+    enum class ThreadState : uint8_t { starting, ready, leaving };
+    enum class Role : uint8_t { current, successor, draining };
+
+    struct Process {
+        Fd socket;
+        EventLoop::Subscription subscription{};
+        pid_t pid = 0;  // stays 0 for one in a namespace that we cannot see
+        uint64_t serial = 0;
+        unsigned instance = 0;
+        Role role = Role::current;
+        Seating::Seats seats{};  // none until its hello
+        std::vector<ThreadState> threads{};
+        bool cut_off = false;
+        bool dismissed = false;
+        bool attached = false;
+        uint32_t rules_loaded = 0;
+        uint32_t rules_failed = 0;
+        std::optional<bool> reloaded{};  // its answer to the last order
+
+        bool is_ready() const;
+    };
+
+    Roster(EventLoop& loop, const Settings& settings, const CorePlan& plan, const RuntimeFolder& folder,
+           Datapath& datapath);
+
+    std::function<void(unsigned instance)> on_ready;  // all the threads of its current process are
+    std::function<void(pid_t)> on_cut_off;
+
+    const std::list<Process>& processes() const { return processes_; }
+    const Process* find(unsigned instance, Role role = Role::current) const;
+    const Seating& seating() const { return seating_; }
+    bool all_ready() const;
+
+    // While this holds, whoever attaches as that instance waits in spare seats.
+    void expect_successor(std::optional<unsigned> instance) { succeeding_ = instance; }
+    void promote(unsigned instance);
+    // The processes of instances that no longer exist start to drain.
+    void resize(unsigned instances);
+    void order_reload(unsigned instance);
+    size_t order_reopening() const;  // of logs; returns how many were told
+
+    // Acts on what the RX cores have found out about workers.
+    void review(const Readings& readings);
+    // Settles all loans by the failure policy.
+    void give_up_on_all();
+    // Each tells workers to finish and exit. The second admits no more.
+    void dismiss(uint64_t serial);
+    void dismiss_all();
+
+private:
+    void accept_connections();
+    void read_messages(Process& process);
+    void greet(Process& process, Bytes message);
+    std::string find_objection(Bytes message, unsigned& instance) const;
+    void take_report(Process& process, Bytes message);
+    void take_ready(Process& process, const idslb_report& report);
+    void follow_vlan_tracking(const Process& process, bool tracks);
+    void vacate(unsigned instance, const Seating::Seats& home);
+    void cut_off(Process& process, std::string_view reason);
+    void remove(Process& process);
+    Process* find_to_change(unsigned instance, Role role) {
+        return const_cast<Process*>(find(instance, role));
+    }
+
+    EventLoop& loop_;
+    const Settings& settings_;
+    const CorePlan& plan_;
+    const RuntimeFolder& folder_;
+    Datapath& datapath_;
+    Seating seating_;
+    Fd listener_;
+    EventLoop::Subscription listening_;
+    std::list<Process> processes_;
+    std::optional<unsigned> succeeding_;
+    uint16_t generation_ = 0;
+    uint64_t connections_ = 0;
+};
+
+}  // namespace idslb

@@ -1,0 +1,57 @@
+#include "datapath/flows/flow_lookup.hpp"
+#include "base/hot_loop.hpp"
+
+namespace idslb {
+
+// The prefetches have short loops of their own. One that misses the TLB holds up the instructions
+// behind it, so only in a short loop do many page walks overlap.
+IDSLB_HOT_LOOP void FlowLookup::decide_all() {
+    const size_t count = std::exchange(count_, 0);
+    const FlowTable& flows = context_.flows;
+    const FlowIndex index = flows.index();
+    const KeyedHash secret = flows.secret();
+    Flow* const entries = &context_.flows[0];
+    std::array<uint64_t, burst_size> hashes;
+    std::array<FlowId, burst_size> guesses;
+
+    for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
+    if (context_.splitter.is_active()) [[unlikely]] {
+        for (size_t i = 0; i < count; ++i) context_.splitter.note_flow(packets_[i], hashes[i]);
+    }
+    for (size_t i = 0; i < count; ++i) {
+        guesses[i] = index.guess(hashes[i]);
+        __builtin_prefetch(&entries[guesses[i]], 1);
+        if (packets_[i].parsed.key.is_ipv6()) [[unlikely]]
+            __builtin_prefetch(&flows.extra(guesses[i]));
+    }
+
+    // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
+    const Decider::Burst burst = decider_.start_burst();
+    for (size_t i = 0; i < count; ++i) {
+        const Packet& packet = packets_[i];
+        Flow& flow = entries[guesses[i]];
+        const bool found =
+            flow.key == packet.parsed.key &&
+            (!packet.parsed.key.is_ipv6() || flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6));
+        if (!found || !decider_.decide_quickly(burst, packet, flow, guesses[i], hashes[i])) [[unlikely]]
+            decide_slowly(packet, hashes[i]);
+    }
+}
+
+void FlowLookup::decide_slowly(const Packet& packet, uint64_t hash) {
+    const ParsedPacket& parsed = packet.parsed;
+    FlowId id =
+        parsed.has(ParsedPacket::not_ip) ? no_flow : context_.flows.find(hash, parsed.key, parsed.ipv6);
+    if (parsed.has(ParsedPacket::guest)) return decider_.decide_without_flow(packet, id);
+    if (id == no_flow) id = keeper_.start(packet, hash);
+    if (id == no_flow) {
+        context_.counters.count(Event::untracked);
+        decider_.decide_without_flow(packet, no_flow);
+    } else if (context_.flows[id].has(Flow::ordering)) {
+        order_.take(packet, id, hash);
+    } else {
+        decider_.decide(packet, id, hash);
+    }
+}
+
+}  // namespace idslb

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "datapath/rx/tap_order.hpp"
+
+namespace idslb {
+
+// Gathers this core's own packets into bursts, and finds their flows with the misses overlapped.
+class FlowLookup {
+public:
+    FlowLookup(RxContext& context, FlowKeeper& keeper, Decider& decider, TapOrder& order)
+        : context_(context), keeper_(keeper), decider_(decider), order_(order) {}
+
+    // Fill in the first few of room() and then keep() them, or add() a finished packet.
+    Packet* room(size_t wanted) {
+        if (count_ + wanted > burst_size) flush();
+        return &packets_[count_];
+    }
+    void keep(size_t count) { count_ += count; }
+    void add(const Packet& packet) {
+        *room(1) = packet;
+        keep(1);
+    }
+    void flush() {
+        if (count_ != 0) decide_all();
+    }
+
+private:
+    void decide_all();
+    void decide_slowly(const Packet& packet, uint64_t hash);
+
+    RxContext& context_;
+    FlowKeeper& keeper_;
+    Decider& decider_;
+    TapOrder& order_;
+    size_t count_ = 0;
+
+    std::array<Packet, burst_size> packets_{};
+};
+
+}  // namespace idslb

@@ -1,0 +1,102 @@
+#include "datapath/rx/handoff.hpp"
+
+namespace idslb {
+
+Router::Router(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance)
+    : context_(context),
+      lookup_(lookup),
+      tracker_(balance.fragment_packets, balance.fragment_hold, *this),
+      fragments_(balance.fragment_packets) {
+    released_.reserve(size_t{2} * (balance.fragment_packets + 1));  // each may pass the tracker twice
+    for (const auto& [ends, ring] : context.wiring.handoffs) {
+        if (ends.second == context.thread) inbound_.push_back(ring.get());
+        if (ends.first != context.thread) continue;
+        handoffs_.resize(std::max<size_t>(handoffs_.size(), ends.second + 1U));
+        handoffs_[ends.second].ring = ring.get();
+        handoffs_[ends.second].staged.reserve(burst_size);
+    }
+}
+
+void Router::route(Packet packet) {
+    step(packet);
+    if (!released_.empty()) route_released();
+}
+
+void Router::step(Packet& packet) {
+    const ParsedPacket& parsed = packet.parsed;
+    if (parsed.has(ParsedPacket::not_ip)) return lookup_.add(packet);
+    if (!std::exchange(packet.rerouted, true) && parsed.key.depth() != 0 &&
+        hand_over_unless_owned(packet, parsed.details.outer_fold))
+        return;
+    if (parsed.has(ParsedPacket::fragmented) && parsed.details.fragment_count != 0) {
+        if (hand_over_unless_owned(packet, parsed.details.fragments[0].address_fold)) return;
+        context_.counters.count(Event::fragments);
+        const uint32_t slot = tracker_.reserve();
+        fragments_[slot] = packet;
+        return tracker_.add(slot, context_.settings->parser, context_.traffic_time);
+    }
+    if (!hand_over_unless_owned(packet, parsed.address_fold)) lookup_.add(packet);
+}
+
+void Router::route_released() {
+    // By index: a fragment inside a fragment adds to the list
+    for (size_t i = 0; i < released_.size(); ++i) {
+        auto [packet, matched] = released_[i];
+        if (!matched) {
+            context_.counters.count(Event::fragments_unmatched);
+            if (context_.ips) {
+                context_.egress.finish(packet, context_.uninspected(Cause::fragment_limit));
+                continue;
+            }
+            packet.parsed.give_up_on_fragments();
+        }
+        step(packet);
+    }
+    released_.clear();
+}
+
+bool Router::hand_over_unless_owned(const Packet& packet, uint16_t address_fold) {
+    const uint8_t owner = context_.wiring.owners[packet.parsed.key.link()].owner(address_fold);
+    if (owner == context_.thread) return false;
+    Handoff& handoff = handoffs_[owner];
+    handoff.staged.push_back(packet);
+    if (handoff.staged.size() == burst_size) flush(handoff);
+    return true;
+}
+
+void Router::flush(Handoff& handoff) {
+    const unsigned taken = handoff.ring->push(handoff.staged);
+    context_.counters.put_in_rings += taken;
+    context_.counters.events[static_cast<size_t>(Event::handed_over)] += taken;
+    // Only the owner knows whether the flow is blocked, so in ips these cannot pass.
+    for (const Packet& packet : std::span(handoff.staged).subspan(taken)) {
+        context_.egress.finish(packet, Fate::uninspected(!context_.ips, Cause::handoff_full));
+    }
+    handoff.staged.clear();
+}
+
+void Router::flush() {
+    for (Handoff& handoff : handoffs_) {
+        if (!handoff.staged.empty()) flush(handoff);
+    }
+}
+
+bool Router::poll() {
+    bool worked = false;
+    for (PrivateRing<Packet>* ring : inbound_) {
+        std::array<Packet, burst_size> packets;
+        const unsigned count = ring->pop(packets);
+        context_.counters.taken_from_rings += count;
+        for (const Packet& packet : std::span(packets.data(), count)) route(packet);
+        worked |= count != 0;
+    }
+    return worked;
+}
+
+void Router::expire(Nanoseconds traffic_time) {
+    if (tracker_.held() == 0) return;
+    tracker_.expire(traffic_time);
+    route_released();
+}
+
+}  // namespace idslb

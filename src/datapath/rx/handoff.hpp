@@ -1,0 +1,52 @@
+#pragma once
+
+#include "datapath/flows/flow_lookup.hpp"
+#include "packet/fragment_tracker.hpp"
+
+namespace idslb {
+
+// Gets each packet to the RX core that owns its flow. A tunnel's packets all go by way of the
+// owner of the outer addresses, and a fragment by the owner of its datagram, so that the packets
+// of one flow take one path and stay in order.
+class Router final : FragmentTracker::Listener, Pinned {
+public:
+    Router(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance);
+
+    void route(Packet packet);
+
+    // Takes in what other cores have handed over. Returns whether there was any.
+    bool poll();
+    void flush();
+
+    void expire(Nanoseconds traffic_time);
+    uint32_t held() const { return tracker_.held(); }
+
+private:
+    struct Handoff {
+        PrivateRing<Packet>* ring = nullptr;
+        std::vector<Packet> staged;
+    };
+    struct Released {
+        Packet packet;
+        bool matched;
+    };
+
+    void step(Packet& packet);
+    bool hand_over_unless_owned(const Packet& packet, uint16_t address_fold);
+    void flush(Handoff& handoff);
+    void route_released();
+
+    Bytes frame(uint32_t slot) override { return frame_of(fragments_[slot].mbuf); }
+    ParsedPacket& parsed(uint32_t slot) override { return fragments_[slot].parsed; }
+    void release(uint32_t slot, bool matched) override { released_.push_back({fragments_[slot], matched}); }
+
+    RxContext& context_;
+    FlowLookup& lookup_;
+    std::vector<Handoff> handoffs_;  // by owner
+    std::vector<PrivateRing<Packet>*> inbound_;
+    FragmentTracker tracker_;
+    std::vector<Packet> fragments_;
+    std::vector<Released> released_;
+};
+
+}  // namespace idslb

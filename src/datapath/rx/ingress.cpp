@@ -1,0 +1,126 @@
+#include "datapath/rx/ingress.hpp"
+#include "base/hot_loop.hpp"
+
+#include <algorithm>
+
+namespace idslb {
+
+Ingress::Ingress(RxContext& context, FlowLookup& lookup, Router& router)
+    : context_(context), lookup_(lookup), router_(router) {
+    for (size_t index = 0; index < context.wiring.ports.size(); ++index) {
+        const Wiring::PortWiring& port = context.wiring.ports[index];
+        const auto found = std::ranges::find(port.pollers, context.thread);
+        if (found == port.pollers.end()) continue;
+        const RxQueue queue{port.port, static_cast<uint16_t>(found - port.pollers.begin()),
+                            static_cast<uint8_t>(index)};
+        if (port.timestamps) {
+            merges_[port.link].add(queue);
+        } else {
+            queues_.push_back(queue);
+        }
+    }
+    for (const auto& [ends, ring] : context.wiring.returns) {
+        if (ends.second == context.thread) returns_.push_back(ring.get());
+    }
+    read_wall_clock();
+}
+
+size_t Ingress::poll_ports(bool accepting, size_t most) {
+    size_t total = 0;
+    for (auto& [link, merge] : merges_) {
+        std::array<TapMerge::Arrival, size_t{2} * burst_size> arrivals;
+        const size_t count = merge.receive(arrivals, accepting);
+        for (TapMerge::Arrival& arrival : std::span(arrivals.data(), count))
+            receive({&arrival.mbuf, 1}, arrival.port);
+        total += count;
+    }
+    if (!accepting) return total;
+    for (const RxQueue& queue : queues_) {
+        std::array<rte_mbuf*, burst_size> mbufs;
+        const uint16_t count = queue.port->receive(queue.id, {mbufs.data(), most});
+        if (count != 0) receive({mbufs.data(), count}, queue.port_index);
+        total += count;
+    }
+    return total;
+}
+
+size_t Ingress::poll_returns() {
+    size_t total = 0;
+    for (PrivateRing<Parcel>* ring : returns_) {
+        std::array<Parcel, size_t{4} * burst_size> parcels;
+        const unsigned count = ring->pop(parcels);
+        for (Parcel& parcel : std::span(parcels.data(), count)) parse({&parcel.mbuf, 1}, parcel.port, true);
+        total += count;
+    }
+    context_.counters.taken_from_rings += total;
+    return total;
+}
+
+void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
+    context_.counters.received[port] += mbufs.size();
+    size_t whole = 0;
+    for (rte_mbuf* mbuf : mbufs) {
+        __builtin_prefetch(data_of(mbuf));
+        if (mbuf->nb_segs == 1) [[likely]] {
+            mbufs[whole++] = mbuf;
+        } else {  // beyond the MTU that the port was given
+            context_.bin.discard(mbuf, Fate::uninspected(context_.wiring.mode == Mode::ids, Cause::oversize));
+        }
+    }
+    if (context_.wiring.mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
+    for (rte_mbuf* mbuf : mbufs.first(whole)) context_.egress.forward_first(mbuf, port);
+}
+
+IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
+    const Parser& parser = context_.settings->parser;
+    const uint8_t link = context_.wiring.ports[port].link;
+    const Ownership& owners = context_.wiring.owners[link];
+    const bool owns_all = owners.cores().size() == 1;
+    const bool is_special = context_.wiring.replay || context_.splitter.is_active();
+    const uint8_t thread = context_.thread;
+    const Nanoseconds time = context_.now + wall_offset_;
+
+    Packet* first = lookup_.room(mbufs.size());
+    Packet* packet = first;
+    for (rte_mbuf* const& mbuf : mbufs) {
+        const Bytes frame = frame_of(mbuf);
+        packet->mbuf = mbuf;
+        packet->time = time;
+        packet->length = static_cast<uint32_t>(frame.size());
+        packet->port = port;
+        packet->forwarded = forwarded;
+        packet->rerouted = false;
+        if (is_special) [[unlikely]]
+            note_time(*packet);
+        parser.parse(frame, link, packet->parsed);
+        if (packet->parsed.traits == 0 && (owns_all || owners.owner(packet->parsed.address_fold) == thread))
+            [[likely]] {
+            ++packet;
+            continue;
+        }
+        lookup_.keep(packet - first);
+        take_detour(*packet);
+        packet = first = lookup_.room(std::max<size_t>(1, &mbufs.back() - &mbuf));
+    }
+    lookup_.keep(packet - first);
+}
+
+void Ingress::note_time(Packet& packet) {
+    if (context_.wiring.replay) {
+        packet.time = timestamp_.of(packet.mbuf);
+        context_.traffic_time = std::max(context_.traffic_time, packet.time);
+    }
+    if (context_.splitter.is_active()) context_.splitter.note_arrival(packet);
+}
+
+void Ingress::take_detour(const Packet& packet) {
+    const ParsedPacket& parsed = packet.parsed;
+    if (parsed.has(ParsedPacket::detailed) && context_.ips && !packet.forwarded &&
+        context_.settings->failure.forwards(parsed.details.keepalive)) {
+        return context_.egress.forward_first(packet.mbuf, packet.port);
+    }
+    if (parsed.is_malformed()) ++context_.counters.defects[static_cast<size_t>(parsed.defect())];
+    router_.route(packet);
+}
+
+}  // namespace idslb

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "datapath/rx/handoff.hpp"
+#include "datapath/rx/tap_merge.hpp"
+
+namespace idslb {
+
+// Reads this core's RX queues, and parses each packet once.
+class Ingress {
+public:
+    Ingress(RxContext& context, FlowLookup& lookup, Router& router);
+
+    // Each returns how many packets it took in.
+    size_t poll_ports(bool accepting, size_t most = burst_size);
+    size_t poll_returns();
+
+    // Call now and then: the wall clock may be set.
+    void read_wall_clock() { wall_offset_ = read_clock(CLOCK_REALTIME) - monotonic_time(); }
+
+private:
+    void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
+    void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
+    void take_detour(const Packet& packet);
+    void note_time(Packet& packet);
+
+    RxContext& context_;
+    FlowLookup& lookup_;
+    Router& router_;
+    std::vector<RxQueue> queues_;
+    std::map<uint8_t, TapMerge> merges_;  // by link
+    std::vector<PrivateRing<Parcel>*> returns_;
+    TimestampField timestamp_;
+    Nanoseconds wall_offset_ = 0;
+};
+
+}  // namespace idslb

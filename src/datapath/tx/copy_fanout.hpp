@@ -1,0 +1,53 @@
+#pragma once
+
+#include "copy/copies.hpp"
+#include "datapath/packet.hpp"
+#include "balance/placement.hpp"
+
+namespace idslb {
+
+// An RX core's side of Copies: hands out references to settled packets, as far as there is room.
+class Splitter : Pinned {
+public:
+    Splitter(Copies& copies, uint8_t core, uint64_t seed);
+
+    bool is_active() const { return !outlets_.empty(); }
+    // Live captures come and go.
+    void follow_viewers();
+
+    // While active, each packet is noted when it is parsed, and again once its flow is known.
+    void note_arrival(const Packet& packet) {
+        notes_.of(packet.mbuf) = {packet.time, last_arrival_ = std::max(last_arrival_ + 1, packet.time), 0,
+                                  0};
+    }
+    void note_flow(const Packet& packet, uint64_t flow_hash) const {
+        CopyNotes::Fields& notes = notes_.of(packet.mbuf);
+        notes.pair_hash = static_cast<uint32_t>(pair_hash_(packet.parsed.key, packet.parsed.ipv6));
+        notes.flow_hash = static_cast<uint32_t>(flow_hash);
+    }
+    void give(rte_mbuf* mbuf, uint8_t port, Fate fate);
+    void flush();
+
+    size_t backlog() const;
+
+private:
+    struct Outlet {
+        Copier::Line* line;
+        unsigned room = 0;
+        unsigned count = 0;
+        uint64_t overflowed = 0;
+        std::array<Reference, burst_size> staged{};
+
+        void flush();
+    };
+
+    Copies& copies_;
+    uint8_t core_;
+    CopyNotes notes_;
+    PlacementHash pair_hash_;
+    std::vector<Outlet> outlets_;  // that of live captures last
+    bool viewed_ = false;
+    uint64_t last_arrival_ = 0;
+};
+
+}  // namespace idslb

@@ -1,0 +1,30 @@
+#include "datapath/tx/rejecter.hpp"
+
+#include "dpdk/mbuf.hpp"
+#include "packet/rejection.hpp"
+
+namespace idslb {
+
+void Rejecter::reject(const Loan& loan, uint8_t verdict_flags) {
+    if (context_.wiring.replay || !context_.settings->enforcing) return;
+    ParsedPacket packet;
+    context_.settings->parser.parse(frame_of(loan.mbuf), 0, packet);
+    for (const bool to_sender : {true, false}) {
+        if ((verdict_flags & (to_sender ? IDSLB_REJECT_SOURCE : IDSLB_REJECT_DESTINATION)) == 0) continue;
+        rte_mbuf* mbuf = allowance_.take(context_.now) ? rte_pktmbuf_alloc(loan.mbuf->pool) : nullptr;
+        const size_t length =
+            mbuf == nullptr
+                ? 0
+                : write_rejection(frame_of(loan.mbuf), packet, to_sender,
+                                  std::span<uint8_t, longest_rejection>(data_of(mbuf), longest_rejection));
+        if (length != 0) set_length(mbuf, length);
+        // To leave by a port, a packet is sent as if it had come in by the peer.
+        if (length != 0 &&
+            context_.egress.send_own(mbuf, to_sender ? *context_.wiring.ports[loan.port].peer : loan.port))
+            continue;
+        rte_pktmbuf_free(mbuf);
+        context_.counters.count(Event::rejects_unsent);
+    }
+}
+
+}  // namespace idslb

@@ -1,0 +1,49 @@
+#include "datapath/workers/channel.hpp"
+#include "balance/shedding.hpp"
+
+namespace idslb {
+
+Channel::Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint32_t ring_size,
+                 uint32_t quota)
+    : mask_(ring_size - 1),
+      slots_(static_cast<idslb_descriptor*>(idslb_ring_slots(descriptors))),
+      verdicts_(static_cast<idslb_verdict*>(idslb_ring_slots(verdicts))),
+      loans_(ring_size),
+      quota_(quota),
+      shared_(&shared),
+      descriptor_ring_(descriptors),
+      verdict_ring_(verdicts) {}
+
+void Channel::open(uint16_t generation) {
+    generation_ = generation;
+    set_state(State::open);
+}
+
+void Channel::set_state(State state) {
+    state_ = state;
+    relaxed_below_ = state == State::open ? Shedding::begins_at(quota_) : 0;
+    if (state == State::open || state == State::frozen) return;
+    generation_ = 0;
+    publish();
+    __atomic_store_n(&shared_->closed, 1, __ATOMIC_RELEASE);
+}
+
+void Channel::set_quota(uint32_t quota) {
+    quota_ = quota;
+    relaxed_below_ = is_open() ? Shedding::begins_at(quota) : 0;
+}
+
+void Channel::close() {
+    set_state(State::closed);
+    lent_ = published_ = answered_ = fragments = openings = 0;
+    overloaded = draining = false;
+    timed_since_ = 0;
+}
+
+void Channel::publish() {
+    if (!has_unpublished()) return;
+    idslb_ring_move(&descriptor_ring_->prod, lent_);
+    published_ = lent_;
+}
+
+}  // namespace idslb

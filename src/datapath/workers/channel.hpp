@@ -1,0 +1,143 @@
+#pragma once
+
+#include <optional>
+#include <tuple>
+#include <utility>
+#include <vector>
+
+#include "base/clock.hpp"
+#include "base/hot_loop.hpp"
+#include "client/ring_ends.h"
+#include "idslb/abi.h"
+#include "packet/outcome.hpp"
+
+struct rte_mbuf;
+
+namespace idslb {
+
+// The appliance's private record of one descriptor.
+struct Loan {
+    enum Flag : uint8_t {
+        forwarded = 1,  // the packet left already; only its outcome is open
+        notice = 2,     // no packet
+        settled = 4,    // we gave up waiting, and keep the mbuf only because the worker may touch it
+        fragment = 8,
+        opening = 16,
+        doomed = 32,  // a rule blocks the packet, and the worker only gets to log it
+    };
+
+    rte_mbuf* mbuf;
+    uint32_t flow;
+    uint32_t flow_hash;
+    uint8_t port;
+    uint8_t flags;
+    Cause shunted_for = Cause::none;
+};
+
+// An RX core's end of its two rings to one worker thread.
+//
+//   closed --open()--> open <--all answered-- frozen
+//                       | \----no verdicts-----^ |
+//                       v                        v
+//            leaving (it asked, we did, or it died) or cut_off (it talked nonsense)
+//
+// Any state returns to closed, by close(), once the worker's process has exited.
+class Channel {
+public:
+    enum class State : uint8_t { closed, open, frozen, leaving, cut_off };
+
+    Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint32_t ring_size,
+            uint32_t quota);
+
+    void open(uint16_t generation);
+    void set_state(State state);
+    void close();  // every loan must have been taken back
+
+    State state() const { return state_; }
+    bool is_open() const { return state_ == State::open; }
+    // Whether a flow placed under `generation` still has its worker, even a frozen one.
+    bool serves(uint16_t generation) const { return generation == generation_ && generation != 0; }
+    uint16_t generation() const { return generation_; }
+
+    uint32_t loans() const { return lent_ - answered_; }
+    uint32_t quota() const { return quota_; }
+    void set_quota(uint32_t quota);  // at most the first
+    bool has_room() const { return is_open() && loans() < quota_; }
+    bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and short of shedding
+
+    // Needs has_room(). The worker sees the descriptor after publish().
+    [[gnu::always_inline]] void lend(idslb_descriptor descriptor, const Loan& loan) {
+        descriptor.sequence = lent_++;
+        const uint32_t place = descriptor.sequence & mask_;
+        Loan* const record = &loans_[place];
+        prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
+        __builtin_prefetch(&loans_[(place + 32) & mask_], 1);
+        slots_[place] = descriptor;
+        *record = loan;
+    }
+    uint32_t next_sequence() const { return lent_; }
+    bool has_unpublished() const { return lent_ != published_; }
+    void publish();
+
+    // Asks for the cache lines that the next two read, so that the misses of all channels overlap.
+    void prefetch_verdicts() const {
+        __builtin_prefetch(&verdict_ring_->prod);
+        __builtin_prefetch(&verdicts_[answered_ & mask_]);
+    }
+    // The worker's word: there may be more than is_due() allows.
+    uint32_t verdicts_waiting() const {
+        return rte_atomic_load_explicit(&verdict_ring_->prod.tail, rte_memory_order_acquire) - answered_;
+    }
+    idslb_verdict verdict(uint32_t age = 0) const { return verdicts_[(answered_ + age) & mask_]; }
+    bool is_due(const idslb_verdict& verdict, uint32_t age = 0) const {
+        return age < published_ - answered_ && verdict.sequence == answered_ + age;
+    }
+    void free_verdicts() { idslb_ring_move(&verdict_ring_->cons, answered_); }
+
+    Loan& loan(uint32_t age = 0) { return loans_[(answered_ + age) & mask_]; }  // 0 is the oldest
+    const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
+    void forget_oldest(uint32_t count) { answered_ += count; }
+
+    // One loan at a time is timed. The second call returns its wait, once it has been answered.
+    void start_timing(Nanoseconds now) {
+        if (timed_since_ == 0) std::tie(timed_, timed_since_) = std::pair(lent_ - 1, now);
+    }
+    std::optional<Nanoseconds> finish_timing(Nanoseconds now) {
+        if (timed_since_ == 0 || static_cast<int32_t>(answered_ - timed_) <= 0) return std::nullopt;
+        return now - std::exchange(timed_since_, 0);
+    }
+
+    void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
+    void reset_counts() { shared_->missed = missed = inspected = 0; }
+
+    // Kept by the stages that use the channel.
+    uint64_t inspected = 0;
+    uint64_t missed = 0;
+    uint32_t fragments = 0;  // among the loans
+    uint32_t openings = 0;
+    Nanoseconds last_progress = 0;
+    bool awaited = false;
+    bool answered_lately = false;
+    bool overloaded = false;
+    bool draining = false;  // keeps its flows and gets no new ones
+
+private:
+    uint32_t lent_ = 0;
+    uint32_t published_ = 0;
+    uint32_t answered_ = 0;
+    uint32_t relaxed_below_ = 0;
+    uint32_t mask_;
+    uint32_t timed_ = 0;
+    Nanoseconds timed_since_ = 0;
+    uint16_t generation_ = 0;
+    State state_ = State::closed;
+    idslb_descriptor* slots_;
+    const idslb_verdict* verdicts_;
+    std::vector<Loan> loans_;
+    uint32_t quota_;
+    idslb_channel* shared_;
+    rte_ring* descriptor_ring_;
+    rte_ring* verdict_ring_;
+};
+
+}  // namespace idslb

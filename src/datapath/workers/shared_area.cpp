@@ -1,0 +1,68 @@
+#include "datapath/workers/shared_area.hpp"
+
+#include <rte_ring.h>
+
+#include <linux/futex.h>
+#include <bit>
+
+#include "dpdk/private_ring.hpp"
+#include "idslb/client.h"
+
+namespace idslb {
+namespace {
+
+constexpr size_t header_bytes = RTE_CACHE_LINE_ROUNDUP(sizeof(idslb_shared));
+
+size_t ring_pair_bytes(const SharedArea::Shape& shape) {
+    return ring_bytes<idslb_descriptor>(shape.ring_size()) + ring_bytes<idslb_verdict>(shape.ring_size());
+}
+
+}  // namespace
+
+uint32_t SharedArea::Shape::ring_size() const {
+    return std::bit_ceil(quota + 1);
+}
+
+size_t SharedArea::Shape::bytes() const {
+    return header_bytes + seats * sizeof(idslb_lane_counters) +
+           size_t{seats} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
+}
+
+SharedArea::SharedArea(const Shape& shape)
+    : shape_(shape),
+      zone_("channels", shape.bytes(), SOCKET_ID_ANY),
+      header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
+      lanes_(reinterpret_cast<idslb_lane_counters*>(zone_.bytes().data() + header_bytes)),
+      channels_(reinterpret_cast<idslb_channel*>(lanes_ + shape.seats)),
+      rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.seats} * shape.cores)),
+      last_heard_(shape.seats) {
+    *header_ = {idslb_own_preamble(), shape.seats, shape.cores, channels_, lanes_};
+}
+
+rte_ring* SharedArea::descriptors(unsigned seat, unsigned core) const {
+    return reinterpret_cast<rte_ring*>(rings_ +
+                                       (size_t{seat} * shape_.cores + core) * ring_pair_bytes(shape_));
+}
+
+rte_ring* SharedArea::verdicts(unsigned seat, unsigned core) const {
+    return reinterpret_cast<rte_ring*>(reinterpret_cast<std::byte*>(descriptors(seat, core)) +
+                                       ring_bytes<idslb_descriptor>(shape_.ring_size()));
+}
+
+void SharedArea::reset(unsigned seat) const {
+    for (unsigned core = 0; core < shape_.cores; ++core) {
+        idslb_channel& shared = channel(seat, core);
+        shared.descriptors = descriptors(seat, core);
+        shared.verdicts = verdicts(seat, core);
+        shared.closed = 0;
+        shared.life = {};
+        rte_ring_init(shared.descriptors, "descriptors", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
+        rte_ring_init(shared.verdicts, "verdicts", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
+    }
+}
+
+bool SharedArea::has_died(unsigned seat) const {
+    return (__atomic_load_n(&channel(seat, 0).life.__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) != 0;
+}
+
+}  // namespace idslb

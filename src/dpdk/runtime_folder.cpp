@@ -1,0 +1,110 @@
+#include "dpdk/runtime_folder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iomanip>
+
+#include "base/clock.hpp"
+#include "base/error.hpp"
+#include "base/log.hpp"
+#include "api/protocol.hpp"
+#include "dpdk/hugepages.hpp"
+
+namespace idslb {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view replay_prefix = "read.";  // no configured name has a dot
+
+Fd open_lock(const std::string& path) {
+    return Fd(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+}
+
+bool try_lock(const Fd& file) {
+    return flock(file.get(), LOCK_EX | LOCK_NB) == 0;
+}
+
+// Held while folders are made or removed, so that starting and stopping appliances do not race.
+Fd lock_root() {
+    Fd lock = open_lock(IDSLB_RUNTIME_ROOT "/.lock");
+    flock(lock.get(), LOCK_EX);
+    return lock;
+}
+
+void make_folder(const std::string& path) {
+    if (mkdir(path.c_str(), 0755) != 0 && errno != EEXIST) throw_errno("cannot make " + path);
+    chmod(path.c_str(), 0755);  // whatever the umask, the control group must reach its socket
+}
+
+}  // namespace
+
+RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
+    : name_(replay ? std::string(replay_prefix) + std::to_string(getpid()) : name),
+      path_(runtime_path(name_)) {
+    if (geteuid() != 0)
+        throw std::runtime_error("the appliance needs root, for hugepages and ports. Run it with sudo");
+    make_folder(IDSLB_RUNTIME_ROOT);
+    {
+        const Fd root = lock_root();
+        remove_dead_replays();
+        make_folder(path_);
+        lock_ = open_lock(path_ + "/appliance.lock");
+        if (!try_lock(lock_)) {
+            throw std::runtime_error("an appliance named \"" + name_ +
+                                     "\" is running already. Stop it, or give this one "
+                                     "another name in its config");
+        }
+        fs::remove(path_ + "/claims");
+    }
+    await_earlier_workers();
+}
+
+RuntimeFolder::~RuntimeFolder() {
+    const Fd root = lock_root();
+    std::error_code ignored;
+    fs::remove_all(path_, ignored);
+}
+
+std::optional<std::string> RuntimeFolder::claim(const std::string& what) const {
+    const Fd root = lock_root();
+    std::ofstream(path_ + "/claims", std::ios::app) << std::quoted(what) << '\n';
+    for (const auto& folder : fs::directory_iterator(IDSLB_RUNTIME_ROOT)) {
+        if (folder.path().filename() == name_) continue;
+        std::ifstream claims(folder.path() / "claims");
+        for (std::string theirs; claims >> std::quoted(theirs);) {
+            if (theirs == what && !try_lock(open_lock(folder.path() / "appliance.lock")))
+                return folder.path().filename();
+        }
+    }
+    return std::nullopt;
+}
+
+void RuntimeFolder::remove_dead_replays() {
+    std::error_code ignored;
+    for (const auto& folder : fs::directory_iterator(IDSLB_RUNTIME_ROOT, ignored)) {
+        const std::string name = folder.path().filename();
+        if (!name.starts_with(replay_prefix) || !try_lock(open_lock(folder.path() / "appliance.lock")))
+            continue;
+        remove_eal_files(eal_prefix_for(name));
+        fs::remove_all(folder, ignored);
+    }
+}
+
+// The workers of a killed appliance may still be flushing the logs that ours are about to open.
+void RuntimeFolder::await_earlier_workers() {
+    workers_lock_ = open_lock(path_ + "/workers.lock");
+    if (try_lock(workers_lock_)) return;
+    log::info("waiting for the workers of an earlier run to exit");
+    for (const Nanoseconds start = monotonic_time(); monotonic_time() - start < 20 * second;
+         sleep_for(20 * millisecond)) {
+        if (try_lock(workers_lock_)) return;
+    }
+    log::warning("a worker of an earlier run is still there; starting all the same");
+}
+
+}  // namespace idslb

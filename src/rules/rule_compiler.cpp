@@ -1,0 +1,109 @@
+// RuleSet::compile: from settings and list files to what the packet path runs.
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <list>
+
+#include "base/error.hpp"
+#include "base/text.hpp"
+#include "config/settings.hpp"
+#include "rules/list_file.hpp"
+#include "rules/rule_set.hpp"
+#include "rules/simple_filter.hpp"
+
+namespace idslb {
+
+namespace {
+
+std::string read_list(const Written& file) {
+    try {
+        return read_text_file(file.text, max_list_bytes);
+    } catch (const InputError& error) {
+        throw InputError(file.origin + ": " + error.what());
+    }
+}
+
+std::vector<std::string> names_of(const RuleSettings& rule) {
+    std::vector<std::string> names;
+    if (rule.server_names_file)
+        names = parse_name_list(read_list(rule.server_names_file), rule.server_names_file.text);
+    std::ranges::transform(rule.server_names, std::back_inserter(names), parse_name_pattern);
+    std::ranges::sort(names);
+    names.erase(std::ranges::unique(names).begin(), names.end());
+    return names;
+}
+
+bool limits_addresses(const RuleSettings& rule) {
+    if (rule.addresses_file) return true;
+    if (const auto patterns = patterns_of_filter(rule.filter.text)) {
+        return std::ranges::all_of(*patterns, [](const FlowPattern& pattern) {
+            return std::ranges::any_of(pattern.addresses,
+                                       [](const auto& prefix) { return prefix && prefix->length != 0; });
+        });
+    }
+    const std::vector<std::string> words = words_of_filter(rule.filter.text);
+    for (size_t i = 0; i < words.size(); ++i) {
+        const bool negated =
+            std::any_of(words.begin(), words.begin() + static_cast<std::ptrdiff_t>(i),
+                        [](const std::string& word) { return word == "not" || word == "!"; });
+        if (Prefix::parse(words[i]) && !negated) return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeAddressTest& make_test) {
+    RuleSet set;
+    set.bypass = settings.bypass;
+    if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
+
+    std::list<std::vector<std::string>> name_lists;
+    std::vector<Patterns::Entry> all_names;
+    std::vector<Patterns::Entry> expressions;
+    for (const RuleSettings& given : settings.rules) {
+        const auto position = static_cast<uint16_t>(set.rules.size());
+        Rule& rule =
+            set.rules.emplace_back(Rule{.id = static_cast<RuleId>(position + 1),
+                                        .name = given.name,
+                                        .action = given.action,
+                                        .links = given.links,
+                                        .vlans = given.vlans,
+                                        .reads_name = given.server_names_file || !given.server_names.empty(),
+                                        .reads_payload = !given.payload.empty(),
+                                        .position = position});
+        const auto warn = [&](const char* text) {
+            set.warnings.push_back(fmt::format("{}: rule \"{}\" {}", given.origin, rule.name, text));
+        };
+        if (given.filter) rule.filter.emplace(given.filter);
+        if (given.addresses_file) {
+            const auto prefixes =
+                parse_address_list(read_list(given.addresses_file), given.addresses_file.text);
+            if (prefixes.empty()) warn("matches nothing: its addresses_file is empty");
+            rule.addresses = make_test(prefixes);
+        }
+        for (const std::string& name : name_lists.emplace_back(names_of(given)))
+            all_names.push_back({&name, &given.origin, position});
+        for (const Written& expression : given.payload)
+            expressions.push_back({&expression.text, &expression.origin, position});
+
+        if (all_names.size() > max_names)
+            throw InputError(
+                fmt::format("{}: the rules up to here have more than {} names", given.origin, max_names));
+        if (rule.reads_name && name_lists.back().empty())
+            warn("matches nothing: its server_names_file is empty");
+        if (rule.action != Action::inspect && !given.filter && !given.addresses_file &&
+            !rule.reads_content() && rule.links.empty() && rule.vlans.empty())
+            warn("has no condition, so it takes every flow that no earlier rule does away from Suricata");
+        if (rule.action == Action::bypass && rule.reads_content() && !limits_addresses(given)) {
+            warn(
+                "lets anyone skip inspection, because a client chooses its own server name and payload. "
+                "Limit its addresses with filter or addresses_file");
+        }
+    }
+    set.names = Patterns::of_names(all_names, threads);
+    set.payloads = Patterns::of_expressions(expressions, threads);
+    return set;
+}
+
+}  // namespace idslb

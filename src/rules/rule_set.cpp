@@ -1,0 +1,79 @@
+#include "rules/rule_set.hpp"
+
+#include <algorithm>
+
+namespace idslb {
+
+namespace {
+
+enum class Answer : uint8_t { no, maybe, yes };
+
+Answer matches_content(const Rule& rule, const Content& content) {
+    if (rule.id == content.matched_before) return Answer::yes;
+    const auto answer = [&rule](bool asked, const RuleBits& matched, bool pending) {
+        return !asked || matched[rule.position] ? Answer::yes : pending ? Answer::maybe : Answer::no;
+    };
+    return std::min(answer(rule.reads_name, content.names, content.name_pending),
+                    answer(rule.reads_payload, content.payloads, content.payload_pending));
+}
+
+bool is_on_vlan(const FlowKey& key, const std::vector<uint16_t>& vlans) {
+    for (unsigned layer = 0; layer < FlowKey::max_vlans; ++layer) {
+        if ((layer == 0 || key.vlan(layer) != 0) && std::ranges::count(vlans, key.vlan(layer)) != 0)
+            return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+bool Rule::matches_headers(const PacketLayers& layers) const {
+    const FlowKey& outer = layers[0].name().key;
+    if (!links.empty() && std::ranges::count(links, outer.link()) == 0) return false;
+    if (!vlans.empty() && !is_on_vlan(outer, vlans)) return false;
+
+    const size_t usable =
+        action == Action::bypass || action == Action::release ? layers.believed() : layers.size();
+    if (reads_content() && usable < layers.size()) return false;
+    if (action == Action::block && layers.hides_a_layer()) return true;
+    for (size_t i = 0; i < usable; ++i) {
+        const Subject& layer = layers[i];
+        if ((!filter || filter->matches(layer)) && (!addresses || (layer.is_ip() && addresses(layer.name()))))
+            return true;
+    }
+    return false;
+}
+
+Ruling RuleSet::judge(const PacketLayers& layers, const Content& content) const {
+    bool may_pass = false;  // by an earlier rule that is still open
+    bool may_stop = false;
+    for (const Rule& rule : rules) {
+        const Answer answer = matches_content(rule, content);
+        if (answer == Answer::no || !rule.matches_headers(layers)) continue;
+        if (answer == Answer::maybe) {
+            (rule.action == Action::block ? may_stop : may_pass) = true;
+            continue;
+        }
+        // Giving up never earns a bypass, and never escapes a block.
+        const bool blocks = rule.action == Action::block;
+        if ((!may_pass && !may_stop) || (blocks && (!may_pass || content.gave_up))) return {&rule};
+        break;
+    }
+    return {nullptr, may_pass || may_stop};
+}
+
+const Rule* RuleSet::find(RuleId id) const {
+    const auto found = std::ranges::find(rules, id, &Rule::id);
+    return found != rules.end() ? &*found : nullptr;
+}
+
+// As with a bypass rule, a filter is not shown what an untrusted tunnel claims to carry.
+bool RuleSet::shunts(const PacketLayers& layers) const {
+    if (!bypass.shunts() || !layers[layers.size() - 1].name().key.is_tcp_or_udp()) return false;
+    for (size_t i = 0; shunt_filter && i < layers.believed(); ++i) {
+        if (shunt_filter->matches(layers[i])) return true;
+    }
+    return !shunt_filter;
+}
+
+}  // namespace idslb
