@@ -66,7 +66,7 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
                             .usecs = descriptor->time_ns % 1000000000 / 1000};
     packet->datalink = LINKTYPE_ETHERNET;
     packet->livedev = capture->links[descriptor->link];
-    packet->ReleasePacket = release_lent_packet;
+    packet->ReleasePacket = release_packet;
     PacketSetData(packet, descriptor->data, descriptor->length);
     if (capture->packets++ == 0) start_replay_clock(packet->ts);
     inspection.descriptor = descriptor;

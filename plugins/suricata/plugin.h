@@ -64,6 +64,6 @@ void follow_reload_orders(struct idslb_worker* worker);
 /* verdict.c */
 void register_verdict_hooks(void);
 TmEcode start_stateless_logger(ThreadVars* thread, const void* unused, void** data);
-void release_lent_packet(Packet* packet);
+void release_packet(Packet* packet);
 
 #endif

@@ -80,7 +80,7 @@ void register_verdict_hooks(void) {
     }
 }
 
-void release_lent_packet(Packet* packet) {
+void release_packet(Packet* packet) {
     /* Suricata marks drops as an IDS too. */
     if (EngineModeIsIPS() && PacketCheckAction(packet, ACTION_DROP)) {
         note_drop(packet);

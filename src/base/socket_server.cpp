@@ -8,7 +8,7 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t most_clients = 64;
+constexpr size_t max_clients = 64;
 constexpr Nanoseconds patience = 5 * second;
 constexpr Nanoseconds never = UINT64_MAX;
 
@@ -28,11 +28,11 @@ SocketServer::SocketServer(EventLoop& loop, Fd listener, std::string terminator,
       })) {}
 
 void SocketServer::accept_clients() {
-    for (size_t taken = 0; taken < most_clients; ++taken) {
+    for (size_t taken = 0; taken < max_clients; ++taken) {
         Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (!socket) return;
         // The slowest gives way, so that idle connections cannot lock an operator out.
-        if (clients_.size() == most_clients)
+        if (clients_.size() == max_clients)
             clients_.erase(std::ranges::min_element(clients_, {},
                                                     [](const auto& entry) { return entry.second.deadline; }));
         const uint64_t id = next_id_++;

@@ -1,19 +1,19 @@
 #include <fmt/core.h>
 
+#include "api/protocol.hpp"
 #include "base/arguments.hpp"
 #include "base/child.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
-#include "config/settings.hpp"
-#include "base/json.hpp"
-#include "api/protocol.hpp"
 #include "cli/doctor/doctor.hpp"
-#include "cli/explain/explain.hpp"
 #include "cli/doctor/init.hpp"
+#include "cli/explain/explain.hpp"
 #include "cli/packets.hpp"
 #include "cli/request.hpp"
 #include "cli/views.hpp"
+#include "config/settings.hpp"
 
 namespace idslb {
 namespace {
@@ -41,9 +41,9 @@ Json forward(const Arguments& arguments) {
 }
 
 Json explain(const Arguments& arguments) {
-    constexpr unsigned usual_workers = 8;
+    constexpr unsigned default_workers = 8;
     const Settings settings = arguments.has("config") ? load_settings(arguments.get("config")) : Settings();
-    unsigned workers = arguments.has("config") ? settings.suricata.workers() : usual_workers;
+    unsigned workers = arguments.has("config") ? settings.suricata.workers() : default_workers;
     if (arguments.has("workers")) workers = parse_number<unsigned>(arguments.get("workers")).value_or(0);
     if (workers == 0 || workers > max_workers)
         throw InputError(fmt::format("--workers must be 1 to {}", max_workers));

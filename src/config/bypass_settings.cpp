@@ -12,7 +12,7 @@ namespace idslb {
 
 namespace {
 
-Written written(const Section& section, const std::string& key, std::string text) {
+ConfigString written(const Section& section, const std::string& key, std::string text) {
     return {std::move(text), section.origin(key) + ": " + key};
 }
 
@@ -23,8 +23,8 @@ List not_empty(const Section& section, const std::string& key, std::optional<Lis
     return std::move(list).value_or(List{});
 }
 
-std::vector<Written> written_list(const Section& section, const std::string& key) {
-    std::vector<Written> list;
+std::vector<ConfigString> config_strings(const Section& section, const std::string& key) {
+    std::vector<ConfigString> list;
     for (std::string& text : not_empty(section, key, section.texts(key)))
         list.push_back(written(section, key, std::move(text)));
     return list;
@@ -46,7 +46,7 @@ RuleSettings read_rule(const Section& section, const Settings& settings) {
     }
 
     rule.filter = read_filter(section);
-    for (const Written& name : written_list(section, "links")) {
+    for (const ConfigString& name : config_strings(section, "links")) {
         const auto found = std::ranges::find(settings.links, name.text);
         if (found == settings.links.end()) {
             section.refuse("links", fmt::format("names \"{}\", but the links are: {}", name.text,
@@ -56,16 +56,16 @@ RuleSettings read_rule(const Section& section, const Settings& settings) {
     }
     rule.vlans = not_empty(section, "vlans", section.numbers("vlans", 0, 4095));
     rule.addresses_file = written(section, "addresses_file", section.path("addresses_file").value_or(""));
-    rule.server_names = written_list(section, "server_names");
+    rule.server_names = config_strings(section, "server_names");
     rule.server_names_file =
         written(section, "server_names_file", section.path("server_names_file").value_or(""));
-    rule.payload = written_list(section, "payload");
+    rule.payload = config_strings(section, "payload");
     return rule;
 }
 
 }  // namespace
 
-Written read_filter(const Section& section) {
+ConfigString read_filter(const Section& section) {
     return written(section, "filter", not_empty(section, "filter", section.text("filter")));
 }
 

@@ -15,7 +15,7 @@ struct Settings;
 inline constexpr size_t max_rules = 256;
 
 // Text from the user that is checked later, when it is compiled.
-struct Written {
+struct ConfigString {
     std::string text;
     std::string origin;  // what a message starts with
 
@@ -33,7 +33,7 @@ struct BypassSettings {
     bool from_suricata = true;
     uint16_t after_packets = 0;  // 0 is never
     uint64_t after_bytes = 0;
-    Written filter;
+    ConfigString filter;
     std::vector<Prefix> trusted_tunnels;
     uint32_t payload_depth = 1024;
 
@@ -49,16 +49,16 @@ struct RuleSettings {
     std::string name;
     std::string origin;
     Action action = Action::inspect;
-    Written filter;
+    ConfigString filter;
     std::vector<uint8_t> links;
     std::vector<uint16_t> vlans;
-    Written addresses_file;
-    std::vector<Written> server_names;
-    Written server_names_file;
-    std::vector<Written> payload;
+    ConfigString addresses_file;
+    std::vector<ConfigString> server_names;
+    ConfigString server_names_file;
+    std::vector<ConfigString> payload;
 };
 
-Written read_filter(const Section& section);
+ConfigString read_filter(const Section& section);
 
 // [bypass] and [[rule]]. The mode and the ports must have been read.
 void read_bypass(const Section& root, Settings& settings);

@@ -10,7 +10,7 @@ inline constexpr size_t max_mirrors = 8;
 
 // Which packets a recorder or a mirror gets.
 struct Selection {
-    Written filter;
+    ConfigString filter;
     bool include_bypassed = true;
 
     bool operator==(const Selection& other) const {

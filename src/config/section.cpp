@@ -40,13 +40,13 @@ std::string syntax_hint(std::string_view text, size_t line_number) {
 
 // The TOML library recurses on each part of a dotted key, without a limit of its own.
 void refuse_deep_keys(std::string_view text, const std::string& path) {
-    constexpr std::ptrdiff_t most_dots = 2000;
+    constexpr std::ptrdiff_t max_dots = 2000;
     size_t number = 0;
     for (const std::string_view line : split(text, '\n')) {
         ++number;
-        if (std::ranges::count(line, '.') > most_dots) {
+        if (std::ranges::count(line, '.') > max_dots) {
             throw InputError(
-                fmt::format("{}:{}: more than {} dots on one line; break it up", path, number, most_dots));
+                fmt::format("{}:{}: more than {} dots on one line; break it up", path, number, max_dots));
         }
     }
 }

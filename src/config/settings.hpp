@@ -45,7 +45,7 @@ struct CoreSettings {
 struct DpdkSettings {
     std::optional<uint32_t> mempool_size;
     uint32_t mempool_cache = 256;
-    uint32_t ring_size = 2048;  // a worker's budget of loans
+    uint32_t ring_size = 2048;  // a worker's budget of packets in flight
     std::vector<std::string> eal_args;
 
     bool operator==(const DpdkSettings&) const = default;

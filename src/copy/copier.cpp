@@ -35,9 +35,9 @@ uint64_t Copier::missed() const {
 }
 
 // A flow that has matched keeps matching, so its later fragments come along.
-bool Copier::wants(const Copy& copy, Fate fate) {
+bool Copier::wants(const Copy& copy, Disposition disposition) {
     if (!selection_.include_bypassed &&
-        (fate.outcome() == Outcome::bypassed || fate.outcome() == Outcome::blocked))
+        (disposition.outcome() == Outcome::bypassed || disposition.outcome() == Outcome::blocked))
         return false;
     if (!selection_.filter) return true;
     uint32_t& known = wanted_flows_[copy.flow_hash % wanted_flows_.size()];
@@ -59,13 +59,13 @@ size_t Copier::drain(Line& line) {
     for (size_t i = 0; i < std::min<size_t>(ahead, count); ++i) rte_prefetch0(data_of(references[i].mbuf));
     for (size_t i = 0; i < count; ++i) {
         if (i + ahead < count) rte_prefetch0(data_of(references[i + ahead].mbuf));
-        const auto [mbuf, port, fate] = references[i];
+        const auto [mbuf, port, disposition] = references[i];
         const CopyNotes::Fields& notes = notes_.of(mbufs[i] = mbuf);
         const Copy copy{{frame_of(mbuf), notes.time, notes.arrival, port,
-                         outcome_names[static_cast<size_t>(fate.outcome())]},
+                         outcome_names[static_cast<size_t>(disposition.outcome())]},
                         notes.pair_hash,
                         notes.flow_hash};
-        if (wants(copy, fate)) sink_->take(copy);
+        if (wants(copy, disposition)) sink_->take(copy);
     }
     sink_->flush();
     rte_pktmbuf_free_bulk(mbufs.data(), count);
@@ -93,7 +93,7 @@ void Copier::run(const std::stop_token& stop) {
         if (count < 128) ++rounds_;
         pause = count >= 128 ? 0
                 : count != 0 ? 20 * microsecond
-                             : std::min(pause + pause / 8 + 20 * microsecond, sink_->longest_pause());
+                             : std::min(pause + pause / 8 + 20 * microsecond, sink_->max_pause());
         if (pause != 0) sleep_for(pause);
     }
 }

@@ -33,7 +33,7 @@ private:
 struct Reference {
     rte_mbuf* mbuf;
     uint8_t port;
-    Fate fate;
+    Disposition disposition;
 };
 
 // The thread that feeds one sink, from a ring for each RX core. The rings are its quota of mbufs.
@@ -64,7 +64,7 @@ public:
 private:
     void run(const std::stop_token& stop);
     size_t drain(Line& line);
-    bool wants(const Copy& copy, Fate fate);
+    bool wants(const Copy& copy, Disposition disposition);
     void log_losses();
 
     std::string name_;

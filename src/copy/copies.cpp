@@ -25,7 +25,7 @@ Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool r
         auto* added = sink.get();
         copiers_.emplace_back(std::move(name), std::move(sink), selection, tunnels, rx_cores);
         if (selection.include_bypassed)
-            wishes_.push_back(selection.filter ? std::optional(Filter(selection.filter)) : std::nullopt);
+            filters_.push_back(selection.filter ? std::optional(Filter(selection.filter)) : std::nullopt);
         return added;
     };
     std::vector<std::string> ports;
@@ -45,14 +45,14 @@ Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool r
 
 bool Copies::wants(const FlowName& flow) const {
     return std::ranges::any_of(
-        wishes_, [&flow](const auto& filter) { return !filter || filter->matches(Subject(flow)); });
+        filters_, [&flow](const auto& filter) { return !filter || filter->matches(FilterInput(flow)); });
 }
 
 bool Copies::may_want(const FlowPattern& pattern) const {
-    return std::ranges::any_of(wishes_, [&pattern](const auto& filter) {
+    return std::ranges::any_of(filters_, [&pattern](const auto& filter) {
         const auto patterns = filter ? patterns_of_filter(filter->text()) : std::nullopt;
-        return !patterns || std::ranges::any_of(*patterns, [&pattern](const FlowPattern& wish) {
-            return wish.intersect(pattern).has_value();
+        return !patterns || std::ranges::any_of(*patterns, [&pattern](const FlowPattern& wanted) {
+            return wanted.intersect(pattern).has_value();
         });
     });
 }

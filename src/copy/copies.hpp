@@ -1,9 +1,9 @@
 #pragma once
 
 #include "copy/copier.hpp"
-#include "rules/static_nic_rules.hpp"
 #include "record/live_capture.hpp"
 #include "record/recorder.hpp"
+#include "rules/static_nic_rules.hpp"
 
 namespace idslb {
 
@@ -30,7 +30,7 @@ private:
     std::deque<Copier> copiers_;
     LiveCapture* live_;
     Recorder* recorder_ = nullptr;
-    std::vector<std::optional<Filter>> wishes_;  // an empty one is for everything
+    std::vector<std::optional<Filter>> filters_;  // an empty one is for everything
 };
 
 }  // namespace idslb

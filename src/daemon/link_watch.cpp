@@ -4,10 +4,10 @@
 
 namespace idslb {
 
-LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const Wiring& wiring)
-    : settings_(settings), wiring_(wiring) {
-    for (size_t port = 0; port < wiring.ports.size(); ++port) {
-        const auto peer = wiring.ports[port].peer;
+LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& queue_map)
+    : settings_(settings), queue_map_(queue_map) {
+    for (size_t port = 0; port < queue_map.ports.size(); ++port) {
+        const auto peer = queue_map.ports[port].peer;
         if (peer > port && settings.ports[port].propagate_link && settings.ports[*peer].propagate_link) {
             pairs_.push_back({{static_cast<uint8_t>(port), *peer}, LinkPair(monotonic_time())});
         }
@@ -19,7 +19,7 @@ LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const Wiring& wi
 
 LinkWatch::~LinkWatch() {
     for (const Pair& pair : pairs_) {
-        if (pair.held) wiring_.ports[*pair.held].port->set_link(true);
+        if (pair.held) queue_map_.ports[*pair.held].port->set_link(true);
     }
 }
 
@@ -28,14 +28,14 @@ bool LinkWatch::holds_down(size_t port) const {
 }
 
 void LinkWatch::check(Pair& pair) {
-    const auto is_up = [this](uint8_t port) { return wiring_.ports[port].port->link_is_up(); };
+    const auto is_up = [this](uint8_t port) { return queue_map_.ports[port].port->link_is_up(); };
     const auto side = pair.policy.update({is_up(pair.ports[0]), is_up(pair.ports[1])}, monotonic_time());
     if (side.has_value() == pair.held.has_value()) return;
     const uint8_t port = side ? pair.ports[*side] : *pair.held;
     pair.held = side ? std::optional(port) : std::nullopt;
-    const bool done = wiring_.ports[port].port->set_link(!side);
+    const bool done = queue_map_.ports[port].port->set_link(!side);
     log::warning("port \"{}\" {} its link, {} its peer \"{}\" {}",
-                 settings_.ports[*wiring_.ports[port].peer].name, side ? "has lost" : "has regained",
+                 settings_.ports[*queue_map_.ports[port].peer].name, side ? "has lost" : "has regained",
                  done ? "so" : "but the driver cannot make", settings_.ports[port].name,
                  done ? "follows" : "follow");
 }

@@ -1,15 +1,15 @@
 #pragma once
 
+#include "balance/link_pair.hpp"
 #include "base/event_loop.hpp"
 #include "datapath/queue_map.hpp"
-#include "balance/link_pair.hpp"
 
 namespace idslb {
 
 // Takes a port down while its peer has no link, so that the far ends see the wire as broken.
 class LinkWatch : Pinned {
 public:
-    LinkWatch(EventLoop& loop, const Settings& settings, const Wiring& wiring);
+    LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& queue_map);
     ~LinkWatch();
 
     bool holds_down(size_t port) const;
@@ -24,7 +24,7 @@ private:
     void check(Pair& pair);
 
     const Settings& settings_;
-    const Wiring& wiring_;
+    const QueueMap& queue_map_;
     std::vector<Pair> pairs_;
     EventLoop::Subscription checking_;
 };

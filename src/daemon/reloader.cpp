@@ -1,10 +1,10 @@
 #include "daemon/reloader.hpp"
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "config/changes.hpp"
-#include "base/json.hpp"
 #include "daemon/appliance.hpp"
 
 namespace idslb {
@@ -19,7 +19,7 @@ void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& 
     snapshot.failure = settings.failure;
     snapshot.timeouts = settings.flows.timeouts;
     snapshot.freeze_timeout =
-        datapath.wiring().replay
+        datapath.queue_map().replay
             ? 0
             : settings.failure.freeze_timeout.value_or(dedicated ? 50 * millisecond : second);
     datapath.publish(std::move(snapshot));
@@ -33,15 +33,16 @@ void Reloader::reload(ControlServer::Reply reply) {
 
 void Reloader::start() {
     serving_ = std::exchange(waiting_, {});
-    loading_ =
-        std::async(std::launch::async, [running = sensor_.settings, cores = sensor_.datapath.rx_count()] {
-            Loaded loaded{load_settings(running.path), {}, {}};
-            loaded.kept = keep_fixed_settings(running, loaded.settings);
-            if (running.suricata.launch) SuricataProcess::check_installed(loaded.settings.suricata);
-            loaded.rules = RuleKeeper::compile(loaded.settings, cores);
-            return loaded;
-        });
-    checking_ = sensor_.loop.every(10 * millisecond, [this] {
+    loading_ = std::async(std::launch::async,
+                          [running = appliance_.settings, cores = appliance_.datapath.rx_count()] {
+                              Loaded loaded{load_settings(running.path), {}, {}};
+                              loaded.kept = keep_fixed_settings(running, loaded.settings);
+                              if (running.suricata.launch)
+                                  SuricataProcess::check_installed(loaded.settings.suricata);
+                              loaded.rules = RuleManager::compile(loaded.settings, cores);
+                              return loaded;
+                          });
+    checking_ = appliance_.loop.every(10 * millisecond, [this] {
         if (loading_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) finish();
     });
 }
@@ -63,9 +64,9 @@ void Reloader::finish() {
 Json Reloader::apply(Loaded loaded) {
     std::vector<std::string> warnings = loaded.settings.warnings;
     const unsigned instances =
-        std::exchange(loaded.settings.suricata.instances, sensor_.settings.suricata.instances);
-    sensor_.settings = std::move(loaded.settings);
-    if (instances != sensor_.settings.suricata.instances && sensor_.rollover.is_busy()) {
+        std::exchange(loaded.settings.suricata.instances, appliance_.settings.suricata.instances);
+    appliance_.settings = std::move(loaded.settings);
+    if (instances != appliance_.settings.suricata.instances && appliance_.rolling_restart.is_busy()) {
         warnings.emplace_back(
             "suricata.instances was left as it was, because workers are starting or draining. Reload again "
             "afterwards");
@@ -75,28 +76,29 @@ Json Reloader::apply(Loaded loaded) {
     for (const std::string& warning : warnings) log::warning("{}", warning);
     warnings.insert(warnings.end(), loaded.rules.warnings.begin(), loaded.rules.warnings.end());
 
-    publish_settings(sensor_.settings, sensor_.plan, sensor_.datapath);
-    sensor_.rules.replace(std::move(loaded.rules));
-    log::info("reloaded {}", sensor_.settings.path);
+    publish_settings(appliance_.settings, appliance_.plan, appliance_.datapath);
+    appliance_.rules.replace(std::move(loaded.rules));
+    log::info("reloaded {}", appliance_.settings.path);
     if (!loaded.kept.empty())
         log::warning("left as they were, because they need a restart: {}", join(loaded.kept, ", "));
-    return {{"rules", sensor_.settings.rules.size()},
-            {"instances", sensor_.settings.suricata.instances},
+    return {{"rules", appliance_.settings.rules.size()},
+            {"instances", appliance_.settings.suricata.instances},
             {"needs_restart", loaded.kept},
             {"warnings", warnings}};
 }
 
 // One home stays spare, for restart-workers.
 bool Reloader::resize(unsigned instances) {
-    const unsigned before = sensor_.settings.suricata.instances;
+    const unsigned before = appliance_.settings.suricata.instances;
     if (instances == before) return true;
-    if (instances >= before + sensor_.roster.seating().spare_homes()) return false;
+    if (instances >= before + appliance_.registry.slot_table().spare_instances()) return false;
     for (unsigned removed = instances; removed < before; ++removed) {
-        if (const Roster::Process* process = sensor_.roster.find(removed)) sensor_.rollover.drain(*process);
+        if (const WorkerRegistry::Process* process = appliance_.registry.find(removed))
+            appliance_.rolling_restart.drain(*process);
     }
-    sensor_.roster.resize(instances);
-    sensor_.settings.suricata.instances = instances;
-    sensor_.supervisor.resize(instances);
+    appliance_.registry.resize(instances);
+    appliance_.settings.suricata.instances = instances;
+    appliance_.supervisor.resize(instances);
     return true;
 }
 

@@ -2,17 +2,17 @@
 
 #include <future>
 
-#include "daemon/workers/rolling_restart.hpp"
 #include "daemon/rule_manager.hpp"
+#include "daemon/workers/rolling_restart.hpp"
 
 namespace idslb {
 
-struct Sensor;
+struct Appliance;
 
 // Applies sensor.toml again. Rules compile on a thread of their own, and any error changes nothing.
 class Reloader : Pinned {
 public:
-    explicit Reloader(Sensor& sensor) : sensor_(sensor) {}
+    explicit Reloader(Appliance& appliance) : appliance_(appliance) {}
 
     // One that is asked for during another follows it, because the files may have changed again.
     void reload(ControlServer::Reply reply);
@@ -30,7 +30,7 @@ private:
     Json apply(Loaded loaded);
     bool resize(unsigned instances);
 
-    Sensor& sensor_;
+    Appliance& appliance_;
     std::vector<ControlServer::Reply> serving_;
     std::vector<ControlServer::Reply> waiting_;
     std::future<Loaded> loading_;

@@ -9,7 +9,7 @@
 
 namespace idslb {
 
-RuleSet RuleKeeper::compile(const Settings& settings, unsigned rx_cores) {
+RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
     RuleSet rules = RuleSet::compile(settings, rx_cores, [](const std::vector<Prefix>& prefixes) {
         return [set = std::make_shared<const AddressSet>(prefixes)](const FlowName& flow) {
             return set->has_either(flow);
@@ -19,7 +19,7 @@ RuleSet RuleKeeper::compile(const Settings& settings, unsigned rx_cores) {
     return rules;
 }
 
-RuleKeeper::RuleKeeper(EventLoop& loop, Datapath& datapath, RuleSet rules)
+RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, RuleSet rules)
     : datapath_(datapath),
       configured_(std::move(rules)),
       last_id_(static_cast<RuleId>(configured_.rules.size())),
@@ -28,7 +28,7 @@ RuleKeeper::RuleKeeper(EventLoop& loop, Datapath& datapath, RuleSet rules)
 }
 
 // Ids go round, so that flows which still bear an old one are long gone when it comes up again.
-RuleId RuleKeeper::allot_id() {
+RuleId RuleManager::allot_id() {
     const auto is_taken = [this](RuleId id) {
         return configured_.find(id) != nullptr ||
                std::ranges::any_of(orders_, [id](const Order& order) { return order.rule.id == id; });
@@ -41,7 +41,7 @@ RuleId RuleKeeper::allot_id() {
     return last_id_;
 }
 
-void RuleKeeper::replace(RuleSet rules) {
+void RuleManager::replace(RuleSet rules) {
     for (Rule& rule : rules.rules) {
         const auto earlier = std::ranges::find(configured_.rules, rule.name, &Rule::name);
         rule.id = earlier != configured_.rules.end() ? earlier->id : no_rule;
@@ -55,25 +55,26 @@ void RuleKeeper::replace(RuleSet rules) {
     if (matters) review_flows();
 }
 
-void RuleKeeper::publish() {
+void RuleManager::publish() {
     Snapshot snapshot = datapath_.snapshot();
     snapshot.enforcing = enforcing_;
     snapshot.rules = configured_;
     for (auto order = orders_.rbegin(); order != orders_.rend(); ++order)
         snapshot.rules.rules.insert(snapshot.rules.rules.begin(), order->rule);
-    std::vector<StandingRule> standing = standing_rules_of(snapshot.rules);
+    std::vector<StaticNicRule> static_rules = static_nic_rules_of(snapshot.rules);
     std::set<RuleId> kept_in_software;
-    for (const StandingRule& rule : standing) {
+    for (const StaticNicRule& rule : static_rules) {
         if ((rule.blocks && !enforcing_) || datapath_.copies().may_want(rule.pattern))
             kept_in_software.insert(rule.id);
     }
-    std::erase_if(standing, [&](const StandingRule& rule) { return kept_in_software.contains(rule.id); });
+    std::erase_if(static_rules,
+                  [&](const StaticNicRule& rule) { return kept_in_software.contains(rule.id); });
     datapath_.publish(std::move(snapshot));
-    if (datapath_.offloader() != nullptr) datapath_.offloader()->stand(std::move(standing));
+    if (datapath_.offloader() != nullptr) datapath_.offloader()->set_static_rules(std::move(static_rules));
 }
 
-// A flow is judged again at its next packet, which a NIC must therefore not take.
-void RuleKeeper::review_flows(std::optional<RuleId> only) {
+// A flow is matched again at its next packet, which a NIC must therefore not take.
+void RuleManager::review_flows(std::optional<RuleId> only) {
     change_flows(
         datapath_,
         [only](const ScannedFlow& scanned) {
@@ -81,13 +82,13 @@ void RuleKeeper::review_flows(std::optional<RuleId> only) {
                    (scanned.flow.is_exempt() && scanned.flow.rule == *only);
         },
         [](Receiver& receiver, FlowId id) {
-            receiver.context().flows[id].set(Flow::unreviewed);
+            receiver.context().flows[id].set(Flow::rules_stale);
             receiver.offload().withdraw(id);
             return true;
         });
 }
 
-uint64_t RuleKeeper::order(Action action, const Filter& filter, std::optional<Nanoseconds> time) {
+uint64_t RuleManager::order(Action action, const Filter& filter, std::optional<Nanoseconds> time) {
     const auto is_same = [&filter](const Order& order) {
         return words_of_filter(order.rule.filter->text()) == words_of_filter(filter.text());
     };
@@ -109,7 +110,8 @@ uint64_t RuleKeeper::order(Action action, const Filter& filter, std::optional<Na
     publish();
 
     const uint64_t changed = change_flows(
-        datapath_, [&filter](const ScannedFlow& scanned) { return filter.matches(Subject(scanned.name())); },
+        datapath_,
+        [&filter](const ScannedFlow& scanned) { return filter.matches(FilterInput(scanned.name())); },
         [action, id, replaced](Receiver& receiver, FlowId flow_id) {
             const Flow& flow = receiver.context().flows[flow_id];
             if (action == Action::release) return receiver.exempter().release(flow_id);
@@ -123,7 +125,7 @@ uint64_t RuleKeeper::order(Action action, const Filter& filter, std::optional<Na
     return changed;
 }
 
-void RuleKeeper::enforce(bool on, std::optional<Nanoseconds> time) {
+void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
     enforcing_ = on;
     flips_at_ = time ? std::optional(monotonic_time() + *time) : std::nullopt;
     publish();
@@ -140,7 +142,7 @@ void RuleKeeper::enforce(bool on, std::optional<Nanoseconds> time) {
         });
 }
 
-void RuleKeeper::expire() {
+void RuleManager::expire() {
     const Nanoseconds now = monotonic_time();
     if (flips_at_ && now >= *flips_at_) enforce(!enforcing_, std::nullopt);
     const auto due = std::ranges::find_if(orders_, [now](const Order& order) { return now >= order.until; });

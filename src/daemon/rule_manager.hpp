@@ -6,7 +6,7 @@
 namespace idslb {
 
 // Puts the config's rules, the operator's orders and the emergency switch into force.
-class RuleKeeper : Pinned {
+class RuleManager : Pinned {
 public:
     static constexpr size_t max_orders = 64;
 
@@ -18,7 +18,7 @@ public:
     // Reads the list files, which may take many seconds. Needs EAL; any thread may call it.
     static RuleSet compile(const Settings& settings, unsigned rx_cores);
 
-    RuleKeeper(EventLoop& loop, Datapath& datapath, RuleSet rules);
+    RuleManager(EventLoop& loop, Datapath& datapath, RuleSet rules);
 
     void replace(RuleSet rules);
     // Acts on the tracked flows that match, and for `time` on new ones. Returns how many changed.

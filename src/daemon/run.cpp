@@ -5,23 +5,23 @@
 #include <fstream>
 #include <thread>
 
+#include "api/protocol.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "daemon/commands/commands.hpp"
 #include "daemon/stats/exporters.hpp"
-#include "base/json.hpp"
-#include "dpdk/port_factory.hpp"
-#include "api/protocol.hpp"
 #include "daemon/stats/status.hpp"
 #include "daemon/systemd.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/hugepages.hpp"
+#include "dpdk/port_factory.hpp"
 #include "dpdk/replay_port.hpp"
 
 namespace idslb {
 namespace {
 
-constexpr Nanoseconds settle_time = 2 * second;
+constexpr Nanoseconds completion_time = 2 * second;
 constexpr Nanoseconds flush_time = 90 * second;
 constexpr uint32_t replay_flows = 1 << 18;
 
@@ -89,10 +89,10 @@ public:
     void start();
 
 private:
-    void serve(Sensor& sensor, ReplayPort* file);
-    void replay(Sensor& sensor, const ReplayPort& file);
-    void forward(Sensor& sensor);
-    void stop(Sensor& sensor, bool replaying);
+    void serve(Appliance& appliance, ReplayPort* file);
+    void replay(Appliance& appliance, const ReplayPort& file);
+    void forward(Appliance& appliance);
+    void stop(Appliance& appliance, bool replaying);
 
     Settings& settings_;
     const RunOptions& options_;
@@ -117,7 +117,7 @@ void Run::start() {
     Fd metrics_listener = Exporters::listen(settings_.metrics);
     Eal eal(eal_options(settings_, plan, folder));
 
-    RuleSet compiled = RuleKeeper::compile(settings_, static_cast<unsigned>(plan.rx_count()));
+    RuleSet compiled = RuleManager::compile(settings_, static_cast<unsigned>(plan.rx_count()));
 
     Datapath::Ports ports;
     ReplayPort* file = nullptr;
@@ -132,101 +132,109 @@ void Run::start() {
     eal.seal_memory();
 
     publish_settings(settings_, plan, datapath);
-    RuleKeeper rules(loop_, datapath, std::move(compiled));
+    RuleManager rules(loop_, datapath, std::move(compiled));
 
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
-    Sensor sensor{settings_, plan, folder, loop_, datapath, rules};
+    Appliance appliance{settings_, plan, folder, loop_, datapath, rules};
     const TeardownDeadline deadline(folder.eal_prefix());
-    sensor.roster.on_ready = [&sensor](unsigned instance) { sensor.supervisor.note_ready(instance); };
-    sensor.roster.on_cut_off = [&sensor](pid_t pid) { sensor.supervisor.signal(pid, SIGKILL); };
+    appliance.registry.on_ready = [&appliance](unsigned instance) {
+        appliance.supervisor.note_ready(instance);
+    };
+    appliance.registry.on_cut_off = [&appliance](pid_t pid) { appliance.supervisor.signal(pid, SIGKILL); };
     server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
-                   [&sensor](const Json& request, const ControlServer::Reply& reply) {
-                       run_command(sensor, request, reply);
+                   [&appliance](const Json& request, const ControlServer::Reply& reply) {
+                       run_command(appliance, request, reply);
                    });
-    const Exporters exporters(loop_, std::move(metrics_listener), [&sensor] { return make_status(sensor); });
-    serve(sensor, file);
+    const Exporters exporters(loop_, std::move(metrics_listener),
+                              [&appliance] { return make_status(appliance); });
+    serve(appliance, file);
 }
 
-void Run::serve(Sensor& sensor, ReplayPort* file) {
-    const auto reviewing = loop_.every(100 * millisecond, [&sensor] {
-        const Readings readings = sensor.datapath.read();
-        sensor.roster.review(readings);
-        sensor.pulse.note(readings);
+void Run::serve(Appliance& appliance, ReplayPort* file) {
+    const auto reviewing = loop_.every(100 * millisecond, [&appliance] {
+        const Stats stats = appliance.datapath.read();
+        appliance.registry.review(stats);
+        appliance.recent_stats.note(stats);
     });
     if (!settings_.suricata.launch)
         log::info("waiting for {} instances to attach", settings_.suricata.instances);
     try {
         if (file != nullptr) {
-            replay(sensor, *file);
+            replay(appliance, *file);
         } else {
-            forward(sensor);
+            forward(appliance);
         }
     } catch (const std::exception&) {
-        stop(sensor, false);  // the other instances still have logs to flush
+        stop(appliance, false);  // the other instances still have logs to flush
         throw;
     }
-    stop(sensor, file != nullptr && stop_requests_ == 0);
+    stop(appliance, file != nullptr && stop_requests_ == 0);
     if (file == nullptr) return;
-    sensor.datapath.halt();
+    appliance.datapath.halt();
     file->finish();
-    if (!sensor.supervisor.all_exited() || !sensor.supervisor.all_exited_cleanly())
+    if (!appliance.supervisor.all_exited() || !appliance.supervisor.all_exited_cleanly())
         throw std::runtime_error("Suricata did not finish its logs");
 }
 
-void Run::forward(Sensor& sensor) {
+void Run::forward(Appliance& appliance) {
     if (settings_.mode == Mode::ips && settings_.failure.adopt_window != 0) {
-        Snapshot snapshot = sensor.datapath.snapshot();
+        Snapshot snapshot = appliance.datapath.snapshot();
         snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
-        sensor.datapath.publish(std::move(snapshot));
+        appliance.datapath.publish(std::move(snapshot));
     }
-    sensor.datapath.accept_packets(true);
+    appliance.datapath.accept_packets(true);
     log::info("{} is running as {} on {} ports", settings_.name,
               mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
 
-    // A reading returns only once every packet thread has come round its loop.
-    const Systemd systemd(loop_, [&sensor] { sensor.datapath.read(); });
+    // A read of the stats returns only once every packet thread has come round its loop.
+    const Systemd systemd(loop_, [&appliance] { appliance.datapath.read(); });
     systemd.notify("READY=1");
     while (stop_requests_ == 0) {
         loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
-        if (std::exchange(reload_requested_, false)) sensor.reloader.reload({});
+        if (std::exchange(reload_requested_, false)) appliance.reloader.reload({});
     }
     systemd.notify("STOPPING=1");
 }
 
-void Run::replay(Sensor& sensor, const ReplayPort& file) {
-    loop_.run_until([&] { return stop_requests_ != 0 || sensor.roster.all_ready(); });
+void Run::replay(Appliance& appliance, const ReplayPort& file) {
+    loop_.run_until([&] { return stop_requests_ != 0 || appliance.registry.all_ready(); });
     if (stop_requests_ != 0) return;
-    sensor.datapath.accept_packets(true);
-    loop_.run_until([&] { return stop_requests_ != 0 || file.at_end() || !sensor.roster.all_ready(); },
+    appliance.datapath.accept_packets(true);
+    loop_.run_until([&] { return stop_requests_ != 0 || file.at_end() || !appliance.registry.all_ready(); },
                     UINT64_MAX, 2 * millisecond);
-    if (sensor.roster.all_ready()) return;
-    sensor.datapath.accept_packets(false);
+    if (appliance.registry.all_ready()) return;
+    appliance.datapath.accept_packets(false);
     loop_.run_until([] { return false; }, second);  // if it was ours, the supervisor will say how it ended
     throw std::runtime_error("a worker left in the middle of the replay");
 }
 
 // A second signal cuts the waiting short.
-void Run::stop(Sensor& sensor, bool replaying) {
+void Run::stop(Appliance& appliance, bool replaying) {
     const unsigned impatient = replaying ? 1 : 2;
-    sensor.stopping = true;
-    sensor.datapath.accept_packets(false);
-    sensor.supervisor.expect_exits();
-    sensor.rollover.stop();
-    sensor.reloader.stop();
-    if (sensor.datapath.offloader() != nullptr) sensor.datapath.offloader()->finish();
-    const auto settled = [&] { return stop_requests_ >= impatient || sensor.datapath.read().in_flight == 0; };
-    if (!loop_.run_until(settled, replaying ? UINT64_MAX : settle_time, millisecond) ||
+    appliance.stopping = true;
+    appliance.datapath.accept_packets(false);
+    appliance.supervisor.expect_exits();
+    appliance.rolling_restart.stop();
+    appliance.reloader.stop();
+    if (appliance.datapath.offloader() != nullptr) appliance.datapath.offloader()->finish();
+    const auto settled = [&] {
+        return stop_requests_ >= impatient || appliance.datapath.read().in_flight == 0;
+    };
+    if (!loop_.run_until(settled, replaying ? UINT64_MAX : completion_time, millisecond) ||
         stop_requests_ >= impatient) {
-        sensor.roster.give_up_on_all();
-        loop_.run_until([&] { return sensor.datapath.read().in_flight == 0; }, settle_time, millisecond);
+        appliance.registry.give_up_on_all();
+        loop_.run_until([&] { return appliance.datapath.read().in_flight == 0; }, completion_time,
+                        millisecond);
     }
-    sensor.datapath.read();  // by now the cores have handed over their last copies
-    sensor.datapath.copies().finish();
-    const std::string summary = make_status_text(sensor);
+    appliance.datapath.read();  // by now the cores have handed over their last copies
+    appliance.datapath.copies().finish();
+    const std::string summary = make_status_text(appliance);
 
-    sensor.roster.dismiss_all();
-    sensor.supervisor.stop();
-    const auto gone = [&] { return sensor.roster.processes().empty() && sensor.supervisor.all_exited(); };
+    appliance.registry.dismiss_all();
+    appliance.supervisor.stop();
+    const auto gone = [&] {
+        return appliance.registry.processes().empty() && appliance.supervisor.all_exited();
+    };
     loop_.run_until([&] { return stop_requests_ >= impatient || gone(); },
                     replaying ? UINT64_MAX : flush_time);
     if (!gone()) log::warning("not waiting any longer for workers to flush their logs");

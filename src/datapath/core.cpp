@@ -9,9 +9,10 @@ namespace idslb {
 
 Core::Core(const ThreadPlan& plan, const Receiver::Parts& parts, Idling idling)
     : index_(parts.thread), idling_(idling) {
-    if (plan.transmits) transmitter_ = std::make_unique<Transmitter>(index_, parts.wiring, counters_, bin_);
+    if (plan.transmits)
+        transmitter_ = std::make_unique<Transmitter>(index_, parts.queue_map, counters_, free_batch_);
     if (plan.receives)
-        receiver_ = std::make_unique<Receiver>(parts, counters_, bin_, transmitter_.get(), now_);
+        receiver_ = std::make_unique<Receiver>(parts, counters_, free_batch_, transmitter_.get(), now_);
 }
 
 void Core::halt() {
@@ -36,14 +37,14 @@ void Core::run() {
     while (!stop_.load(std::memory_order_relaxed)) {
         const Nanoseconds before = std::exchange(now_, monotonic_time());
         if (empty_polls == 0 && before != 0) busy_time_ += now_ - before;
-        if (const Errand* errand = errand_.load(std::memory_order_acquire)) [[unlikely]] {
-            (*errand)(*this);
+        if (const Call* call = call_.load(std::memory_order_acquire)) [[unlikely]] {
+            (*call)(*this);
             if (receiver_) receiver_->flush();
-            errand_.store(nullptr, std::memory_order_release);
+            call_.store(nullptr, std::memory_order_release);
         }
         bool worked = receiver_ && receiver_->poll();
         worked |= transmitter_ && transmitter_->poll(now_);
-        bin_.empty();
+        free_batch_.empty();
         empty_polls = worked ? 0 : std::min(empty_polls + 1, 1U << 30);
         if (worked) continue;
         idling_ == Idling::sleeps ? idslb_back_off_crowded(empty_polls)
@@ -51,8 +52,8 @@ void Core::run() {
     }
 }
 
-void Core::await_errand() const {
-    while (errand_.load(std::memory_order_acquire) != nullptr) sleep_for(20 * microsecond);
+void Core::await_call() const {
+    while (call_.load(std::memory_order_acquire) != nullptr) sleep_for(20 * microsecond);
 }
 
 uint64_t Core::in_flight() const {

@@ -9,12 +9,12 @@ namespace idslb {
 
 // One thread of the packet path, with the RX role, the TX role or both.
 //
-// Its state is private. The control thread reaches it by leaving an errand, which the thread runs
-// between two passes. So a status is exact, and a finished errand is also a quiescent state: the
-// thread holds no pointer into a snapshot that the errand replaced.
+// Its state is private. The control thread reaches it by leaving a call, which the thread runs
+// between two passes. So a status is exact, and a finished call is also a quiescent state: the
+// thread holds no pointer into a snapshot that the call replaced.
 class Core : Pinned {
 public:
-    using Errand = std::function<void(Core&)>;
+    using Call = std::function<void(Core&)>;
 
     enum class Idling : uint8_t { polls, backs_off, sleeps };
 
@@ -24,11 +24,11 @@ public:
     void launch();
     void halt();
 
-    // `errand` must live until await_errand() returns. It runs on the packet path: keep it short.
-    void leave_errand(const Errand& errand) { errand_.store(&errand, std::memory_order_release); }
-    void await_errand() const;
+    // `call` must live until await_call() returns. It runs on the packet path: keep it short.
+    void start_call(const Call& call) { call_.store(&call, std::memory_order_release); }
+    void await_call() const;
 
-    // For errands.
+    // For calls.
     uint8_t index() const { return index_; }
     Receiver* receiver() { return receiver_.get(); }
     const Counters& counters() const { return counters_; }
@@ -44,10 +44,10 @@ private:
     Nanoseconds now_ = 0;
     Nanoseconds busy_time_ = 0;
     Counters counters_;
-    Bin bin_{counters_};
+    FreeBatch free_batch_{counters_};
     std::unique_ptr<Transmitter> transmitter_;
     std::unique_ptr<Receiver> receiver_;
-    alignas(64) std::atomic<const Errand*> errand_ = nullptr;
+    alignas(64) std::atomic<const Call*> call_ = nullptr;
     std::atomic<bool> stop_ = false;
 };
 

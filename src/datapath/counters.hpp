@@ -38,18 +38,18 @@ struct RuleCount {
     }
 };
 
-// One thread's. Others read them through its mailbox.
+// One thread's. Others read them through core calls.
 struct Counters {
-    std::array<uint64_t, Fate::count> fates{};
+    std::array<uint64_t, Disposition::count> dispositions{};
     std::array<uint64_t, max_ports> received{};
     std::array<uint64_t, max_ports> transmitted{};
     uint64_t put_in_rings = 0;  // the appliance's private ones
     uint64_t taken_from_rings = 0;
     std::array<uint64_t, event_names.size()> events{};
     std::array<uint64_t, defect_names.size()> defects{};
-    Histogram verdict_times;  // of a sample of the loans
+    Histogram verdict_times;  // of a sample of the packets in flight
 
-    void count(Fate fate) { ++fates[fate.index()]; }
+    void count(Disposition disposition) { ++dispositions[disposition.index()]; }
     void count(Event event) { ++events[static_cast<size_t>(event)]; }
 };
 

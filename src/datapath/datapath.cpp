@@ -11,18 +11,18 @@
 namespace idslb {
 namespace {
 
-Snapshot first_snapshot(const Settings& settings, const Wiring& wiring) {
+Snapshot first_snapshot(const Settings& settings, const QueueMap& queue_map) {
     Snapshot snapshot{
         .parser = Parser(settings.balance.tunnels, random_seed(), true),
         .placement = PlacementHash(settings.balance.key, settings.balance.seed.value_or(0)),
         .buckets = {},
-        .seats = std::vector<uint8_t>(settings.suricata.workers()),
+        .slots = std::vector<uint8_t>(settings.suricata.workers()),
         .failure = settings.failure,
         .timeouts = settings.flows.timeouts,
     };
-    for (const auto& workers : wiring.link_workers)
+    for (const auto& workers : queue_map.link_workers)
         snapshot.buckets.push_back(std::make_shared<BucketTable>(workers));
-    std::iota(snapshot.seats.begin(), snapshot.seats.end(), 0);
+    std::iota(snapshot.slots.begin(), snapshot.slots.end(), 0);
     return snapshot;
 }
 
@@ -31,19 +31,19 @@ void add_each(Array& total, const Array& part) {
     for (size_t i = 0; i < total.size(); ++i) total[i] += part[i];
 }
 
-void take_reading(Core& core, Readings& reading) {
-    reading.counters = core.counters();
-    reading.in_flight = core.in_flight();
-    reading.busy_times[core.index()] = core.busy_time();
+void take_stats(Core& core, Stats& stats) {
+    stats.counters = core.counters();
+    stats.in_flight = core.in_flight();
+    stats.busy_times[core.index()] = core.busy_time();
     if (core.receiver() == nullptr) return;
     const RxContext& context = core.receiver()->context();
-    reading.flows = context.flows.census();
-    reading.rules = context.rule_counts;
-    std::ranges::transform(context.channels, reading.seats.begin(), SeatReading::of);
+    stats.flows = context.flows.stats();
+    stats.rules = context.rule_counts;
+    std::ranges::transform(context.channels, stats.slots.begin(), SlotStats::of);
 }
 
-void add_reading(Readings& total, const Readings& part) {
-    add_each(total.counters.fates, part.counters.fates);
+void add_stats(Stats& total, const Stats& part) {
+    add_each(total.counters.dispositions, part.counters.dispositions);
     add_each(total.counters.received, part.counters.received);
     add_each(total.counters.transmitted, part.counters.transmitted);
     add_each(total.counters.events, part.counters.events);
@@ -58,7 +58,7 @@ void add_reading(Readings& total, const Readings& part) {
     total.flows.created += part.flows.created;
     total.flows.offloaded += part.flows.offloaded;
     total.flows.openings_evicted += part.flows.openings_evicted;
-    add_each(total.seats, part.seats);
+    add_each(total.slots, part.slots);
     add_each(total.rules, part.rules);
 }
 
@@ -67,9 +67,9 @@ void add_reading(Readings& total, const Readings& part) {
 Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay,
                    const std::string& notes_folder)
     : ports_(std::move(ports)),
-      wiring_(settings, plan, ports_, replay),
-      snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, wiring_))) {
-    const MemoryPlan memory(settings, plan, wiring_);
+      queue_map_(settings, plan, ports_, replay),
+      snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
+    const MemoryPlan memory(settings, plan, queue_map_);
     require_hugepages(memory.bytes());
     if (!replay) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels);
@@ -85,11 +85,11 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
         const Receiver::Parts parts{static_cast<uint8_t>(cores_.size()),
                                     thread.node,
                                     settings,
-                                    wiring_,
+                                    queue_map_,
                                     *shared_,
                                     *snapshot_,
                                     memory.flows_per_core,
-                                    offloads && thread.receives ? &offload_lines_.emplace_back() : nullptr,
+                                    offloads && thread.receives ? &offload_rings_.emplace_back() : nullptr,
                                     *copies_};
         const Core::Idling idling = settings.cores.busy_poll && thread.has_cpu_to_itself ? Core::Idling::polls
                                     : !replay && plan.has_worker_on(thread.cpu) ? Core::Idling::sleeps
@@ -97,7 +97,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
         cores_.push_back(std::make_unique<Core>(thread, parts, idling));
     }
     start_ports(plan, offloads);
-    if (offloads) offloader_ = start_offloader(settings, ports_, offload_lines_);
+    if (offloads) offloader_ = start_offloader(settings, ports_, offload_rings_);
 
     for (const auto& core : cores_) core->launch();
 }
@@ -109,15 +109,15 @@ Datapath::~Datapath() {
 }
 
 void Datapath::start_ports(const CorePlan& plan, bool offloads) {
-    const auto queues_of = [](const Wiring::PortWiring& port) {
+    const auto queues_of = [](const QueueMap::PortQueues& port) {
         return QueueCounts{static_cast<uint16_t>(port.pollers.size()),
                            static_cast<uint16_t>(port.senders.size())};
     };
-    for (const Wiring::PortWiring& port : wiring_.ports) {
+    for (const QueueMap::PortQueues& port : queue_map_.ports) {
         PortSetup setup{pools_.at(MemoryPlan::node_of(*port.port, plan))->get(), queues_of(port).rx,
-                        queues_of(port).tx, &wiring_.owners[port.link], port.timestamps};
+                        queues_of(port).tx, &queue_map_.owners[port.link], port.timestamps};
         if (offloads && port.peer && port.port->traits().hairpin_id) {
-            const Wiring::PortWiring& peer = wiring_.ports[*port.peer];
+            const QueueMap::PortQueues& peer = queue_map_.ports[*port.peer];
             if (const auto id = peer.port->traits().hairpin_id) setup.hairpin = {*id, queues_of(peer)};
         }
         port.port->start(setup);
@@ -128,21 +128,21 @@ void Datapath::halt() {
     for (const auto& core : cores_) core->halt();
 }
 
-void Datapath::on_each_core(const std::function<void(Core&)>& errand) {
-    for (const auto& core : cores_) core->leave_errand(errand);
-    for (const auto& core : cores_) core->await_errand();
+void Datapath::on_each_core(const std::function<void(Core&)>& call) {
+    for (const auto& core : cores_) core->start_call(call);
+    for (const auto& core : cores_) core->await_call();
 }
 
-void Datapath::on_each_receiver(const std::function<void(Receiver&)>& errand) {
-    on_each_core([&errand](Core& core) {
-        if (core.receiver() != nullptr) errand(*core.receiver());
+void Datapath::on_each_receiver(const std::function<void(Receiver&)>& call) {
+    on_each_core([&call](Core& core) {
+        if (core.receiver() != nullptr) call(*core.receiver());
     });
 }
 
-void Datapath::on_receiver(unsigned index, const std::function<void(Receiver&)>& errand) {
-    const Core::Errand wrapped = [&errand](Core& core) { errand(*core.receiver()); };
-    cores_[index]->leave_errand(wrapped);
-    cores_[index]->await_errand();
+void Datapath::on_receiver(unsigned index, const std::function<void(Receiver&)>& call) {
+    const Core::Call wrapped = [&call](Core& core) { call(*core.receiver()); };
+    cores_[index]->start_call(wrapped);
+    cores_[index]->await_call();
 }
 
 void Datapath::accept_packets(bool accepting) {
@@ -155,58 +155,59 @@ void Datapath::publish(Snapshot snapshot) {
     snapshot_ = std::move(next);
 }
 
-void Datapath::open_seat(uint8_t seat, uint16_t generation) {
-    on_each_receiver([=](Receiver& receiver) { receiver.context().channels[seat].open(generation); });
+void Datapath::open_slot(uint8_t slot, uint16_t generation) {
+    on_each_receiver([=](Receiver& receiver) { receiver.context().channels[slot].open(generation); });
 }
 
-void Datapath::leave_seat(uint8_t seat) {
-    on_each_receiver([seat](Receiver& receiver) {
-        Channel& channel = receiver.context().channels[seat];
+void Datapath::leave_slot(uint8_t slot) {
+    on_each_receiver([slot](Receiver& receiver) {
+        Channel& channel = receiver.context().channels[slot];
         if (channel.state() != Channel::State::cut_off) channel.set_state(Channel::State::leaving);
     });
 }
 
-void Datapath::reset_counts(const std::vector<uint8_t>& seats) {
-    on_each_receiver([&seats](Receiver& receiver) {
-        for (const uint8_t seat : seats) receiver.context().channels[seat].reset_counts();
+void Datapath::reset_counts(const std::vector<uint8_t>& slots) {
+    on_each_receiver([&slots](Receiver& receiver) {
+        for (const uint8_t slot : slots) receiver.context().channels[slot].reset_counts();
     });
 }
 
-void Datapath::drain_seats(const std::vector<uint8_t>& seats) {
-    on_each_receiver([&seats](Receiver& receiver) {
-        for (const uint8_t seat : seats) receiver.context().channels[seat].draining = true;
+void Datapath::drain_slots(const std::vector<uint8_t>& slots) {
+    on_each_receiver([&slots](Receiver& receiver) {
+        for (const uint8_t slot : slots) receiver.context().channels[slot].draining = true;
     });
 }
 
-void Datapath::share_budget(size_t seats_taken) {
+void Datapath::share_budget(size_t slots_taken) {
     const SharedArea::Shape& shape = shared_->shape();
-    const auto quota = static_cast<uint32_t>(size_t{shape.quota} * shape.full_seats /
-                                             std::max<size_t>(seats_taken, shape.full_seats));
+    const auto quota = static_cast<uint32_t>(size_t{shape.quota} * shape.full_slots /
+                                             std::max<size_t>(slots_taken, shape.full_slots));
     on_each_receiver([quota](Receiver& receiver) {
         for (Channel& channel : receiver.context().channels) channel.set_quota(quota);
     });
 }
 
-void Datapath::cut_off_seats(const std::vector<uint8_t>& seats) {
-    on_each_receiver([&seats](Receiver& receiver) {
-        for (const uint8_t seat : seats)
-            receiver.settler().give_up(receiver.context().channels[seat], Channel::State::cut_off);
+void Datapath::cut_off_slots(const std::vector<uint8_t>& slots) {
+    on_each_receiver([&slots](Receiver& receiver) {
+        for (const uint8_t slot : slots)
+            receiver.verdict_handler().give_up(receiver.context().channels[slot], Channel::State::cut_off);
     });
 }
 
-void Datapath::reclaim_seats(const std::vector<uint8_t>& seats) {
-    on_each_receiver([&seats](Receiver& receiver) {
-        for (const uint8_t seat : seats) receiver.settler().reclaim(receiver.context().channels[seat]);
+void Datapath::reclaim_slots(const std::vector<uint8_t>& slots) {
+    on_each_receiver([&slots](Receiver& receiver) {
+        for (const uint8_t slot : slots)
+            receiver.verdict_handler().reclaim(receiver.context().channels[slot]);
     });
 }
 
-Readings Datapath::read() {
-    Readings total;
-    total.seats.resize(shared_->shape().seats);
+Stats Datapath::read() {
+    Stats total;
+    total.slots.resize(shared_->shape().slots);
     total.busy_times.resize(cores_.size());
-    std::vector<Readings> parts(cores_.size(), total);
-    on_each_core([&parts](Core& core) { take_reading(core, parts[core.index()]); });
-    for (const Readings& part : parts) add_reading(total, part);
+    std::vector<Stats> parts(cores_.size(), total);
+    on_each_core([&parts](Core& core) { take_stats(core, parts[core.index()]); });
+    for (const Stats& part : parts) add_stats(total, part);
 
     // The cores are read microseconds apart. One may have taken from a ring what another received
     // only after its own reading.

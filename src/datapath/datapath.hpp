@@ -4,11 +4,11 @@
 #include <functional>
 #include <memory>
 
-#include "datapath/workers/shared_area.hpp"
 #include "copy/copies.hpp"
-#include "datapath/stats.hpp"
-#include "datapath/snapshot.hpp"
 #include "datapath/queue_map.hpp"
+#include "datapath/snapshot.hpp"
+#include "datapath/stats.hpp"
+#include "datapath/workers/shared_area.hpp"
 #include "offload/offloader.hpp"
 
 namespace idslb {
@@ -33,42 +33,42 @@ public:
     const Snapshot& snapshot() const { return *snapshot_; }
     void publish(Snapshot snapshot);
 
-    // A seat's life: prepare, open, perhaps leave, and reclaim once its process has exited.
-    void prepare_seat(uint8_t seat) const { shared_->reset(seat); }
-    void reset_counts(const std::vector<uint8_t>& seats);
-    void open_seat(uint8_t seat, uint16_t generation);
-    void leave_seat(uint8_t seat);
-    void drain_seats(const std::vector<uint8_t>& seats);
-    void cut_off_seats(const std::vector<uint8_t>& seats);
-    void reclaim_seats(const std::vector<uint8_t>& seats);
+    // A slot's life: prepare, open, perhaps leave, and reclaim once its process has exited.
+    void prepare_slot(uint8_t slot) const { shared_->reset(slot); }
+    void reset_counts(const std::vector<uint8_t>& slots);
+    void open_slot(uint8_t slot, uint16_t generation);
+    void leave_slot(uint8_t slot);
+    void drain_slots(const std::vector<uint8_t>& slots);
+    void cut_off_slots(const std::vector<uint8_t>& slots);
+    void reclaim_slots(const std::vector<uint8_t>& slots);
 
-    // Shares the pool's budget of loans out among so many seats.
-    void share_budget(size_t seats_taken);
+    // Shares the pool's budget of packets in flight out among so many slots.
+    void share_budget(size_t slots_taken);
 
     Copies& copies() const { return *copies_; }
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
-    Readings read();
+    Stats read();
 
     // Runs on each RX core's own thread, all at once.
-    void on_each_receiver(const std::function<void(Receiver&)>& errand);
-    void on_receiver(unsigned index, const std::function<void(Receiver&)>& errand);
+    void on_each_receiver(const std::function<void(Receiver&)>& call);
+    void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
 
-    const Wiring& wiring() const { return wiring_; }
+    const QueueMap& queue_map() const { return queue_map_; }
     const SharedArea& shared() const { return *shared_; }
     const Pools& pools() const { return pools_; }
     unsigned rx_count() const { return shared_->shape().cores; }
 
 private:
-    void on_each_core(const std::function<void(Core&)>& errand);
+    void on_each_core(const std::function<void(Core&)>& call);
     void start_ports(const CorePlan& plan, bool offloads);
 
     Pools pools_;
     Ports ports_;  // hold mbufs until they close, so they go before the pools
-    Wiring wiring_;
+    QueueMap queue_map_;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
     std::unique_ptr<Copies> copies_;
-    std::deque<OffloadLine> offload_lines_;
+    std::deque<OffloadRings> offload_rings_;
     std::vector<std::unique_ptr<Core>> cores_;
     std::unique_ptr<Offloader> offloader_;
 };

@@ -26,7 +26,7 @@ void scan_core(Datapath& datapath, unsigned core,
             static_cast<uint16_t>(std::max<int16_t>(0, static_cast<int16_t>(clock - flow.last_seen)));
         visit(id, {flow, &table->extra(id), idle,
                    flow.state == FlowState::inspected && flow.generation != 0 &&
-                       flow.generation == generations[flow.seat]});
+                       flow.generation == generations[flow.slot]});
     }
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/clock.hpp"
 #include "dpdk/mbuf.hpp"
-#include "packet/parsed_packet.hpp"
 #include "packet/outcome.hpp"
+#include "packet/parsed_packet.hpp"
 
 namespace idslb {
 
@@ -21,13 +21,13 @@ struct Packet {
 };
 
 // A packet on its way out.
-struct Parcel {
+struct TxPacket {
     static constexpr uint8_t no_return = UINT8_MAX;
 
     rte_mbuf* mbuf;
-    uint8_t port;       // where it came in
-    Fate fate;          // counted once it is sent, unless it returns
-    uint8_t return_to;  // the RX core that inspects it after it is sent
+    uint8_t port;             // where it came in
+    Disposition disposition;  // counted once it is sent, unless it returns
+    uint8_t return_to;        // the RX core that inspects it after it is sent
 };
 
 }  // namespace idslb

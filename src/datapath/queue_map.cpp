@@ -6,7 +6,7 @@ namespace idslb {
 namespace {
 
 template <typename Item>
-void connect(Wiring::Rings<Item>& rings, uint8_t from, uint8_t to, unsigned size) {
+void connect(QueueMap::Rings<Item>& rings, uint8_t from, uint8_t to, unsigned size) {
     auto& ring = rings[{from, to}];
     if (!ring) ring = std::make_unique<PrivateRing<Item>>(size);
 }
@@ -14,13 +14,13 @@ void connect(Wiring::Rings<Item>& rings, uint8_t from, uint8_t to, unsigned size
 // An RX core's rings in share one budget, or their number would grow with the square of the cores.
 unsigned handoff_size(size_t cores) {
     return std::max(
-        256U, std::bit_floor(Wiring::ring_size / static_cast<unsigned>(std::max<size_t>(cores, 2) - 1)));
+        256U, std::bit_floor(QueueMap::ring_size / static_cast<unsigned>(std::max<size_t>(cores, 2) - 1)));
 }
 
 }  // namespace
 
-Wiring::Wiring(const Settings& settings, const CorePlan& plan,
-               const std::vector<std::unique_ptr<Port>>& devices, bool replays)
+QueueMap::QueueMap(const Settings& settings, const CorePlan& plan,
+                   const std::vector<std::unique_ptr<Port>>& devices, bool replays)
     : mode(settings.mode), replay(replays) {
     std::set<int> link_nodes;
     for (size_t i = 0; i < devices.size(); ++i) {
@@ -34,12 +34,12 @@ Wiring::Wiring(const Settings& settings, const CorePlan& plan,
     make_rings();
 }
 
-void Wiring::wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes) {
-    std::vector<PortWiring*> members;
+void QueueMap::wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes) {
+    std::vector<PortQueues*> members;
     std::set<int> nodes;
     std::set<std::string> clocks;
     uint16_t period = Ownership::max_period;
-    for (PortWiring& port : ports) {
+    for (PortQueues& port : ports) {
         if (port.link != link) continue;
         const PortTraits& traits = port.port->traits();
         members.push_back(&port);
@@ -62,7 +62,7 @@ void Wiring::wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& 
         }
     }
     for (size_t index = 0; index < members.size(); ++index) {
-        PortWiring& port = *members[index];
+        PortQueues& port = *members[index];
         const PortTraits& traits = port.port->traits();
         port.needs_order = mode == Mode::ids && members.size() > 1;
         port.timestamps = port.needs_order && clocks.size() == 1 && !traits.clock.empty();
@@ -77,12 +77,12 @@ void Wiring::wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& 
     }
 }
 
-uint8_t Wiring::sender_for(uint8_t core, uint8_t port) const {
+uint8_t QueueMap::sender_for(uint8_t core, uint8_t port) const {
     const std::vector<uint8_t>& senders = ports[ports[port].peer.value_or(port)].senders;
     return std::ranges::count(senders, core) != 0 ? core : senders[core % senders.size()];
 }
 
-void Wiring::make_rings() {
+void QueueMap::make_rings() {
     for (size_t port = 0; port < ports.size(); ++port) {
         const std::vector<uint8_t>& cores = owners[ports[port].link].cores();
         for (const uint8_t core : cores) {
@@ -98,10 +98,10 @@ void Wiring::make_rings() {
     }
 }
 
-uint64_t Wiring::capacity() const {
+uint64_t QueueMap::capacity() const {
     uint64_t total = (outbound.size() + returns.size()) * ring_size + own_packets.size() * own_ring_size;
     for (const auto& [ends, ring] : handoffs) total += ring->capacity();
-    for (const PortWiring& port : ports) total += port.senders.size() * tx_backlog;
+    for (const PortQueues& port : ports) total += port.senders.size() * tx_backlog;
     return total;
 }
 

@@ -4,20 +4,20 @@
 #include <memory>
 #include <vector>
 
+#include "balance/core_plan.hpp"
 #include "datapath/packet.hpp"
 #include "dpdk/port.hpp"
 #include "dpdk/private_ring.hpp"
-#include "balance/core_plan.hpp"
 
 namespace idslb {
 
 // Which thread serves which queue, and the rings between threads. Fixed once packets flow.
-struct Wiring {
+struct QueueMap {
     static constexpr unsigned ring_size = 4096;
     static constexpr unsigned tx_backlog = 1024;
     static constexpr unsigned own_ring_size = 256;
 
-    struct PortWiring {
+    struct PortQueues {
         Port* port;
         uint8_t link;
         uint8_t side;  // 1 for the later port of a pair
@@ -31,8 +31,8 @@ struct Wiring {
     template <typename Item>
     using Rings = std::map<std::pair<uint8_t, uint8_t>, std::unique_ptr<PrivateRing<Item>>>;  // by (from, to)
 
-    Wiring(const Settings& settings, const CorePlan& plan, const std::vector<std::unique_ptr<Port>>& devices,
-           bool replays);
+    QueueMap(const Settings& settings, const CorePlan& plan,
+             const std::vector<std::unique_ptr<Port>>& devices, bool replays);
 
     // The thread that sends what RX core `core` forwards from `port`.
     uint8_t sender_for(uint8_t core, uint8_t port) const;
@@ -42,13 +42,13 @@ struct Wiring {
 
     Mode mode;
     bool replay;
-    std::vector<PortWiring> ports;
+    std::vector<PortQueues> ports;
     std::vector<Ownership> owners;                   // for each link
     std::vector<std::vector<uint8_t>> link_workers;  // for each link
     Rings<Packet> handoffs;                          // RX core to the flow's owner
-    Rings<Parcel> outbound;                          // RX core to TX core
-    Rings<Parcel> own_packets;                       // the same, for resets and ICMP errors
-    Rings<Parcel> returns;                           // TX core to RX core: sent, and still to be inspected
+    Rings<TxPacket> outbound;                        // RX core to TX core
+    Rings<TxPacket> own_packets;                     // the same, for resets and ICMP errors
+    Rings<TxPacket> returns;                         // TX core to RX core: sent, and still to be inspected
 
 private:
     void wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes);

@@ -8,50 +8,50 @@ constexpr Nanoseconds end_of_time = UINT64_MAX;
 std::vector<Channel> make_channels(const Receiver::Parts& parts, const FlowTable& flows) {
     const SharedArea::Shape& shape = parts.shared.shape();
     std::vector<Channel> channels;
-    for (unsigned seat = 0; seat < shape.seats; ++seat) {
-        idslb_channel& shared = parts.shared.channel(seat, parts.thread);
+    for (unsigned slot = 0; slot < shape.slots; ++slot) {
+        idslb_channel& shared = parts.shared.channel(slot, parts.thread);
         shared.flow_counters = reinterpret_cast<const uint8_t*>(&flows[0].counters);
         shared.counter_stride = sizeof(Flow);
         shared.flow_claims = reinterpret_cast<const uint8_t*>(&flows.extra(0)) + offsetof(FlowExtra, claim);
         shared.claim_stride = sizeof(FlowExtra);
-        channels.emplace_back(shared, parts.shared.descriptors(seat, parts.thread),
-                              parts.shared.verdicts(seat, parts.thread), shape.ring_size(), shape.quota);
+        channels.emplace_back(shared, parts.shared.descriptors(slot, parts.thread),
+                              parts.shared.verdicts(slot, parts.thread), shape.ring_size(), shape.quota);
     }
     return channels;
 }
 
 }  // namespace
 
-Receiver::Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
+Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch, Transmitter* transmitter,
                    const Nanoseconds& now)
     : flow_memory_("flow-table-" + std::to_string(parts.thread), FlowTable::bytes_for(parts.flow_capacity),
                    parts.node),
       flows_(flow_memory_.bytes(), parts.flow_capacity, parts.snapshot.parser.secret()),
-      splitter_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
+      fanout_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
       drops_(parts.settings.balance.tunnels),
-      egress_(parts.thread, parts.wiring, counters, bin, transmitter, splitter_, drops_, now),
-      context_{parts.wiring,
+      egress_(parts.thread, parts.queue_map, counters, free_batch, transmitter, fanout_, drops_, now),
+      context_{parts.queue_map,
                counters,
-               bin,
+               free_batch,
                egress_,
-               splitter_,
+               fanout_,
                flows_,
                make_channels(parts, flows_),
                &parts.snapshot,
                now,
                parts.thread,
-               parts.wiring.mode == Mode::ips},
-      lender_(context_),
-      offload_(context_, parts.offload_line, parts.copies),
+               parts.queue_map.mode == Mode::ips},
+      dispatcher_(context_),
+      offload_(context_, parts.offload_rings, parts.copies),
       exempter_(context_, offload_),
-      settler_(context_, lender_, exempter_),
-      watchdog_(context_, lender_, settler_, parts.shared),
-      keeper_(context_, lender_, offload_),
-      decider_(context_, lender_, keeper_, exempter_, offload_),
-      order_(context_, decider_, parts.settings.balance.handshake_hold),
-      lookup_(context_, keeper_, decider_, order_),
-      router_(context_, lookup_, parts.settings.balance),
-      ingress_(context_, lookup_, router_) {
+      verdict_handler_(context_, dispatcher_, exempter_),
+      watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
+      manager_(context_, dispatcher_, offload_),
+      classifier_(context_, dispatcher_, manager_, exempter_, offload_),
+      order_(context_, classifier_, parts.settings.balance.handshake_hold),
+      lookup_(context_, manager_, classifier_, order_),
+      handoff_(context_, lookup_, parts.settings.balance),
+      ingress_(context_, lookup_, handoff_) {
     context_.adopt(parts.snapshot);
 }
 
@@ -62,11 +62,11 @@ bool Receiver::poll() {
     lookup_.flush();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
     const bool draining = !accepting_ && !worked;
-    router_.expire(draining ? end_of_time : context_.traffic_time);
+    handoff_.expire(draining ? end_of_time : context_.traffic_time);
     order_.expire(draining ? end_of_time : context_.now);
     lookup_.flush();
-    lender_.publish();
-    worked |= settler_.poll();
+    dispatcher_.publish();
+    worked |= verdict_handler_.poll();
     watchdog_.check();
     flush();
     return worked;
@@ -74,8 +74,8 @@ bool Receiver::poll() {
 
 bool Receiver::take_in() {
     bool worked = ingress_.poll_returns() != 0;
-    if (!context_.wiring.replay) {
-        worked |= router_.poll();
+    if (!context_.queue_map.replay) {
+        worked |= handoff_.poll();
         return ingress_.poll_ports(accepting_) != 0 || worked;
     }
 
@@ -84,40 +84,41 @@ bool Receiver::take_in() {
     // Few packets are in flight after a verdict on a flow, so that such verdicts take effect as promptly as
     // on a wire. While none comes the window opens, for speed.
     const uint64_t window = std::clamp<uint64_t>(
-        (context_.counters.received[0] - settler_.received_at_flow_verdict) / 64, 8, 512);
-    if (worked || lender_.loans() > window || splitter_.backlog() > 1024) return worked;
+        (context_.counters.received[0] - verdict_handler_.received_at_flow_verdict) / 64, 8, 512);
+    if (worked || dispatcher_.in_flight() > window || fanout_.backlog() > 1024) return worked;
     if (ingress_.poll_ports(accepting_, std::min<size_t>(window, burst_size)) != 0) return true;
-    if (lender_.loans() == 0 && !splitter_.is_active()) router_.expire(end_of_time);
+    if (dispatcher_.in_flight() == 0 && !fanout_.is_active()) handoff_.expire(end_of_time);
     // A copier may still hold a batch of them.
-    if (lender_.loans() != 0 || splitter_.backlog() != 0 || context_.counters.received[0] != received_before_)
+    if (dispatcher_.in_flight() != 0 || fanout_.backlog() != 0 ||
+        context_.counters.received[0] != received_before_)
         starved_since_ = context_.now;
     received_before_ = context_.counters.received[0];
-    if (context_.now - starved_since_ > second) router_.expire(end_of_time);
+    if (context_.now - starved_since_ > second) handoff_.expire(end_of_time);
     return false;
 }
 
 void Receiver::flush() {
-    router_.flush();
-    lender_.publish();
+    handoff_.flush();
+    dispatcher_.publish();
     egress_.flush();
 }
 
 void Receiver::keep_time() {
-    if (!context_.wiring.replay) context_.traffic_time = context_.now;
+    if (!context_.queue_map.replay) context_.traffic_time = context_.now;
     if (const uint64_t seconds = context_.traffic_time / second; seconds != last_second_) {
-        constexpr uint64_t longest_step = uint64_t{8} * 3600;  // past every timeout, and short of a wrap
-        context_.flow_clock += static_cast<uint16_t>(std::min(seconds - last_second_, longest_step));
+        constexpr uint64_t max_step = uint64_t{8} * 3600;  // past every timeout, and short of a wrap
+        context_.flow_clock += static_cast<uint16_t>(std::min(seconds - last_second_, max_step));
         last_second_ = seconds;
     }
     if (context_.now - last_tick_ < millisecond) return;
-    keeper_.age(context_.now - last_tick_);
+    manager_.age(context_.now - last_tick_);
     ingress_.read_wall_clock();
-    splitter_.follow_viewers();
+    fanout_.follow_viewers();
     last_tick_ = context_.now;
 }
 
 uint64_t Receiver::in_flight() const {
-    return settler_.in_flight() + router_.held() + order_.held() + offload_.held();
+    return verdict_handler_.in_flight() + handoff_.held() + order_.held() + offload_.held();
 }
 
 }  // namespace idslb

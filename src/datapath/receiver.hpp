@@ -1,7 +1,7 @@
 #pragma once
 
-#include "datapath/workers/shared_area.hpp"
 #include "datapath/rx/ingress.hpp"
+#include "datapath/workers/shared_area.hpp"
 #include "datapath/workers/verdict_handler.hpp"
 #include "datapath/workers/watchdog.hpp"
 
@@ -14,26 +14,26 @@ public:
         uint8_t thread;
         int node;
         const Settings& settings;
-        const Wiring& wiring;
+        const QueueMap& queue_map;
         const SharedArea& shared;
         const Snapshot& snapshot;
         uint32_t flow_capacity;
-        OffloadLine* offload_line;  // null without hardware offload
+        OffloadRings* offload_rings;  // null without hardware offload
         Copies& copies;
     };
 
-    Receiver(const Parts& parts, Counters& counters, Bin& bin, Transmitter* transmitter,
+    Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch, Transmitter* transmitter,
              const Nanoseconds& now);
 
     // One pass over everything. Returns whether there was work.
     bool poll();
 
-    // The rest is for the control thread, by way of the mailbox.
+    // The rest is for the control thread, by way of core calls.
     void accept_packets(bool accepting) { accepting_ = accepting; }
     uint64_t in_flight() const;
     RxContext& context() { return context_; }
     const DropHistory& drops() const { return drops_; }
-    Settler& settler() { return settler_; }
+    VerdictHandler& verdict_handler() { return verdict_handler_; }
     Exempter& exempter() { return exempter_; }
     OffloadLink& offload() { return offload_; }
     void flush();
@@ -44,20 +44,20 @@ private:
 
     Memzone flow_memory_;
     FlowTable flows_;
-    Splitter splitter_;
+    CopyFanout fanout_;
     DropHistory drops_;
     Egress egress_;
     RxContext context_;
-    Lender lender_;
+    Dispatcher dispatcher_;
     OffloadLink offload_;
     Exempter exempter_;
-    Settler settler_;
+    VerdictHandler verdict_handler_;
     Watchdog watchdog_;
-    FlowKeeper keeper_;
-    Decider decider_;
+    FlowManager manager_;
+    FlowClassifier classifier_;
     TapOrder order_;
     FlowLookup lookup_;
-    Router router_;
+    Handoff handoff_;
     Ingress ingress_;
     bool accepting_ = false;
     Nanoseconds last_tick_ = 0;

@@ -1,21 +1,21 @@
 #pragma once
 
-#include "datapath/workers/channel.hpp"
-#include "datapath/tx/egress.hpp"
 #include "datapath/snapshot.hpp"
+#include "datapath/tx/egress.hpp"
+#include "datapath/workers/channel.hpp"
 #include "flow/flow_table.hpp"
 
 namespace idslb {
 
 // What the stages of one RX core share. Only that core's thread touches it.
 struct RxContext {
-    const Wiring& wiring;
+    const QueueMap& queue_map;
     Counters& counters;
-    Bin& bin;
+    FreeBatch& free_batch;
     Egress& egress;
-    Splitter& splitter;
+    CopyFanout& fanout;
     FlowTable& flows;
-    std::vector<Channel> channels;  // by seat
+    std::vector<Channel> channels;  // by slot
     const Snapshot* settings;
     const Nanoseconds& now;  // monotonic
     uint8_t thread;
@@ -45,12 +45,12 @@ struct RxContext {
         }
     }
 
-    // The fate of a packet that cannot be inspected, under the operator's policy for that cause.
-    Fate uninspected(Cause cause, FlowId id = no_flow) const {
+    // The disposition of a packet that cannot be inspected, under the operator's policy for that cause.
+    Disposition uninspected(Cause cause, FlowId id = no_flow) const {
         if (id != no_flow && flows[id].state == FlowState::blocked)
-            return egress.enforce(flows[id].exempt_fate());
+            return egress.enforce(flows[id].exempt_disposition());
         const bool distrusted = id != no_flow && flows.extra(id).had_drop && !flows.extra(id).released;
-        return egress.enforce(Fate::uninspected(passes_uninspected(cause) && !distrusted, cause));
+        return egress.enforce(Disposition::uninspected(passes_uninspected(cause) && !distrusted, cause));
     }
 
     // In ips, Suricata would reject the rest of a TCP connection that it has missed a part of.

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "config/settings.hpp"
-#include "rules/rule_set.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
+#include "config/settings.hpp"
+#include "rules/rule_set.hpp"
 
 namespace idslb {
 
@@ -14,7 +14,7 @@ struct Snapshot {
     Parser parser;
     PlacementHash placement;
     std::vector<std::shared_ptr<const BucketTable>> buckets;  // for each link
-    std::vector<uint8_t> seats;                               // where each worker's new flows go
+    std::vector<uint8_t> slots;                               // where each worker's new flows go
     FailureSettings failure;
     FlowTimeouts timeouts;
     RuleSet rules{};

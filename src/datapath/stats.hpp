@@ -2,43 +2,43 @@
 
 #include <vector>
 
-#include "datapath/workers/channel.hpp"
 #include "datapath/counters.hpp"
+#include "datapath/workers/channel.hpp"
 #include "flow/flow_table.hpp"
 #include "rules/rule_set.hpp"
 
 namespace idslb {
 
-// One seat, summed over the RX cores.
-struct SeatReading {
+// One slot, summed over the RX cores.
+struct SlotStats {
     uint64_t inspected = 0;
     uint64_t missed = 0;
-    uint64_t loans = 0;
+    uint64_t in_flight = 0;
     bool frozen = false;
     bool cut_off = false;
     bool open = false;
 
-    static SeatReading of(const Channel& channel) {
+    static SlotStats of(const Channel& channel) {
         return {channel.inspected,
                 channel.missed,
-                channel.loans(),
+                channel.in_flight(),
                 channel.state() == Channel::State::frozen,
                 channel.state() == Channel::State::cut_off,
                 channel.is_open()};
     }
-    SeatReading& operator+=(const SeatReading& other) {
-        return *this = {inspected + other.inspected, missed + other.missed,    loans + other.loans,
+    SlotStats& operator+=(const SlotStats& other) {
+        return *this = {inspected + other.inspected, missed + other.missed,    in_flight + other.in_flight,
                         frozen || other.frozen,      cut_off || other.cut_off, open || other.open};
     }
 };
 
-// The whole packet path's counters. `received` equals the fates plus `in_flight`.
-struct Readings {
+// The whole packet path's counters. `received` equals the dispositions plus `in_flight`.
+struct Stats {
     Counters counters;
     uint64_t received = 0;
     uint64_t in_flight = 0;
-    FlowCensus flows;
-    std::vector<SeatReading> seats;
+    FlowStats flows;
+    std::vector<SlotStats> slots;
     std::array<RuleCount, rule_ids> rules{};
     std::vector<Nanoseconds> busy_times;  // by thread
 };

@@ -16,7 +16,7 @@ namespace {
 
 constexpr const char* heap_name = "address-lists";
 constexpr size_t heap_page = size_t{2} << 20;
-constexpr size_t most_bytes_per_prefix = 96;
+constexpr size_t max_bytes_per_prefix = 96;
 
 std::atomic<bool> may_grow = true;
 
@@ -37,7 +37,7 @@ uint16_t region_of(const Prefix& prefix) {
 // Returns the heap's socket id. It gets twice the need, so that a reload finds room.
 int make_room(size_t prefixes) {
     static const int socket = (rte_malloc_heap_create(heap_name), rte_malloc_heap_get_socket(heap_name));
-    const size_t needed = prefixes * most_bytes_per_prefix + heap_page / 2;
+    const size_t needed = prefixes * max_bytes_per_prefix + heap_page / 2;
     rte_malloc_socket_stats heap{};
     if (rte_malloc_get_socket_stats(socket, &heap) == 0 && heap.greatest_free_size >= needed) return socket;
     if (!may_grow)

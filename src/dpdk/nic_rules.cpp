@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t own_group = 1;
 constexpr uint32_t ice_flow_director = 2;
-enum Priority : uint32_t { standing, single_flow, last_resort };
+enum Priority : uint32_t { static_rules, single_flow, last_resort };
 
 template <typename Item>
 struct Masked {
@@ -161,7 +161,7 @@ void NicRules::probe() {
     can.exact = takes({.pattern = flow, .exact = true}) && takes({.pattern = flow, .exact = true, .vlan = 1});
     can.hairpin = hairpin_queue_ && takes({.pattern = flow, .forward = true, .count = can.count});
     can.ipv6 = takes({.pattern = trial_pattern("2001:db8::", "2001:db8::1"), .count = can.count});
-    can.prefixes = takes({.pattern = trial_pattern("192.0.2.0/31", "192.0.2.254/31"), .standing = true});
+    can.prefixes = takes({.pattern = trial_pattern("192.0.2.0/31", "192.0.2.254/31"), .static_rules = true});
     if (!can.drop) can = {};
 }
 
@@ -187,7 +187,7 @@ NicRules::Rule NicRules::add(const NicRuleSpec& spec) const {
     actions.push_back(spec.forward ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &hairpin}
                                    : rte_flow_action{RTE_FLOW_ACTION_TYPE_DROP, nullptr});
     actions.push_back({});
-    return create(group_, jump_ && !spec.standing ? single_flow : standing, Items(spec).get(),
+    return create(group_, jump_ && !spec.static_rules ? single_flow : static_rules, Items(spec).get(),
                   actions.data());
 }
 

@@ -2,8 +2,8 @@
 
 #include "config/settings.hpp"
 #include "idslb/abi.h"
-#include "packet/parsed_packet.hpp"
 #include "packet/outcome.hpp"
+#include "packet/parsed_packet.hpp"
 
 namespace idslb {
 
@@ -29,11 +29,11 @@ struct alignas(64) Flow {
         reset = 1 << 6,
         saw_syn = 1 << 7,
         started_by_1 = 1 << 8,
-        answered = 1 << 9,      // until then the flow is an opening
+        established = 1 << 9,   // until then the flow is an opening
         reopening_0 = 1 << 10,  // a SYN from that end has asked to replace this connection
         ordering = 1 << 12,     // its packets pass through TapOrder
-        watched = 1 << 13,      // and these through the Screener
-        unreviewed = 1 << 14,   // the rules have changed since it was judged
+        needs_l7 = 1 << 13,     // and these through the RuleEvaluator
+        rules_stale = 1 << 14,  // the rules have changed since it was matched
         offloaded = 1 << 15,    // the offload thread knows its id, so it may not end
     };
 
@@ -41,27 +41,27 @@ struct alignas(64) Flow {
     idslb_flow_counters counters;
     uint16_t last_seen;  // FlowClock seconds
     union {
-        uint16_t generation;  // of the seat, when the flow was placed
+        uint16_t generation;  // of the slot, when the flow was placed
         uint16_t rule;        // instead, while it is exempt: the rule that counts its packets
     };
     uint16_t marks;
     FlowState state : 3;
     Cause cause : 5;  // of the state
-    uint8_t seat;
+    uint8_t slot;
 
     bool has(Mark mark, unsigned end = 0) const { return (marks & (mark << end)) != 0; }
     void set(Mark mark, unsigned end = 0) { marks |= static_cast<uint16_t>(mark << end); }
     void clear(Mark mark, unsigned end = 0) { marks &= static_cast<uint16_t>(~(mark << end)); }
     bool is_exempt() const { return state == FlowState::bypassed || state == FlowState::blocked; }
-    Fate exempt_fate() const {
-        return Fate(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
+    Disposition exempt_disposition() const {
+        return Disposition(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
     }
     bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
     bool is_closed() const { return has(reset) || has_both_fins(); }
     void forget_closing() { marks &= static_cast<uint16_t>(~(fin_0 | fin_0 << 1 | reset)); }
     // Adopted on the word of one end.
     bool is_provisional() const {
-        return state == FlowState::orphaned && cause == Cause::predates && !has(answered);
+        return state == FlowState::orphaned && cause == Cause::predates && !has(established);
     }
     bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
     unsigned initiator() const { return has(started_by_1) ? 1 : 0; }
@@ -77,7 +77,7 @@ static_assert(sizeof(Flow) == 64);
 
 // The rest, which plain IPv4 packets of a running flow never touch.
 struct FlowExtra {
-    // How far the Screener is with a flow whose content the rules ask about.
+    // How far the RuleEvaluator is with a flow whose content the rules ask about.
     enum class Phase : uint16_t { none, reading, handshake, server_spoke };
 
     struct Inspected {
@@ -142,7 +142,7 @@ inline bool follow_connection(Flow& flow, const ParsedPacket& packet, unsigned s
         if (side != 0) flow.set(Flow::side_0, end);
     }
     if ((flags & tcp::fin) != 0) flow.set(Flow::fin_0, end);
-    if (flow.has(Flow::answered)) return false;
+    if (flow.has(Flow::established)) return false;
     if (tcp::is_syn(flags)) flow.set(Flow::saw_syn);
     return flow.seen_both_ways() && (flags & tcp::syn) == 0 &&
            (!flow.has(Flow::saw_syn) || end == flow.initiator());
@@ -151,8 +151,8 @@ inline bool follow_connection(Flow& flow, const ParsedPacket& packet, unsigned s
 // Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
 inline uint16_t timeout_of(const Flow& flow, const FlowTimeouts& timeouts, bool crowded) {
     const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
-    if (flow.state == FlowState::blocked && flow.has(Flow::answered)) return usual;
-    if (!flow.has(Flow::answered)) return timeouts.opening;
+    if (flow.state == FlowState::blocked && flow.has(Flow::established)) return usual;
+    if (!flow.has(Flow::established)) return timeouts.opening;
     const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
     return closed ? std::min(timeouts.closed, usual) : usual;
 }

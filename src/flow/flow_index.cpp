@@ -4,7 +4,7 @@ namespace idslb {
 
 bool FlowIndex::insert(uint64_t hash, FlowId id) {
     size_t at = home(hash);
-    for (unsigned probe = 0; probe < longest_probe; ++probe, at = next(at)) {
+    for (unsigned probe = 0; probe < max_probe; ++probe, at = next(at)) {
         Bucket& bucket = buckets_[at];
         const unsigned empty = bucket.matches(0);
         if (empty == 0) continue;
@@ -18,7 +18,7 @@ bool FlowIndex::insert(uint64_t hash, FlowId id) {
 
 void FlowIndex::erase(uint64_t hash, FlowId id) {
     size_t at = home(hash);
-    for (unsigned probe = 0; probe < longest_probe; ++probe, at = next(at)) {
+    for (unsigned probe = 0; probe < max_probe; ++probe, at = next(at)) {
         Bucket& bucket = buckets_[at];
         for (unsigned matches = bucket.matches(tag(hash)); matches != 0; matches &= matches - 1) {
             if (bucket.ids[Bucket::first(matches)] != id) continue;

@@ -54,7 +54,7 @@ public:
     template <typename Predicate>
     FlowId find(uint64_t hash, Predicate is_wanted) const {
         size_t at = home(hash);
-        for (unsigned probe = 0; probe < longest_probe; ++probe, at = next(at)) {
+        for (unsigned probe = 0; probe < max_probe; ++probe, at = next(at)) {
             const Bucket& bucket = buckets_[at];
             for (unsigned matches = bucket.matches(tag(hash)); matches != 0; matches &= matches - 1) {
                 if (is_wanted(bucket.ids[Bucket::first(matches)])) return bucket.ids[Bucket::first(matches)];
@@ -68,7 +68,7 @@ public:
     void erase(uint64_t hash, FlowId id);
 
 private:
-    static constexpr unsigned longest_probe = 32;
+    static constexpr unsigned max_probe = 32;
 
     static uint8_t tag(uint64_t hash) { return static_cast<uint8_t>(std::max<uint64_t>(hash >> 56, 1)); }
     size_t home(uint64_t hash) const {

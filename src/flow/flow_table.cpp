@@ -26,7 +26,7 @@ FlowTable::FlowTable(std::span<std::byte> zeroed, uint32_t capacity, const Keyed
           array_at<FlowExtra>(zeroed.data() + bytes_for(capacity) - capacity * sizeof(FlowExtra), capacity)),
       secret_(secret),
       openings_(capacity / 64 + 1) {
-    census_.by_state[static_cast<size_t>(FlowState::unused)] = capacity;
+    stats_.by_state[static_cast<size_t>(FlowState::unused)] = capacity;
 }
 
 FlowName FlowTable::name(FlowId id) const {
@@ -37,7 +37,7 @@ FlowName FlowTable::name(FlowId id) const {
 
 FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6) {
     const bool full = first_free_ == no_flow && never_used_ == capacity();
-    if ((full || census_.openings >= capacity() / 4) && !evict_opening()) return no_flow;
+    if ((full || stats_.openings >= capacity() / 4) && !evict_opening()) return no_flow;
     const FlowId id = first_free_ != no_flow ? first_free_ : never_used_;
     if (!index_.insert(hash, id)) return no_flow;
     id < low_ids ? void(low_index_.insert(hash, id)) : void(++high_ids_);
@@ -51,19 +51,19 @@ FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6
     extras_[id] = {};
     if (key.is_ipv6()) std::memcpy(&extras_[id].ipv6, &ipv6, sizeof ipv6);
     set_state(id, FlowState::inspected, Cause::none);
-    ++census_.created;
+    ++stats_.created;
     return id;
 }
 
-void FlowTable::mark_answered(FlowId id) {
-    flows_[id].set(Flow::answered);
+void FlowTable::mark_established(FlowId id) {
+    flows_[id].set(Flow::established);
     classify(id);
 }
 
 void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
     Flow& flow = flows_[id];
-    --census_.by_state[static_cast<size_t>(flow.state)];
-    ++census_.by_state[static_cast<size_t>(state)];
+    --stats_.by_state[static_cast<size_t>(flow.state)];
+    ++stats_.by_state[static_cast<size_t>(state)];
     flow.state = state;
     flow.cause = cause;
     classify(id);
@@ -71,7 +71,7 @@ void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
 
 void FlowTable::set_offloaded(FlowId id, bool offloaded) {
     offloaded ? flows_[id].set(Flow::offloaded) : flows_[id].clear(Flow::offloaded);
-    census_.offloaded += offloaded ? 1 : -1ULL;
+    stats_.offloaded += offloaded ? 1 : -1ULL;
     classify(id);
 }
 
@@ -94,20 +94,20 @@ void FlowTable::release(FlowId id) {
 // that they are as easily evicted as openings, or a flood of attacks would fill the table.
 void FlowTable::classify(FlowId id) {
     const Flow& flow = flows_[id];
-    const bool over_quota = census_.by_state[static_cast<size_t>(FlowState::blocked)] > capacity() / 8;
+    const bool over_quota = stats_.by_state[static_cast<size_t>(FlowState::blocked)] > capacity() / 8;
     const bool opening = is_live(flow) && !flow.has(Flow::offloaded) &&
-                         (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::answered));
+                         (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::established));
     uint64_t& word = openings_[id / 64];
     const uint64_t bit = 1ULL << (id % 64);
     if (opening == ((word & bit) != 0)) return;
     word ^= bit;
-    census_.openings += opening ? 1 : -1ULL;
+    stats_.openings += opening ? 1 : -1ULL;
 }
 
 // The newcomer takes the victim's place, behind the hand, so openings leave roughly oldest first.
 bool FlowTable::evict_opening() {
-    constexpr unsigned most_words = 256;
-    for (unsigned tried = 0; tried < most_words && census_.openings != 0; ++tried) {
+    constexpr unsigned max_words = 256;
+    for (unsigned tried = 0; tried < max_words && stats_.openings != 0; ++tried) {
         if (eviction_hand_ >= never_used_) eviction_hand_ = 0;
         const uint64_t ahead = openings_[eviction_hand_ / 64] >> (eviction_hand_ % 64);
         if (ahead == 0) {
@@ -118,7 +118,7 @@ bool FlowTable::evict_opening() {
         eviction_hand_ = victim + 1;
         retire(victim);
         release(victim);
-        ++census_.openings_evicted;
+        ++stats_.openings_evicted;
         return true;
     }
     return false;

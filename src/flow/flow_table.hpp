@@ -8,7 +8,7 @@
 
 namespace idslb {
 
-struct FlowCensus {
+struct FlowStats {
     std::array<uint64_t, 6> by_state{};  // indexed by FlowState
     uint64_t openings = 0;               // and blocked flows past their quota
     uint64_t offloaded = 0;
@@ -54,7 +54,7 @@ public:
     // A new flow is an inspected opening. Openings have a quarter of the table, and evict only each
     // other. Returns no_flow if there is no room.
     FlowId insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6);
-    void mark_answered(FlowId id);
+    void mark_established(FlowId id);
     void set_state(FlowId id, FlowState state, Cause cause);
     void set_offloaded(FlowId id, bool offloaded);
 
@@ -64,8 +64,8 @@ public:
 
     uint32_t capacity() const { return static_cast<uint32_t>(flows_.size()); }
     FlowId end() const { return never_used_; }  // no id from here on is in use
-    bool crowded() const { return census_.by_state[0] < capacity() / 8; }
-    const FlowCensus& census() const { return census_; }
+    bool crowded() const { return stats_.by_state[0] < capacity() / 8; }
+    const FlowStats& stats() const { return stats_; }
 
 private:
     static constexpr FlowId low_ids = 24576;
@@ -84,7 +84,7 @@ private:
     FlowId eviction_hand_ = 0;
     FlowId first_free_ = no_flow;  // linked through Flow::key.addresses
     FlowId never_used_ = 0;
-    FlowCensus census_;
+    FlowStats stats_;
 };
 
 }  // namespace idslb

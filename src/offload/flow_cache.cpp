@@ -12,7 +12,7 @@ constexpr Nanoseconds count_delay = 1100 * millisecond;
 // A rule that tells us nothing is a lease. So is one that would hide the next connection's SYN.
 constexpr Nanoseconds blind_lease = 5 * second;
 constexpr Nanoseconds flagless_lease = 30 * second;
-constexpr size_t most_candidates = 65536;
+constexpr size_t max_candidates = 65536;
 
 uint64_t key_of(uint8_t core, FlowId flow) {
     return uint64_t{core} << 32 | flow;
@@ -29,8 +29,8 @@ std::vector<uint64_t> keys_by(Ranking& ranking, auto order) {
 
 }  // namespace
 
-FlowCache::FlowCache(std::vector<NicPort>& ports, std::vector<OffloadLine*> lines)
-    : ports_(ports), lines_(std::move(lines)), unsent_(lines_.size()), placed_(ports.size()) {}
+FlowCache::FlowCache(std::vector<NicPort>& ports, std::vector<OffloadRings*> all_rings)
+    : ports_(ports), all_rings_(std::move(all_rings)), unsent_(all_rings_.size()), placed_(ports.size()) {}
 
 bool FlowCache::step() {
     now_ = monotonic_time();
@@ -38,16 +38,16 @@ bool FlowCache::step() {
     if (now_ >= next_review_) review();
     if (now_ >= next_line_up_) line_up();
     worked |= place_next();  // one at a time, so that a withdrawal never waits for more than one insert
-    send_news();
+    send_event();
     return worked;
 }
 
 bool FlowCache::take_requests() {
     bool worked = false;
-    for (size_t core = 0; core < lines_.size(); ++core) {
+    for (size_t core = 0; core < all_rings_.size(); ++core) {
         OffloadRequest request{};
-        for (unsigned left = lines_[core]->requests.size();
-             left != 0 && lines_[core]->requests.pop({&request, 1}) != 0; --left) {
+        for (unsigned left = all_rings_[core]->requests.size();
+             left != 0 && all_rings_[core]->requests.pop({&request, 1}) != 0; --left) {
             take(static_cast<uint8_t>(core), request);
             worked = true;
         }
@@ -62,39 +62,41 @@ void FlowCache::take(uint8_t core, const OffloadRequest& request) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) return;  // it crossed our news that the flow is gone
     Entry& entry = found->second;
-    if (request.kind == OffloadRequest::withdraw || (entry.ways.empty() && entries_.size() > most_entries_))
+    if (request.kind == OffloadRequest::withdraw ||
+        (entry.directions.empty() && entries_.size() > max_entries_))
         return withdraw(entry);
     if (request.kind == OffloadRequest::closing) {
         entry.closes_at = std::min(entry.closes_at, now_ + count_delay);
         return;
     }
-    auto way = std::ranges::find_if(entry.ways, [&](const Way& each) {
+    auto one_way = std::ranges::find_if(entry.directions, [&](const Direction& each) {
         return each.port == request.port && each.direction == request.direction;
     });
-    if (way == entry.ways.end())
-        way = entry.ways.insert(way, {&entry, request.port, request.direction, request.vlan, request.length});
-    way->usual_length = (3 * way->usual_length + request.length) / 4;
-    way->weight += uint64_t{request.length} * packets_per_sample;
-    way->last_active = now_;
+    if (one_way == entry.directions.end())
+        one_way = entry.directions.insert(
+            one_way, {&entry, request.port, request.direction, request.vlan, request.length});
+    one_way->default_length = (3 * one_way->default_length + request.length) / 4;
+    one_way->weight += uint64_t{request.length} * packets_per_sample;
+    one_way->last_active = now_;
 }
 
 // A rule that cannot tell VLANs apart is safe only on a link that has none.
-bool FlowCache::fits(const Way& way) const {
-    const NicPort& port = ports_[way.port];
+bool FlowCache::fits(const Direction& one_way) const {
+    const NicPort& port = ports_[one_way.port];
     const NicAbilities can = port.abilities();
-    if (!can.drop || (way.entry->name.key.is_ipv6() && !can.ipv6)) return false;
-    if (way.entry->forward) return can.hairpin && can.exact;
-    return can.exact || (!way.vlan && std::ranges::none_of(lines_, [&](const OffloadLine* line) {
-               return (line->tagged_links >> port.link() & 1) != 0;
+    if (!can.drop || (one_way.entry->name.key.is_ipv6() && !can.ipv6)) return false;
+    if (one_way.entry->forward) return can.hairpin && can.exact;
+    return can.exact || (!one_way.vlan && std::ranges::none_of(all_rings_, [&](const OffloadRings* rings) {
+               return (rings->tagged_links >> port.link() & 1) != 0;
            }));
 }
 
 void FlowCache::line_up() {
     Ranking ranking;
     for (const auto& [key, entry] : entries_) {
-        for (const Way& way : entry.ways) {
-            if (!way.rule.handle && entry.closes_at == UINT64_MAX && fits(way))
-                ranking.emplace_back(way.weight, key);
+        for (const Direction& one_way : entry.directions) {
+            if (!one_way.rule.handle && entry.closes_at == UINT64_MAX && fits(one_way))
+                ranking.emplace_back(one_way.weight, key);
         }
     }
     waiting_ = keys_by(ranking, std::less());
@@ -107,29 +109,30 @@ bool FlowCache::place_next() {
     waiting_.pop_back();
     if (found == entries_.end()) return true;
     Entry& entry = found->second;
-    Way& way = *std::ranges::max_element(entry.ways, {}, [this](const Way& each) {
+    Direction& one_way = *std::ranges::max_element(entry.directions, {}, [this](const Direction& each) {
         return each.rule.handle || !fits(each) ? 0 : each.weight + 1;
     });
-    NicPort& port = ports_[way.port];
-    if (way.rule.handle || !fits(way) || !(port.has_room(now_) || make_room_for(way))) return true;
-    way.rule = port.place({.pattern = FlowPattern::of(entry.name, way.direction),
-                           .forward = entry.forward,
-                           .exact = port.abilities().exact,
-                           .vlan = way.vlan,
-                           .age_seconds = port.abilities().age ? idle_seconds : 0,
-                           .age_context = &way});
-    way.placed_at = way.last_active = now_;
+    NicPort& port = ports_[one_way.port];
+    if (one_way.rule.handle || !fits(one_way) || !(port.has_room(now_) || make_room_for(one_way)))
+        return true;
+    one_way.rule = port.place({.pattern = FlowPattern::of(entry.name, one_way.direction),
+                               .forward = entry.forward,
+                               .exact = port.abilities().exact,
+                               .vlan = one_way.vlan,
+                               .age_seconds = port.abilities().age ? idle_seconds : 0,
+                               .age_context = &one_way});
+    one_way.placed_at = one_way.last_active = now_;
     return true;
 }
 
 // Only a rule with a counter has a known weight. The others make room when their lease ends.
-bool FlowCache::make_room_for(const Way& way) {
-    for (std::vector<uint64_t>& placed = placed_[way.port]; !placed.empty(); placed.pop_back()) {
+bool FlowCache::make_room_for(const Direction& one_way) {
+    for (std::vector<uint64_t>& placed = placed_[one_way.port]; !placed.empty(); placed.pop_back()) {
         const auto found = entries_.find(placed.back());
         if (found == entries_.end()) continue;
-        for (Way& other : found->second.ways) {
-            if (other.port != way.port || !other.rule.counts) continue;
-            if (way.weight < 4 * other.weight) return false;
+        for (Direction& other : found->second.directions) {
+            if (other.port != one_way.port || !other.rule.counts) continue;
+            if (one_way.weight < 4 * other.weight) return false;
             unplace(other);
             return true;
         }
@@ -139,20 +142,20 @@ bool FlowCache::make_room_for(const Way& way) {
 
 void FlowCache::review() {
     for (const NicPort& port : ports_) {
-        for (void* way : port.aged()) unplace(*static_cast<Way*>(way));
+        for (void* one_way : port.aged()) unplace(*static_cast<Direction*>(one_way));
     }
     std::vector<Ranking> rankings(ports_.size());
-    most_entries_ = most_candidates;
+    max_entries_ = max_candidates;
     for (auto next = entries_.begin(); next != entries_.end();) {
         auto& [key, entry] = *next++;
         bool alive = false;
-        for (Way& way : entry.ways) {
-            way.weight /= 2;
-            if (way.rule.handle && is_spent(way)) unplace(way);
-            if (way.rule.counts && now_ > way.placed_at + count_delay)
-                rankings[way.port].emplace_back(way.weight, key);
-            most_entries_ += way.rule.handle ? 1 : 0;
-            alive |= way.rule.handle || now_ < way.last_active + 2 * second;
+        for (Direction& one_way : entry.directions) {
+            one_way.weight /= 2;
+            if (one_way.rule.handle && is_spent(one_way)) unplace(one_way);
+            if (one_way.rule.counts && now_ > one_way.placed_at + count_delay)
+                rankings[one_way.port].emplace_back(one_way.weight, key);
+            max_entries_ += one_way.rule.handle ? 1 : 0;
+            alive |= one_way.rule.handle || now_ < one_way.last_active + 2 * second;
         }
         if (!alive || now_ >= entry.closes_at) withdraw(entry);
     }
@@ -161,36 +164,37 @@ void FlowCache::review() {
     next_review_ = now_ + second;
 }
 
-bool FlowCache::is_spent(Way& way) {
-    if (!collect(way) || !fits(way)) return true;
-    const NicAbilities can = ports_[way.port].abilities();
-    if (!can.exact && way.entry->name.key.is_tcp() && now_ > way.placed_at + flagless_lease) return true;
+bool FlowCache::is_spent(Direction& one_way) {
+    if (!collect(one_way) || !fits(one_way)) return true;
+    const NicAbilities can = ports_[one_way.port].abilities();
+    if (!can.exact && one_way.entry->name.key.is_tcp() && now_ > one_way.placed_at + flagless_lease)
+        return true;
     if (can.age) return false;
-    return way.rule.counts ? now_ > way.last_active + idle_seconds * second
-                           : now_ > way.placed_at + blind_lease;
+    return one_way.rule.counts ? now_ > one_way.last_active + idle_seconds * second
+                               : now_ > one_way.placed_at + blind_lease;
 }
 
 // Returns false if the NIC has lost the rule.
-bool FlowCache::collect(Way& way) {
-    const auto increase = ports_[way.port].collect(way.rule, way.usual_length);
+bool FlowCache::collect(Direction& one_way) {
+    const auto increase = ports_[one_way.port].collect(one_way.rule, one_way.default_length);
     if (increase && increase->packets != 0) {
-        unsent_[way.entry->core].push_back(
-            {way.entry->flow, false, way.direction, increase->packets, increase->bytes});
-        way.weight += increase->bytes;
-        way.last_active = now_;
+        unsent_[one_way.entry->core].push_back(
+            {one_way.entry->flow, false, one_way.direction, increase->packets, increase->bytes});
+        one_way.weight += increase->bytes;
+        one_way.last_active = now_;
     }
     return increase.has_value();
 }
 
 // The way must earn its place again.
-void FlowCache::unplace(Way& way) {
-    collect(way);
-    ports_[way.port].remove(way.rule);
-    way.weight = 0;
+void FlowCache::unplace(Direction& one_way) {
+    collect(one_way);
+    ports_[one_way.port].remove(one_way.rule);
+    one_way.weight = 0;
 }
 
 void FlowCache::withdraw(Entry& entry) {
-    for (Way& way : entry.ways) unplace(way);
+    for (Direction& one_way : entry.directions) unplace(one_way);
     unsent_[entry.core].push_back({entry.flow, true});
     entries_.erase(key_of(entry.core, entry.flow));
 }
@@ -200,12 +204,12 @@ void FlowCache::withdraw_all() {
 }
 
 bool FlowCache::has_news() const {
-    return !std::ranges::all_of(unsent_, &std::deque<OffloadNews>::empty);
+    return !std::ranges::all_of(unsent_, &std::deque<OffloadEvent>::empty);
 }
 
-void FlowCache::send_news() {
-    for (size_t core = 0; core < lines_.size(); ++core) {
-        while (!unsent_[core].empty() && lines_[core]->news.push(unsent_[core].front()))
+void FlowCache::send_event() {
+    for (size_t core = 0; core < all_rings_.size(); ++core) {
+        while (!unsent_[core].empty() && all_rings_[core]->events.push(unsent_[core].front()))
             unsent_[core].pop_front();
     }
 }

@@ -12,24 +12,24 @@ namespace idslb {
 // Keeps the heaviest bypassed and blocked flows in the NICs. Runs on the offload thread.
 class FlowCache : Pinned {
 public:
-    FlowCache(std::vector<NicPort>& ports, std::vector<OffloadLine*> lines);
+    FlowCache(std::vector<NicPort>& ports, std::vector<OffloadRings*> all_rings);
 
     // Returns whether there was work.
     bool step();
     void withdraw_all();
     bool has_news() const;
-    void send_news();
+    void send_event();
 
 private:
     struct Entry;
 
     // One direction of a flow on one port, which is what one rule can match.
-    struct Way {
+    struct Direction {
         Entry* entry;
         uint8_t port;
         uint8_t direction;
         std::optional<uint16_t> vlan;
-        uint32_t usual_length;
+        uint32_t default_length;
         uint64_t weight = 0;  // bytes; halved every second
         Nanoseconds last_active = 0;
         Nanoseconds placed_at = 0;
@@ -42,26 +42,26 @@ private:
         FlowName name;
         bool forward;
         Nanoseconds closes_at = UINT64_MAX;
-        std::list<Way> ways{};
+        std::list<Direction> directions{};
     };
 
     bool take_requests();
     void take(uint8_t core, const OffloadRequest& request);
-    bool fits(const Way& way) const;
+    bool fits(const Direction& one_way) const;
     void line_up();
     bool place_next();
-    bool make_room_for(const Way& way);
+    bool make_room_for(const Direction& one_way);
     void review();
-    bool is_spent(Way& way);
-    bool collect(Way& way);
-    void unplace(Way& way);
+    bool is_spent(Direction& one_way);
+    bool collect(Direction& one_way);
+    void unplace(Direction& one_way);
     void withdraw(Entry& entry);
 
     std::vector<NicPort>& ports_;
-    std::vector<OffloadLine*> lines_;
-    std::vector<std::deque<OffloadNews>> unsent_;  // by core
+    std::vector<OffloadRings*> all_rings_;
+    std::vector<std::deque<OffloadEvent>> unsent_;  // by core
     std::unordered_map<uint64_t, Entry> entries_;
-    size_t most_entries_ = 65536;
+    size_t max_entries_ = 65536;
     std::vector<uint64_t> waiting_;              // keys of entries, the heaviest last
     std::vector<std::vector<uint64_t>> placed_;  // the same for each port, the lightest last
     Nanoseconds now_ = 0;

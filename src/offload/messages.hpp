@@ -30,7 +30,7 @@ struct OffloadRequest {
 };
 
 // Offload thread to RX core.
-struct OffloadNews {
+struct OffloadEvent {
     FlowId flow;
     bool gone;  // the NICs have no rule for it
     uint8_t direction = 0;
@@ -38,9 +38,9 @@ struct OffloadNews {
     uint64_t bytes = 0;
 };
 
-struct OffloadLine {
+struct OffloadRings {
     PrivateRing<OffloadRequest> requests{8192};
-    PrivateRing<OffloadNews> news{8192};
+    PrivateRing<OffloadEvent> events{8192};
     std::atomic<uint32_t> tagged_links = 0;  // a bit for each link where the core has seen a VLAN tag
 };
 

@@ -34,8 +34,8 @@ public:
         uint64_t bytes;
     };
 
-    NicPort(std::unique_ptr<NicRules> rules, uint8_t link, uint32_t most_rules)
-        : rules_(std::move(rules)), link_(link), most_rules_(most_rules) {}
+    NicPort(std::unique_ptr<NicRules> rules, uint8_t link, uint32_t rule_limit)
+        : rules_(std::move(rules)), link_(link), rule_limit_(rule_limit) {}
 
     NicAbilities abilities() const { return rules_ ? rules_->abilities() : NicAbilities(); }
     uint8_t link() const { return link_; }
@@ -44,7 +44,7 @@ public:
 
     // After a refusal the port counts as full for a while, and for twice as long after the next.
     bool has_room(Nanoseconds now) const {
-        return counters_.rules < (now < retry_at_ ? rules_at_refusal_ : most_rules_);
+        return counters_.rules < (now < retry_at_ ? rules_at_refusal_ : rule_limit_);
     }
 
     // The handle is null if the NIC refused.
@@ -65,12 +65,12 @@ public:
     }
 
     // Nothing if the NIC has lost the rule. Where it counts no bytes, they are estimated.
-    std::optional<Increase> collect(PlacedRule& rule, uint32_t usual_length) {
+    std::optional<Increase> collect(PlacedRule& rule, uint32_t default_length) {
         if (!rule.counts) return Increase{};
         const auto count = rules_->read(rule.handle);
         if (!count || count->packets < rule.packets) return std::nullopt;
         const uint64_t packets = count->packets - rule.packets;
-        const uint64_t bytes = count->bytes ? *count->bytes - rule.bytes : packets * usual_length;
+        const uint64_t bytes = count->bytes ? *count->bytes - rule.bytes : packets * default_length;
         rule.packets += packets;
         rule.bytes += bytes;
         (rule.forwards ? counters_.forwarded : counters_.dropped) += packets;
@@ -86,7 +86,7 @@ public:
 private:
     std::unique_ptr<NicRules> rules_;
     uint8_t link_;
-    uint64_t most_rules_;
+    uint64_t rule_limit_;
     uint64_t rules_at_refusal_ = 0;
     Nanoseconds retry_at_ = 0;
     Nanoseconds back_off_ = 0;

@@ -4,14 +4,14 @@
 
 namespace idslb {
 
-Offloader::Offloader(std::vector<NicPort> ports, std::vector<OffloadLine*> lines, bool forwards)
+Offloader::Offloader(std::vector<NicPort> ports, std::vector<OffloadRings*> all_rings, bool forwards)
     : ports_(std::move(ports)),
       forwards_(forwards),
-      cache_(ports_, std::move(lines)),
+      cache_(ports_, std::move(all_rings)),
       report_{std::vector<OffloadCounters>(ports_.size()), {}},
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
-void Offloader::stand(std::vector<StandingRule> rules) {
+void Offloader::set_static_rules(std::vector<StaticNicRule> rules) {
     const std::scoped_lock guard(lock_);
     wanted_ = std::move(rules);
 }
@@ -37,8 +37,8 @@ void Offloader::run(const std::stop_token& stop) {
     for (Nanoseconds next_report = 0; !stop.stop_requested() && !finishing_;) {
         if (!cache_.step()) sleep_for(millisecond);
         if (monotonic_time() < next_report) continue;
-        for (Standing& standing : standing_) collect(standing);
-        if (const auto wanted = publish()) replace_standing(*wanted);
+        for (Standing& static_rules : static_rules_) collect(static_rules);
+        if (const auto wanted = publish()) replace_static_rules(*wanted);
         next_report = monotonic_time() + 50 * millisecond;
     }
     if (!finishing_) return;
@@ -47,47 +47,47 @@ void Offloader::run(const std::stop_token& stop) {
         })) {
         sleep_for(1100 * millisecond);
     }
-    replace_standing({});
-    for (cache_.withdraw_all(); cache_.has_news(); sleep_for(millisecond)) cache_.send_news();
+    replace_static_rules({});
+    for (cache_.withdraw_all(); cache_.has_news(); sleep_for(millisecond)) cache_.send_event();
     publish();
 }
 
-void Offloader::collect(Standing& standing) {
-    if (const auto increase = ports_[standing.port].collect(standing.rule, 0)) {
-        rule_reports_[standing.wanted.id].packets += increase->packets;
-        rule_reports_[standing.wanted.id].bytes += increase->bytes;
+void Offloader::collect(Standing& static_rules) {
+    if (const auto increase = ports_[static_rules.port].collect(static_rules.rule, 0)) {
+        rule_reports_[static_rules.wanted.id].packets += increase->packets;
+        rule_reports_[static_rules.wanted.id].bytes += increase->bytes;
     }
 }
 
 // Rules that stay are not touched: their traffic could swamp the RX cores for a moment.
-void Offloader::replace_standing(const std::vector<StandingRule>& wanted) {
-    standing_.remove_if([&](Standing& standing) {
-        if (std::ranges::find(wanted, standing.wanted) != wanted.end()) return false;
-        collect(standing);
-        ports_[standing.port].remove(standing.rule);
-        --rule_reports_[standing.wanted.id].placed;
+void Offloader::replace_static_rules(const std::vector<StaticNicRule>& wanted) {
+    static_rules_.remove_if([&](Standing& static_rules) {
+        if (std::ranges::find(wanted, static_rules.wanted) != wanted.end()) return false;
+        collect(static_rules);
+        ports_[static_rules.port].remove(static_rules.rule);
+        --rule_reports_[static_rules.wanted.id].placed;
         return true;
     });
-    for (const StandingRule& rule : wanted) rule_reports_[rule.id].whole = rule.whole;
-    for (const StandingRule& rule : wanted) {
+    for (const StaticNicRule& rule : wanted) rule_reports_[rule.id].whole = rule.whole;
+    for (const StaticNicRule& rule : wanted) {
         for (size_t index = 0; index < ports_.size(); ++index) {
             NicPort& port = ports_[index];
             const NicAbilities can = port.abilities();
             const bool forward = forwards_ && !rule.blocks;
             const bool fits = can.prefixes && (can.hairpin || !forward) &&
                               (can.ipv6 || rule.pattern.ipv6 == false) && port.has_room(monotonic_time());
-            const auto is_this = [&](const Standing& standing) {
-                return standing.port == index && standing.wanted == rule;
+            const auto is_this = [&](const Standing& static_rules) {
+                return static_rules.port == index && static_rules.wanted == rule;
             };
             if ((!rule.links.empty() && std::ranges::count(rule.links, port.link()) == 0) ||
-                std::ranges::any_of(standing_, is_this))
+                std::ranges::any_of(static_rules_, is_this))
                 continue;
             PlacedRule placed =
-                fits ? port.place({.pattern = rule.pattern, .forward = forward, .standing = true})
+                fits ? port.place({.pattern = rule.pattern, .forward = forward, .static_rules = true})
                      : PlacedRule();
             rule_reports_[rule.id].whole &= placed.handle != nullptr;
             if (!placed.handle) continue;
-            standing_.push_back({rule, index, std::move(placed)});
+            static_rules_.push_back({rule, index, std::move(placed)});
             ++rule_reports_[rule.id].placed;
         }
     }

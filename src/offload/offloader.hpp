@@ -5,8 +5,8 @@
 #include <mutex>
 #include <thread>
 
-#include "rules/static_nic_rules.hpp"
 #include "offload/flow_cache.hpp"
+#include "rules/static_nic_rules.hpp"
 
 namespace idslb {
 
@@ -26,35 +26,35 @@ public:
     };
 
     // `forwards`: the ports are inline.
-    Offloader(std::vector<NicPort> ports, std::vector<OffloadLine*> lines, bool forwards);
+    Offloader(std::vector<NicPort> ports, std::vector<OffloadRings*> all_rings, bool forwards);
 
     NicAbilities abilities(size_t port) const { return ports_[port].abilities(); }
     // Replaces the rules that stand in the NICs whatever the traffic.
-    void stand(std::vector<StandingRule> rules);
+    void set_static_rules(std::vector<StaticNicRule> rules);
     Report report() const;
     // Hands the last counts to the RX cores, which must still be running, and removes every rule.
     void finish();
 
 private:
     struct Standing {
-        StandingRule wanted;
+        StaticNicRule wanted;
         size_t port;
         PlacedRule rule;
     };
 
     void run(const std::stop_token& stop);
-    void replace_standing(const std::vector<StandingRule>& wanted);
-    void collect(Standing& standing);
+    void replace_static_rules(const std::vector<StaticNicRule>& wanted);
+    void collect(Standing& static_rules);
 
     std::vector<NicPort> ports_;
     bool forwards_;
     FlowCache cache_;
-    std::list<Standing> standing_;
+    std::list<Standing> static_rules_;
     std::map<RuleId, RuleReport> rule_reports_;
     std::atomic<bool> finishing_ = false;
 
     mutable std::mutex lock_;  // for the next two
-    std::optional<std::vector<StandingRule>> wanted_;
+    std::optional<std::vector<StaticNicRule>> wanted_;
     Report report_;
 
     std::jthread thread_;

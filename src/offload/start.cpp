@@ -20,7 +20,7 @@ std::string what_it_offloads(const NicAbilities& can, Mode mode) {
 
 std::unique_ptr<Offloader> start_offloader(const Settings& settings,
                                            const std::vector<std::unique_ptr<Port>>& ports,
-                                           std::deque<OffloadLine>& lines) {
+                                           std::deque<OffloadRings>& all_rings) {
     std::vector<NicPort> nics;
     for (size_t i = 0; i < ports.size(); ++i) {
         const PortSettings& port = settings.ports[i];
@@ -40,8 +40,9 @@ std::unique_ptr<Offloader> start_offloader(const Settings& settings,
             log::info("port \"{}\" offloads nothing; its flows are bypassed in software", port.name);
         }
     }
-    std::vector<OffloadLine*> pointers;
-    std::ranges::transform(lines, std::back_inserter(pointers), [](OffloadLine& line) { return &line; });
+    std::vector<OffloadRings*> pointers;
+    std::ranges::transform(all_rings, std::back_inserter(pointers),
+                           [](OffloadRings& rings) { return &rings; });
     return std::make_unique<Offloader>(std::move(nics), std::move(pointers), settings.is_inline());
 }
 

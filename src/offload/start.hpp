@@ -10,6 +10,6 @@ namespace idslb {
 // and a port has none to give.
 std::unique_ptr<Offloader> start_offloader(const Settings& settings,
                                            const std::vector<std::unique_ptr<Port>>& ports,
-                                           std::deque<OffloadLine>& lines);
+                                           std::deque<OffloadRings>& all_rings);
 
 }  // namespace idslb

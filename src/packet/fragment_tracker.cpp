@@ -8,7 +8,7 @@ namespace {
 
 constexpr Nanoseconds datagram_life = 60 * second;  // Suricata's defrag timeout
 constexpr size_t records_per_slot = 8;
-constexpr size_t longest_head = 1024;  // of a frame stitched together to read its headers
+constexpr size_t max_head = 1024;  // of a frame stitched together to read its headers
 
 void adopt(ParsedPacket& packet, const ParsedPacket& head) {
     const ParsedPacket::Details own = packet.details;
@@ -64,7 +64,7 @@ void FragmentTracker::add(uint32_t slot, const Parser& parser, Nanoseconds now) 
     datagram.coverage.add(fragment);
     hold(datagram, slot, now);
     // The first head stands: a second one with other ports cannot draw the rest elsewhere.
-    if (!datagram.known && fragment.offset < longest_head) datagram.known = read_head(datagram, parser);
+    if (!datagram.known && fragment.offset < max_head) datagram.known = read_head(datagram, parser);
     if (!datagram.known) return;
     release_held(datagram);
     if (datagram.coverage.complete()) datagram.used = false;
@@ -109,7 +109,7 @@ bool FragmentTracker::read_head(Datagram& datagram, const Parser& parser) {
         return false;
     }
     const auto holding = [&](size_t position) {
-        unsigned most = longest_head / 8;  // keeps a flood of overlaps from costing quadratic time
+        unsigned most = max_head / 8;  // keeps a flood of overlaps from costing quadratic time
         uint32_t slot = datagram.first_held;
         for (; slot != none && most-- != 0; slot = slots_[slot].next_in_datagram) {
             const Fragment& piece = listener_.parsed(slot).details.fragments[0];
@@ -123,26 +123,25 @@ bool FragmentTracker::read_head(Datagram& datagram, const Parser& parser) {
     datagram.head = listener_.parsed(first);
     const Fragment opening = datagram.head.details.fragments[0];
     size_t size = size_t{opening.data_offset} + opening.length;
-    if (datagram.head.defect() != Defect::truncated || size >= longest_head || opening.length == 0)
-        return true;
+    if (datagram.head.defect() != Defect::truncated || size >= max_head || opening.length == 0) return true;
 
-    std::array<uint8_t, longest_head> stitched;
+    std::array<uint8_t, max_head> stitched;
     std::copy_n(listener_.frame(first).begin(), size, stitched.begin());
-    while (size < longest_head) {
+    while (size < max_head) {
         const size_t position = size - opening.data_offset;
         const uint32_t slot = holding(position);
         if (slot == none) break;
         const Fragment& piece = listener_.parsed(slot).details.fragments[0];
         const Bytes data =
             listener_.frame(slot).subspan(piece.data_offset, piece.length).subspan(position - piece.offset);
-        const size_t taken = std::min(data.size(), longest_head - size);
+        const size_t taken = std::min(data.size(), max_head - size);
         std::copy_n(data.begin(), taken, &stitched[size]);
         size += taken;
     }
     parser.parse_layers({stitched.data(), size}, datagram.head.key.link(), datagram.head, true);
     // A snapped frame parses otherwise once stitched; its own parse is then the best there is.
     if (datagram.head.details.fragment_count == 0) datagram.head = listener_.parsed(first);
-    return datagram.head.defect() != Defect::truncated || size == longest_head || seen.complete();
+    return datagram.head.defect() != Defect::truncated || size == max_head || seen.complete();
 }
 
 void FragmentTracker::release_held(Datagram& datagram) {

@@ -191,7 +191,7 @@ LayerWalk::Next LayerWalk::icmp_error() {
     ip_ = quoted;
     set_key(starts_datagram && has_ports(protocol_) && header + 4 <= quoted.size() ? be32(quoted, header)
                                                                                    : 0);
-    out_.traits |= ParsedPacket::guest;
+    out_.traits |= ParsedPacket::related;
     return Next::stop;
 }
 

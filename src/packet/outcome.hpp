@@ -47,18 +47,18 @@ inline constexpr auto cause_names = std::to_array<std::string_view>(
      "operator", "enforce_off"});
 
 // What became of a packet, and why.
-class Fate {
+class Disposition {
 public:
     static constexpr size_t causes = 32;
     static constexpr size_t count = outcome_names.size() * causes;
 
-    Fate() = default;
-    constexpr explicit Fate(Outcome outcome, Cause cause = Cause::none)
+    Disposition() = default;
+    constexpr explicit Disposition(Outcome outcome, Cause cause = Cause::none)
         : index_(static_cast<uint8_t>(static_cast<size_t>(outcome) * causes + static_cast<size_t>(cause))) {}
 
     // A packet that should have been inspected and was not.
-    static constexpr Fate uninspected(bool pass, Cause cause) {
-        return Fate(pass ? Outcome::missed : Outcome::missed_drop, cause);
+    static constexpr Disposition uninspected(bool pass, Cause cause) {
+        return Disposition(pass ? Outcome::missed : Outcome::missed_drop, cause);
     }
 
     constexpr size_t index() const { return index_; }
@@ -69,11 +69,11 @@ public:
                outcome() == Outcome::missed;
     }
 
-    constexpr Fate forgiven() const {
+    constexpr Disposition unenforced() const {
         switch (outcome()) {
-            case Outcome::inspected_drop: return Fate(Outcome::inspected_pass, Cause::enforce_off);
-            case Outcome::blocked: return Fate(Outcome::bypassed, Cause::enforce_off);
-            case Outcome::missed_drop: return Fate(Outcome::missed, Cause::enforce_off);
+            case Outcome::inspected_drop: return Disposition(Outcome::inspected_pass, Cause::enforce_off);
+            case Outcome::blocked: return Disposition(Outcome::bypassed, Cause::enforce_off);
+            case Outcome::missed_drop: return Disposition(Outcome::missed, Cause::enforce_off);
             default: return *this;
         }
     }
@@ -82,6 +82,6 @@ private:
     uint8_t index_;
 };
 
-static_assert(cause_names.size() <= Fate::causes && Fate::count <= 256);
+static_assert(cause_names.size() <= Disposition::causes && Disposition::count <= 256);
 
 }  // namespace idslb

@@ -63,7 +63,7 @@ struct ParsedPacket {
         not_ip = 1,
         // Goes where the key's flow goes but is no part of it: an ICMP error, a packet with a
         // defect, or a tunnel packet with no IP inside. Always inspected.
-        guest = 2,
+        related = 2,
         fragmented = 4,
         detailed = 8,  // `details` is filled
     };
@@ -102,7 +102,7 @@ struct ParsedPacket {
     uint8_t initiator() const { return tcp::is_syn_ack(tcp_flags) ? direction ^ 1 : direction; }
     void give_up_on_fragments() {
         details.fragment_count = 0;
-        traits |= guest;
+        traits |= related;
     }
     FlowName name() const { return {key, key.is_ipv6() ? ipv6 : Ipv6Pair{}}; }
 };

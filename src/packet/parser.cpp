@@ -43,7 +43,7 @@ void LayerWalk::run() {
         }
     }
     if (ip_.empty()) {
-        out_.traits |= ParsedPacket::not_ip | ParsedPacket::guest;
+        out_.traits |= ParsedPacket::not_ip | ParsedPacket::related;
         out_.key.service = uint64_t{link_} << FlowKey::link_shift;
         if (last_depth_) out_.key.context = vlans_;
         if (frame_.size() >= Parser::ethernet_size) {
@@ -52,7 +52,8 @@ void LayerWalk::run() {
             find_link_keepalive();
         }
     }
-    if (out_.details.defect != Defect::none || out_.key.depth() != depth_) out_.traits |= ParsedPacket::guest;
+    if (out_.details.defect != Defect::none || out_.key.depth() != depth_)
+        out_.traits |= ParsedPacket::related;
 }
 
 }  // namespace idslb

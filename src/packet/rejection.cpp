@@ -52,7 +52,7 @@ void put_reset(Writer& writer, Bytes segment, const ParsedPacket& packet, bool t
 }  // namespace
 
 size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
-                       std::span<uint8_t, longest_rejection> out) {
+                       std::span<uint8_t, max_rejection> out) {
     if (!may_answer(frame, packet)) return 0;
     const bool ipv6 = packet.key.is_ipv6();
     const Bytes ip = frame.subspan(packet.ip_offset);

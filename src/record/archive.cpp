@@ -84,7 +84,7 @@ void Archive::adopt_earlier_files() {
     IndexKeys keys(tunnels_);
     const uint64_t whole = last->for_each_entry(keys, [](const IndexEntry&) {});
     const uint64_t size = size_on_disk(files_.back().path);
-    if (whole < size && size - whole < IndexEntry::most_bytes)
+    if (whole < size && size - whole < IndexEntry::max_bytes)
         std::filesystem::resize_file(files_.back().path, whole);
 }
 
@@ -133,26 +133,26 @@ void Archive::note_written(uint64_t bytes) {
     bytes_ += bytes;
 }
 
-size_t Archive::append(std::span<Stretch* const> stretches) {
+size_t Archive::append(std::span<Chunk* const> chunks) {
     // After a failure a small write may still fit, but that is no recovery.
     if (std::exchange(failing_, true) &&
-        std::filesystem::space(limits_.dir).available < IndexEntry::most_bytes)
+        std::filesystem::space(limits_.dir).available < IndexEntry::max_bytes)
         throw std::runtime_error(error_text(ENOSPC));
     if (struct stat file{}; file_ && (fstat(file_.get(), &file) != 0 || file.st_nlink == 0))
         close_file();  // someone deleted it
-    if (index_size_ != 0 && file_size_ + stretches[0]->entry.length > limits_.file_size) close_file();
+    if (index_size_ != 0 && file_size_ + chunks[0]->entry.length > limits_.file_size) close_file();
     if (!file_) start_file();
 
     std::vector<iovec> data;
     std::vector<iovec> entries;
     uint64_t size = 0;
-    for (Stretch* stretch : stretches) {
-        if (size != 0 && file_size_ + size + stretch->entry.length > limits_.file_size) break;
-        stretch->entry.offset = file_size_ + size;
-        stretch->entry.seal();
-        data.push_back({stretch->bytes, stretch->entry.length});
-        entries.push_back({&stretch->entry, sizeof(IndexEntry)});
-        size += stretch->entry.length;
+    for (Chunk* chunk : chunks) {
+        if (size != 0 && file_size_ + size + chunk->entry.length > limits_.file_size) break;
+        chunk->entry.offset = file_size_ + size;
+        chunk->entry.seal();
+        data.push_back({chunk->bytes, chunk->entry.length});
+        entries.push_back({&chunk->entry, sizeof(IndexEntry)});
+        size += chunk->entry.length;
     }
     const uint64_t index_size = entries.size() * sizeof(IndexEntry);
     apply_limits(size + index_size + 4 * pcapng::alignment);

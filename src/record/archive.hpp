@@ -8,9 +8,9 @@
 
 namespace idslb {
 
-// A stretch of packets on its way to the disk.
-struct Stretch {
-    struct alignas(pcapng::alignment) Buffer : std::array<uint8_t, IndexEntry::most_bytes> {};
+// A chunk of packets on its way to the disk.
+struct Chunk {
+    struct alignas(pcapng::alignment) Buffer : std::array<uint8_t, IndexEntry::max_bytes> {};
 
     uint8_t* bytes;  // in a Buffer
     IndexEntry entry{};
@@ -27,7 +27,7 @@ public:
     void adopt_earlier_files();
     // Writes as many as fit the current file, and returns how many. Throws if the disk fails, and
     // leaves the file whole.
-    size_t append(std::span<Stretch* const> stretches);
+    size_t append(std::span<Chunk* const> chunks);
     void apply_limits(uint64_t incoming = 0);
 
     uint64_t bytes() const { return bytes_; }

@@ -6,11 +6,11 @@
 
 namespace idslb {
 
-// What the index says of one stretch of a recording. It is stored as it is, so a change here or
+// What the index says of one chunk of a recording. It is stored as it is, so a change here or
 // in IndexKeys needs a new version; an entry of another version is rebuilt from the packets.
 struct IndexEntry {
     static constexpr uint64_t version_1 = 0x01'58'44'49'42'4c'44'49;
-    static constexpr size_t most_bytes = 1 << 20;  // in a stretch
+    static constexpr size_t max_bytes = 1 << 20;  // in a chunk
 
     uint64_t magic = version_1;
     uint64_t offset = 0;
@@ -53,7 +53,7 @@ public:
         ParsedPacket inner;
         parser_.parse(frame, 0, inner);
         ParsedPacket layer;
-        for (unsigned depth = 0; depth < inner.key.depth() + (inner.has(ParsedPacket::guest) ? 1U : 0);
+        for (unsigned depth = 0; depth < inner.key.depth() + (inner.has(ParsedPacket::related) ? 1U : 0);
              ++depth) {
             parser_.parse_outer(frame, 0, static_cast<uint8_t>(depth), layer);
             visit(layer);

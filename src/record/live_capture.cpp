@@ -13,13 +13,13 @@ void LiveCapture::add_viewer(Fd socket, PacketTest test) {
 }
 
 void LiveCapture::take(const Copy& copy) {
-    if (copy.packet.time < since_) return;  // lent before packets were noted, so its notes are stale
-    constexpr size_t most_unsent = 4 << 20;
+    if (copy.packet.time < since_) return;  // dispatched before packets were noted, so its notes are stale
+    constexpr size_t max_unsent = 4 << 20;
     for (Viewer& viewer : viewers_) {
         if (!viewer.test.matches(copy.packet.frame)) continue;
         const size_t end = viewer.unsent.size();
-        ++(end < most_unsent ? packets : missed);
-        if (end >= most_unsent) continue;
+        ++(end < max_unsent ? packets : missed);
+        if (end >= max_unsent) continue;
         viewer.unsent.resize(end + pcapng::size_of(copy.packet));
         pcapng::write_packet(copy.packet, &viewer.unsent[end]);
     }

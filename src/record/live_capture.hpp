@@ -12,7 +12,7 @@ namespace idslb {
 // Streams pcapng to the clients of "idslbctl capture". One that is slow misses packets.
 class LiveCapture final : public Sink {
 public:
-    static constexpr size_t most_viewers = 4;
+    static constexpr size_t max_viewers = 4;
 
     explicit LiveCapture(std::vector<std::string> ports) : ports_(std::move(ports)) {}
 
@@ -22,7 +22,7 @@ public:
 
     void take(const Copy& copy) override;
     void flush() override;
-    Nanoseconds longest_pause() const override { return viewers() != 0 ? millisecond : 20 * millisecond; }
+    Nanoseconds max_pause() const override { return viewers() != 0 ? millisecond : 20 * millisecond; }
 
 private:
     struct Viewer {

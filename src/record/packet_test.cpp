@@ -4,7 +4,7 @@
 
 namespace idslb {
 
-PacketTest::PacketTest(const Written& filter, Reach reach, const TunnelSettings& tunnels)
+PacketTest::PacketTest(const ConfigString& filter, Reach reach, const TunnelSettings& tunnels)
     : reach_(reach), parser_(tunnels, 0, true) {
     if (filter) filter_.emplace(filter, reach == Reach::as_tcpdump);
 }

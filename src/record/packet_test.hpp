@@ -1,7 +1,7 @@
 #pragma once
 
-#include "rules/filter.hpp"
 #include "packet/parser.hpp"
+#include "rules/filter.hpp"
 
 namespace idslb {
 
@@ -14,7 +14,7 @@ public:
     };
 
     // An empty filter takes everything. Throws InputError.
-    PacketTest(const Written& filter, Reach reach, const TunnelSettings& tunnels);
+    PacketTest(const ConfigString& filter, Reach reach, const TunnelSettings& tunnels);
 
     bool matches(Bytes frame) const;
 

@@ -62,16 +62,16 @@ std::string signature(const std::string& appliance, unsigned version) {
 }
 
 std::vector<uint8_t> write_header(const Header& header) {
-    constexpr size_t longest_text = 255;
-    std::vector<uint8_t> bytes((header.ports.size() + 1) * (longest_text + 48));
+    constexpr size_t max_text = 255;
+    std::vector<uint8_t> bytes((header.ports.size() + 1) * (max_text + 48));
     Writer writer{bytes.data()};
     writer.put(section_block, uint32_t{0}, byte_order, uint16_t{1}, uint16_t{0}, int64_t{-1});
-    writer.put_option(user_application, bytes_of(header.application.substr(0, longest_text)));
+    writer.put_option(user_application, bytes_of(header.application.substr(0, max_text)));
     writer.finish_block(bytes.data());
     for (const std::string& port : header.ports) {
         uint8_t* start = writer.at;
         writer.put(interface_block, uint32_t{0}, uint16_t{1}, uint16_t{0}, uint32_t{262144});  // Ethernet
-        writer.put_option(interface_name, bytes_of(port.substr(0, longest_text)));
+        writer.put_option(interface_name, bytes_of(port.substr(0, max_text)));
         writer.put_option(time_resolution, std::array<uint8_t, 1>{9});
         writer.finish_block(start);
     }

@@ -5,8 +5,8 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "rules/simple_filter.hpp"
 #include "record/recording.hpp"
+#include "rules/simple_filter.hpp"
 
 namespace idslb {
 
@@ -62,7 +62,7 @@ public:
         if (ports.empty()) ports.emplace_back("none");
     }
 
-    // Visits the packets, within the times, of the stretches that can hold a match.
+    // Visits the packets, within the times, of the chunks that can hold a match.
     void scan(const std::function<void(const pcapng::Packet&)>& visit) {
         result.bytes_stored = 0;
         for (const std::string& path : paths_) {

@@ -14,7 +14,7 @@ struct Query {
     Nanoseconds from = 0;
     Nanoseconds to = UINT64_MAX;
 
-    Written filter{};
+    ConfigString filter{};
     PacketTest::Reach reach = PacketTest::Reach::as_tcpdump;
 
     // Instead of a filter: one flow at any layer, with its fragments and ICMP errors, up to the

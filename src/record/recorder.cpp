@@ -8,8 +8,8 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t stretch_count = 128;
-constexpr size_t stretches_a_write = 16;
+constexpr size_t chunk_count = 128;
+constexpr size_t chunks_a_write = 16;
 constexpr size_t counted_flows = 1 << 21;
 
 bool opens_a_connection(const IndexKeys& keys, Bytes frame) {
@@ -26,14 +26,14 @@ Recorder::Recorder(const Settings& settings, bool waits)
       waits_(waits),
       cutoff_(settings.record->flow_cutoff),
       flows_(cutoff_ ? counted_flows : 0) {
-    constexpr size_t size = stretch_count * sizeof(Stretch::Buffer);
+    constexpr size_t size = chunk_count * sizeof(Chunk::Buffer);
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
     madvise(memory, size, MADV_HUGEPAGE);
-    buffers_ = {static_cast<Stretch::Buffer*>(memory), stretch_count};
-    for (Stretch::Buffer& buffer : buffers_) stretches_.push_back({buffer.data()});
-    for (Stretch& stretch : stretches_) free_.push_back(&stretch);
-    writer_ = std::thread([this] { write_stretches(); });
+    buffers_ = {static_cast<Chunk::Buffer*>(memory), chunk_count};
+    for (Chunk::Buffer& buffer : buffers_) chunks_.push_back({buffer.data()});
+    for (Chunk& chunk : chunks_) free_.push_back(&chunk);
+    writer_ = std::thread([this] { write_chunks(); });
 }
 
 // Flows that share a slot take it from each other, and so get more than their share, never less.
@@ -58,9 +58,9 @@ void Recorder::take(const Copy& copy) {
         return;
     }
     const size_t size = pcapng::size_of(copy.packet);
-    constexpr size_t room = IndexEntry::most_bytes - 12;  // the least padding
+    constexpr size_t room = IndexEntry::max_bytes - 12;  // the least padding
     if (filling_ != nullptr && filling_->entry.length + size > room) submit();
-    if (filling_ == nullptr && !start_stretch()) {
+    if (filling_ == nullptr && !start_chunk()) {
         ++missed;
         return;
     }
@@ -70,7 +70,7 @@ void Recorder::take(const Copy& copy) {
     ++filling_->packets;
 }
 
-bool Recorder::start_stretch() {
+bool Recorder::start_chunk() {
     std::unique_lock guard(lock_);
     changed_.wait(guard, [this] { return !free_.empty() || !waits_; });
     if (free_.empty()) return false;
@@ -120,16 +120,15 @@ void Recorder::finish() {
 }
 
 // Returns how many are dealt with. A failure and the recovery are each logged once.
-size_t Recorder::write(std::span<Stretch* const> stretches) {
+size_t Recorder::write(std::span<Chunk* const> chunks) {
     std::string problem;
-    size_t count = stretches.size();
+    size_t count = chunks.size();
     try {
-        count = archive_.append(stretches);
+        count = archive_.append(chunks);
     } catch (const std::exception& error) {
         problem = std::string("the recorder cannot write: ") + error.what();
     }
-    for (const Stretch* stretch : stretches.first(count))
-        (problem.empty() ? packets : missed) += stretch->packets;
+    for (const Chunk* chunk : chunks.first(count)) (problem.empty() ? packets : missed) += chunk->packets;
     if (problem.empty() != report_.problem.empty())
         log::warning("{}", problem.empty() ? "the recorder writes again" : problem);
     const std::scoped_lock guard(lock_);
@@ -137,14 +136,14 @@ size_t Recorder::write(std::span<Stretch* const> stretches) {
     return count;
 }
 
-void Recorder::write_stretches() {
+void Recorder::write_chunks() {
     pthread_setname_np(pthread_self(), "idslb-disk");
     try {
         archive_.adopt_earlier_files();
     } catch (const std::exception& error) {
         log::warning("{}", error.what());
     }
-    for (std::vector<Stretch*> batch;;) {
+    for (std::vector<Chunk*> batch;;) {
         archive_.apply_limits();
         batch.resize(batch.empty() ? 0 : write(batch));
 
@@ -159,7 +158,7 @@ void Recorder::write_stretches() {
                           [this] { return !full_.empty() || finishing_; });
         if (full_.empty() && finishing_) return;
         batch.assign(full_.begin(),
-                     full_.begin() + static_cast<std::ptrdiff_t>(std::min(full_.size(), stretches_a_write)));
+                     full_.begin() + static_cast<std::ptrdiff_t>(std::min(full_.size(), chunks_a_write)));
     }
 }
 

@@ -9,7 +9,7 @@
 
 namespace idslb {
 
-// Packs packets into stretches, which a second thread writes.
+// Packs packets into chunks, which a second thread writes.
 class Recorder final : public Sink {
 public:
     struct Report {
@@ -40,27 +40,27 @@ private:
     };
 
     bool is_past_cutoff(const Copy& copy);
-    bool start_stretch();
+    bool start_chunk();
     void submit();
-    void write_stretches();
-    size_t write(std::span<Stretch* const> stretches);
+    void write_chunks();
+    size_t write(std::span<Chunk* const> chunks);
 
     Archive archive_;
     IndexKeys keys_;
     bool waits_;
     std::optional<uint64_t> cutoff_;
     std::vector<FlowBytes> flows_;
-    std::span<Stretch::Buffer> buffers_;
-    std::vector<Stretch> stretches_;
-    Stretch* filling_ = nullptr;
+    std::span<Chunk::Buffer> buffers_;
+    std::vector<Chunk> chunks_;
+    Chunk* filling_ = nullptr;
     Nanoseconds filling_since_ = 0;
     std::atomic<uint64_t> cut_off_ = 0;
     std::atomic<uint64_t> syncs_asked_ = 0;
 
     mutable std::mutex lock_;  // for the rest
     std::condition_variable changed_;
-    std::vector<Stretch*> free_;
-    std::deque<Stretch*> full_;
+    std::vector<Chunk*> free_;
+    std::deque<Chunk*> full_;
     uint64_t submitted_ = 0;
     uint64_t written_ = 0;
     std::pair<uint64_t, uint64_t> sync_;  // the last request seen, and `submitted_` then

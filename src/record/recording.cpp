@@ -51,10 +51,10 @@ Bytes Recording::read(uint64_t offset, size_t length) {
     return {buffer_.data(), static_cast<size_t>(size)};
 }
 
-std::optional<IndexEntry> Recording::index_stretch(uint64_t offset, IndexKeys& keys) {
+std::optional<IndexEntry> Recording::index_chunk(uint64_t offset, IndexKeys& keys) {
     IndexEntry entry;
     entry.offset = offset;
-    Bytes rest = read(offset, IndexEntry::most_bytes);
+    Bytes rest = read(offset, IndexEntry::max_bytes);
     for (Bytes block = pcapng::take_block(rest); !block.empty(); block = pcapng::take_block(rest)) {
         if (const auto packet = pcapng::read_packet(block)) keys.file(*packet, entry);
         entry.length += block.size();
@@ -76,7 +76,7 @@ uint64_t Recording::for_each_entry(IndexKeys& keys, const std::function<void(con
         const ssize_t got = pread(stored.get(), entries.data(), entries.size() * sizeof(IndexEntry), place);
         sound = got >= static_cast<ssize_t>(sizeof(IndexEntry));
         for (const IndexEntry& entry : std::span(entries).first(sound ? got / sizeof(IndexEntry) : 0)) {
-            sound = entry.is_sound() && entry.offset == offset && entry.length <= IndexEntry::most_bytes &&
+            sound = entry.is_sound() && entry.offset == offset && entry.length <= IndexEntry::max_bytes &&
                     offset + entry.length <= size;
             if (!sound) break;
             visit(entry);
@@ -93,7 +93,7 @@ uint64_t Recording::for_each_entry(IndexKeys& keys, const std::function<void(con
                           : -1);
     bool storing = index && ftruncate(index.get(), place) == 0 &&
                    (fchown(index.get(), file.st_uid, file.st_gid) == 0 || errno == EPERM);
-    while (const auto entry = index_stretch(offset, keys)) {
+    while (const auto entry = index_chunk(offset, keys)) {
         storing = storing && pwrite(index.get(), &*entry, sizeof *entry, place) == sizeof *entry;
         visit(*entry);
         offset += entry->length;

@@ -22,12 +22,12 @@ public:
     // Visits the entries in order. What the stored index lacks is made from the packets, and
     // stored if the file is closed and we may. Returns where the last whole block ends.
     uint64_t for_each_entry(IndexKeys& keys, const std::function<void(const IndexEntry&)>& visit);
-    // The stretch's bytes last until the next call.
+    // The chunk's bytes last until the next call.
     Bytes read(uint64_t offset, size_t length);
 
 private:
     Recording(std::string path, Fd file) : path_(std::move(path)), file_(std::move(file)) {}
-    std::optional<IndexEntry> index_stretch(uint64_t offset, IndexKeys& keys);
+    std::optional<IndexEntry> index_chunk(uint64_t offset, IndexKeys& keys);
 
     std::string path_;
     Fd file_;

@@ -22,9 +22,9 @@ public:
 
     // The frame lasts until the next flush().
     virtual void take(const Copy& copy) = 0;
-    // After each batch, and at least every longest_pause() without one.
+    // After each batch, and at least every max_pause() without one.
     virtual void flush() = 0;
-    virtual Nanoseconds longest_pause() const { return millisecond; }
+    virtual Nanoseconds max_pause() const { return millisecond; }
     // After the last packet.
     virtual void finish() {}
 

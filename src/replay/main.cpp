@@ -5,18 +5,18 @@
 #include <iterator>
 #include <sstream>
 
+#include "balance/core_plan.hpp"
 #include "base/arguments.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "base/json.hpp"
-#include "dpdk/port_factory.hpp"
-#include "dpdk/runtime_folder.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/memory.hpp"
+#include "dpdk/port_factory.hpp"
+#include "dpdk/runtime_folder.hpp"
 #include "packet/capture_file.hpp"
-#include "balance/core_plan.hpp"
 #include "replay/player.hpp"
 #include "replay/traffic/workloads.hpp"
 
@@ -50,48 +50,48 @@ const std::vector<Option> run_options{
     {"for", "T", "stop after a time such as 10s"},
     {"syn-flood", "PERCENT", "make this share of the packets unanswered SYNs"}};
 
-void set_up_run(Programme& programme, const Arguments& arguments) {
-    programme.rate = number_of(arguments, "rate", 1, 1'000'000'000).value_or(0);
-    programme.flood_share = static_cast<double>(number_of(arguments, "syn-flood", 0, 99).value_or(0)) / 100;
-    programme.duration = arguments.has("for") ? parse_duration(arguments.get("for")).value_or(0) : UINT64_MAX;
-    if (programme.duration == 0 || (arguments.has("for") && arguments.has("write")))
+void set_up_run(ReplayPlan& plan, const Arguments& arguments) {
+    plan.rate = number_of(arguments, "rate", 1, 1'000'000'000).value_or(0);
+    plan.flood_share = static_cast<double>(number_of(arguments, "syn-flood", 0, 99).value_or(0)) / 100;
+    plan.duration = arguments.has("for") ? parse_duration(arguments.get("for")).value_or(0) : UINT64_MAX;
+    if (plan.duration == 0 || (arguments.has("for") && arguments.has("write")))
         throw InputError("--for takes a time such as 10s, and goes with --port");
-    if (programme.flood_share != 0 && programme.flood.size() == 0)
-        programme.flood = make_workload("syn", 60'000);
+    if (plan.flood_share != 0 && plan.flood.size() == 0) plan.flood = make_workload("syn", 60'000);
     const auto given = number_of(arguments, "loops", 1, 1'000'000);
     const bool is_timed = !given && arguments.has("for");
-    const uint64_t loops = is_timed ? UINT32_MAX : given.value_or(std::max(programme.tape.longest_lag(), 1U));
+    const uint64_t loops =
+        is_timed ? UINT32_MAX : given.value_or(std::max(plan.packet_loop.longest_lag(), 1U));
     const double packets =
-        static_cast<double>(loops * programme.head.side_by_side) * static_cast<double>(programme.tape.size());
-    programme.packets = is_timed ? UINT64_MAX : static_cast<uint64_t>(packets / (1 - programme.flood_share));
-    programme.flood_owed = 0;
+        static_cast<double>(loops * plan.head.side_by_side) * static_cast<double>(plan.packet_loop.size());
+    plan.packets = is_timed ? UINT64_MAX : static_cast<uint64_t>(packets / (1 - plan.flood_share));
+    plan.flood_owed = 0;
     // Flows that outlast a loop go on from one timed run to the next.
-    if (!is_timed || programme.head.loops != loops || programme.tape.longest_lag() == 0)
-        programme.head.restart(programme.tape, loops);
+    if (!is_timed || plan.head.loops != loops || plan.packet_loop.longest_lag() == 0)
+        plan.head.restart(plan.packet_loop, loops);
 }
 
-Programme read_programme(const Arguments& arguments) {
-    Programme programme;
+ReplayPlan read_plan(const Arguments& arguments) {
+    ReplayPlan plan;
     const auto flows = number_of(arguments, "flows", 1, 1'000'000);
-    programme.head.side_by_side = number_of(arguments, "copies", 1, Tape::distinct_copies).value_or(1);
-    programme.head.first_copy = programme.flood_head.first_copy =
-        number_of(arguments, "first-copy", 0, Tape::distinct_copies - 1).value_or(0);
-    programme.tape = arguments.has("read") ? Tape::of_capture(arguments.get("read"))
-                                           : make_workload(arguments.get("traffic"), flows);
-    set_up_run(programme, arguments);
-    return programme;
+    plan.head.side_by_side = number_of(arguments, "copies", 1, PacketLoop::distinct_copies).value_or(1);
+    plan.head.first_copy = plan.flood_head.first_copy =
+        number_of(arguments, "first-copy", 0, PacketLoop::distinct_copies - 1).value_or(0);
+    plan.packet_loop = arguments.has("read") ? PacketLoop::of_capture(arguments.get("read"))
+                                             : make_workload(arguments.get("traffic"), flows);
+    set_up_run(plan, arguments);
+    return plan;
 }
 
-PlayReport write_file(Programme& programme, const std::string& path) {
+PlayReport write_file(ReplayPlan& plan, const std::string& path) {
     const double gap =
-        static_cast<double>(second) / static_cast<double>(programme.rate != 0 ? programme.rate : 100'000);
+        static_cast<double>(second) / static_cast<double>(plan.rate != 0 ? plan.rate : 100'000);
     const Nanoseconds start = read_clock(CLOCK_REALTIME);
     CaptureWriter file(path);
     std::vector<uint8_t> frame(UINT16_MAX);
     PlayReport report;
-    for (bool is_attack = false; report.offered < programme.packets && stop_requested == 0;
+    for (bool is_attack = false; report.offered < plan.packets && stop_requested == 0;
          report.attacks += is_attack ? 1 : 0) {
-        const size_t length = programme.next(frame.data(), is_attack);
+        const size_t length = plan.next(frame.data(), is_attack);
         file.write({Bytes(frame).first(length), start + report.elapsed, static_cast<uint32_t>(length)});
         report.bytes += length;
         report.elapsed = static_cast<Nanoseconds>(gap * static_cast<double>(++report.offered));
@@ -100,17 +100,16 @@ PlayReport write_file(Programme& programme, const std::string& path) {
     return report;
 }
 
-Json describe(const PlayReport& report, const Programme& programme, bool returns) {
+Json describe(const PlayReport& report, const ReplayPlan& plan, bool returns) {
     const auto in = [](Nanoseconds time, Nanoseconds unit) {
         return static_cast<double>(time) / static_cast<double>(unit);
     };
-    Json result{
-        {"offered", report.offered},
-        {"refused", report.refused},
-        {"bytes", report.bytes},
-        {"seconds", in(report.elapsed, second)},
-        {"attacks", report.attacks},
-        {"next_copy", (programme.head.first_copy + programme.head.side_by_side) % Tape::distinct_copies}};
+    Json result{{"offered", report.offered},
+                {"refused", report.refused},
+                {"bytes", report.bytes},
+                {"seconds", in(report.elapsed, second)},
+                {"attacks", report.attacks},
+                {"next_copy", (plan.head.first_copy + plan.head.side_by_side) % PacketLoop::distinct_copies}};
     if (!returns) return result;
     result.update({{"returned", report.returned},
                    {"attacks_returned", report.attacks_returned},
@@ -120,8 +119,8 @@ Json describe(const PlayReport& report, const Programme& programme, bool returns
     return result;
 }
 
-void print_report(const PlayReport& report, const Programme& programme, const Arguments& arguments) {
-    const Json result = describe(report, programme, arguments.has("return-port"));
+void print_report(const PlayReport& report, const ReplayPlan& plan, const Arguments& arguments) {
+    const Json result = describe(report, plan, arguments.has("return-port"));
     if (arguments.has("json")) {
         fmt::print("{}", to_text(result, -1));
     } else {
@@ -131,7 +130,7 @@ void print_report(const PlayReport& report, const Programme& programme, const Ar
 }
 
 // Returns false at the end of the input.
-bool read_next_run(Programme& programme) {
+bool read_next_run(ReplayPlan& plan) {
     std::vector<std::string> words{""};
     std::string line;
     if (stop_requested != 0 || !std::getline(std::cin, line)) return false;
@@ -139,11 +138,11 @@ bool read_next_run(Programme& programme) {
     words.insert(words.end(), std::istream_iterator<std::string>(text), {});
     std::vector<const char*> pointers(words.size());
     std::ranges::transform(words, pointers.begin(), &std::string::c_str);
-    set_up_run(programme, Arguments(static_cast<int>(pointers.size()), pointers.data(), run_options));
+    set_up_run(plan, Arguments(static_cast<int>(pointers.size()), pointers.data(), run_options));
     return true;
 }
 
-void play_on_ports(Programme& programme, const Arguments& arguments) {
+void play_on_ports(ReplayPlan& plan, const Arguments& arguments) {
     Settings settings;
     for (const char* option : {"port", "return-port"}) {
         if (arguments.has(option))
@@ -155,10 +154,10 @@ void play_on_ports(Programme& programme, const Arguments& arguments) {
     std::optional<Pool> pool;  // outlives the ports
     const auto ports = open_ports(settings, folder);
     const PortTraits& traits = ports.front()->traits();
-    if (programme.tape.longest_frame() > traits.max_frame() - 4) {
+    if (plan.packet_loop.longest_frame() > traits.max_frame() - 4) {
         throw InputError(
             fmt::format("the longest frame has {} bytes, and the port's MTU is {}. Capture with GRO off",
-                        programme.tape.longest_frame(), traits.mtu));
+                        plan.packet_loop.longest_frame(), traits.mtu));
     }
     uint32_t mbufs = 2048;
     for (const auto& port : ports) mbufs += port->traits().rx_descriptors + port->traits().tx_descriptors;
@@ -170,10 +169,10 @@ void play_on_ports(Programme& programme, const Arguments& arguments) {
          !std::ranges::all_of(ports, &Port::link_is_up) && stop_requested == 0; sleep_for(10 * millisecond)) {
         if (monotonic_time() - start > 15 * second) throw std::runtime_error("a port has no link");
     }
-    for (bool first = true; arguments.has("runs") ? read_next_run(programme) : first; first = false) {
-        print_report(play(programme, *ports.front(), ports.size() > 1 ? ports.back().get() : nullptr,
-                          pool->get(), stop_requested),
-                     programme, arguments);
+    for (bool first = true; arguments.has("runs") ? read_next_run(plan) : first; first = false) {
+        print_report(play(plan, *ports.front(), ports.size() > 1 ? ports.back().get() : nullptr, pool->get(),
+                          stop_requested),
+                     plan, arguments);
     }
     sleep_for(100 * millisecond);  // for the TX queue to empty
 }
@@ -209,10 +208,10 @@ int run(int count, const char* const* values) {
     if (std::error_code absent;
         std::filesystem::equivalent(arguments.get("read"), arguments.get("write"), absent))
         throw InputError("--write names the input. Write to another file");
-    Programme programme = read_programme(arguments);
+    ReplayPlan plan = read_plan(arguments);
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_requested = 1; });
-    arguments.has("write") ? print_report(write_file(programme, arguments.get("write")), programme, arguments)
-                           : play_on_ports(programme, arguments);
+    arguments.has("write") ? print_report(write_file(plan, arguments.get("write")), plan, arguments)
+                           : play_on_ports(plan, arguments);
     return 0;
 }
 

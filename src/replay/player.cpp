@@ -16,12 +16,12 @@ constexpr size_t source_mac = 6;
 
 class Player {
 public:
-    Player(Programme& programme, Port& out, Port* back, rte_mempool* pool)
-        : programme_(programme), out_(out), back_(back), pool_(pool) {}
+    Player(ReplayPlan& plan, Port& out, Port* back, rte_mempool* pool)
+        : plan_(plan), out_(out), back_(back), pool_(pool) {}
 
     void run(const volatile std::sig_atomic_t& stop) {
         const Nanoseconds start = schedule_start_ = now_ = monotonic_time();
-        while (stop == 0 && report.offered < programme_.packets && now_ - start < programme_.duration) {
+        while (stop == 0 && report.offered < plan_.packets && now_ - start < plan_.duration) {
             const size_t count = due();
             if (count != 0) send(count, stop);
             if (!collect() && count == 0)
@@ -42,14 +42,13 @@ public:
 private:
     // Time that this process loses is not made up: the burst would look like the receiver's fault.
     size_t due() {
-        constexpr double longest_burst = 256;
-        const uint64_t left = std::min<uint64_t>(burst, programme_.packets - report.offered);
-        if (programme_.rate == 0) return left;
-        const double gap = static_cast<double>(second) / static_cast<double>(programme_.rate);
+        constexpr double max_burst = 256;
+        const uint64_t left = std::min<uint64_t>(burst, plan_.packets - report.offered);
+        if (plan_.rate == 0) return left;
+        const double gap = static_cast<double>(second) / static_cast<double>(plan_.rate);
         const double behind =
             static_cast<double>(now_ - schedule_start_) / gap - static_cast<double>(report.offered);
-        if (behind > longest_burst)
-            schedule_start_ += static_cast<Nanoseconds>((behind - longest_burst) * gap);
+        if (behind > max_burst) schedule_start_ += static_cast<Nanoseconds>((behind - max_burst) * gap);
         return std::min(left, static_cast<uint64_t>(std::max(behind, 0.0)));
     }
 
@@ -59,7 +58,7 @@ private:
         if (rte_pktmbuf_alloc_bulk(pool_, all.data(), static_cast<unsigned>(count)) != 0) return;
         for (rte_mbuf* mbuf : mbufs) {
             bool is_attack = false;
-            set_length(mbuf, programme_.next(data_of(mbuf), is_attack));
+            set_length(mbuf, plan_.next(data_of(mbuf), is_attack));
             report.bytes += mbuf->pkt_len;
             report.attacks += is_attack ? 1 : 0;
             const uint64_t stamp =
@@ -68,9 +67,8 @@ private:
         }
         report.offered += count;
         Sent sent = out_.transmit(0, mbufs);
-        for (mbufs = mbufs.subspan(sent.count);
-             programme_.rate == 0 && !mbufs.empty() && !sent.next_refused && stop == 0 &&
-             monotonic_time() - now_ < second;
+        for (mbufs = mbufs.subspan(sent.count); plan_.rate == 0 && !mbufs.empty() && !sent.next_refused &&
+                                                stop == 0 && monotonic_time() - now_ < second;
              mbufs = mbufs.subspan(sent.count)) {
             if (!collect()) sched_yield();
             sent = out_.transmit(0, mbufs);
@@ -96,7 +94,7 @@ private:
         return true;
     }
 
-    Programme& programme_;
+    ReplayPlan& plan_;
     Port& out_;
     Port* back_;
     rte_mempool* pool_;
@@ -107,15 +105,16 @@ private:
 
 }  // namespace
 
-size_t Programme::next(uint8_t* out, bool& is_attack) {
+size_t ReplayPlan::next(uint8_t* out, bool& is_attack) {
     const bool floods = (flood_owed += flood_share) >= 1;
     flood_owed -= floods ? 1 : 0;
-    return floods ? flood_head.write_next(flood, out, is_attack) : head.write_next(tape, out, is_attack);
+    return floods ? flood_head.write_next(flood, out, is_attack)
+                  : head.write_next(packet_loop, out, is_attack);
 }
 
-PlayReport play(Programme& programme, Port& out, Port* back, rte_mempool* pool,
+PlayReport play(ReplayPlan& plan, Port& out, Port* back, rte_mempool* pool,
                 const volatile std::sig_atomic_t& stop) {
-    Player player(programme, out, back, pool);
+    Player player(plan, out, back, pool);
     player.run(stop);
     return player.report;
 }

@@ -10,10 +10,10 @@
 namespace idslb {
 
 // What to send, and for how long.
-struct Programme {
-    Tape tape;
-    TapeHead head;
-    Tape flood;              // its frames go between the tape's
+struct ReplayPlan {
+    PacketLoop packet_loop;
+    Cursor head;
+    PacketLoop flood;        // its frames go between the loop's
     double flood_share = 0;  // of all packets
     uint64_t rate = 0;       // packets a second; 0 is as fast as the port takes them
     uint64_t packets = UINT64_MAX;
@@ -22,7 +22,7 @@ struct Programme {
     // Writes the next frame and returns its length.
     size_t next(uint8_t* out, bool& is_attack);
 
-    TapeHead flood_head{};
+    Cursor flood_head{};
     double flood_owed = 0;
 };
 
@@ -39,7 +39,7 @@ struct PlayReport {
 };
 
 // Sends on `out`. With `back`, each frame bears its time in its source MAC address, and is awaited there.
-PlayReport play(Programme& programme, Port& out, Port* back, rte_mempool* pool,
+PlayReport play(ReplayPlan& plan, Port& out, Port* back, rte_mempool* pool,
                 const volatile std::sig_atomic_t& stop);
 
 }  // namespace idslb

@@ -59,9 +59,9 @@ std::vector<std::string> words_of_filter(std::string_view text) {
     return words;
 }
 
-Subject::Subject(const FlowName& name) : name_(name), macs_(Bytes(zeros).first(12)) {}
+FilterInput::FilterInput(const FlowName& name) : name_(name), macs_(Bytes(zeros).first(12)) {}
 
-Subject::Subject(Bytes frame, const ParsedPacket& layer) : Subject(layer.name()) {
+FilterInput::FilterInput(Bytes frame, const ParsedPacket& layer) : FilterInput(layer.name()) {
     is_ip_ = !layer.has(ParsedPacket::not_ip);
     if (frame.size() < ETHER_HDR_LEN) return;
     macs_ = frame.first(12);
@@ -76,18 +76,18 @@ Subject::Subject(Bytes frame, const ParsedPacket& layer) : Subject(layer.name())
     if (layer.transport_offset > layer.ip_offset) transport_ = frame.subspan(layer.transport_offset);
 }
 
-void Subject::Frame::add(Bytes more) {
+void FilterInput::Frame::add(Bytes more) {
     const size_t taken = std::min(more.size(), bytes.size() - size);
     std::copy_n(more.begin(), taken, bytes.begin() + size);
     size += static_cast<uint32_t>(taken);
     wire_length += static_cast<uint32_t>(more.size());
 }
 
-void Subject::Frame::add_word(size_t word) {
+void FilterInput::Frame::add_word(size_t word) {
     add(std::array{static_cast<uint8_t>(word >> 8), static_cast<uint8_t>(word)});
 }
 
-void Subject::write(Frame& frame, bool reply, bool with_tags) const {
+void FilterInput::write(Frame& frame, bool reply, bool with_tags) const {
     frame.add(macs_.subspan(reply ? 6 : 0, 6));
     frame.add(macs_.subspan(reply ? 0 : 6, 6));
     for (unsigned layer = 0; with_tags && layer < FlowKey::max_vlans; ++layer) {
@@ -108,7 +108,7 @@ void Subject::write(Frame& frame, bool reply, bool with_tags) const {
     frame.add(rest);
 }
 
-void Subject::write_ip(Frame& frame, unsigned sender) const {
+void FilterInput::write_ip(Frame& frame, unsigned sender) const {
     const Bytes real = ip_.empty() ? Bytes(zeros) : ip_;
     const bool ipv6 = name_.key.is_ipv6();
     frame.add_word(ipv6 ? ETH_P_IPV6 : ETH_P_IP);
@@ -129,14 +129,13 @@ void Subject::write_ip(Frame& frame, unsigned sender) const {
     }
 }
 
-Filter::Filter(const Written& expression, bool for_frames) : text_(expression.text) {
+Filter::Filter(const ConfigString& expression, bool for_frames) : text_(expression.text) {
     const auto refuse = [&](const std::string& why) {
         throw InputError(
             fmt::format("{} \"{}\" cannot be used: {}", expression.origin, text_.substr(0, 80), why));
     };
-    if (text_.size() > longest_text)
-        refuse(
-            fmt::format("it is longer than {} characters. Put addresses in an addresses_file", longest_text));
+    if (text_.size() > max_text)
+        refuse(fmt::format("it is longer than {} characters. Put addresses in an addresses_file", max_text));
     if (text_.find('\0') != std::string::npos) refuse("it holds a NUL character");
     const std::vector<std::string> words = words_of_filter(text_);
     if (const std::string objection = find_objection(words, for_frames); !objection.empty())
@@ -156,10 +155,10 @@ Filter::Filter(const Written& expression, bool for_frames) : text_(expression.te
     program_ = program;
 }
 
-bool Filter::matches(const Subject& subject) const {
+bool Filter::matches(const FilterInput& input) const {
     for (const bool reply : {false, true}) {
-        Subject::Frame frame;
-        subject.write(frame, reply, names_vlans_);
+        FilterInput::Frame frame;
+        input.write(frame, reply, names_vlans_);
         if (bpf_filter(program_->bf_insns, frame.bytes.data(), frame.wire_length, frame.size) != 0)
             return true;
     }

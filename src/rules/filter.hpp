@@ -12,20 +12,20 @@ namespace idslb {
 
 // One layer of a packet, or a tracked flow, in the form that filters see: plain Ethernet and IP,
 // with no tags, labels, options or extension headers, once for each direction.
-class Subject {
+class FilterInput {
 public:
-    explicit Subject(const FlowName& name);
-    Subject(Bytes frame, const ParsedPacket& layer);
+    explicit FilterInput(const FlowName& name);
+    FilterInput(Bytes frame, const ParsedPacket& layer);
 
     const FlowName& name() const { return name_; }
     bool is_ip() const { return is_ip_; }
 
 private:
     friend class Filter;
-    static constexpr size_t most_transport = 96;
+    static constexpr size_t max_transport = 96;
 
     struct Frame {
-        std::array<uint8_t, 14 + 12 + 40 + most_transport> bytes;
+        std::array<uint8_t, 14 + 12 + 40 + max_transport> bytes;
         uint32_t size = 0;
         uint32_t wire_length = 0;
 
@@ -47,13 +47,13 @@ private:
 // A compiled tcpdump expression. Cheap to copy, and safe to use from any thread.
 class Filter {
 public:
-    static constexpr size_t longest_text = 16384;
+    static constexpr size_t max_text = 16384;
 
-    // Throws InputError. `for_frames`: it will see frames as they are, and not Subjects.
-    explicit Filter(const Written& expression, bool for_frames = false);
+    // Throws InputError. `for_frames`: it will see frames as they are, and not FilterInputs.
+    explicit Filter(const ConfigString& expression, bool for_frames = false);
 
     // True if either direction matches.
-    bool matches(const Subject& subject) const;
+    bool matches(const FilterInput& input) const;
     bool matches(Bytes frame) const;
     const std::string& text() const { return text_; }
 

@@ -102,7 +102,7 @@ std::vector<std::string> parse_name_list(std::string_view text, const std::strin
     return names;
 }
 
-std::string parse_name_pattern(const Written& pattern) {
+std::string parse_name_pattern(const ConfigString& pattern) {
     auto name = normal_name(trim(pattern.text));
     if (!name) refuse_name(pattern.origin, pattern.text);
     return std::move(*name);

@@ -15,6 +15,6 @@ std::vector<Prefix> parse_address_list(std::string_view text, const std::string&
 std::vector<std::string> parse_name_list(std::string_view text, const std::string& path);
 
 // "example.com" or "*.example.com", in lower case and with no trailing dot.
-std::string parse_name_pattern(const Written& pattern);
+std::string parse_name_pattern(const ConfigString& pattern);
 
 }  // namespace idslb

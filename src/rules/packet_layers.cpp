@@ -12,7 +12,7 @@ PacketLayers::PacketLayers(const Parser& parser, Bytes frame, const ParsedPacket
         if (layer.key.depth() != depth) break;
         layers_.emplace_back(frame, layer);
     }
-    if (packet.has(ParsedPacket::fragmented) && !packet.has(ParsedPacket::guest)) {
+    if (packet.has(ParsedPacket::fragmented) && !packet.has(ParsedPacket::related)) {
         const auto fragments = std::span(layer.details.fragments).first(layer.details.fragment_count);
         hides_a_layer_ =
             size() < packet.key.depth() &&
@@ -21,11 +21,11 @@ PacketLayers::PacketLayers(const Parser& parser, Bytes frame, const ParsedPacket
     }
 
     const auto is_trusted = [&](unsigned end) {
-        const Prefix address = Prefix::host((*this)[believed_ - 1].name(), end);
+        const Prefix address = Prefix::host((*this)[trusted_layers_ - 1].name(), end);
         return std::ranges::any_of(trusted_tunnels,
                                    [&](const Prefix& prefix) { return prefix.contains(address); });
     };
-    while (believed_ < size() && is_trusted(0) && is_trusted(1)) ++believed_;
+    while (trusted_layers_ < size() && is_trusted(0) && is_trusted(1)) ++trusted_layers_;
 }
 
 }  // namespace idslb

@@ -15,7 +15,7 @@ namespace idslb {
 
 namespace {
 
-std::string read_list(const Written& file) {
+std::string read_list(const ConfigString& file) {
     try {
         return read_text_file(file.text, max_list_bytes);
     } catch (const InputError& error) {
@@ -84,7 +84,7 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeA
         }
         for (const std::string& name : name_lists.emplace_back(names_of(given)))
             all_names.push_back({&name, &given.origin, position});
-        for (const Written& expression : given.payload)
+        for (const ConfigString& expression : given.payload)
             expressions.push_back({&expression.text, &expression.origin, position});
 
         if (all_names.size() > max_names)

@@ -33,18 +33,18 @@ bool Rule::matches_headers(const PacketLayers& layers) const {
     if (!vlans.empty() && !is_on_vlan(outer, vlans)) return false;
 
     const size_t usable =
-        action == Action::bypass || action == Action::release ? layers.believed() : layers.size();
+        action == Action::bypass || action == Action::release ? layers.trusted_layers() : layers.size();
     if (reads_content() && usable < layers.size()) return false;
     if (action == Action::block && layers.hides_a_layer()) return true;
     for (size_t i = 0; i < usable; ++i) {
-        const Subject& layer = layers[i];
+        const FilterInput& layer = layers[i];
         if ((!filter || filter->matches(layer)) && (!addresses || (layer.is_ip() && addresses(layer.name()))))
             return true;
     }
     return false;
 }
 
-Ruling RuleSet::judge(const PacketLayers& layers, const Content& content) const {
+MatchResult RuleSet::match(const PacketLayers& layers, const Content& content) const {
     bool may_pass = false;  // by an earlier rule that is still open
     bool may_stop = false;
     for (const Rule& rule : rules) {
@@ -70,7 +70,7 @@ const Rule* RuleSet::find(RuleId id) const {
 // As with a bypass rule, a filter is not shown what an untrusted tunnel claims to carry.
 bool RuleSet::shunts(const PacketLayers& layers) const {
     if (!bypass.shunts() || !layers[layers.size() - 1].name().key.is_tcp_or_udp()) return false;
-    for (size_t i = 0; shunt_filter && i < layers.believed(); ++i) {
+    for (size_t i = 0; shunt_filter && i < layers.trusted_layers(); ++i) {
         if (shunt_filter->matches(layers[i])) return true;
     }
     return !shunt_filter;

@@ -2,9 +2,9 @@
 
 #include <functional>
 
+#include "packet/outcome.hpp"
 #include "rules/packet_layers.hpp"
 #include "rules/patterns.hpp"
-#include "packet/outcome.hpp"
 
 namespace idslb {
 
@@ -48,7 +48,7 @@ struct Content {
     static Content unread() { return {.name_pending = true, .payload_pending = true}; }
 };
 
-struct Ruling {
+struct MatchResult {
     const Rule* rule = nullptr;
     bool pending = false;  // on more content
 
@@ -64,7 +64,7 @@ struct RuleSet {
     static RuleSet compile(const Settings& settings, unsigned threads, const MakeAddressTest& make_test);
 
     // The first rule that matches.
-    Ruling judge(const PacketLayers& layers, const Content& content) const;
+    MatchResult match(const PacketLayers& layers, const Content& content) const;
     const Rule* find(RuleId id) const;
     bool shunts(const PacketLayers& layers) const;
     bool is_empty() const { return rules.empty() && !bypass.shunts(); }

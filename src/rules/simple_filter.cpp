@@ -10,7 +10,7 @@ namespace idslb {
 namespace {
 
 using Alternatives = std::vector<FlowPattern>;
-constexpr size_t most_patterns = 64;
+constexpr size_t max_patterns = 64;
 constexpr unsigned deepest_brackets = 8;
 
 Alternatives either(Alternatives left, const Alternatives& right) {
@@ -38,7 +38,7 @@ public:
     // In tcpdump's syntax "and" binds no tighter than "or".
     std::optional<Alternatives> expression(unsigned depth) {
         auto result = term(depth);
-        while (result && result->size() <= most_patterns) {
+        while (result && result->size() <= max_patterns) {
             const bool is_and = take("and") || take("&&");
             if (!is_and && !take("or") && !take("||")) return result;
             const auto right = term(depth);

@@ -8,7 +8,7 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t most_standing_rules = 1024;
+constexpr size_t max_static_rules = 1024;
 
 struct Earlier {
     const Rule* rule;
@@ -39,8 +39,8 @@ std::vector<FlowPattern> by_transport(const std::vector<FlowPattern>& patterns) 
 
 }  // namespace
 
-std::vector<StandingRule> standing_rules_of(const RuleSet& set) {
-    std::vector<StandingRule> standing;
+std::vector<StaticNicRule> static_nic_rules_of(const RuleSet& set) {
+    std::vector<StaticNicRule> static_rules;
     std::vector<Earlier> earlier;
     for (const Rule& rule : set.rules) {
         const auto patterns = patterns_of_filter(rule.filter ? rule.filter->text() : "");
@@ -51,12 +51,12 @@ std::vector<StandingRule> standing_rules_of(const RuleSet& set) {
             return std::ranges::any_of(earlier,
                                        [&](const Earlier& each) { return could_overrule(each, rule, part); });
         });
-        if (standing.size() + parts.size() > most_standing_rules) parts.clear();
+        if (static_rules.size() + parts.size() > max_static_rules) parts.clear();
         for (const FlowPattern& part : parts)
-            standing.push_back({rule.id, part, rule.action == Action::block, rule.links, overruled == 0});
+            static_rules.push_back({rule.id, part, rule.action == Action::block, rule.links, overruled == 0});
         earlier.push_back({&rule, patterns});
     }
-    return standing;
+    return static_rules;
 }
 
 }  // namespace idslb

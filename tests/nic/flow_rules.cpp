@@ -8,7 +8,7 @@
 
 namespace {
 
-using Fate = rte_flow::Fate;
+using Disposition = rte_flow::Disposition;
 
 constexpr size_t ice_counters = 256;
 
@@ -79,19 +79,19 @@ void read_action(const rte_flow_action& action, rte_flow& rule) {
         rule.age = *static_cast<const rte_flow_action_age*>(action.conf);
         return require(rule.age->timeout != 0, "the age timeout is zero", EINVAL);
     }
-    require(rule.fate == Fate::none, "more than one fate action", EINVAL);
+    require(rule.disposition == Disposition::none, "more than one fate action", EINVAL);
     if (action.type == RTE_FLOW_ACTION_TYPE_DROP) {
-        rule.fate = Fate::drop;
+        rule.disposition = Disposition::drop;
     } else if (action.type == RTE_FLOW_ACTION_TYPE_QUEUE) {
-        rule.fate = Fate::queue;
+        rule.disposition = Disposition::queue;
         rule.target = static_cast<const rte_flow_action_queue*>(action.conf)->index;
     } else if (action.type == RTE_FLOW_ACTION_TYPE_JUMP) {
-        rule.fate = Fate::jump;
+        rule.disposition = Disposition::jump;
         rule.target = static_cast<const rte_flow_action_jump*>(action.conf)->group;
     } else {
         require(action.type == RTE_FLOW_ACTION_TYPE_RSS, "unsupported action");
         const auto& rss = *static_cast<const rte_flow_action_rss*>(action.conf);
-        rule.fate = Fate::rss;
+        rule.disposition = Disposition::rss;
         rule.rss = {{rss.key, rss.key + rss.key_len}, rss.types, {rss.queue, rss.queue + rss.queue_num}};
     }
 }
@@ -99,9 +99,9 @@ void read_action(const rte_flow_action& action, rte_flow& rule) {
 void check_mlx5(const Nic& nic, const rte_flow& rule) {
     require(rule.pattern.vlans.size() <= 1, "multiple VLAN layers are not supported");
     require(rule.attributes.priority < (rule.attributes.group == 0 ? 2 : 21844), "priority out of range");
-    require(rule.fate != Fate::jump || rule.target > rule.attributes.group, "a jump must go to a later group",
-            EINVAL);
-    if (rule.fate != Fate::rss) return;
+    require(rule.disposition != Disposition::jump || rule.target > rule.attributes.group,
+            "a jump must go to a later group", EINVAL);
+    if (rule.disposition != Disposition::rss) return;
     require(rule.rss.key.size() == 40 && !rule.rss.table.empty(), "RSS needs queues and a key of 40 bytes");
     for (const uint16_t queue : rule.rss.table)
         require(nic.rx.contains(queue) && !nic.rx.at(queue).hairpin, "RSS over a hairpin queue");
@@ -113,7 +113,8 @@ void check_flow_director(const Nic& nic, const rte_flow& rule) {
     const bool ice = nic.model == Model::ice;
     require(rule.attributes.priority == 0 && (ice || rule.attributes.group == 0),
             "group and priority must be 0", EINVAL);
-    require((rule.fate == Fate::drop || rule.fate == Fate::queue) && !rule.age && (ice || !rule.counts),
+    require((rule.disposition == Disposition::drop || rule.disposition == Disposition::queue) && !rule.age &&
+                (ice || !rule.counts),
             "unsupported action");
     require(pattern.version != 0 && !pattern.tagged && !pattern.more_vlans &&
                 pattern.vlans.size() <= (ice ? 0 : 1),
@@ -145,9 +146,9 @@ rte_flow read_rule(const Nic& nic, const rte_flow_attr* attributes, const rte_fl
     rule.attributes = *attributes;
     rule.pattern = read_pattern(items);
     for (; action->type != RTE_FLOW_ACTION_TYPE_END; ++action) read_action(*action, rule);
-    require(rule.fate != Fate::none, "no fate action", EINVAL);
-    require(rule.fate != Fate::queue || nic.rx.contains(static_cast<uint16_t>(rule.target)), "no such queue",
-            EINVAL);
+    require(rule.disposition != Disposition::none, "no fate action", EINVAL);
+    require(rule.disposition != Disposition::queue || nic.rx.contains(static_cast<uint16_t>(rule.target)),
+            "no such queue", EINVAL);
     (nic.model == Model::mlx5 ? check_mlx5 : check_flow_director)(nic, rule);
     return rule;
 }

@@ -66,10 +66,10 @@ std::optional<uint16_t> choose_queue(Nic& nic, Bytes frame) {
         if (rule == nullptr) return group == 0 ? std::optional(nic.rss.queue_for(headers)) : std::nullopt;
         rule->live = {rule->live[0] + 1, rule->live[1] + frame.size()};
         rule->last_hit = idslb::monotonic_time();
-        switch (rule->fate) {
-            case rte_flow::Fate::jump: group = rule->target; break;
-            case rte_flow::Fate::queue: return rule->target;
-            case rte_flow::Fate::rss: return rule->rss.queue_for(headers);
+        switch (rule->disposition) {
+            case rte_flow::Disposition::jump: group = rule->target; break;
+            case rte_flow::Disposition::queue: return rule->target;
+            case rte_flow::Disposition::rss: return rule->rss.queue_for(headers);
             default: return std::nullopt;
         }
     }

@@ -13,8 +13,8 @@
 namespace {
 
 struct Loop {
-    idslb::Tape tape;
-    idslb::TapeHead head;
+    idslb::PacketLoop packet_loop;
+    idslb::Cursor head;
     std::string awaited_file;
     rte_mempool* pool = nullptr;
     rte_eth_stats stats{};
@@ -24,11 +24,11 @@ uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     Loop& loop = *static_cast<Loop*>(queue);
     if (!loop.awaited_file.empty() && access(loop.awaited_file.c_str(), F_OK) != 0) return 0;
     loop.awaited_file.clear();
-    if (loop.tape.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
+    if (loop.packet_loop.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
     for (rte_mbuf* mbuf : std::span(mbufs, count)) {
         bool is_attack = false;
         mbuf->pkt_len = mbuf->data_len = static_cast<uint16_t>(
-            loop.head.write_next(loop.tape, rte_pktmbuf_mtod(mbuf, uint8_t*), is_attack));
+            loop.head.write_next(loop.packet_loop, rte_pktmbuf_mtod(mbuf, uint8_t*), is_attack));
     }
     loop.stats.ipackets += count;
     return count;
@@ -79,12 +79,12 @@ int probe(rte_vdev_device* vdev) {
     static const Operations operations = make_operations();
     auto loop = std::make_unique<Loop>();
     if (const std::string path = device_argument(vdev, "file"); !path.empty()) {
-        loop->tape = idslb::Tape::of_capture(path);
+        loop->packet_loop = idslb::PacketLoop::of_capture(path);
         loop->head.period = std::stoul(device_argument(vdev, "copies", "1"));
-        if (loop->tape.longest_frame() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
+        if (loop->packet_loop.longest_frame() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
     }
     if (const std::string kind = device_argument(vdev, "traffic"); !kind.empty())
-        loop->tape = idslb::make_workload(kind, {});
+        loop->packet_loop = idslb::make_workload(kind, {});
     loop->awaited_file = device_argument(vdev, "after");
     return create_device(vdev, operations, loop.release(), receive, transmit) != nullptr ? 0 : -ENODEV;
 }

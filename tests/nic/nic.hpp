@@ -71,11 +71,11 @@ struct Pattern {
 };
 
 struct rte_flow {
-    enum class Fate : uint8_t { none, drop, queue, jump, rss };
+    enum class Disposition : uint8_t { none, drop, queue, jump, rss };
 
     rte_flow_attr attributes{};
     Pattern pattern;
-    Fate fate = Fate::none;
+    Disposition disposition = Disposition::none;
     uint32_t target = 0;  // the queue or group
     Rss rss;
     bool counts = false;

@@ -20,7 +20,7 @@ protected:
     FlowId open(uint64_t number) { return table.insert(table.hash_of(key(number)), key(number), {}); }
     FlowId establish(uint64_t number) {
         const FlowId id = open(number);
-        if (id != no_flow) table.mark_answered(id);
+        if (id != no_flow) table.mark_established(id);
         return id;
     }
 
@@ -50,7 +50,7 @@ TEST_F(Flows, AgreeWithAMapThroughRandomChurn) {
 TEST_F(Flows, AFloodOfOpeningsTakesAQuarterAndEvictsOnlyOpenings) {
     for (uint64_t number = 0; number < 700; ++number) establish(number);
     for (uint64_t number = 1000; number < 20000; ++number) ASSERT_NE(open(number), no_flow);
-    EXPECT_EQ(table.census().openings, capacity / 4);
+    EXPECT_EQ(table.stats().openings, capacity / 4);
     for (uint64_t number = 0; number < 700; ++number) ASSERT_NE(find(number), no_flow);
     EXPECT_NE(find(19900), no_flow);
 }

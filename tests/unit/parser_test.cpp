@@ -1,8 +1,8 @@
 #include <gtest/gtest.h>
 
-#include "frames.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
+#include "frames.hpp"
 
 using namespace idslb;
 using namespace frames;
@@ -33,7 +33,7 @@ TEST(Parser, APacketAndItsReplyGetOneWorkerUnderAnyLayers) {
         const Data packet = ip(version, a, b, 6, segment(from, to));
         const Data there = chance.under_any_layers(packet);
         const Data back = chance.under_any_layers(ip(version, b, a, 6, segment(to, from)));
-        ASSERT_FALSE(parse(there).has(ParsedPacket::guest)) << round;
+        ASSERT_FALSE(parse(there).has(ParsedPacket::related)) << round;
         for (const BalanceKey key : {BalanceKey::address_pair, BalanceKey::five_tuple}) {
             ASSERT_EQ(place(there, key), place(back, key)) << round;
             ASSERT_EQ(place(there, key), place(frame(packet), key)) << round;
@@ -81,7 +81,7 @@ TEST(Parser, ALyingHeaderFallsBackToTheLastLayerThatParsed) {
     const ParsedPacket parsed = parse(frame(tunnel(7, inner)));
     EXPECT_EQ(parsed.defect(), Defect::bad_header);
     EXPECT_EQ(parsed.name().address(0), "10.0.3.133");
-    EXPECT_TRUE(parsed.has(ParsedPacket::guest));
+    EXPECT_TRUE(parsed.has(ParsedPacket::related));
 }
 
 TEST(Parser, TunnelPortsAndDepthAreSettings) {
@@ -109,7 +109,7 @@ TEST(Parser, AnIcmpErrorIsAGuestOfTheFlowThatItQuotes) {
         const ParsedPacket error =
             parse(frame(ip(version, 77, 1, version == 4 ? 1 : 58, words({0x0301, 0, 0, 0}) + quoted)));
         EXPECT_EQ(error.key, parse(frame(quoted)).key);
-        EXPECT_TRUE(error.has(ParsedPacket::guest));
+        EXPECT_TRUE(error.has(ParsedPacket::related));
     }
 }
 

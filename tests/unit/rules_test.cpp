@@ -1,12 +1,12 @@
 #include <gtest/gtest.h>
 
+#include "balance/link_pair.hpp"
 #include "base/error.hpp"
 #include "config/changes.hpp"
 #include "frames.hpp"
 #include "rules/list_file.hpp"
 #include "rules/simple_filter.hpp"
 #include "rules/static_nic_rules.hpp"
-#include "balance/link_pair.hpp"
 
 namespace idslb::rule_tests {
 
@@ -16,16 +16,16 @@ std::string random_filter(frames::Chance& chance, int depth) {
                                  (chance.below(2) == 0 ? " and " : " or ") + random_filter(chance, depth - 1);
         return chance.below(2) == 0 ? "(" + text + ")" : text;
     }
-    const std::vector<std::string> terms{"tcp",
-                                         "udp",
-                                         "ip",
-                                         "port 1",
-                                         "tcp dst port 2",
-                                         "src port 3",
-                                         "host 10.0.0.1",
-                                         "src net 10.0.0.2/31",
-                                         "dst host 10.0.0.3"};
-    return terms[chance.below(terms.size())];
+    const std::vector<std::string> options{"tcp",
+                                           "udp",
+                                           "ip",
+                                           "port 1",
+                                           "tcp dst port 2",
+                                           "src port 3",
+                                           "host 10.0.0.1",
+                                           "src net 10.0.0.2/31",
+                                           "dst host 10.0.0.3"};
+    return options[chance.below(options.size())];
 }
 
 // What stands in a NIC must take exactly what the filter takes in software.
@@ -48,7 +48,7 @@ TEST(SimpleFilter, AgreesWithLibpcap) {
             const auto takes = [&](const FlowPattern& pattern) {
                 return pattern.intersect(FlowPattern::of(name, 0)).has_value();
             };
-            ASSERT_EQ(std::ranges::any_of(*patterns, takes), filter.matches(Subject(name)))
+            ASSERT_EQ(std::ranges::any_of(*patterns, takes), filter.matches(FilterInput(name)))
                 << text << ": " << name.endpoint(0) << " " << name.endpoint(1);
         }
     }

@@ -75,7 +75,7 @@ void Doctor::check_isolation() {
 }
 
 void Doctor::check_power() {
-    constexpr uint64_t longest_wake_microseconds = 10;
+    constexpr uint64_t max_wake_microseconds = 10;
     std::set<unsigned> used = pollers();
     used.insert(settings_.cores.workers.begin(), settings_.cores.workers.end());
     const auto slow = those(used, [this](unsigned cpu) {
@@ -88,14 +88,13 @@ void Doctor::check_power() {
 
     const auto sleepy = those(used, [this](unsigned cpu) {
         return std::ranges::any_of(host_.names_in(cpu_file(cpu, "cpuidle")), [&](const std::string& state) {
-            return host_.number(cpu_file(cpu, "cpuidle/" + state + "/latency")) > longest_wake_microseconds &&
+            return host_.number(cpu_file(cpu, "cpuidle/" + state + "/latency")) > max_wake_microseconds &&
                    host_.number(cpu_file(cpu, "cpuidle/" + state + "/disable")) == 0;
         });
     });
     if (!sleepy.empty()) {
-        warn(
-            "c-states", fmt::format("CPUs {} may sleep deeply, and wake late", format_cpus(sleepy)),
-            fmt::format("cpupower -c {} idle-set -D {}", format_cpus(sleepy), longest_wake_microseconds + 1));
+        warn("c-states", fmt::format("CPUs {} may sleep deeply, and wake late", format_cpus(sleepy)),
+             fmt::format("cpupower -c {} idle-set -D {}", format_cpus(sleepy), max_wake_microseconds + 1));
     }
 }
 

@@ -4,12 +4,12 @@
 
 #include <algorithm>
 
+#include "balance/shedding.hpp"
 #include "base/child.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "flow/flow_table.hpp"
-#include "balance/shedding.hpp"
 
 namespace idslb {
 
@@ -91,10 +91,10 @@ void Doctor::check_hugepages() {
     for (size_t core = 0; core < cores; ++core)
         needs[plan_.threads[core].node] +=
             FlowTable::bytes_for(static_cast<uint32_t>(settings_.flows.capacity / cores));
-    const uint64_t loans =
+    const uint64_t in_flight =
         cores * Shedding::quota_of_core(settings_.dpdk.ring_size, static_cast<uint32_t>(cores));
     for (const int node : port_nodes_) {
-        uint64_t mbufs = 2 * loans * settings_.suricata.workers() + cores * 12000 +
+        uint64_t mbufs = 2 * in_flight * settings_.suricata.workers() + cores * 12000 +
                          (settings_.mirrors.size() + (settings_.record ? 1 : 0)) * 8704;
         uint64_t frame = 0;
         for (const PortSettings& port : settings_.ports) {

@@ -15,10 +15,10 @@ std::vector<uint8_t> numbers_below(unsigned count) {
 
 }  // namespace
 
-Survey::Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial& trial)
+CaptureAnalysis::CaptureAnalysis(const BalanceSettings& balance, unsigned worker_count, DryRun& dry_run)
     : workers(worker_count),
       workers_by_five_tuple(worker_count),
-      trial_(trial),
+      dry_run_(dry_run),
       parser_(balance.tunnels, random_seed(), true),
       placement_(balance.key, *balance.seed),
       five_tuple_(BalanceKey::five_tuple, *balance.seed),
@@ -26,7 +26,7 @@ Survey::Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial&
       tracker_(balance.fragment_packets, balance.fragment_hold, *this),
       held_(balance.fragment_packets) {}
 
-void Survey::read(CaptureReader& capture) {
+void CaptureAnalysis::read(CaptureReader& capture) {
     while (const auto next = capture.next()) {
         now_ = std::max(now_, next->time);
         snapped += next->bytes.size() < next->wire_length ? 1 : 0;
@@ -43,7 +43,7 @@ void Survey::read(CaptureReader& capture) {
     }
 }
 
-void Survey::count_layers(const ParsedPacket& packet) {
+void CaptureAnalysis::count_layers(const ParsedPacket& packet) {
     for (size_t layer = 0; layer < layer_names.size(); ++layer) {
         if (packet.has(static_cast<Layer>(layer))) ++layers[layer_names[layer]];
     }
@@ -52,34 +52,34 @@ void Survey::count_layers(const ParsedPacket& packet) {
     if (packet.is_malformed()) ++defects[defect_names[static_cast<size_t>(packet.defect())]];
 }
 
-void Survey::route(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
+void CaptureAnalysis::route(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
     if (packet.details.fragment_count == 0) return place(bytes, packet, wire_length);
     const uint32_t slot = tracker_.reserve();
     held_[slot] = {{bytes.begin(), bytes.end()}, packet, wire_length};
     tracker_.add(slot, parser_, now_);
 }
 
-void Survey::release(uint32_t slot, bool matched) {
+void CaptureAnalysis::release(uint32_t slot, bool matched) {
     released_.push_back(held_[slot]);
     if (matched) return;
     ++unmatched_fragments;
     released_.back().parsed.give_up_on_fragments();
 }
 
-void Survey::route_released() {
+void CaptureAnalysis::route_released() {
     while (!released_.empty()) {
         for (const Held& held : std::exchange(released_, {}))
             route(held.frame, held.parsed, held.wire_length);
     }
 }
 
-void Survey::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
+void CaptureAnalysis::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
     const Load load{1, wire_length};
     const uint8_t worker = buckets_.worker(placement_(packet.key, packet.ipv6));
     total += load;
     workers[worker] += load;
     workers_by_five_tuple[buckets_.worker(five_tuple_(packet.key, packet.ipv6))] += load;
-    if (packet.has(ParsedPacket::guest)) return;
+    if (packet.has(ParsedPacket::related)) return;
     if (flows.size() == max_flows && !flows.contains(packet.key)) {
         ++untracked;
         return;
@@ -87,7 +87,7 @@ void Survey::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length
     SeenFlow& flow =
         flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()}).first->second;
     flow.sent[packet.direction] += load;
-    trial_.take(parser_, bytes, packet, packet.direction == flow.initiator, flow.trial);
+    dry_run_.take(parser_, bytes, packet, packet.direction == flow.initiator, flow.dry_run);
 }
 
 }  // namespace idslb

@@ -3,12 +3,12 @@
 #include <map>
 #include <unordered_map>
 
-#include "config/settings.hpp"
-#include "cli/explain/dry_run.hpp"
-#include "packet/capture_file.hpp"
-#include "packet/fragment_tracker.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
+#include "cli/explain/dry_run.hpp"
+#include "config/settings.hpp"
+#include "packet/capture_file.hpp"
+#include "packet/fragment_tracker.hpp"
 
 namespace idslb {
 
@@ -27,7 +27,7 @@ template <typename Value>
 using ByKey = std::unordered_map<FlowKey, Value, HashKey>;
 
 // Puts a capture through the packet path's parser, fragment tracker and placement, and counts.
-class Survey final : FragmentTracker::Listener {
+class CaptureAnalysis final : FragmentTracker::Listener {
 public:
     static constexpr size_t max_flows = 5'000'000;
 
@@ -36,14 +36,14 @@ public:
         uint8_t worker;
         uint8_t initiator;
         std::array<Load, 2> sent{};  // by each end
-        RuleTrial::Progress trial{};
+        DryRun::Progress dry_run{};
 
         Load load() const { return Load(sent[0]) += sent[1]; }
         bool is_one_way() const { return sent[0].packets == 0 || sent[1].packets == 0; }
     };
 
     // `balance` has a seed.
-    Survey(const BalanceSettings& balance, unsigned worker_count, RuleTrial& trial);
+    CaptureAnalysis(const BalanceSettings& balance, unsigned worker_count, DryRun& dry_run);
     void read(CaptureReader& capture);
 
     Load total;
@@ -72,7 +72,7 @@ private:
     ParsedPacket& parsed(uint32_t slot) override { return held_[slot].parsed; }
     void release(uint32_t slot, bool matched) override;
 
-    RuleTrial& trial_;
+    DryRun& dry_run_;
     Parser parser_;
     PlacementHash placement_;
     PlacementHash five_tuple_;

@@ -25,16 +25,16 @@ AddressTest make_address_test(const std::vector<Prefix>& prefixes) {
 
 }  // namespace
 
-RuleTrial::RuleTrial(const Settings& settings) : rules_(RuleSet::compile(settings, 1, make_address_test)) {}
+DryRun::DryRun(const Settings& settings) : rules_(RuleSet::compile(settings, 1, make_address_test)) {}
 
-void RuleTrial::take(const Parser& parser, Bytes frame, const ParsedPacket& packet, bool from_client,
-                     Progress& flow) {
+void DryRun::take(const Parser& parser, Bytes frame, const ParsedPacket& packet, bool from_client,
+                  Progress& flow) {
     if (flow.stage == Progress::done || packet.has(ParsedPacket::fragmented)) return;
     const PacketLayers layers(parser, frame, packet, rules_.bypass.trusted_tunnels);
     if (flow.stage == Progress::unseen) {
         const bool readable =
             packet.key.is_tcp() ? (packet.tcp_flags & tcp::syn) != 0 : packet.key.is_tcp_or_udp();
-        flow = {.rule = rules_.judge(layers, readable ? Content::unread() : Content()).rule,
+        flow = {.rule = rules_.match(layers, readable ? Content::unread() : Content()).rule,
                 .id = flows_++,
                 .client_start = readable ? first_client_sequence(frame, packet) : 0,
                 .stage = readable ? Progress::waiting : Progress::done};
@@ -48,11 +48,11 @@ void RuleTrial::take(const Parser& parser, Bytes frame, const ParsedPacket& pack
         return;
     }
     const Content content = reader->read(frame, packet, from_client, rules_, readers_.tools);
-    const Ruling ruling = rules_.judge(layers, content);
-    if (flow.rule == nullptr) flow.rule = ruling.rule;
+    const MatchResult result = rules_.match(layers, content);
+    if (flow.rule == nullptr) flow.rule = result.rule;
     if (reader->name().status == ServerName::found)
         flow.server_name = &*names_.emplace(reader->name().text()).first;
-    if ((ruling.pending || content.name_pending) && !content.gave_up) return;
+    if ((result.pending || content.name_pending) && !content.gave_up) return;
     readers_.give_back(flow.slot);
     flow.stage = Progress::done;
 }

@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "rules/l7/reader_pool.hpp"
 #include "packet/parser.hpp"
+#include "rules/l7/reader_pool.hpp"
 
 namespace idslb {
 
-// Judges a capture's flows by the config's rules, and reads their server names.
-class RuleTrial {
+// Matches a capture's flows by the config's rules, and reads their server names.
+class DryRun {
 public:
     struct Progress {
         enum Stage : uint8_t { unseen, waiting, reading, done };
@@ -21,7 +21,7 @@ public:
         Stage stage = unseen;
     };
 
-    explicit RuleTrial(const Settings& settings);
+    explicit DryRun(const Settings& settings);
 
     void take(const Parser& parser, Bytes frame, const ParsedPacket& packet, bool from_client,
               Progress& flow);

@@ -10,7 +10,7 @@ namespace idslb {
 
 namespace {
 
-using Flows = std::vector<const Survey::SeenFlow*>;
+using Flows = std::vector<const CaptureAnalysis::SeenFlow*>;
 
 double percent(uint64_t part, uint64_t whole) {
     return whole == 0 ? 0 : 100 * static_cast<double>(part) / static_cast<double>(whole);
@@ -21,13 +21,14 @@ Json list_heaviest(Flows flows, size_t most) {
     std::ranges::partial_sort(flows, end, std::greater(),
                               [](const auto* flow) { return flow->load().bytes; });
     Json list = Json::array();
-    for (const Survey::SeenFlow* flow : std::span(flows.begin(), end)) {
+    for (const CaptureAnalysis::SeenFlow* flow : std::span(flows.begin(), end)) {
         list.push_back(describe_flow(flow->name, flow->initiator));
         list.back().update(
             {{"packets", flow->load().packets},
              {"bytes", flow->load().bytes},
              {"worker", flow->worker},
-             {"server_name", flow->trial.server_name != nullptr ? Json(*flow->trial.server_name) : Json()}});
+             {"server_name",
+              flow->dry_run.server_name != nullptr ? Json(*flow->dry_run.server_name) : Json()}});
     }
     return list;
 }
@@ -36,7 +37,7 @@ struct Share {
     uint64_t flows = 0;
     Load load;
 
-    void add(const Survey::SeenFlow& flow) {
+    void add(const CaptureAnalysis::SeenFlow& flow) {
         ++flows;
         load += flow.load();
     }
@@ -61,26 +62,26 @@ Json list_largest(const std::map<std::string, Share>& shares, const char* key, s
 }
 
 // Suggestions come from the flows that no rule has taken.
-void add_rule_effects(Json& report, const RuleTrial& trial, const Flows& flows, uint64_t all_bytes) {
+void add_rule_effects(Json& report, const DryRun& dry_run, const Flows& flows, uint64_t all_bytes) {
     constexpr size_t suggestions = 10;
     std::map<const Rule*, Share> by_rule;
     std::map<std::string, Share> by_name;
     std::map<std::string, Share> by_port;
-    for (const Survey::SeenFlow* flow : flows) {
-        by_rule[flow->trial.rule].add(*flow);
-        if (flow->trial.rule != nullptr || !flow->name.key.is_tcp_or_udp()) continue;
-        if (flow->trial.server_name != nullptr) by_name[*flow->trial.server_name].add(*flow);
+    for (const CaptureAnalysis::SeenFlow* flow : flows) {
+        by_rule[flow->dry_run.rule].add(*flow);
+        if (flow->dry_run.rule != nullptr || !flow->name.key.is_tcp_or_udp()) continue;
+        if (flow->dry_run.server_name != nullptr) by_name[*flow->dry_run.server_name].add(*flow);
         by_port[fmt::format("{} port {}", flow->name.protocol(), flow->name.key.port(flow->initiator ^ 1U))]
             .add(*flow);
     }
     report["rules"] = Json::array();
-    for (const Rule& rule : trial.rules().rules) {
+    for (const Rule& rule : dry_run.rules().rules) {
         report["rules"].push_back(by_rule[&rule].describe(
             {{"name", rule.name}, {"action", action_names.at(static_cast<size_t>(rule.action))}}, all_bytes));
     }
     report["suggestions"] = {{"server_names", list_largest(by_name, "name", suggestions, all_bytes)},
                              {"ports", list_largest(by_port, "filter", suggestions, all_bytes)}};
-    for (const std::string& warning : trial.rules().warnings) report["advice"].push_back(warning);
+    for (const std::string& warning : dry_run.rules().warnings) report["advice"].push_back(warning);
 }
 
 struct OneWay {
@@ -90,14 +91,14 @@ struct OneWay {
 };
 
 // Suricata pairs directions that use different tunnels, but not those with different VLAN ids.
-OneWay find_one_way(const Survey& survey) {
+OneWay find_one_way(const CaptureAnalysis& analysis) {
     const auto bare = [](const FlowKey& key) { return FlowKey{key.addresses, key.service, 0}; };
     ByKey<std::array<bool, 2>> directions;
-    for (const auto& [key, flow] : survey.flows) {
+    for (const auto& [key, flow] : analysis.flows) {
         if (flow.is_one_way()) directions[bare(key)][flow.sent[0].packets != 0 ? 0 : 1] = true;
     }
     OneWay found;
-    for (const auto& [key, flow] : survey.flows) {
+    for (const auto& [key, flow] : analysis.flows) {
         if (!flow.is_one_way()) continue;
         const bool paired = directions[bare(key)] == std::array{true, true};
         if (paired && key.depth() != 0) continue;
@@ -108,31 +109,31 @@ OneWay find_one_way(const Survey& survey) {
     return found;
 }
 
-void advise_on_balance(const Survey& survey, const Flows& flows, Json& advice) {
-    if (survey.workers.size() == 1 || flows.empty()) return;
+void advise_on_balance(const CaptureAnalysis& analysis, const Flows& flows, Json& advice) {
+    if (analysis.workers.size() == 1 || flows.empty()) return;
     const auto busiest = [&](const std::vector<Load>& loads) {
-        return percent(std::ranges::max(loads, {}, &Load::bytes).bytes, survey.total.bytes);
+        return percent(std::ranges::max(loads, {}, &Load::bytes).bytes, analysis.total.bytes);
     };
-    const double fair = 100.0 / static_cast<double>(survey.workers.size());
-    if (busiest(survey.workers) < 1.5 * fair) return;
-    const auto bytes = [](const Survey::SeenFlow* flow) { return flow->load().bytes; };
-    if (const double elephant = percent(bytes(std::ranges::max(flows, {}, bytes)), survey.total.bytes);
+    const double fair = 100.0 / static_cast<double>(analysis.workers.size());
+    if (busiest(analysis.workers) < 1.5 * fair) return;
+    const auto bytes = [](const CaptureAnalysis::SeenFlow* flow) { return flow->load().bytes; };
+    if (const double elephant = percent(bytes(std::ranges::max(flows, {}, bytes)), analysis.total.bytes);
         elephant > fair) {
         advice.push_back(
             fmt::format("One flow carries {:.0f}% of the bytes, and no key can split a flow. If it needs no "
                         "inspection, bypass it.",
                         elephant));
     }
-    if (busiest(survey.workers_by_five_tuple) < 0.75 * busiest(survey.workers)) {
+    if (busiest(analysis.workers_by_five_tuple) < 0.75 * busiest(analysis.workers)) {
         advice.push_back(
             fmt::format("The busiest worker gets {:.0f}% of the bytes. With key = \"five-tuple\" under "
                         "[balance] it would get {:.0f}%, "
                         "but FTP data, xbits and thresholds would no longer stay together.",
-                        busiest(survey.workers), busiest(survey.workers_by_five_tuple)));
+                        busiest(analysis.workers), busiest(analysis.workers_by_five_tuple)));
     }
 }
 
-void advise_on_capture(const Survey& survey, const OneWay& one_way, Json& advice) {
+void advise_on_capture(const CaptureAnalysis& analysis, const OneWay& one_way, Json& advice) {
     const auto add = [&advice](uint64_t count, const char* text) {
         if (count != 0) advice.push_back(fmt::format("{} {}", count, text));
     };
@@ -143,12 +144,12 @@ void advise_on_capture(const Survey& survey, const OneWay& one_way, Json& advice
     add(one_way.connections,
         "TCP connections were seen in one direction only. Give the appliance both sides of the tap and all "
         "members of the bond, as one link.");
-    add(survey.unmatched_fragments,
+    add(analysis.unmatched_fragments,
         "fragments had no first fragment in time, and ips would drop them. See balance.fragment_hold.");
-    add(survey.snapped,
+    add(analysis.snapped,
         "packets were cut short by the capture's snap length, so they count as malformed. Capture again with "
         "-s 0.");
-    add(survey.untracked,
+    add(analysis.untracked,
         "packets came after the limit on flows, and count only towards the workers' loads. Use a shorter "
         "capture.");
 }
@@ -158,35 +159,35 @@ void advise_on_capture(const Survey& survey, const OneWay& one_way, Json& advice
 Json explain_capture(const std::string& path, Settings settings, unsigned workers, size_t limit) {
     if (!settings.balance.seed) settings.balance.seed = random_seed();
     CaptureReader capture(path);
-    RuleTrial trial(settings);
-    Survey survey(settings.balance, workers, trial);
-    survey.read(capture);
+    DryRun dry_run(settings);
+    CaptureAnalysis analysis(settings.balance, workers, dry_run);
+    analysis.read(capture);
 
     Flows flows;
-    for (const auto& [key, flow] : survey.flows) flows.push_back(&flow);
-    const OneWay one_way = find_one_way(survey);
-    Json report{{"packets", survey.total.packets},
-                {"bytes", survey.total.bytes},
+    for (const auto& [key, flow] : analysis.flows) flows.push_back(&flow);
+    const OneWay one_way = find_one_way(analysis);
+    Json report{{"packets", analysis.total.packets},
+                {"bytes", analysis.total.bytes},
                 {"flows", flows.size()},
                 {"key", balance_key_names.at(static_cast<size_t>(settings.balance.key))},
                 {"seed", std::to_string(*settings.balance.seed)},
                 {"workers", Json::array()},
                 {"heaviest", list_heaviest(flows, limit)},
-                {"layers", survey.layers},
-                {"malformed", survey.defects},
+                {"layers", analysis.layers},
+                {"malformed", analysis.defects},
                 {"one_direction",
                  {{"flows", one_way.flows.size()}, {"heaviest", list_heaviest(one_way.flows, limit)}}},
                 {"advice", Json::array()}};
-    for (const Load& load : survey.workers) {
+    for (const Load& load : analysis.workers) {
         report["workers"].push_back({{"worker", report["workers"].size()},
                                      {"packets", load.packets},
                                      {"bytes", load.bytes},
-                                     {"percent", percent(load.bytes, survey.total.bytes)}});
+                                     {"percent", percent(load.bytes, analysis.total.bytes)}});
     }
-    add_rule_effects(report, trial, flows, survey.total.bytes);
+    add_rule_effects(report, dry_run, flows, analysis.total.bytes);
     if (!capture.damage().empty()) report["advice"].push_back(capture.damage());
-    advise_on_capture(survey, one_way, report["advice"]);
-    advise_on_balance(survey, flows, report["advice"]);
+    advise_on_capture(analysis, one_way, report["advice"]);
+    advise_on_balance(analysis, flows, report["advice"]);
     return report;
 }
 

@@ -6,6 +6,6 @@
 namespace idslb {
 
 // The drops that match and are no older than `since` (wall time), the latest first.
-Json list_drops(Sensor& sensor, const std::optional<Filter>& filter, Nanoseconds since, size_t limit);
+Json list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit);
 
 }  // namespace idslb

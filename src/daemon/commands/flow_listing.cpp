@@ -22,16 +22,16 @@ std::string_view state_of(const Flow& flow) {
         case FlowState::orphaned: return "orphaned";
         case FlowState::bypassed: return "bypassed";
         case FlowState::blocked: return "blocked";
-        default: return flow.has(Flow::answered) ? "inspected" : "opening";
+        default: return flow.has(Flow::established) ? "inspected" : "opening";
     }
 }
 
-Json describe(const Sensor& sensor, const Listed& listed) {
+Json describe(const Appliance& appliance, const Listed& listed) {
     const Flow& flow = listed.flow;
     const unsigned client = flow.initiator();
-    const Rule* rule = sensor.datapath.snapshot().rules.find(listed.rule);
+    const Rule* rule = appliance.datapath.snapshot().rules.find(listed.rule);
     Json entry = describe_flow(listed.name, client);
-    entry.update({{"link", sensor.settings.links.at(flow.key.link())},
+    entry.update({{"link", appliance.settings.links.at(flow.key.link())},
                   {"state", state_of(flow)},
                   {"cause", flow.cause != Cause::none ? Json(cause_names.at(static_cast<size_t>(flow.cause)))
                                                       : Json()},
@@ -46,21 +46,21 @@ Json describe(const Sensor& sensor, const Listed& listed) {
                   {"bytes_toserver", listed.totals.bytes[client]},
                   {"bytes_toclient", listed.totals.bytes[client ^ 1]},
                   {"idle_seconds", listed.idle_seconds}});
-    for (const Roster::Process& process : sensor.roster.processes()) {
-        const auto seat = std::ranges::find(process.seats, flow.seat);
-        if (listed.has_its_worker && seat != process.seats.end())
-            entry.update({{"instance", process.instance}, {"thread", seat - process.seats.begin()}});
+    for (const WorkerRegistry::Process& process : appliance.registry.processes()) {
+        const auto slot = std::ranges::find(process.slots, flow.slot);
+        if (listed.has_its_worker && slot != process.slots.end())
+            entry.update({{"instance", process.instance}, {"thread", slot - process.slots.begin()}});
     }
     return entry;
 }
 
 }  // namespace
 
-Json list_flows(Sensor& sensor, const std::optional<Filter>& filter, size_t limit) {
+Json list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit) {
     std::vector<Listed> heaviest;  // a heap, with the lightest on top
     uint64_t matching = 0;
-    for_each_flow(sensor.datapath, [&](const ScannedFlow& scanned) {
-        if (filter && !filter->matches(Subject(scanned.name()))) return;
+    for_each_flow(appliance.datapath, [&](const ScannedFlow& scanned) {
+        if (filter && !filter->matches(FilterInput(scanned.name()))) return;
         ++matching;
         const idslb_flow_counters totals = totals_of(scanned.flow, *scanned.extra);
         const uint64_t bytes = totals.bytes[0] + totals.bytes[1];
@@ -76,7 +76,7 @@ Json list_flows(Sensor& sensor, const std::optional<Filter>& filter, size_t limi
     });
     std::ranges::sort_heap(heaviest, std::greater(), &Listed::bytes);
     Json flows = Json::array();
-    for (const Listed& listed : heaviest) flows.push_back(describe(sensor, listed));
+    for (const Listed& listed : heaviest) flows.push_back(describe(appliance, listed));
     return {{"matching", matching}, {"flows", std::move(flows)}};
 }
 

@@ -7,15 +7,15 @@
 #include <future>
 
 #include "base/error.hpp"
-#include "base/text.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "daemon/stats/metrics.hpp"
 
 namespace idslb {
 
 namespace {
 
-constexpr size_t longest_request = 8192;
+constexpr size_t max_request = 8192;
 
 // Telemetry has threads of its own, and only the control thread may read the status.
 struct Askers {
@@ -84,7 +84,7 @@ Fd Exporters::listen(const MetricsSettings& settings) {
 Exporters::Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_status)
     : read_status_(std::move(read_status)) {
     if (listener)
-        server_.emplace(loop, std::move(listener), "\r\n\r\n", longest_request,
+        server_.emplace(loop, std::move(listener), "\r\n\r\n", max_request,
                         [this](const std::string& request, SocketServer::Exchange exchange) {
                             serve(request, exchange);
                         });
@@ -102,7 +102,7 @@ Exporters::Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_st
 void Exporters::serve(const std::string& request, SocketServer::Exchange exchange) {
     const auto words = split(std::string_view(request).substr(0, request.find('\r')), ' ');
     const bool valid =
-        request.size() <= longest_request && words.size() == 3 && (words[0] == "GET" || words[0] == "HEAD");
+        request.size() <= max_request && words.size() == 3 && (words[0] == "GET" || words[0] == "HEAD");
     const bool found = valid && split(words[1], '?').front() == "/metrics";
     if (found && monotonic_time() - metrics_time_ > 250 * millisecond) {
         metrics_ = metrics_of(read_status_());

@@ -16,33 +16,33 @@ double ratio(uint64_t part, uint64_t whole, double scale) {
 uint64_t count_of(const Counters& counters, std::initializer_list<Cause> causes) {
     uint64_t total = 0;
     for (const Outcome outcome : {Outcome::missed, Outcome::missed_drop, Outcome::tx_dropped}) {
-        for (const Cause cause : causes) total += counters.fates[Fate(outcome, cause).index()];
+        for (const Cause cause : causes) total += counters.dispositions[Disposition(outcome, cause).index()];
     }
     return total;
 }
 
 uint64_t bypassed(const Counters& counters) {
-    const auto* first = &counters.fates[Fate(Outcome::bypassed).index()];
-    return std::accumulate(first, first + Fate::causes, uint64_t{0});
+    const auto* first = &counters.dispositions[Disposition(Outcome::bypassed).index()];
+    return std::accumulate(first, first + Disposition::causes, uint64_t{0});
 }
 
-// A seat's count starts again when another process takes it.
+// A slot's count starts again when another process takes it.
 uint64_t growth(uint64_t before, uint64_t now) {
     return now >= before ? now - before : now;
 }
 
 }  // namespace
 
-Pulse::Sample Pulse::sample(const Readings& readings) const {
+RecentStats::Sample RecentStats::sample(const Stats& stats) const {
     PortCounters nic;
-    for (const Wiring::PortWiring& port : datapath_.wiring().ports) {
+    for (const QueueMap::PortQueues& port : datapath_.queue_map().ports) {
         const PortCounters each = port.port->counters();
         nic = {nic.rx_missed + each.rx_missed, nic.rx_errors + each.rx_errors,
                nic.rx_no_mbuf + each.rx_no_mbuf, nic.tx_errors + each.tx_errors};
     }
-    const Counters& counters = readings.counters;
+    const Counters& counters = stats.counters;
     return {monotonic_time(),
-            readings,
+            stats,
             {nic.rx_missed + nic.rx_errors, nic.rx_no_mbuf + count_of(counters, {Cause::no_mbuf}),
              count_of(counters, {Cause::handoff_full, Cause::tx_ring_full}),
              count_of(counters, {Cause::overload, Cause::shed, Cause::opening_limit}),
@@ -51,22 +51,22 @@ Pulse::Sample Pulse::sample(const Readings& readings) const {
              nic.tx_errors + count_of(counters, {Cause::port_refused})}};
 }
 
-void Pulse::note(const Readings& readings) {
+void RecentStats::note(const Stats& stats) {
     constexpr size_t seconds_kept = 5;
     if (!samples_.empty() && monotonic_time() - samples_.back().time < second) return;
-    samples_.push_back(sample(readings));
+    samples_.push_back(sample(stats));
     if (samples_.size() > seconds_kept) samples_.pop_front();
 }
 
-void Pulse::add_to(Json& status, const Readings& readings) const {
-    const Sample now = sample(readings);
-    const Readings& before = samples_.front().readings;
+void RecentStats::add_to(Json& status, const Stats& stats) const {
+    const Sample now = sample(stats);
+    const Stats& before = samples_.front().stats;
     const Nanoseconds elapsed = now.time - samples_.front().time;
-    const uint64_t received = growth(before.received, readings.received);
+    const uint64_t received = growth(before.received, stats.received);
     Json recent{
         {"seconds", ratio(elapsed, second, 1)},
         {"packets_per_second", ratio(received, elapsed, second)},
-        {"bypassed_percent", ratio(bypassed(readings.counters) - bypassed(before.counters), received, 100)}};
+        {"bypassed_percent", ratio(bypassed(stats.counters) - bypassed(before.counters), received, 100)}};
     for (size_t place = 0; place < places.size(); ++place) {
         status["losses"][places[place]] = now.losses[place];
         recent["losses"][places[place]] = growth(samples_.front().losses[place], now.losses[place]);
@@ -74,20 +74,20 @@ void Pulse::add_to(Json& status, const Readings& readings) const {
 
     uint64_t all = 0;
     uint64_t most = 0;
-    const std::vector<uint8_t>& seats = datapath_.snapshot().seats;
-    for (size_t worker = 0; worker < seats.size(); ++worker) {
+    const std::vector<uint8_t>& slots = datapath_.snapshot().slots;
+    for (size_t worker = 0; worker < slots.size(); ++worker) {
         const uint64_t packets =
-            growth(before.seats[seats[worker]].inspected, readings.seats[seats[worker]].inspected);
+            growth(before.slots[slots[worker]].inspected, stats.slots[slots[worker]].inspected);
         status["workers"][worker]["packets_per_second"] = ratio(packets, elapsed, second);
         all += packets;
         most = std::max(most, packets);
     }
-    recent["worker_skew"] = ratio(most * seats.size(), all, 1);
-    for (size_t core = 0; core < readings.busy_times.size(); ++core)
+    recent["worker_skew"] = ratio(most * slots.size(), all, 1);
+    for (size_t core = 0; core < stats.busy_times.size(); ++core)
         status["cores"][core]["busy_percent"] =
-            ratio(readings.busy_times[core] - before.busy_times[core], elapsed, 100);
+            ratio(stats.busy_times[core] - before.busy_times[core], elapsed, 100);
 
-    Histogram latency = readings.counters.verdict_times;
+    Histogram latency = stats.counters.verdict_times;
     for (size_t i = 0; i < latency.counts.size(); ++i)
         latency.counts[i] -= before.counters.verdict_times.counts[i];
     for (const auto& [name, share] : {std::pair("p50", 0.5), {"p99", 0.99}, {"p999", 0.999}})

@@ -6,13 +6,13 @@
 namespace idslb {
 
 // Losses by place, and what the last few seconds were like.
-class Pulse {
+class RecentStats {
 public:
-    explicit Pulse(Datapath& datapath) : datapath_(datapath) { note(datapath.read()); }
+    explicit RecentStats(Datapath& datapath) : datapath_(datapath) { note(datapath.read()); }
 
     // Call at least once a second.
-    void note(const Readings& readings);
-    void add_to(Json& status, const Readings& readings) const;
+    void note(const Stats& stats);
+    void add_to(Json& status, const Stats& stats) const;
 
 private:
     static constexpr auto places = std::to_array<std::string_view>(
@@ -20,11 +20,11 @@ private:
 
     struct Sample {
         Nanoseconds time;
-        Readings readings;
+        Stats stats;
         std::array<uint64_t, places.size()> losses;
     };
 
-    Sample sample(const Readings& readings) const;
+    Sample sample(const Stats& stats) const;
 
     Datapath& datapath_;
     std::deque<Sample> samples_;

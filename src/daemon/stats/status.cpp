@@ -21,7 +21,8 @@ void add_outcomes(Json& status, const Counters& counters) {
         Json by_cause = Json::object();
         for (size_t cause = 0; cause < cause_names.size(); ++cause) {
             const uint64_t count =
-                counters.fates[Fate(static_cast<Outcome>(outcome), static_cast<Cause>(cause)).index()];
+                counters.dispositions[Disposition(static_cast<Outcome>(outcome), static_cast<Cause>(cause))
+                                          .index()];
             total += count;
             if (count != 0 && cause != 0) by_cause[cause_names[cause]] = count;
         }
@@ -39,8 +40,8 @@ Json describe_hardware(const NicAbilities& abilities, const OffloadCounters& cou
             {"forwarded", counters.forwarded}, {"bytes", counters.bytes}};
 }
 
-Json describe_rule(const Rule& rule, const Readings& readings, const Offloader::Report& offload) {
-    const RuleCount& software = readings.rules[rule.id];
+Json describe_rule(const Rule& rule, const Stats& stats, const Offloader::Report& offload) {
+    const RuleCount& software = stats.rules[rule.id];
     const auto hardware =
         offload.rules.contains(rule.id) ? offload.rules.at(rule.id) : Offloader::RuleReport();
     return {{"name", rule.name},
@@ -58,26 +59,26 @@ double seconds_until(Nanoseconds time) {
     return seconds(time - std::min(time, monotonic_time()));
 }
 
-void add_rules(Json& status, const RuleKeeper& keeper, const Readings& readings,
+void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
                const Offloader::Report& offload) {
     status["rules"] = status["orders"] = Json::array();
-    for (const Rule& rule : keeper.rules().rules)
-        status["rules"].push_back(describe_rule(rule, readings, offload));
-    for (const RuleKeeper::Order& order : keeper.orders()) {
-        status["orders"].push_back(describe_rule(order.rule, readings, offload));
+    for (const Rule& rule : manager.rules().rules)
+        status["rules"].push_back(describe_rule(rule, stats, offload));
+    for (const RuleManager::Order& order : manager.orders()) {
+        status["orders"].push_back(describe_rule(order.rule, stats, offload));
         status["orders"].back()["seconds_left"] = seconds_until(order.until);
     }
     uint64_t would_drop = 0;
     for (const Outcome outcome : {Outcome::inspected_pass, Outcome::bypassed, Outcome::missed})
-        would_drop += readings.counters.fates[Fate(outcome, Cause::enforce_off).index()];
-    const auto flips_at = keeper.enforce_flips_at();
-    status["enforce"] = {{"on", keeper.enforcing()},
+        would_drop += stats.counters.dispositions[Disposition(outcome, Cause::enforce_off).index()];
+    const auto flips_at = manager.enforce_flips_at();
+    status["enforce"] = {{"on", manager.enforcing()},
                          {"would_drop", would_drop},
                          {"seconds_left", flips_at ? Json(seconds_until(*flips_at)) : Json()}};
 }
 
-void add_copies(Json& status, const Sensor& sensor) {
-    Copies& copies = sensor.datapath.copies();
+void add_copies(Json& status, const Appliance& appliance) {
+    Copies& copies = appliance.datapath.copies();
     auto copier = copies.all().begin();
     const auto counts = [&copier](Json entry) {
         entry.update({{"packets", copier->sink().packets.load()}, {"missed", copier->missed()}});
@@ -92,103 +93,103 @@ void add_copies(Json& status, const Sensor& sensor) {
                                    {"cut_off", recorder->cut_off()}});
     }
     status["mirrors"] = Json::array();
-    for (const MirrorSettings& mirror : sensor.settings.mirrors)
+    for (const MirrorSettings& mirror : appliance.settings.mirrors)
         status["mirrors"].push_back(counts({{"name", mirror.name}}));
 }
 
-Json describe_ports(const Sensor& sensor, const Counters& counters, const Offloader::Report& offload) {
+Json describe_ports(const Appliance& appliance, const Counters& counters, const Offloader::Report& offload) {
     Json ports = Json::array();
-    for (size_t i = 0; i < sensor.settings.ports.size(); ++i) {
-        const PortSettings& settings = sensor.settings.ports[i];
-        const Wiring::PortWiring& wired = sensor.datapath.wiring().ports[i];
-        const PortCounters device = wired.port->counters();
+    for (size_t i = 0; i < appliance.settings.ports.size(); ++i) {
+        const PortSettings& settings = appliance.settings.ports[i];
+        const QueueMap::PortQueues& queues = appliance.datapath.queue_map().ports[i];
+        const PortCounters device = queues.port->counters();
         ports.push_back({{"name", settings.name},
                          {"device", settings.device},
-                         {"driver", wired.port->traits().driver},
-                         {"link", sensor.settings.links[settings.link]},
-                         {"up", wired.port->link_is_up()},
-                         {"mtu", wired.port->traits().mtu},
-                         {"rx_queues", wired.pollers.size()},
-                         {"tx_queues", wired.senders.size()},
+                         {"driver", queues.port->traits().driver},
+                         {"link", appliance.settings.links[settings.link]},
+                         {"up", queues.port->link_is_up()},
+                         {"mtu", queues.port->traits().mtu},
+                         {"rx_queues", queues.pollers.size()},
+                         {"tx_queues", queues.senders.size()},
                          {"received", counters.received[i]},
                          {"transmitted", counters.transmitted[i]},
                          {"rx_missed", device.rx_missed},
                          {"rx_errors", device.rx_errors},
                          {"rx_no_mbuf", device.rx_no_mbuf},
                          {"tx_errors", device.tx_errors}});
-        if (const Offloader* offloader = sensor.datapath.offloader())
+        if (const Offloader* offloader = appliance.datapath.offloader())
             ports.back()["hardware"] = describe_hardware(offloader->abilities(i), offload.ports[i]);
     }
     return ports;
 }
 
-Json describe_flows(const FlowCensus& census) {
-    const auto in = [&census](FlowState state) { return census.by_state[static_cast<size_t>(state)]; };
-    const uint64_t capacity = std::accumulate(census.by_state.begin(), census.by_state.end(), uint64_t{0});
+Json describe_flows(const FlowStats& stats) {
+    const auto in = [&stats](FlowState state) { return stats.by_state[static_cast<size_t>(state)]; };
+    const uint64_t capacity = std::accumulate(stats.by_state.begin(), stats.by_state.end(), uint64_t{0});
     return {{"capacity", capacity},
             {"memory_bytes", FlowTable::bytes_for(static_cast<uint32_t>(capacity))},
             {"tracked", capacity - in(FlowState::unused)-in(FlowState::retired)},
-            {"openings", census.openings},
+            {"openings", stats.openings},
             {"orphaned", in(FlowState::orphaned)},
             {"bypassed", in(FlowState::bypassed)},
             {"blocked", in(FlowState::blocked)},
-            {"offloaded", census.offloaded},
-            {"created", census.created},
-            {"openings_evicted", census.openings_evicted}};
+            {"offloaded", stats.offloaded},
+            {"created", stats.created},
+            {"openings_evicted", stats.openings_evicted}};
 }
 
-Json describe_cores(const Sensor& sensor, const Readings& readings) {
+Json describe_cores(const Appliance& appliance, const Stats& stats) {
     Json cores = Json::array();
-    for (size_t i = 0; i < sensor.plan.threads.size(); ++i) {
-        const ThreadPlan& thread = sensor.plan.threads[i];
+    for (size_t i = 0; i < appliance.plan.threads.size(); ++i) {
+        const ThreadPlan& thread = appliance.plan.threads[i];
         cores.push_back({{"index", i},
                          {"cpu", thread.cpu},
                          {"rx", thread.receives},
                          {"tx", thread.transmits},
-                         {"busy_seconds", seconds(readings.busy_times[i])}});
+                         {"busy_seconds", seconds(stats.busy_times[i])}});
     }
     return cores;
 }
 
 }  // namespace
 
-Json make_status(Sensor& sensor) {
-    const Readings readings = sensor.datapath.read();
-    Json status{{"name", sensor.settings.name},
-                {"mode", mode_names.at(static_cast<size_t>(sensor.settings.mode))},
+Json make_status(Appliance& appliance) {
+    const Stats stats = appliance.datapath.read();
+    Json status{{"name", appliance.settings.name},
+                {"mode", mode_names.at(static_cast<size_t>(appliance.settings.mode))},
                 {"version", IDSLB_VERSION},
                 {"pid", getpid()},
-                {"uptime_seconds", seconds(monotonic_time() - sensor.started)},
-                {"received", readings.received},
-                {"in_flight", readings.in_flight}};
-    add_outcomes(status, readings.counters);
-    status["health"] = make_health(sensor, readings);
-    add_workers(status, sensor, readings);
+                {"uptime_seconds", seconds(monotonic_time() - appliance.started)},
+                {"received", stats.received},
+                {"in_flight", stats.in_flight}};
+    add_outcomes(status, stats.counters);
+    status["health"] = make_health(appliance, stats);
+    add_workers(status, appliance, stats);
     status["fast_lane"] =
-        describe_fast_lane(sensor.settings.suricata.fast_lane, sensor.datapath.shared().lanes());
-    const auto offload =
-        sensor.datapath.offloader() != nullptr ? sensor.datapath.offloader()->report() : Offloader::Report();
-    status["ports"] = describe_ports(sensor, readings.counters, offload);
-    add_rules(status, sensor.rules, readings, offload);
-    add_copies(status, sensor);
-    status["flows"] = describe_flows(readings.flows);
+        describe_fast_lane(appliance.settings.suricata.fast_lane, appliance.datapath.shared().lanes());
+    const auto offload = appliance.datapath.offloader() != nullptr ? appliance.datapath.offloader()->report()
+                                                                   : Offloader::Report();
+    status["ports"] = describe_ports(appliance, stats.counters, offload);
+    add_rules(status, appliance.rules, stats, offload);
+    add_copies(status, appliance);
+    status["flows"] = describe_flows(stats.flows);
     for (size_t i = 0; i < event_names.size(); ++i)
-        status["events"][event_names[i]] = readings.counters.events[i];
+        status["events"][event_names[i]] = stats.counters.events[i];
     for (size_t i = 1; i < defect_names.size(); ++i)
-        status["malformed"][defect_names[i]] = readings.counters.defects[i];
-    status["cores"] = describe_cores(sensor, readings);
-    status["crashes"] = sensor.supervisor.crashes();
-    sensor.pulse.add_to(status, readings);
-    for (const auto& [node, pool] : sensor.datapath.pools()) {
+        status["malformed"][defect_names[i]] = stats.counters.defects[i];
+    status["cores"] = describe_cores(appliance, stats);
+    status["crashes"] = appliance.supervisor.crashes();
+    appliance.recent_stats.add_to(status, stats);
+    for (const auto& [node, pool] : appliance.datapath.pools()) {
         status["mempools"].push_back({{"node", node}, {"size", pool->size()}, {"in_use", pool->in_use()}});
     }
     status["seed"] =
-        std::to_string(sensor.settings.balance.seed.value_or(0));  // too large for some JSON readers
+        std::to_string(appliance.settings.balance.seed.value_or(0));  // too large for some JSON readers
     return status;
 }
 
-std::string make_status_text(Sensor& sensor) {
-    return to_text(make_status(sensor));
+std::string make_status_text(Appliance& appliance) {
+    return to_text(make_status(appliance));
 }
 
 }  // namespace idslb

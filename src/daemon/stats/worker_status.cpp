@@ -1,7 +1,7 @@
 // The parts of the status document that tell of workers, and the health that follows from them.
 
-#include "base/text.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "daemon/stats/status.hpp"
 
 #include <fmt/core.h>
@@ -10,91 +10,93 @@ namespace idslb {
 
 namespace {
 
-using Process = Roster::Process;
+using Process = WorkerRegistry::Process;
 
-std::string_view state_of(const Process* process, unsigned thread, const SeatReading& seat) {
+std::string_view state_of(const Process* process, unsigned thread, const SlotStats& slot) {
     if (process == nullptr) return "absent";
-    if (seat.cut_off) return "cut_off";
-    if (seat.frozen) return "frozen";
-    if (process->dismissed || process->threads[thread] == Roster::ThreadState::leaving) return "leaving";
-    if (process->role == Roster::Role::draining) return "draining";
-    if (process->role == Roster::Role::successor || process->threads[thread] == Roster::ThreadState::starting)
+    if (slot.cut_off) return "cut_off";
+    if (slot.frozen) return "frozen";
+    if (process->dismissed || process->threads[thread] == WorkerRegistry::ThreadState::leaving)
+        return "leaving";
+    if (process->role == WorkerRegistry::Role::draining) return "draining";
+    if (process->role == WorkerRegistry::Role::successor ||
+        process->threads[thread] == WorkerRegistry::ThreadState::starting)
         return "starting";
-    return seat.open ? "ready" : "leaving";
+    return slot.open ? "ready" : "leaving";
 }
 
-void add_process(Json& status, const Sensor& sensor, const Readings& readings, unsigned instance,
+void add_process(Json& status, const Appliance& appliance, const Stats& stats, unsigned instance,
                  const Process* process) {
-    const Seating::Seats& seats =
-        process != nullptr ? process->seats : sensor.roster.seating().home(instance);
+    const SlotTable::Slots& slots =
+        process != nullptr ? process->slots : appliance.registry.slot_table().slots_of_instance(instance);
     const Json pid = process != nullptr ? Json(process->pid) : Json();
     std::string_view state = "ready";
-    for (unsigned thread = 0; thread < seats.size(); ++thread) {
-        const SeatReading& seat = readings.seats[seats[thread]];
-        if (state == "ready") state = state_of(process, thread, seat);
+    for (unsigned thread = 0; thread < slots.size(); ++thread) {
+        const SlotStats& slot = stats.slots[slots[thread]];
+        if (state == "ready") state = state_of(process, thread, slot);
         status["workers"].push_back({{"instance", instance},
                                      {"thread", thread},
                                      {"pid", pid},
-                                     {"state", state_of(process, thread, seat)},
-                                     {"packets", seat.inspected},
-                                     {"missed", seat.missed},
-                                     {"loans", seat.loans}});
+                                     {"state", state_of(process, thread, slot)},
+                                     {"packets", slot.inspected},
+                                     {"missed", slot.missed},
+                                     {"loans", slot.in_flight}});
     }
     Json entry{{"instance", instance},
                {"pid", pid},
                {"state", state},
                {"rules_loaded", process != nullptr ? process->rules_loaded : 0},
                {"rules_failed", process != nullptr ? process->rules_failed : 0},
-               {"restarts", sensor.supervisor.restarts(instance)}};
-    if (state == "draining") entry["connections"] = sensor.rollover.connections_of(*process);
+               {"restarts", appliance.supervisor.restarts(instance)}};
+    if (state == "draining") entry["connections"] = appliance.rolling_restart.connections_of(*process);
     status["instances"].push_back(entry);
 }
 
 }  // namespace
 
-void add_workers(Json& status, const Sensor& sensor, const Readings& readings) {
-    for (unsigned instance = 0; instance < sensor.settings.suricata.instances; ++instance)
-        add_process(status, sensor, readings, instance, sensor.roster.find(instance));
-    for (const Process& process : sensor.roster.processes()) {
-        if (process.role != Roster::Role::current)
-            add_process(status, sensor, readings, process.instance, &process);
+void add_workers(Json& status, const Appliance& appliance, const Stats& stats) {
+    for (unsigned instance = 0; instance < appliance.settings.suricata.instances; ++instance)
+        add_process(status, appliance, stats, instance, appliance.registry.find(instance));
+    for (const Process& process : appliance.registry.processes()) {
+        if (process.role != WorkerRegistry::Role::current)
+            add_process(status, appliance, stats, process.instance, &process);
     }
 }
 
-Json make_health(const Sensor& sensor, const Readings& readings) {
+Json make_health(const Appliance& appliance, const Stats& stats) {
     std::vector<std::string> problems;
-    if (!sensor.rules.enforcing())
+    if (!appliance.rules.enforcing())
         problems.emplace_back(
             "ENFORCEMENT IS OFF: every packet is forwarded. Turn it on with: idslbctl enforce on");
 
-    const std::vector<uint8_t>& seats = sensor.datapath.snapshot().seats;
+    const std::vector<uint8_t>& slots = appliance.datapath.snapshot().slots;
     const auto ready =
-        std::ranges::count_if(seats, [&readings](uint8_t seat) { return readings.seats[seat].open; });
-    if (ready != std::ssize(seats))
+        std::ranges::count_if(slots, [&stats](uint8_t slot) { return stats.slots[slot].open; });
+    if (ready != std::ssize(slots))
         problems.push_back(fmt::format("{} of {} worker threads are not inspecting",
-                                       std::ssize(seats) - ready, seats.size()));
-    const SuricataSettings& suricata = sensor.settings.suricata;
-    for (const Process& process : sensor.roster.processes()) {
-        const bool inspects = process.role == Roster::Role::current && process.is_ready();
+                                       std::ssize(slots) - ready, slots.size()));
+    const SuricataSettings& suricata = appliance.settings.suricata;
+    for (const Process& process : appliance.registry.processes()) {
+        const bool inspects = process.role == WorkerRegistry::Role::current && process.is_ready();
         if (inspects && process.rules_loaded == 0 && suricata.expects_rules())
             problems.push_back(fmt::format("instance {} has no rules, so it detects nothing. See {}",
                                            process.instance, suricata.console_of(process.instance)));
     }
-    bool forwarding = !sensor.stopping &&
-                      (ready != 0 || sensor.settings.failure.pass_when_down || !sensor.rules.enforcing());
+    bool forwarding = !appliance.stopping && (ready != 0 || appliance.settings.failure.pass_when_down ||
+                                              !appliance.rules.enforcing());
 
-    const auto& ports = sensor.datapath.wiring().ports;
+    const auto& ports = appliance.datapath.queue_map().ports;
     for (size_t port = 0; port < ports.size(); ++port) {
         if (ports[port].port->link_is_up()) continue;
         problems.push_back(fmt::format(
-            "port \"{}\" {}", sensor.settings.ports[port].name,
-            sensor.links.holds_down(port) ? "is held down until its peer has a link" : "has no link"));
+            "port \"{}\" {}", appliance.settings.ports[port].name,
+            appliance.links.holds_down(port) ? "is held down until its peer has a link" : "has no link"));
         forwarding = false;
     }
-    if (const Recorder* recorder = sensor.datapath.copies().recorder();
+    if (const Recorder* recorder = appliance.datapath.copies().recorder();
         recorder != nullptr && !recorder->report().problem.empty())
         problems.push_back(recorder->report().problem);
-    if (!sensor.upgrades.problem().empty()) problems.push_back(sensor.upgrades.problem());
+    if (!appliance.upgrades.problem().empty()) problems.push_back(appliance.upgrades.problem());
     return {{"state", !forwarding ? "failed" : problems.empty() ? "ok" : "degraded"}, {"problems", problems}};
 }
 

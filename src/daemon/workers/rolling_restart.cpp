@@ -3,16 +3,16 @@
 #include <csignal>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
-#include "base/json.hpp"
 #include "datapath/flow_scan.hpp"
 
 namespace idslb {
 
 namespace {
 
-constexpr Nanoseconds longest_flush = 90 * second;
+constexpr Nanoseconds max_flush = 90 * second;
 
 // Only a TCP connection needs its worker. One that has closed, or had no answer, gets a moment
 // for its last packets.
@@ -24,7 +24,7 @@ bool needs_its_worker(const ScannedFlow& scanned) {
 
 }  // namespace
 
-struct Rollover::Job {
+struct RollingRestart::Job {
     std::deque<unsigned> instances;
     Nanoseconds drain;
     ControlServer::Reply reply;
@@ -39,9 +39,10 @@ struct Rollover::Job {
     }
 };
 
-Rollover::Rollover(EventLoop& loop, Datapath& datapath, Roster& roster, Supervisor& supervisor)
+RollingRestart::RollingRestart(EventLoop& loop, Datapath& datapath, WorkerRegistry& registry,
+                               Supervisor& supervisor)
     : datapath_(datapath),
-      roster_(roster),
+      registry_(registry),
       supervisor_(supervisor),
       ticking_(loop.every(50 * millisecond, [this] {
           if (starting_) starting_->start_deadline != 0 ? check_successor() : start_next();
@@ -50,8 +51,8 @@ Rollover::Rollover(EventLoop& loop, Datapath& datapath, Roster& roster, Supervis
           drains_.remove_if([this](Drain& drain) { return advance(drain); });
       })) {}
 
-void Rollover::restart(const std::vector<unsigned>& instances, Nanoseconds drain,
-                       ControlServer::Reply reply) {
+void RollingRestart::restart(const std::vector<unsigned>& instances, Nanoseconds drain,
+                             ControlServer::Reply reply) {
     if (starting_ || !ticking_)
         throw std::runtime_error(
             "workers are being restarted or stopped already. Try again when that is done");
@@ -60,49 +61,49 @@ void Rollover::restart(const std::vector<unsigned>& instances, Nanoseconds drain
     start_next();
 }
 
-void Rollover::start_next() {
+void RollingRestart::start_next() {
     if (starting_->instances.empty()) return starting_.reset();
     const unsigned instance = starting_->instances.front();
     starting_->start_deadline = 0;
-    if (roster_.seating().spare_homes() == 0) return;  // until an old process has gone
+    if (registry_.slot_table().spare_instances() == 0) return;  // until an old process has gone
     try {
         supervisor_.start_successor(instance);
     } catch (const std::exception& error) {
         return fail(error.what());
     }
-    roster_.expect_successor(instance);
-    starting_->start_deadline = monotonic_time() + Supervisor::longest_start;
+    registry_.expect_successor(instance);
+    starting_->start_deadline = monotonic_time() + Supervisor::max_start;
 }
 
-std::string Rollover::find_fault(const Roster::Process* successor) const {
+std::string RollingRestart::find_fault(const WorkerRegistry::Process* successor) const {
     if (supervisor_.successor().has_exited())
         return "the new Suricata " + supervisor_.successor().describe_exit();
     if (monotonic_time() > starting_->start_deadline)
-        return "the new Suricata was not ready in " + format_duration(Supervisor::longest_start);
+        return "the new Suricata was not ready in " + format_duration(Supervisor::max_start);
     if (successor == nullptr || !successor->is_ready() || successor->rules_loaded != 0) return "";
-    const Roster::Process* old = roster_.find(successor->instance);
+    const WorkerRegistry::Process* old = registry_.find(successor->instance);
     if (successor->rules_failed == 0 && (old == nullptr || old->rules_loaded == 0)) return "";
     return fmt::format("the new Suricata loaded no rules, and {} failed. See {}/console.log",
                        successor->rules_failed, supervisor_.successor().log_dir());
 }
 
-void Rollover::check_successor() {
+void RollingRestart::check_successor() {
     const unsigned instance = starting_->instances.front();
-    const Roster::Process* next = roster_.find(instance, Roster::Role::successor);
+    const WorkerRegistry::Process* next = registry_.find(instance, WorkerRegistry::Role::successor);
     if (const std::string fault = find_fault(next); !fault.empty()) {
-        if (next != nullptr) roster_.dismiss(next->serial);
-        roster_.expect_successor(std::nullopt);
+        if (next != nullptr) registry_.dismiss(next->serial);
+        registry_.expect_successor(std::nullopt);
         supervisor_.abandon_successor();
         return fail(fault);
     }
     if (next == nullptr || !next->is_ready()) return;
 
-    const Roster::Process* old = roster_.find(instance);
+    const WorkerRegistry::Process* old = registry_.find(instance);
     supervisor_.promote_successor();
-    roster_.promote(instance);
+    registry_.promote(instance);
     log::info("instance {}: process {} takes the new connections", instance, next->pid);
     if (old != nullptr)
-        drains_.push_back({old->serial, old->seats, monotonic_time() + starting_->drain, starting_,
+        drains_.push_back({old->serial, old->slots, monotonic_time() + starting_->drain, starting_,
                            starting_->results.size()});
     starting_->results.push_back({{"instance", instance},
                                   {"old_pid", old != nullptr ? Json(old->pid) : Json()},
@@ -114,34 +115,35 @@ void Rollover::check_successor() {
     start_next();
 }
 
-void Rollover::fail(const std::string& why) {
+void RollingRestart::fail(const std::string& why) {
     const std::string message =
         fmt::format("instance {} was not replaced, and carries on: {}", starting_->instances.front(), why);
     log::warning("{}", message);
     std::exchange(starting_, nullptr)->answer(ControlServer::failure(message));
 }
 
-void Rollover::drain(const Roster::Process& process) {
-    drains_.push_back({process.serial, process.seats, monotonic_time() + usual_drain});
+void RollingRestart::drain(const WorkerRegistry::Process& process) {
+    drains_.push_back({process.serial, process.slots, monotonic_time() + default_drain});
 }
 
-void Rollover::count_connections() {
+void RollingRestart::count_connections() {
     const Nanoseconds start = monotonic_time();
-    std::array<uint64_t, 256> by_seat{};
-    for_each_flow(datapath_, [&by_seat](const ScannedFlow& scanned) {
-        by_seat[scanned.flow.seat] += needs_its_worker(scanned) ? 1 : 0;
+    std::array<uint64_t, 256> by_slot{};
+    for_each_flow(datapath_, [&by_slot](const ScannedFlow& scanned) {
+        by_slot[scanned.flow.slot] += needs_its_worker(scanned) ? 1 : 0;
     });
     for (Drain& drain : drains_) {
         drain.connections = 0;
-        for (const uint8_t seat : drain.seats) drain.connections += by_seat[seat];
+        for (const uint8_t slot : drain.slots) drain.connections += by_slot[slot];
     }
     next_count_ = start + 200 * millisecond + 10 * (monotonic_time() - start);
 }
 
 // Returns whether the process is gone.
-bool Rollover::advance(Drain& drain) {
-    const auto process = std::ranges::find(roster_.processes(), drain.serial, &Roster::Process::serial);
-    if (process == roster_.processes().end()) return true;
+bool RollingRestart::advance(Drain& drain) {
+    const auto process =
+        std::ranges::find(registry_.processes(), drain.serial, &WorkerRegistry::Process::serial);
+    if (process == registry_.processes().end()) return true;
     const bool overdue = monotonic_time() > drain.deadline;
     if (process->dismissed) {
         if (overdue) supervisor_.signal(process->pid, SIGKILL);
@@ -149,19 +151,19 @@ bool Rollover::advance(Drain& drain) {
         log::info("instance {}: stopping process {}; {} connections outlasted the drain", process->instance,
                   process->pid, drain.connections);
         if (drain.job) drain.job->results[drain.result]["outlasted"] = drain.connections;
-        roster_.dismiss(drain.serial);
+        registry_.dismiss(drain.serial);
         supervisor_.signal(process->pid, SIGCONT);
-        drain.deadline = monotonic_time() + longest_flush;
+        drain.deadline = monotonic_time() + max_flush;
     }
     return false;
 }
 
-uint64_t Rollover::connections_of(const Roster::Process& draining) const {
+uint64_t RollingRestart::connections_of(const WorkerRegistry::Process& draining) const {
     const auto found = std::ranges::find(drains_, draining.serial, &Drain::serial);
     return found != drains_.end() ? found->connections : 0;
 }
 
-void Rollover::stop() {
+void RollingRestart::stop() {
     ticking_.reset();
     const Json stopping = ControlServer::failure("the appliance is stopping");
     if (starting_) starting_->answer(stopping);

@@ -1,32 +1,32 @@
 #pragma once
 
 #include "daemon/commands/control_server.hpp"
-#include "daemon/workers/worker_registry.hpp"
 #include "daemon/workers/supervisor.hpp"
+#include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
 
 // Replaces Suricata processes one by one, and lets those that are replaced or removed finish
 // their connections.
-class Rollover : Pinned {
+class RollingRestart : Pinned {
 public:
-    static constexpr Nanoseconds usual_drain = 600 * second;
+    static constexpr Nanoseconds default_drain = 600 * second;
 
-    Rollover(EventLoop& loop, Datapath& datapath, Roster& roster, Supervisor& supervisor);
+    RollingRestart(EventLoop& loop, Datapath& datapath, WorkerRegistry& registry, Supervisor& supervisor);
 
     // Replies at the first failure, or once the old processes are gone.
     void restart(const std::vector<unsigned>& instances, Nanoseconds drain, ControlServer::Reply reply);
-    // For a process that the roster has set to drain.
-    void drain(const Roster::Process& process);
+    // For a process that the registry has set to drain.
+    void drain(const WorkerRegistry::Process& process);
     bool is_busy() const { return starting_ != nullptr || !drains_.empty(); }
-    uint64_t connections_of(const Roster::Process& draining) const;
+    uint64_t connections_of(const WorkerRegistry::Process& draining) const;
     void stop();
 
 private:
     struct Job;
     struct Drain {
         uint64_t serial;
-        Seating::Seats seats;
+        SlotTable::Slots slots;
         Nanoseconds deadline;  // for its connections, and then for its exit
         std::shared_ptr<Job> job{};
         size_t result = 0;
@@ -35,13 +35,13 @@ private:
 
     void start_next();
     void check_successor();
-    std::string find_fault(const Roster::Process* successor) const;
+    std::string find_fault(const WorkerRegistry::Process* successor) const;
     void fail(const std::string& why);
     void count_connections();
     bool advance(Drain& drain);
 
     Datapath& datapath_;
-    Roster& roster_;
+    WorkerRegistry& registry_;
     Supervisor& supervisor_;
     std::shared_ptr<Job> starting_;
     std::list<Drain> drains_;

@@ -1,7 +1,7 @@
 #include "daemon/workers/rule_reload.hpp"
 
-#include "base/log.hpp"
 #include "base/json.hpp"
+#include "base/log.hpp"
 
 namespace idslb {
 
@@ -17,7 +17,7 @@ void RuleReload::order() {
     if (instance_ >= settings_.suricata.instances) {
         Json instances = Json::array();
         for (unsigned instance = 0; instance < settings_.suricata.instances; ++instance) {
-            const Roster::Process* process = roster_.find(instance);
+            const WorkerRegistry::Process* process = registry_.find(instance);
             if (process != nullptr)
                 instances.push_back({{"instance", instance},
                                      {"rules_loaded", process->rules_loaded},
@@ -26,16 +26,16 @@ void RuleReload::order() {
         checking_.reset();
         return reply_({{"instances", instances}});
     }
-    const Roster::Process* process = roster_.find(instance_);
+    const WorkerRegistry::Process* process = registry_.find(instance_);
     if (process == nullptr || !process->is_ready()) return fail("is not ready");
     pid_ = process->pid;
     had_rules_ = process->rules_loaded != 0;
     deadline_ = monotonic_time() + 900 * second;
-    roster_.order_reload(instance_);
+    registry_.order_reload(instance_);
 }
 
 void RuleReload::check() {
-    const Roster::Process* process = roster_.find(instance_);
+    const WorkerRegistry::Process* process = registry_.find(instance_);
     if (process == nullptr || process->pid != pid_) return fail("went away while it reloaded");
     if (monotonic_time() > deadline_) return fail("did not finish in 15 minutes");
     if (!process->reloaded) return;

@@ -8,8 +8,8 @@ namespace idslb {
 // Has the instances reload Suricata's rules one by one, and stops at the first failure.
 class RuleReload : Pinned {
 public:
-    RuleReload(EventLoop& loop, const Settings& settings, Roster& roster)
-        : loop_(loop), settings_(settings), roster_(roster) {}
+    RuleReload(EventLoop& loop, const Settings& settings, WorkerRegistry& registry)
+        : loop_(loop), settings_(settings), registry_(registry) {}
 
     void start(ControlServer::Reply reply);
 
@@ -20,7 +20,7 @@ private:
 
     EventLoop& loop_;
     const Settings& settings_;
-    Roster& roster_;
+    WorkerRegistry& registry_;
     ControlServer::Reply reply_;
     EventLoop::Subscription checking_;
     unsigned instance_ = 0;

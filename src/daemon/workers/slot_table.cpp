@@ -4,55 +4,56 @@
 
 namespace idslb {
 
-Seating::Seating(Datapath& datapath, unsigned instances, unsigned threads)
+SlotTable::SlotTable(Datapath& datapath, unsigned instances, unsigned threads)
     : datapath_(datapath),
       threads_(threads),
       first_workers_(instances * threads),
-      homes_(instances, Seats(threads)),
-      free_(datapath.shared().shape().seats - first_workers_) {
+      instance_slots_(instances, Slots(threads)),
+      free_(datapath.shared().shape().slots - first_workers_) {
     for (unsigned instance = 0; instance < instances; ++instance)
-        std::iota(homes_[instance].begin(), homes_[instance].end(), instance * threads);
+        std::iota(instance_slots_[instance].begin(), instance_slots_[instance].end(), instance * threads);
     std::iota(free_.begin(), free_.end(), first_workers_);
-    for (unsigned seat = 0; seat < first_workers_; ++seat) last_instances_[seat] = seat / threads;
+    for (unsigned slot = 0; slot < first_workers_; ++slot) last_instances_[slot] = slot / threads;
 }
 
-Seating::Seats Seating::take_spare() {
-    Seats seats(free_.begin(), free_.begin() + threads_);
+SlotTable::Slots SlotTable::take_spare() {
+    Slots slots(free_.begin(), free_.begin() + threads_);
     free_.erase(free_.begin(), free_.begin() + threads_);
-    datapath_.reset_counts(seats);
-    datapath_.share_budget(datapath_.shared().shape().seats - free_.size());
-    return seats;
+    datapath_.reset_counts(slots);
+    datapath_.share_budget(datapath_.shared().shape().slots - free_.size());
+    return slots;
 }
 
-void Seating::give_back(const Seats& seats) {
-    free_.insert(free_.end(), seats.begin(), seats.end());
-    datapath_.share_budget(datapath_.shared().shape().seats - free_.size());
+void SlotTable::give_back(const Slots& slots) {
+    free_.insert(free_.end(), slots.begin(), slots.end());
+    datapath_.share_budget(datapath_.shared().shape().slots - free_.size());
 }
 
-void Seating::move_home(unsigned instance, Seats seats) {
-    homes_[instance] = std::move(seats);
+void SlotTable::move_instance(unsigned instance, Slots slots) {
+    instance_slots_[instance] = std::move(slots);
     publish();
 }
 
-void Seating::resize(unsigned instances) {
-    while (homes_.size() < instances) homes_.push_back(take_spare());
-    homes_.resize(instances);
+void SlotTable::resize(unsigned instances) {
+    while (instance_slots_.size() < instances) instance_slots_.push_back(take_spare());
+    instance_slots_.resize(instances);
     publish();
 }
 
 // A worker that was added later shares the CPUs, and so the links, of an original one.
-void Seating::publish() {
+void SlotTable::publish() {
     Snapshot snapshot = datapath_.snapshot();
-    snapshot.seats.clear();
-    for (const Seats& home : homes_) snapshot.seats.insert(snapshot.seats.end(), home.begin(), home.end());
-    for (size_t worker = 0; worker < snapshot.seats.size(); ++worker)
-        last_instances_[snapshot.seats[worker]] = static_cast<unsigned>(worker / threads_);
+    snapshot.slots.clear();
+    for (const Slots& slots_of_instance : instance_slots_)
+        snapshot.slots.insert(snapshot.slots.end(), slots_of_instance.begin(), slots_of_instance.end());
+    for (size_t worker = 0; worker < snapshot.slots.size(); ++worker)
+        last_instances_[snapshot.slots[worker]] = static_cast<unsigned>(worker / threads_);
     for (size_t link = 0; link < snapshot.buckets.size(); ++link) {
-        std::vector<uint8_t> all(snapshot.seats.size());
+        std::vector<uint8_t> all(snapshot.slots.size());
         std::iota(all.begin(), all.end(), 0);
         std::vector<uint8_t> near = all;
         std::erase_if(near, [&](uint8_t worker) {
-            return std::ranges::count(datapath_.wiring().link_workers[link], worker % first_workers_) == 0;
+            return std::ranges::count(datapath_.queue_map().link_workers[link], worker % first_workers_) == 0;
         });
         snapshot.buckets[link] = std::make_shared<BucketTable>(near.empty() ? all : near);
     }

@@ -4,23 +4,23 @@
 
 namespace idslb {
 
-// Which seats are taken, and which of them get new flows. Each instance has a home of one seat for
+// Which slots are taken, and which of them get new flows. Each instance has a home of one slot for
 // each thread, and keeps it while its process is away.
-class Seating {
+class SlotTable {
 public:
-    using Seats = std::vector<uint8_t>;
+    using Slots = std::vector<uint8_t>;
 
-    Seating(Datapath& datapath, unsigned instances, unsigned threads);
+    SlotTable(Datapath& datapath, unsigned instances, unsigned threads);
 
-    const Seats& home(unsigned instance) const { return homes_[instance]; }
-    unsigned last_instance_in(uint8_t seat) const { return last_instances_[seat]; }
-    unsigned spare_homes() const { return static_cast<unsigned>(free_.size() / threads_); }
+    const Slots& slots_of_instance(unsigned instance) const { return instance_slots_[instance]; }
+    unsigned last_instance_in(uint8_t slot) const { return last_instances_[slot]; }
+    unsigned spare_instances() const { return static_cast<unsigned>(free_.size() / threads_); }
 
-    Seats take_spare();  // needs spare_homes()
-    void give_back(const Seats& seats);
+    Slots take_spare();  // needs spare_instances()
+    void give_back(const Slots& slots);
 
     // After these the old homes are still taken.
-    void move_home(unsigned instance, Seats seats);
+    void move_instance(unsigned instance, Slots slots);
     void resize(unsigned instances);
 
 private:
@@ -29,7 +29,7 @@ private:
     Datapath& datapath_;
     unsigned threads_;
     unsigned first_workers_;
-    std::vector<Seats> homes_;
+    std::vector<Slots> instance_slots_;
     std::deque<uint8_t> free_;
     std::array<unsigned, 256> last_instances_{};
 };

@@ -12,7 +12,7 @@ namespace idslb {
 namespace {
 
 constexpr Nanoseconds first_back_off = 100 * millisecond;
-constexpr Nanoseconds longest_back_off = 30 * second;
+constexpr Nanoseconds max_back_off = 30 * second;
 constexpr Nanoseconds healthy_after = 60 * second;
 
 }  // namespace
@@ -26,7 +26,7 @@ Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeF
     for (unsigned number = 0; number < instances_.size(); ++number) start(number);
     checking_starts_ = loop.every(10 * second, [this] {
         for (const Instance& instance : instances_) {
-            if (instance.process && !instance.ready && monotonic_time() - instance.started > longest_start)
+            if (instance.process && !instance.ready && monotonic_time() - instance.started > max_start)
                 instance.process->signal(SIGKILL);
         }
     });
@@ -78,7 +78,7 @@ void Supervisor::note_exit(unsigned number) {
 void Supervisor::start_later(unsigned number, const std::string& why) {
     Instance& instance = instances_[number];
     if (monotonic_time() - instance.started > healthy_after) instance.back_off = 0;
-    instance.back_off = std::clamp(instance.back_off * 2, first_back_off, longest_back_off);
+    instance.back_off = std::clamp(instance.back_off * 2, first_back_off, max_back_off);
     log::warning("{}. Starting it again in {}", why, format_duration(instance.back_off));
     instance.waiting = loop_.every(instance.back_off, [this, number] {
         if (!stopping_) try_to_start(number);

@@ -11,7 +11,7 @@ namespace idslb {
 // ready, or during a replay, ends the run: its exception comes out of the event loop.
 class Supervisor : Pinned {
 public:
-    static constexpr Nanoseconds longest_start = 900 * second;
+    static constexpr Nanoseconds max_start = 900 * second;
 
     Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
 
@@ -32,7 +32,7 @@ public:
 
     // From now on an exit is neither a failure of the run nor a reason to restart.
     void expect_exits() { stopping_ = true; }
-    // Instances that are ready were told by the roster; the rest get a signal.
+    // Instances that are ready were told by the registry; the rest get a signal.
     void stop();
     bool all_exited() const;
     bool all_exited_cleanly() const { return clean_; }

@@ -14,7 +14,7 @@ namespace idslb {
 
 namespace {
 
-void warn_of_missing_rules(const Roster::Process& process, const SuricataSettings& suricata) {
+void warn_of_missing_rules(const WorkerRegistry::Process& process, const SuricataSettings& suricata) {
     if (!suricata.expects_rules() || (process.rules_loaded != 0 && process.rules_failed == 0)) return;
     log::warning("instance {} has {}. See {}", process.instance,
                  process.rules_loaded == 0 ? "no rules, so it detects nothing" : "rules that failed to load",
@@ -23,23 +23,23 @@ void warn_of_missing_rules(const Roster::Process& process, const SuricataSetting
 
 }  // namespace
 
-bool Roster::Process::is_ready() const {
+bool WorkerRegistry::Process::is_ready() const {
     return !cut_off && !threads.empty() &&
            std::ranges::count(threads, ThreadState::ready) == std::ssize(threads);
 }
 
-Roster::Roster(EventLoop& loop, const Settings& settings, const CorePlan& plan, const RuntimeFolder& folder,
-               Datapath& datapath)
+WorkerRegistry::WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,
+                               const RuntimeFolder& folder, Datapath& datapath)
     : loop_(loop),
       settings_(settings),
       plan_(plan),
       folder_(folder),
       datapath_(datapath),
-      seating_(datapath, settings.suricata.instances, settings.suricata.threads),
+      slot_table_(datapath, settings.suricata.instances, settings.suricata.threads),
       listener_(listen_unix(folder.path() + "/" IDSLB_ATTACH_SOCKET, SOCK_SEQPACKET)),
       listening_(loop.when_readable(listener_.get(), [this] { accept_connections(); })) {}
 
-void Roster::accept_connections() {
+void WorkerRegistry::accept_connections() {
     while (Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
         if (processes_.size() >= size_t{4} * max_workers) continue;
         ucred peer{};
@@ -53,23 +53,23 @@ void Roster::accept_connections() {
     }
 }
 
-void Roster::read_messages(Process& process) {
+void WorkerRegistry::read_messages(Process& process) {
     for (;;) {
         std::array<uint8_t, 512> buffer{};
         const ssize_t size = recv(process.socket.get(), buffer.data(), buffer.size(), 0);
         if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
         if (size <= 0) return remove(process);
         const Bytes message(buffer.data(), static_cast<size_t>(size));
-        if (!process.seats.empty()) {
+        if (!process.slots.empty()) {
             take_report(process, message);
             continue;
         }
         greet(process, message);
-        if (process.seats.empty()) return remove(process);
+        if (process.slots.empty()) return remove(process);
     }
 }
 
-std::string Roster::find_objection(Bytes message, unsigned& instance) const {
+std::string WorkerRegistry::find_objection(Bytes message, unsigned& instance) const {
     const idslb_preamble own = idslb_own_preamble();
     const idslb_preamble theirs =
         message.size() >= sizeof own ? load<idslb_preamble>(message, 0) : idslb_preamble{};
@@ -87,13 +87,13 @@ std::string Roster::find_objection(Bytes message, unsigned& instance) const {
     if (instance >= instances)
         return fmt::format("there is no instance {}: they are 0 to {}", instance, instances - 1);
     const Role role = succeeding_ == instance ? Role::successor : Role::current;
-    if (role == Role::successor && seating_.spare_homes() == 0) return "there are no spare seats";
+    if (role == Role::successor && slot_table_.spare_instances() == 0) return "there are no spare seats";
     if (const Process* holder = find(instance, role))
         return fmt::format("process {} is instance {} already", holder->pid, instance);
     return "";
 }
 
-void Roster::greet(Process& process, Bytes message) {
+void WorkerRegistry::greet(Process& process, Bytes message) {
     if (const std::string objection = find_objection(message, process.instance); !objection.empty()) {
         if (process.instance != IDSLB_NO_INSTANCE)
             log::warning("refused a worker (process {}): {}", process.pid, objection);
@@ -102,25 +102,26 @@ void Roster::greet(Process& process, Bytes message) {
         send(process.socket.get(), &refusal, sizeof refusal, MSG_NOSIGNAL);
         return;
     }
-    idslb_welcome welcome = make_welcome(settings_, plan_, process.instance, datapath_.wiring().replay);
+    idslb_welcome welcome = make_welcome(settings_, plan_, process.instance, datapath_.queue_map().replay);
     welcome.shared = datapath_.shared().header();
     folder_.eal_prefix().copy(welcome.file_prefix, sizeof welcome.file_prefix - 1);
     if (succeeding_ == process.instance) process.role = Role::successor;
-    process.seats = process.role == Role::successor ? seating_.take_spare() : seating_.home(process.instance);
-    for (const uint8_t seat : process.seats) datapath_.prepare_seat(seat);
-    std::ranges::copy(process.seats, welcome.seats);
-    process.threads.assign(process.seats.size(), ThreadState::starting);
+    process.slots = process.role == Role::successor ? slot_table_.take_spare()
+                                                    : slot_table_.slots_of_instance(process.instance);
+    for (const uint8_t slot : process.slots) datapath_.prepare_slot(slot);
+    std::ranges::copy(process.slots, welcome.seats);
+    process.threads.assign(process.slots.size(), ThreadState::starting);
     send(process.socket.get(), &welcome, sizeof welcome, MSG_NOSIGNAL);
 }
 
-void Roster::take_report(Process& process, Bytes message) {
+void WorkerRegistry::take_report(Process& process, Bytes message) {
     if (process.cut_off) return;
     const auto report =
         message.size() == sizeof(idslb_report) ? load<idslb_report>(message, 0) : idslb_report{};
     const uint32_t kind = report.thread < process.threads.size() ? report.kind : 0;
     if (kind == IDSLB_LEAVING) {
         process.threads[report.thread] = ThreadState::leaving;
-        return datapath_.leave_seat(process.seats[report.thread]);
+        return datapath_.leave_slot(process.slots[report.thread]);
     }
     if (kind == IDSLB_ATTACHED) {
         process.attached = true;
@@ -136,11 +137,11 @@ void Roster::take_report(Process& process, Bytes message) {
     if (process.is_ready() && kind != IDSLB_NOT_RELOADED) warn_of_missing_rules(process, settings_.suricata);
 }
 
-void Roster::take_ready(Process& process, const idslb_report& report) {
+void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
     follow_vlan_tracking(process, report.tracks_vlans != 0);
     process.threads[report.thread] = ThreadState::ready;
     generation_ = generation_ % UINT16_MAX + 1;
-    if (!process.dismissed) datapath_.open_seat(process.seats[report.thread], generation_);
+    if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
     if (!process.is_ready()) return;
     log::info("instance {} is ready: process {}, {} rules loaded, {} failed", process.instance, process.pid,
               report.rules_loaded, report.rules_failed);
@@ -149,7 +150,7 @@ void Roster::take_ready(Process& process, const idslb_report& report) {
 
 // Our flow key follows Suricata's. A change loses the entries of tagged flows, so it is made only
 // while no worker depends on them, and connections may then be adopted again.
-void Roster::follow_vlan_tracking(const Process& process, bool tracks) {
+void WorkerRegistry::follow_vlan_tracking(const Process& process, bool tracks) {
     if (tracks == datapath_.snapshot().parser.tracks_vlans()) return;
     const auto has_flows = [](const Process& each) {
         return std::ranges::count(each.threads, ThreadState::ready) != 0;
@@ -165,105 +166,105 @@ void Roster::follow_vlan_tracking(const Process& process, bool tracks) {
     datapath_.publish(std::move(snapshot));
 }
 
-void Roster::vacate(unsigned instance, const Seating::Seats& home) {
+void WorkerRegistry::vacate(unsigned instance, const SlotTable::Slots& slots_of_instance) {
     Process* process = find_to_change(instance, Role::current);
-    if (process == nullptr) return seating_.give_back(home);
+    if (process == nullptr) return slot_table_.give_back(slots_of_instance);
     process->role = Role::draining;
-    datapath_.drain_seats(home);
+    datapath_.drain_slots(slots_of_instance);
 }
 
-void Roster::promote(unsigned instance) {
+void WorkerRegistry::promote(unsigned instance) {
     Process& next = *find_to_change(instance, Role::successor);
-    const Seating::Seats old_home = seating_.home(instance);
-    seating_.move_home(instance, next.seats);
-    vacate(instance, old_home);
+    const SlotTable::Slots old_slots = slot_table_.slots_of_instance(instance);
+    slot_table_.move_instance(instance, next.slots);
+    vacate(instance, old_slots);
     next.role = Role::current;
     succeeding_.reset();
 }
 
-void Roster::resize(unsigned instances) {
-    std::map<unsigned, Seating::Seats> removed;
+void WorkerRegistry::resize(unsigned instances) {
+    std::map<unsigned, SlotTable::Slots> removed;
     for (unsigned instance = instances; instance < settings_.suricata.instances; ++instance)
-        removed[instance] = seating_.home(instance);
-    seating_.resize(instances);
-    for (const auto& [instance, home] : removed) vacate(instance, home);
+        removed[instance] = slot_table_.slots_of_instance(instance);
+    slot_table_.resize(instances);
+    for (const auto& [instance, slots_of_instance] : removed) vacate(instance, slots_of_instance);
 }
 
-void Roster::order_reload(unsigned instance) {
+void WorkerRegistry::order_reload(unsigned instance) {
     Process& process = *find_to_change(instance, Role::current);
     process.reloaded.reset();
     const uint8_t order = IDSLB_RELOAD_RULES;
     send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL);
 }
 
-size_t Roster::order_reopening() const {
+size_t WorkerRegistry::order_reopening() const {
     const uint8_t order = IDSLB_REOPEN_LOGS;
     return std::ranges::count_if(processes_, [&order](const Process& process) {
         return process.is_ready() && send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL) > 0;
     });
 }
 
-void Roster::review(const Readings& readings) {
+void WorkerRegistry::review(const Stats& stats) {
     for (Process& process : processes_) {
-        const auto is_cut_off = [&readings](uint8_t seat) { return readings.seats[seat].cut_off; };
-        if (!process.cut_off && std::ranges::any_of(process.seats, is_cut_off))
+        const auto is_cut_off = [&stats](uint8_t slot) { return stats.slots[slot].cut_off; };
+        if (!process.cut_off && std::ranges::any_of(process.slots, is_cut_off))
             cut_off(process, "gave a verdict out of turn");
     }
 }
 
-void Roster::cut_off(Process& process, std::string_view reason) {
+void WorkerRegistry::cut_off(Process& process, std::string_view reason) {
     log::warning("instance {} (process {}) {}, and is cut off", process.instance, process.pid, reason);
     process.cut_off = true;
-    datapath_.cut_off_seats(process.seats);
+    datapath_.cut_off_slots(process.slots);
     shutdown(process.socket.get(), SHUT_WR);
     if (on_cut_off) on_cut_off(process.pid);
 }
 
-void Roster::remove(Process& process) {
-    if (!process.seats.empty()) {
-        datapath_.reclaim_seats(process.seats);
+void WorkerRegistry::remove(Process& process) {
+    if (!process.slots.empty()) {
+        datapath_.reclaim_slots(process.slots);
         if (!process.attached) AddressSet::forbid_growth();
-        if (process.role != Role::current) seating_.give_back(process.seats);
+        if (process.role != Role::current) slot_table_.give_back(process.slots);
         if (!process.dismissed)
             log::warning("instance {} (process {}) is gone", process.instance, process.pid);
     }
     processes_.remove_if([&process](const Process& each) { return &each == &process; });
 }
 
-void Roster::give_up_on_all() {
+void WorkerRegistry::give_up_on_all() {
     for (Process& process : processes_) {
         process.cut_off = true;
-        datapath_.cut_off_seats(process.seats);
+        datapath_.cut_off_slots(process.slots);
     }
 }
 
-void Roster::dismiss(uint64_t serial) {
+void WorkerRegistry::dismiss(uint64_t serial) {
     for (Process& process : processes_) {
         if (process.serial != serial) continue;
-        for (const uint8_t seat : process.seats) datapath_.leave_seat(seat);
+        for (const uint8_t slot : process.slots) datapath_.leave_slot(slot);
         process.dismissed = true;
         shutdown(process.socket.get(), SHUT_WR);
     }
 }
 
-void Roster::dismiss_all() {
+void WorkerRegistry::dismiss_all() {
     listening_.reset();
     listener_ = {};
-    processes_.remove_if([](const Process& process) { return process.seats.empty(); });
+    processes_.remove_if([](const Process& process) { return process.slots.empty(); });
     for (Process& process : processes_) {
         process.dismissed = true;
         shutdown(process.socket.get(), SHUT_WR);
     }
 }
 
-const Roster::Process* Roster::find(unsigned instance, Role role) const {
+const WorkerRegistry::Process* WorkerRegistry::find(unsigned instance, Role role) const {
     const auto found = std::ranges::find_if(processes_, [=](const Process& process) {
-        return !process.seats.empty() && process.instance == instance && process.role == role;
+        return !process.slots.empty() && process.instance == instance && process.role == role;
     });
     return found != processes_.end() ? &*found : nullptr;
 }
 
-bool Roster::all_ready() const {
+bool WorkerRegistry::all_ready() const {
     return std::ranges::count_if(processes_, [](const Process& process) {
                return process.role == Role::current && process.is_ready();
            }) == settings_.suricata.instances;

@@ -3,21 +3,21 @@
 #include <list>
 #include <set>
 
-#include "base/fd.hpp"
 #include "base/event_loop.hpp"
-#include "dpdk/runtime_folder.hpp"
+#include "base/fd.hpp"
 #include "daemon/workers/slot_table.hpp"
+#include "dpdk/runtime_folder.hpp"
 
 namespace idslb {
 
-// Serves the attach socket, and knows which process sits in which seats, whoever started it.
+// Serves the attach socket, and knows which process sits in which slots, whoever started it.
 //
 //   each thread:  starting --ready--> ready --leaving--> leaving
 //   its process:  successor --promote()--> current --promote() of the next--> draining
 //
-// A process is gone when its socket closes, and only then are its seats and loans taken back.
+// A process is gone when its socket closes, and only then are its slots and packets in flight taken back.
 // One that breaks the protocol is cut off.
-class Roster : Pinned {
+class WorkerRegistry : Pinned {
 public:
     enum class ThreadState : uint8_t { starting, ready, leaving };
     enum class Role : uint8_t { current, successor, draining };
@@ -29,7 +29,7 @@ public:
         uint64_t serial = 0;
         unsigned instance = 0;
         Role role = Role::current;
-        Seating::Seats seats{};  // none until its hello
+        SlotTable::Slots slots{};  // none until its hello
         std::vector<ThreadState> threads{};
         bool cut_off = false;
         bool dismissed = false;
@@ -41,18 +41,18 @@ public:
         bool is_ready() const;
     };
 
-    Roster(EventLoop& loop, const Settings& settings, const CorePlan& plan, const RuntimeFolder& folder,
-           Datapath& datapath);
+    WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,
+                   const RuntimeFolder& folder, Datapath& datapath);
 
     std::function<void(unsigned instance)> on_ready;  // all the threads of its current process are
     std::function<void(pid_t)> on_cut_off;
 
     const std::list<Process>& processes() const { return processes_; }
     const Process* find(unsigned instance, Role role = Role::current) const;
-    const Seating& seating() const { return seating_; }
+    const SlotTable& slot_table() const { return slot_table_; }
     bool all_ready() const;
 
-    // While this holds, whoever attaches as that instance waits in spare seats.
+    // While this holds, whoever attaches as that instance waits in spare slots.
     void expect_successor(std::optional<unsigned> instance) { succeeding_ = instance; }
     void promote(unsigned instance);
     // The processes of instances that no longer exist start to drain.
@@ -61,8 +61,8 @@ public:
     size_t order_reopening() const;  // of logs; returns how many were told
 
     // Acts on what the RX cores have found out about workers.
-    void review(const Readings& readings);
-    // Settles all loans by the failure policy.
+    void review(const Stats& stats);
+    // Completes all packets in flight by the failure policy.
     void give_up_on_all();
     // Each tells workers to finish and exit. The second admits no more.
     void dismiss(uint64_t serial);
@@ -76,7 +76,7 @@ private:
     void take_report(Process& process, Bytes message);
     void take_ready(Process& process, const idslb_report& report);
     void follow_vlan_tracking(const Process& process, bool tracks);
-    void vacate(unsigned instance, const Seating::Seats& home);
+    void vacate(unsigned instance, const SlotTable::Slots& slots_of_instance);
     void cut_off(Process& process, std::string_view reason);
     void remove(Process& process);
     Process* find_to_change(unsigned instance, Role role) {
@@ -88,7 +88,7 @@ private:
     const CorePlan& plan_;
     const RuntimeFolder& folder_;
     Datapath& datapath_;
-    Seating seating_;
+    SlotTable slot_table_;
     Fd listener_;
     EventLoop::Subscription listening_;
     std::list<Process> processes_;

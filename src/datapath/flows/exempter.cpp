@@ -11,7 +11,7 @@ bool Exempter::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
     if (state == FlowState::bypassed || flow.state == FlowState::orphaned) extra.has_gap = true;
     if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation;
     context_.flows.set_state(id, state, cause);
-    flow.clear(Flow::watched);
+    flow.clear(Flow::needs_l7);
     flow.clear(Flow::ordering);
     flow.rule = rule;
     extra.phase = FlowExtra::Phase::none;
@@ -46,11 +46,11 @@ void Exempter::claim(FlowId id, uint32_t sequence) {
     __atomic_store_n(&extra.claim, idslb_claim(sequence), __ATOMIC_RELEASE);
 }
 
-void Exempter::obey(const Loan& loan, const idslb_verdict& verdict) {
-    const FlowId id = loan.flow;
+void Exempter::obey(const InFlight& held, const idslb_verdict& verdict) {
+    const FlowId id = held.flow;
     const Flow& flow = context_.flows[id];
     const FlowExtra& extra = context_.flows.extra(id);
-    const bool asked = loan.shunted_for != Cause::none;
+    const bool asked = held.shunted_for != Cause::none;
     // Suricata has let go of a shunted flow, so what it dropped a moment ago would now pass when sent again.
     const bool blocks =
         ((verdict.flags & IDSLB_BLOCK_FLOW) != 0 || (asked && extra.had_drop)) && context_.ips;
@@ -61,8 +61,8 @@ void Exempter::obey(const Loan& loan, const idslb_verdict& verdict) {
     } else if (blocks && flow.state != FlowState::blocked && flow.cause != Cause::operator_order) {
         exempt(id, FlowState::blocked, Cause::suricata);
     } else if (!flow.is_exempt()) {
-        exempt(id, FlowState::bypassed, asked ? loan.shunted_for : Cause::suricata,
-               loan.shunted_for == Cause::rule ? extra.rule : no_rule);
+        exempt(id, FlowState::bypassed, asked ? held.shunted_for : Cause::suricata,
+               held.shunted_for == Cause::rule ? extra.rule : no_rule);
     }
     claim(id, verdict.sequence);
 }

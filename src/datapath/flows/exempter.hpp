@@ -19,7 +19,7 @@ public:
     // From now on the flow's counters hold what its worker did not see.
     void claim(FlowId id, uint32_t sequence);
     // Acts on a verdict's flags, for a flow that is still in the table.
-    void obey(const Loan& loan, const idslb_verdict& verdict);
+    void obey(const InFlight& held, const idslb_verdict& verdict);
 
 private:
     RxContext& context_;

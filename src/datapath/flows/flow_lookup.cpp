@@ -15,8 +15,8 @@ IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     std::array<FlowId, burst_size> guesses;
 
     for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
-    if (context_.splitter.is_active()) [[unlikely]] {
-        for (size_t i = 0; i < count; ++i) context_.splitter.note_flow(packets_[i], hashes[i]);
+    if (context_.fanout.is_active()) [[unlikely]] {
+        for (size_t i = 0; i < count; ++i) context_.fanout.note_flow(packets_[i], hashes[i]);
     }
     for (size_t i = 0; i < count; ++i) {
         guesses[i] = index.guess(hashes[i]);
@@ -26,14 +26,14 @@ IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     }
 
     // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
-    const Decider::Burst burst = decider_.start_burst();
+    const FlowClassifier::Burst burst = classifier_.start_burst();
     for (size_t i = 0; i < count; ++i) {
         const Packet& packet = packets_[i];
         Flow& flow = entries[guesses[i]];
         const bool found =
             flow.key == packet.parsed.key &&
             (!packet.parsed.key.is_ipv6() || flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6));
-        if (!found || !decider_.decide_quickly(burst, packet, flow, guesses[i], hashes[i])) [[unlikely]]
+        if (!found || !classifier_.decide_quickly(burst, packet, flow, guesses[i], hashes[i])) [[unlikely]]
             decide_slowly(packet, hashes[i]);
     }
 }
@@ -42,15 +42,15 @@ void FlowLookup::decide_slowly(const Packet& packet, uint64_t hash) {
     const ParsedPacket& parsed = packet.parsed;
     FlowId id =
         parsed.has(ParsedPacket::not_ip) ? no_flow : context_.flows.find(hash, parsed.key, parsed.ipv6);
-    if (parsed.has(ParsedPacket::guest)) return decider_.decide_without_flow(packet, id);
-    if (id == no_flow) id = keeper_.start(packet, hash);
+    if (parsed.has(ParsedPacket::related)) return classifier_.decide_without_flow(packet, id);
+    if (id == no_flow) id = manager_.start(packet, hash);
     if (id == no_flow) {
         context_.counters.count(Event::untracked);
-        decider_.decide_without_flow(packet, no_flow);
+        classifier_.decide_without_flow(packet, no_flow);
     } else if (context_.flows[id].has(Flow::ordering)) {
         order_.take(packet, id, hash);
     } else {
-        decider_.decide(packet, id, hash);
+        classifier_.decide(packet, id, hash);
     }
 }
 

@@ -7,8 +7,8 @@ namespace idslb {
 // Gathers this core's own packets into bursts, and finds their flows with the misses overlapped.
 class FlowLookup {
 public:
-    FlowLookup(RxContext& context, FlowKeeper& keeper, Decider& decider, TapOrder& order)
-        : context_(context), keeper_(keeper), decider_(decider), order_(order) {}
+    FlowLookup(RxContext& context, FlowManager& manager, FlowClassifier& classifier, TapOrder& order)
+        : context_(context), manager_(manager), classifier_(classifier), order_(order) {}
 
     // Fill in the first few of room() and then keep() them, or add() a finished packet.
     Packet* room(size_t wanted) {
@@ -29,8 +29,8 @@ private:
     void decide_slowly(const Packet& packet, uint64_t hash);
 
     RxContext& context_;
-    FlowKeeper& keeper_;
-    Decider& decider_;
+    FlowManager& manager_;
+    FlowClassifier& classifier_;
     TapOrder& order_;
     size_t count_ = 0;
 

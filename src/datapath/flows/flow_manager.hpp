@@ -1,15 +1,15 @@
 #pragma once
 
-#include "datapath/workers/dispatcher.hpp"
 #include "datapath/flows/offload_link.hpp"
+#include "datapath/workers/dispatcher.hpp"
 
 namespace idslb {
 
 // Starts and ends the entries of an RX core's flow table.
-class FlowKeeper {
+class FlowManager {
 public:
-    FlowKeeper(RxContext& context, Lender& lender, OffloadLink& offload)
-        : context_(context), lender_(lender), offload_(offload) {}
+    FlowManager(RxContext& context, Dispatcher& dispatcher, OffloadLink& offload)
+        : context_(context), dispatcher_(dispatcher), offload_(offload) {}
 
     // Returns no_flow if the table has no room.
     FlowId start(const Packet& packet, uint64_t hash);
@@ -27,7 +27,7 @@ private:
     bool predates_us(const ParsedPacket& packet) const;
 
     RxContext& context_;
-    Lender& lender_;
+    Dispatcher& dispatcher_;
     OffloadLink& offload_;
     FlowId cursor_ = 0;
 };

@@ -14,39 +14,40 @@ std::optional<uint16_t> first_tag(const Packet& packet) {
 
 }  // namespace
 
-OffloadLink::OffloadLink(RxContext& context, OffloadLine* line, const Copies& copies)
-    : context_(context), line_(line), copies_(copies) {
-    if (line == nullptr) return;
+OffloadLink::OffloadLink(RxContext& context, OffloadRings* rings, const Copies& copies)
+    : context_(context), rings_(rings), copies_(copies) {
+    if (rings == nullptr) return;
     to_withdraw_.reserve(context.flows.capacity());
-    held_.reserve(most_held);
-    released_.reserve(most_held);
+    held_.reserve(max_held);
+    released_.reserve(max_held);
 }
 
 // Only what took the parser's short path is offered. That rules out tunnels and their ports.
 void OffloadLink::sample(const Packet& packet, FlowId id) {
     const Flow& flow = context_.flows[id];
     const bool blocked = flow.state == FlowState::blocked;
-    const bool room_to_spare = line_->requests.size() < line_->requests.capacity() / 2;
+    const bool room_to_spare = rings_->requests.size() < rings_->requests.capacity() / 2;
     if (packet.parsed.traits != 0 || context_.flows.extra(id).withdrawing ||
         (blocked && !context_.settings->enforcing) || !room_to_spare)
         return;
     const bool first = !flow.has(Flow::offloaded);
     if (first && copies_.wants(packet.parsed.name())) return;
-    line_->requests.push({first ? OffloadRequest::first_sample : OffloadRequest::sample,
-                          !blocked && context_.wiring.mode != Mode::ids, packet.port, packet.parsed.direction,
-                          id, packet.length, first_tag(packet), packet.parsed.name()});
+    rings_->requests.push({first ? OffloadRequest::first_sample : OffloadRequest::sample,
+                           !blocked && context_.queue_map.mode != Mode::ids, packet.port,
+                           packet.parsed.direction, id, packet.length, first_tag(packet),
+                           packet.parsed.name()});
     if (first) context_.flows.set_offloaded(id, true);
 }
 
 void OffloadLink::note_new_flow(const Packet& packet) {
     const uint32_t link = 1U << packet.parsed.key.link();
-    if (line_ != nullptr && (tagged_links_ & link) == 0 && first_tag(packet))
-        line_->tagged_links = tagged_links_ |= link;
+    if (rings_ != nullptr && (tagged_links_ & link) == 0 && first_tag(packet))
+        rings_->tagged_links = tagged_links_ |= link;
 }
 
 void OffloadLink::note_closing(FlowId id) {
     if (context_.flows[id].has(Flow::offloaded))
-        line_->requests.push({.kind = OffloadRequest::closing, .flow = id});
+        rings_->requests.push({.kind = OffloadRequest::closing, .flow = id});
 }
 
 void OffloadLink::withdraw(FlowId id) {
@@ -58,34 +59,34 @@ void OffloadLink::withdraw(FlowId id) {
 
 void OffloadLink::hold_until_withdrawn(const Packet& packet, FlowId id) {
     withdraw(id);
-    if (held_.size() == most_held)
-        return context_.egress.finish(packet, Fate::uninspected(!context_.ips, Cause::opening_limit));
+    if (held_.size() == max_held)
+        return context_.egress.finish(packet, Disposition::uninspected(!context_.ips, Cause::opening_limit));
     held_.emplace_back(id, packet);
 }
 
 std::span<const Packet> OffloadLink::poll() {
-    if (line_ == nullptr) return {};
+    if (rings_ == nullptr) return {};
     while (!to_withdraw_.empty() &&
-           line_->requests.push({.kind = OffloadRequest::withdraw, .flow = to_withdraw_.back()}))
+           rings_->requests.push({.kind = OffloadRequest::withdraw, .flow = to_withdraw_.back()}))
         to_withdraw_.pop_back();
     released_.clear();
-    std::array<OffloadNews, burst_size> news;
-    for (const OffloadNews& item : std::span(news.data(), line_->news.pop(news))) take(item);
+    std::array<OffloadEvent, burst_size> events;
+    for (const OffloadEvent& item : std::span(events.data(), rings_->events.pop(events))) take(item);
     return released_;
 }
 
-void OffloadLink::take(const OffloadNews& news) {
-    Flow& flow = context_.flows[news.flow];
+void OffloadLink::take(const OffloadEvent& events) {
+    Flow& flow = context_.flows[events.flow];
     flow.last_seen = context_.flow_clock;
-    flow.counters.packets[news.direction] += news.packets;
-    flow.counters.bytes[news.direction] += news.bytes;
-    if (flow.is_exempt()) context_.rule_counts[flow.rule].add(news.packets, news.bytes);
-    if (!news.gone) return;
-    context_.flows.set_offloaded(news.flow, false);
-    context_.flows.extra(news.flow).withdrawing = false;
+    flow.counters.packets[events.direction] += events.packets;
+    flow.counters.bytes[events.direction] += events.bytes;
+    if (flow.is_exempt()) context_.rule_counts[flow.rule].add(events.packets, events.bytes);
+    if (!events.gone) return;
+    context_.flows.set_offloaded(events.flow, false);
+    context_.flows.extra(events.flow).withdrawing = false;
     std::erase_if(held_, [&](const auto& held) {
-        if (held.first == news.flow) released_.push_back(held.second);
-        return held.first == news.flow;
+        if (held.first == events.flow) released_.push_back(held.second);
+        return held.first == events.flow;
     });
 }
 

@@ -8,13 +8,13 @@ namespace idslb {
 // An RX core's side of hardware offload. Without a line it does nothing.
 class OffloadLink {
 public:
-    static constexpr size_t most_held = 256;
+    static constexpr size_t max_held = 256;
 
-    OffloadLink(RxContext& context, OffloadLine* line, const Copies& copies);
+    OffloadLink(RxContext& context, OffloadRings* rings, const Copies& copies);
 
     // For each packet of a bypassed or blocked flow, once it is counted.
     void note_packet(const Packet& packet, FlowId id, const Flow& flow) {
-        if (line_ != nullptr && flow.counters.packets[packet.parsed.direction] % packets_per_sample == 0)
+        if (rings_ != nullptr && flow.counters.packets[packet.parsed.direction] % packets_per_sample == 0)
             [[unlikely]]
             sample(packet, id);
     }
@@ -32,10 +32,10 @@ public:
 
 private:
     void sample(const Packet& packet, FlowId id);
-    void take(const OffloadNews& news);
+    void take(const OffloadEvent& events);
 
     RxContext& context_;
-    OffloadLine* line_;
+    OffloadRings* rings_;
     const Copies& copies_;
     uint32_t tagged_links_ = 0;
     std::vector<FlowId> to_withdraw_;  // no more than are pinned

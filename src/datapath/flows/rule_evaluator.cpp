@@ -9,7 +9,7 @@ namespace {
 using Phase = FlowExtra::Phase;
 
 // Enough for a long certificate chain.
-constexpr uint32_t most_handshake_packets = 32;
+constexpr uint32_t max_handshake_packets = 32;
 
 bool is_from_client(const Packet& packet, const Flow& flow) {
     return packet.parsed.direction == flow.initiator();
@@ -17,51 +17,51 @@ bool is_from_client(const Packet& packet, const Flow& flow) {
 
 }  // namespace
 
-PacketLayers Screener::layers_of(const Packet& packet) const {
+PacketLayers RuleEvaluator::layers_of(const Packet& packet) const {
     return {context_.settings->parser, frame_of(packet.mbuf), packet.parsed, rules().bypass.trusted_tunnels};
 }
 
-const Rule* Screener::rule_for(const Packet& packet, const Content& content) const {
-    return rules().rules.empty() ? nullptr : rules().judge(layers_of(packet), content).rule;
+const Rule* RuleEvaluator::rule_for(const Packet& packet, const Content& content) const {
+    return rules().rules.empty() ? nullptr : rules().match(layers_of(packet), content).rule;
 }
 
-void Screener::review(const Packet& packet, FlowId id) {
+void RuleEvaluator::review(const Packet& packet, FlowId id) {
     Flow& flow = context_.flows[id];
     FlowExtra& extra = context_.flows.extra(id);
-    flow.clear(Flow::unreviewed);
+    flow.clear(Flow::rules_stale);
     const PacketLayers layers = layers_of(packet);
     const bool opens =
         flow.state == FlowState::inspected && extra.phase == Phase::none &&
         extra.inspected.payload_packets == 0 &&
-        (flow.key.is_tcp() ? (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::answered)
+        (flow.key.is_tcp() ? (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::established)
                            : flow.packets() == 0);
     // A flow that has matched nothing may never have been read, so it earns no bypass past a rule that asks.
     Content content{.matched_before = extra.rule};
     if (flow.key.is_tcp_or_udp() && (opens || extra.phase == Phase::reading || extra.rule == no_rule))
         content = Content::unread();
     content.gave_up = !opens && extra.phase != Phase::reading;
-    const Ruling ruling = rules().judge(layers, content);
+    const MatchResult result = rules().match(layers, content);
     extra.shuntable = rules().shunts(layers);
-    if (ruling.pending && !content.gave_up) {
+    if (result.pending && !content.gave_up) {
         if (opens) start_reading(packet, id);
-    } else if (extra.phase == Phase::none || extra.phase == Phase::reading || ruling.rule == nullptr ||
-               ruling.rule->id != extra.rule) {
+    } else if (extra.phase == Phase::none || extra.phase == Phase::reading || result.rule == nullptr ||
+               result.rule->id != extra.rule) {
         extra.phase = Phase::none;
-        apply(id, ruling.rule);
+        apply(id, result.rule);
     }
     if (flow.state == FlowState::inspected &&
         (extra.shuntable || extra.phase != Phase::none || extra.rule != no_rule))
-        flow.set(Flow::watched);
+        flow.set(Flow::needs_l7);
 }
 
-void Screener::note_hit(FlowId id, const Rule& rule) {
+void RuleEvaluator::note_hit(FlowId id, const Rule& rule) {
     FlowExtra& extra = context_.flows.extra(id);
     if (extra.rule != rule.id) ++context_.rule_counts[rule.id].hits;
     extra.rule = rule.id;
 }
 
 // A block outranks every bypass. Otherwise rules undo only what rules did.
-void Screener::apply(FlowId id, const Rule* rule) {
+void RuleEvaluator::apply(FlowId id, const Rule* rule) {
     const Flow& flow = context_.flows[id];
     FlowExtra& extra = context_.flows.extra(id);
     const bool by_rule = flow.is_exempt() && flow.rule != no_rule;
@@ -84,13 +84,13 @@ void Screener::apply(FlowId id, const Rule* rule) {
     }
 }
 
-void Screener::start_reading(const Packet& packet, FlowId id) {
+void RuleEvaluator::start_reading(const Packet& packet, FlowId id) {
     FlowExtra& extra = context_.flows.extra(id);
     extra.phase = Phase::reading;
     extra.inspected.client_start = first_client_sequence(frame_of(packet.mbuf), packet.parsed);
 }
 
-Screener::Request Screener::watch(const Packet& packet, FlowId id) {
+RuleEvaluator::Request RuleEvaluator::watch(const Packet& packet, FlowId id) {
     Flow& flow = context_.flows[id];
     FlowExtra& extra = context_.flows.extra(id);
     const bool has_payload = packet.parsed.payload_length != 0;
@@ -104,7 +104,7 @@ Screener::Request Screener::watch(const Packet& packet, FlowId id) {
     if (extra.phase != Phase::none || request.shunt_for != Cause::none) return request;
 
     if (!extra.shuntable || extra.had_drop) {
-        if (extra.rule == no_rule) flow.clear(Flow::watched);
+        if (extra.rule == no_rule) flow.clear(Flow::needs_l7);
         return {};
     }
     const BypassSettings& limits = rules().bypass;
@@ -113,7 +113,7 @@ Screener::Request Screener::watch(const Packet& packet, FlowId id) {
     return {due ? Cause::shunt : Cause::none};
 }
 
-Screener::Request Screener::read(const Packet& packet, FlowId id) {
+RuleEvaluator::Request RuleEvaluator::read(const Packet& packet, FlowId id) {
     const Flow& flow = context_.flows[id];
     FlowExtra& extra = context_.flows.extra(id);
     FlowExtra::Inspected& state = extra.inspected;
@@ -126,32 +126,33 @@ Screener::Request Screener::read(const Packet& packet, FlowId id) {
                                readers_.tools);
     }
     content.gave_up |= reader == nullptr;
-    const Ruling ruling = rules().judge(layers_of(packet), content);
-    if (ruling.pending && !content.gave_up) return {};
+    const MatchResult result = rules().match(layers_of(packet), content);
+    if (result.pending && !content.gave_up) return {};
 
-    const Greeting greeting = reader != nullptr ? reader->name().greeting : Greeting();
+    const ClientHello client_hello = reader != nullptr ? reader->name().client_hello : ClientHello();
     if (reader != nullptr) readers_.give_back(state.reader);
     if (content.gave_up) context_.counters.count(Event::matches_given_up);
     extra.phase = Phase::none;
-    if (ruling.action() == Action::inspect || ruling.action() == Action::release || extra.released) {
-        apply(id, ruling.rule);
+    if (result.action() == Action::inspect || result.action() == Action::release || extra.released) {
+        apply(id, result.rule);
         return {};
     }
 
     // Suricata sees the handshake through, unless that would let a blocked request pass.
-    note_hit(id, *ruling.rule);
-    const bool blocks = ruling.action() == Action::block;
-    const bool awaits_server = ruling.rule->reads_name && is_from_client(packet, flow) &&
-                               (!blocks || (greeting.protocol == Greeting::tls && !greeting.has_more));
+    note_hit(id, *result.rule);
+    const bool blocks = result.action() == Action::block;
+    const bool awaits_server =
+        result.rule->reads_name && is_from_client(packet, flow) &&
+        (!blocks || (client_hello.protocol == ClientHello::tls && !client_hello.has_more));
     extra.phase = Phase::handshake;
-    state.packets_left = !awaits_server                        ? 0
-                         : greeting.protocol == Greeting::http ? 1
-                                                               : most_handshake_packets;
+    state.packets_left = !awaits_server                               ? 0
+                         : client_hello.protocol == ClientHello::http ? 1
+                                                                      : max_handshake_packets;
     return awaits_server ? Request() : end_handshake(id);
 }
 
 // The handshake is over when the client speaks again after the server. A blocked client may not before.
-Screener::Request Screener::follow_handshake(const Packet& packet, FlowId id) {
+RuleEvaluator::Request RuleEvaluator::follow_handshake(const Packet& packet, FlowId id) {
     FlowExtra& extra = context_.flows.extra(id);
     const Request last = end_handshake(id);
     const bool from_client = is_from_client(packet, context_.flows[id]);
@@ -162,7 +163,7 @@ Screener::Request Screener::follow_handshake(const Packet& packet, FlowId id) {
     return left == 0 ? last : Request();
 }
 
-Screener::Request Screener::end_handshake(FlowId id) const {
+RuleEvaluator::Request RuleEvaluator::end_handshake(FlowId id) const {
     const Rule* rule = rules().find(context_.flows.extra(id).rule);
     if (rule == nullptr || rule->action == Action::inspect) return {};
     return {Cause::rule, rule->action == Action::block};

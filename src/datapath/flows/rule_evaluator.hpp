@@ -6,7 +6,7 @@
 namespace idslb {
 
 // Applies the rules, the operator's orders and the shunt limits.
-class Screener {
+class RuleEvaluator {
 public:
     // What to ask of the worker along with a packet of an inspected flow.
     struct Request {
@@ -14,14 +14,14 @@ public:
         bool then_block = false;  // this packet too
     };
 
-    Screener(RxContext& context, Exempter& exempter)
+    RuleEvaluator(RxContext& context, Exempter& exempter)
         : context_(context), exempter_(exempter), readers_(context.thread) {}
 
     // For a flow that is new, or older than the rules. May change its state.
     void review(const Packet& packet, FlowId id);
     // For each packet of a watched flow, once it is counted. May change its state.
     Request watch(const Packet& packet, FlowId id);
-    // The rule for a packet that no entry speaks for: a fragment, a guest, or a SYN on an old entry.
+    // The rule for a packet that no entry speaks for: a fragment, a related packet, or a SYN on an old entry.
     const Rule* rule_for(const Packet& packet, const Content& content) const;
 
 private:

@@ -2,27 +2,27 @@
 
 namespace idslb {
 
-Router::Router(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance)
+Handoff::Handoff(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance)
     : context_(context),
       lookup_(lookup),
       tracker_(balance.fragment_packets, balance.fragment_hold, *this),
       fragments_(balance.fragment_packets) {
     released_.reserve(size_t{2} * (balance.fragment_packets + 1));  // each may pass the tracker twice
-    for (const auto& [ends, ring] : context.wiring.handoffs) {
+    for (const auto& [ends, ring] : context.queue_map.handoffs) {
         if (ends.second == context.thread) inbound_.push_back(ring.get());
         if (ends.first != context.thread) continue;
-        handoffs_.resize(std::max<size_t>(handoffs_.size(), ends.second + 1U));
-        handoffs_[ends.second].ring = ring.get();
-        handoffs_[ends.second].staged.reserve(burst_size);
+        outboxes_.resize(std::max<size_t>(outboxes_.size(), ends.second + 1U));
+        outboxes_[ends.second].ring = ring.get();
+        outboxes_[ends.second].staged.reserve(burst_size);
     }
 }
 
-void Router::route(Packet packet) {
+void Handoff::route(Packet packet) {
     step(packet);
     if (!released_.empty()) route_released();
 }
 
-void Router::step(Packet& packet) {
+void Handoff::step(Packet& packet) {
     const ParsedPacket& parsed = packet.parsed;
     if (parsed.has(ParsedPacket::not_ip)) return lookup_.add(packet);
     if (!std::exchange(packet.rerouted, true) && parsed.key.depth() != 0 &&
@@ -38,7 +38,7 @@ void Router::step(Packet& packet) {
     if (!hand_over_unless_owned(packet, parsed.address_fold)) lookup_.add(packet);
 }
 
-void Router::route_released() {
+void Handoff::route_released() {
     // By index: a fragment inside a fragment adds to the list
     for (size_t i = 0; i < released_.size(); ++i) {
         auto [packet, matched] = released_[i];
@@ -55,33 +55,33 @@ void Router::route_released() {
     released_.clear();
 }
 
-bool Router::hand_over_unless_owned(const Packet& packet, uint16_t address_fold) {
-    const uint8_t owner = context_.wiring.owners[packet.parsed.key.link()].owner(address_fold);
+bool Handoff::hand_over_unless_owned(const Packet& packet, uint16_t address_fold) {
+    const uint8_t owner = context_.queue_map.owners[packet.parsed.key.link()].owner(address_fold);
     if (owner == context_.thread) return false;
-    Handoff& handoff = handoffs_[owner];
-    handoff.staged.push_back(packet);
-    if (handoff.staged.size() == burst_size) flush(handoff);
+    Outbox& outbox = outboxes_[owner];
+    outbox.staged.push_back(packet);
+    if (outbox.staged.size() == burst_size) flush(outbox);
     return true;
 }
 
-void Router::flush(Handoff& handoff) {
-    const unsigned taken = handoff.ring->push(handoff.staged);
+void Handoff::flush(Outbox& outbox) {
+    const unsigned taken = outbox.ring->push(outbox.staged);
     context_.counters.put_in_rings += taken;
     context_.counters.events[static_cast<size_t>(Event::handed_over)] += taken;
     // Only the owner knows whether the flow is blocked, so in ips these cannot pass.
-    for (const Packet& packet : std::span(handoff.staged).subspan(taken)) {
-        context_.egress.finish(packet, Fate::uninspected(!context_.ips, Cause::handoff_full));
+    for (const Packet& packet : std::span(outbox.staged).subspan(taken)) {
+        context_.egress.finish(packet, Disposition::uninspected(!context_.ips, Cause::handoff_full));
     }
-    handoff.staged.clear();
+    outbox.staged.clear();
 }
 
-void Router::flush() {
-    for (Handoff& handoff : handoffs_) {
-        if (!handoff.staged.empty()) flush(handoff);
+void Handoff::flush() {
+    for (Outbox& outbox : outboxes_) {
+        if (!outbox.staged.empty()) flush(outbox);
     }
 }
 
-bool Router::poll() {
+bool Handoff::poll() {
     bool worked = false;
     for (PrivateRing<Packet>* ring : inbound_) {
         std::array<Packet, burst_size> packets;
@@ -93,7 +93,7 @@ bool Router::poll() {
     return worked;
 }
 
-void Router::expire(Nanoseconds traffic_time) {
+void Handoff::expire(Nanoseconds traffic_time) {
     if (tracker_.held() == 0) return;
     tracker_.expire(traffic_time);
     route_released();

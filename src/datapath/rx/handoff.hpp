@@ -8,9 +8,9 @@ namespace idslb {
 // Gets each packet to the RX core that owns its flow. A tunnel's packets all go by way of the
 // owner of the outer addresses, and a fragment by the owner of its datagram, so that the packets
 // of one flow take one path and stay in order.
-class Router final : FragmentTracker::Listener, Pinned {
+class Handoff final : FragmentTracker::Listener, Pinned {
 public:
-    Router(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance);
+    Handoff(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance);
 
     void route(Packet packet);
 
@@ -22,7 +22,7 @@ public:
     uint32_t held() const { return tracker_.held(); }
 
 private:
-    struct Handoff {
+    struct Outbox {
         PrivateRing<Packet>* ring = nullptr;
         std::vector<Packet> staged;
     };
@@ -33,7 +33,7 @@ private:
 
     void step(Packet& packet);
     bool hand_over_unless_owned(const Packet& packet, uint16_t address_fold);
-    void flush(Handoff& handoff);
+    void flush(Outbox& outbox);
     void route_released();
 
     Bytes frame(uint32_t slot) override { return frame_of(fragments_[slot].mbuf); }
@@ -42,7 +42,7 @@ private:
 
     RxContext& context_;
     FlowLookup& lookup_;
-    std::vector<Handoff> handoffs_;  // by owner
+    std::vector<Outbox> outboxes_;  // by owner
     std::vector<PrivateRing<Packet>*> inbound_;
     FragmentTracker tracker_;
     std::vector<Packet> fragments_;

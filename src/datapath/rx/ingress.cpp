@@ -5,10 +5,10 @@
 
 namespace idslb {
 
-Ingress::Ingress(RxContext& context, FlowLookup& lookup, Router& router)
-    : context_(context), lookup_(lookup), router_(router) {
-    for (size_t index = 0; index < context.wiring.ports.size(); ++index) {
-        const Wiring::PortWiring& port = context.wiring.ports[index];
+Ingress::Ingress(RxContext& context, FlowLookup& lookup, Handoff& handoff)
+    : context_(context), lookup_(lookup), handoff_(handoff) {
+    for (size_t index = 0; index < context.queue_map.ports.size(); ++index) {
+        const QueueMap::PortQueues& port = context.queue_map.ports[index];
         const auto found = std::ranges::find(port.pollers, context.thread);
         if (found == port.pollers.end()) continue;
         const RxQueue queue{port.port, static_cast<uint16_t>(found - port.pollers.begin()),
@@ -19,7 +19,7 @@ Ingress::Ingress(RxContext& context, FlowLookup& lookup, Router& router)
             queues_.push_back(queue);
         }
     }
-    for (const auto& [ends, ring] : context.wiring.returns) {
+    for (const auto& [ends, ring] : context.queue_map.returns) {
         if (ends.second == context.thread) returns_.push_back(ring.get());
     }
     read_wall_clock();
@@ -46,10 +46,11 @@ size_t Ingress::poll_ports(bool accepting, size_t most) {
 
 size_t Ingress::poll_returns() {
     size_t total = 0;
-    for (PrivateRing<Parcel>* ring : returns_) {
-        std::array<Parcel, size_t{4} * burst_size> parcels;
-        const unsigned count = ring->pop(parcels);
-        for (Parcel& parcel : std::span(parcels.data(), count)) parse({&parcel.mbuf, 1}, parcel.port, true);
+    for (PrivateRing<TxPacket>* ring : returns_) {
+        std::array<TxPacket, size_t{4} * burst_size> tx_packets;
+        const unsigned count = ring->pop(tx_packets);
+        for (TxPacket& tx_packet : std::span(tx_packets.data(), count))
+            parse({&tx_packet.mbuf, 1}, tx_packet.port, true);
         total += count;
     }
     context_.counters.taken_from_rings += total;
@@ -64,19 +65,20 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
         if (mbuf->nb_segs == 1) [[likely]] {
             mbufs[whole++] = mbuf;
         } else {  // beyond the MTU that the port was given
-            context_.bin.discard(mbuf, Fate::uninspected(context_.wiring.mode == Mode::ids, Cause::oversize));
+            context_.free_batch.discard(
+                mbuf, Disposition::uninspected(context_.queue_map.mode == Mode::ids, Cause::oversize));
         }
     }
-    if (context_.wiring.mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
+    if (context_.queue_map.mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
     for (rte_mbuf* mbuf : mbufs.first(whole)) context_.egress.forward_first(mbuf, port);
 }
 
 IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
     const Parser& parser = context_.settings->parser;
-    const uint8_t link = context_.wiring.ports[port].link;
-    const Ownership& owners = context_.wiring.owners[link];
+    const uint8_t link = context_.queue_map.ports[port].link;
+    const Ownership& owners = context_.queue_map.owners[link];
     const bool owns_all = owners.cores().size() == 1;
-    const bool is_special = context_.wiring.replay || context_.splitter.is_active();
+    const bool is_special = context_.queue_map.replay || context_.fanout.is_active();
     const uint8_t thread = context_.thread;
     const Nanoseconds time = context_.now + wall_offset_;
 
@@ -106,11 +108,11 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
 }
 
 void Ingress::note_time(Packet& packet) {
-    if (context_.wiring.replay) {
+    if (context_.queue_map.replay) {
         packet.time = timestamp_.of(packet.mbuf);
         context_.traffic_time = std::max(context_.traffic_time, packet.time);
     }
-    if (context_.splitter.is_active()) context_.splitter.note_arrival(packet);
+    if (context_.fanout.is_active()) context_.fanout.note_arrival(packet);
 }
 
 void Ingress::take_detour(const Packet& packet) {
@@ -120,7 +122,7 @@ void Ingress::take_detour(const Packet& packet) {
         return context_.egress.forward_first(packet.mbuf, packet.port);
     }
     if (parsed.is_malformed()) ++context_.counters.defects[static_cast<size_t>(parsed.defect())];
-    router_.route(packet);
+    handoff_.route(packet);
 }
 
 }  // namespace idslb

@@ -8,7 +8,7 @@ namespace idslb {
 // Reads this core's RX queues, and parses each packet once.
 class Ingress {
 public:
-    Ingress(RxContext& context, FlowLookup& lookup, Router& router);
+    Ingress(RxContext& context, FlowLookup& lookup, Handoff& handoff);
 
     // Each returns how many packets it took in.
     size_t poll_ports(bool accepting, size_t most = burst_size);
@@ -25,10 +25,10 @@ private:
 
     RxContext& context_;
     FlowLookup& lookup_;
-    Router& router_;
+    Handoff& handoff_;
     std::vector<RxQueue> queues_;
     std::map<uint8_t, TapMerge> merges_;  // by link
-    std::vector<PrivateRing<Parcel>*> returns_;
+    std::vector<PrivateRing<TxPacket>*> returns_;
     TimestampField timestamp_;
     Nanoseconds wall_offset_ = 0;
 };

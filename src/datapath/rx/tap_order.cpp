@@ -13,8 +13,8 @@ uint32_t tcp_word(const Packet& packet, size_t offset) {
 
 }  // namespace
 
-TapOrder::TapOrder(RxContext& context, Decider& decider, Nanoseconds hold)
-    : context_(context), decider_(decider), hold_(hold) {
+TapOrder::TapOrder(RxContext& context, FlowClassifier& classifier, Nanoseconds hold)
+    : context_(context), classifier_(classifier), hold_(hold) {
     held_.reserve(capacity);
 }
 
@@ -48,7 +48,7 @@ void TapOrder::take(const Packet& packet, FlowId id, uint64_t hash) {
 void TapOrder::pass_on(const Packet& packet, FlowId id, uint64_t hash) {
     const ParsedPacket& parsed = packet.parsed;
     if (!context_.flows.still_holds(id, static_cast<uint32_t>(hash)))
-        return decider_.decide_without_flow(packet, no_flow);
+        return classifier_.decide_without_flow(packet, no_flow);
     const Flow& flow = context_.flows[id];
     if (flow.has(Flow::ordering) && !parsed.has(ParsedPacket::fragmented)) {
         const uint32_t next = tcp_word(packet, 4) + parsed.payload_length +
@@ -58,7 +58,7 @@ void TapOrder::pass_on(const Packet& packet, FlowId id, uint64_t hash) {
             static_cast<int32_t>(next - known[parsed.direction]) > 0)
             known[parsed.direction] = next;
     }
-    decider_.decide(packet, id, hash);
+    classifier_.decide(packet, id, hash);
 }
 
 // Each release may free another, so the search starts again after each.

@@ -10,7 +10,7 @@ class TapOrder {
 public:
     static constexpr size_t capacity = 256;
 
-    TapOrder(RxContext& context, Decider& decider, Nanoseconds hold);
+    TapOrder(RxContext& context, FlowClassifier& classifier, Nanoseconds hold);
 
     // For flows marked `ordering`.
     void take(const Packet& packet, FlowId id, uint64_t hash);
@@ -33,7 +33,7 @@ private:
     uint16_t& held_count(FlowId id) { return held_counts_[id % held_counts_.size()]; }
 
     RxContext& context_;
-    Decider& decider_;
+    FlowClassifier& classifier_;
     Nanoseconds hold_;
     std::vector<Held> held_;                    // oldest first
     std::array<uint16_t, 4096> held_counts_{};  // spares most packets a search

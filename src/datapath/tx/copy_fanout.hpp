@@ -1,15 +1,15 @@
 #pragma once
 
+#include "balance/placement.hpp"
 #include "copy/copies.hpp"
 #include "datapath/packet.hpp"
-#include "balance/placement.hpp"
 
 namespace idslb {
 
 // An RX core's side of Copies: hands out references to settled packets, as far as there is room.
-class Splitter : Pinned {
+class CopyFanout : Pinned {
 public:
-    Splitter(Copies& copies, uint8_t core, uint64_t seed);
+    CopyFanout(Copies& copies, uint8_t core, uint64_t seed);
 
     bool is_active() const { return !outlets_.empty(); }
     // Live captures come and go.
@@ -25,7 +25,7 @@ public:
         notes.pair_hash = static_cast<uint32_t>(pair_hash_(packet.parsed.key, packet.parsed.ipv6));
         notes.flow_hash = static_cast<uint32_t>(flow_hash);
     }
-    void give(rte_mbuf* mbuf, uint8_t port, Fate fate);
+    void give(rte_mbuf* mbuf, uint8_t port, Disposition disposition);
     void flush();
 
     size_t backlog() const;

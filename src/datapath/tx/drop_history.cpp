@@ -9,19 +9,19 @@ namespace idslb {
 DropHistory::DropHistory(const TunnelSettings& tunnels)
     : parser_(tunnels, random_seed(), true), entries_(capacity) {}
 
-void DropHistory::note(Bytes frame, uint8_t port, Fate fate, Blame blame, Nanoseconds now) {
+void DropHistory::note(Bytes frame, uint8_t port, Disposition disposition, DropReason why, Nanoseconds now) {
     constexpr size_t ways = 4;
     ParsedPacket packet;
     parser_.parse(frame, 0, packet);
     const auto row = std::span(entries_).subspan(
-        (packet.key.hash(parser_.secret()) + fate.index()) % (capacity / ways) * ways, ways);
+        (packet.key.hash(parser_.secret()) + disposition.index()) % (capacity / ways) * ways, ways);
     auto entry = std::ranges::find_if(row, [&](const Entry& each) {
-        return each.name.key == packet.key && each.fate.index() == fate.index() && each.blame == blame &&
-               each.packets != 0;
+        return each.name.key == packet.key && each.disposition.index() == disposition.index() &&
+               each.why == why && each.packets != 0;
     });
     if (entry == row.end()) {
         entry = std::ranges::min_element(row, {}, &Entry::last);
-        *entry = {packet.name(), blame, fate, packet.direction, port, 0, now, now};
+        *entry = {packet.name(), why, disposition, packet.direction, port, 0, now, now};
     }
     ++entry->packets;
     entry->last = now;

@@ -7,14 +7,14 @@
 
 namespace idslb {
 
-// Who had a packet dropped, as far as its fate does not say.
-struct Blame {
+// Who had a packet dropped, as far as its disposition does not say.
+struct DropReason {
     uint32_t signature = 0;
     RuleId rule = no_rule;
     uint8_t reason = 0;  // an idslb_drop_reason
-    uint8_t seat = UINT8_MAX;
+    uint8_t slot = UINT8_MAX;
 
-    bool operator==(const Blame&) const = default;
+    bool operator==(const DropReason&) const = default;
 };
 
 // One RX core's recent drops, with one entry for each flow and cause, so that one flood of one
@@ -23,8 +23,8 @@ class DropHistory {
 public:
     struct Entry {
         FlowName name;
-        Blame blame;
-        Fate fate;
+        DropReason why;
+        Disposition disposition;
         uint8_t sender;  // of the first packet
         uint8_t port;
         uint64_t packets;   // 0 if unused
@@ -35,7 +35,7 @@ public:
 
     explicit DropHistory(const TunnelSettings& tunnels);
 
-    void note(Bytes frame, uint8_t port, Fate fate, Blame blame, Nanoseconds now);
+    void note(Bytes frame, uint8_t port, Disposition disposition, DropReason why, Nanoseconds now);
     std::span<const Entry> entries() const { return entries_; }
 
 private:

@@ -2,54 +2,57 @@
 
 namespace idslb {
 
-Egress::Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
-               Splitter& splitter, DropHistory& drops, const Nanoseconds& now)
+Egress::Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, FreeBatch& free_batch,
+               Transmitter* transmitter, CopyFanout& fanout, DropHistory& drops, const Nanoseconds& now)
     : counters_(counters),
-      bin_(bin),
+      free_batch_(free_batch),
       transmitter_(transmitter),
-      splitter_(splitter),
+      fanout_(fanout),
       drops_(drops),
       now_(now),
       thread_(thread),
-      forwards_(wiring.mode != Mode::ids),
-      outlets_(forwards_ ? wiring.ports.size() : 0) {
+      forwards_(queue_map.mode != Mode::ids),
+      outlets_(forwards_ ? queue_map.ports.size() : 0) {
     for (size_t port = 0; port < outlets_.size(); ++port) {
         const auto ring =
-            wiring.outbound.find({thread, wiring.sender_for(thread, static_cast<uint8_t>(port))});
-        if (ring == wiring.outbound.end()) continue;
+            queue_map.outbound.find({thread, queue_map.sender_for(thread, static_cast<uint8_t>(port))});
+        if (ring == queue_map.outbound.end()) continue;
         outlets_[port].ring = ring->second.get();
-        outlets_[port].own_ring = wiring.own_packets.at(ring->first).get();
+        outlets_[port].own_ring = queue_map.own_packets.at(ring->first).get();
     }
 }
 
-void Egress::finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate, Blame blame) {
-    if (!fate.passes() && !forwarded) note_drop(mbuf, port, fate, blame);
-    fate = forwarded && !fate.passes() ? Fate(Outcome::missed, fate.cause()) : enforce(fate);
-    if (splitter_.is_active()) splitter_.give(mbuf, port, fate);
-    if (forwards_ && !forwarded && fate.passes()) {
-        add({mbuf, port, fate, Parcel::no_return});
+void Egress::finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
+                            DropReason why) {
+    if (!disposition.passes() && !forwarded) note_drop(mbuf, port, disposition, why);
+    disposition = forwarded && !disposition.passes() ? Disposition(Outcome::missed, disposition.cause())
+                                                     : enforce(disposition);
+    if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
+    if (forwards_ && !forwarded && disposition.passes()) {
+        add({mbuf, port, disposition, TxPacket::no_return});
     } else {
-        bin_.discard(mbuf, fate);
+        free_batch_.discard(mbuf, disposition);
     }
 }
 
 bool Egress::send_own(rte_mbuf* mbuf, uint8_t as_from_port) {
-    const Parcel parcel{mbuf, as_from_port, Fate(Outcome::missed), Parcel::no_return};
-    if (PrivateRing<Parcel>* ring = outlets_[as_from_port].own_ring) return ring->push(parcel);
-    transmitter_->send_own(parcel);
+    const TxPacket tx_packet{mbuf, as_from_port, Disposition(Outcome::missed), TxPacket::no_return};
+    if (PrivateRing<TxPacket>* ring = outlets_[as_from_port].own_ring) return ring->push(tx_packet);
+    transmitter_->send_own(tx_packet);
     return true;
 }
 
 void Egress::flush(Outlet& outlet) {
-    const std::span<const Parcel> parcels(outlet.parcels.data(), std::exchange(outlet.count, 0));
-    if (outlet.ring == nullptr) return transmitter_->send(parcels, now_);
-    const unsigned taken = outlet.ring->push(parcels);
+    const std::span<const TxPacket> tx_packets(outlet.tx_packets.data(), std::exchange(outlet.count, 0));
+    if (outlet.ring == nullptr) return transmitter_->send(tx_packets, now_);
+    const unsigned taken = outlet.ring->push(tx_packets);
     counters_.put_in_rings += taken;
-    for (const Parcel& parcel : parcels.subspan(taken)) bin_.discard_unsent(parcel, Cause::tx_ring_full);
+    for (const TxPacket& tx_packet : tx_packets.subspan(taken))
+        free_batch_.discard_unsent(tx_packet, Cause::tx_ring_full);
 }
 
 void Egress::flush() {
-    splitter_.flush();
+    fanout_.flush();
     for (Outlet& outlet : outlets_) {
         if (outlet.count != 0) flush(outlet);
     }

@@ -1,29 +1,30 @@
 #pragma once
 
-#include "datapath/tx/drop_history.hpp"
 #include "datapath/tx/copy_fanout.hpp"
+#include "datapath/tx/drop_history.hpp"
 #include "datapath/tx/transmitter.hpp"
 
 namespace idslb {
 
-// An RX core's way out: each packet ends here, once, with its fate.
+// An RX core's way out: each packet ends here, once, with its disposition.
 class Egress : Pinned {
 public:
     // `transmitter` is this thread's own, if it has one.
-    Egress(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin, Transmitter* transmitter,
-           Splitter& splitter, DropHistory& drops, const Nanoseconds& now);
+    Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, FreeBatch& free_batch,
+           Transmitter* transmitter, CopyFanout& fanout, DropHistory& drops, const Nanoseconds& now);
 
-    [[gnu::always_inline]] void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate,
-                                       Blame blame = {}) {
-        if (forwarded || !fate.passes() || splitter_.is_active()) [[unlikely]]
-            return finish_unusual(mbuf, port, forwarded, fate, blame);
-        forwards_ ? add({mbuf, port, fate, Parcel::no_return}) : bin_.discard(mbuf, fate);
+    [[gnu::always_inline]] void finish(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
+                                       DropReason why = {}) {
+        if (forwarded || !disposition.passes() || fanout_.is_active()) [[unlikely]]
+            return finish_unusual(mbuf, port, forwarded, disposition, why);
+        forwards_ ? add({mbuf, port, disposition, TxPacket::no_return})
+                  : free_batch_.discard(mbuf, disposition);
     }
-    [[gnu::always_inline]] void finish(const Packet& packet, Fate fate, Blame blame = {}) {
-        finish(packet.mbuf, packet.port, packet.forwarded, fate, blame);
+    [[gnu::always_inline]] void finish(const Packet& packet, Disposition disposition, DropReason why = {}) {
+        finish(packet.mbuf, packet.port, packet.forwarded, disposition, why);
     }
-    void note_drop(const rte_mbuf* mbuf, uint8_t port, Fate fate, Blame blame) {
-        drops_.note(frame_of(mbuf), port, fate, blame, now_);
+    void note_drop(const rte_mbuf* mbuf, uint8_t port, Disposition disposition, DropReason why) {
+        drops_.note(frame_of(mbuf), port, disposition, why, now_);
     }
 
     // For a packet that we made. False if it stays the caller's.
@@ -32,36 +33,39 @@ public:
     // Sends now. If the port takes the packet, it comes back to this core to be inspected.
     void forward_first(rte_mbuf* mbuf, uint8_t port) {
         rte_mbuf_refcnt_update(mbuf, 1);
-        add({mbuf, port, Fate(Outcome::missed), thread_});
+        add({mbuf, port, Disposition(Outcome::missed), thread_});
     }
 
     void flush();
 
-    // What a fate becomes under the emergency switch.
-    Fate enforce(Fate fate) const { return enforcing ? fate : fate.forgiven(); }
+    // What a disposition becomes under the emergency switch.
+    Disposition enforce(Disposition disposition) const {
+        return enforcing ? disposition : disposition.unenforced();
+    }
     bool enforcing = true;
 
 private:
     struct Outlet {
         unsigned count = 0;
-        PrivateRing<Parcel>* ring = nullptr;  // null if this thread sends
-        PrivateRing<Parcel>* own_ring = nullptr;
-        std::array<Parcel, burst_size> parcels;
+        PrivateRing<TxPacket>* ring = nullptr;  // null if this thread sends
+        PrivateRing<TxPacket>* own_ring = nullptr;
+        std::array<TxPacket, burst_size> tx_packets;
     };
 
-    [[gnu::always_inline]] void add(const Parcel& parcel) {
-        Outlet& outlet = outlets_[parcel.port];
+    [[gnu::always_inline]] void add(const TxPacket& tx_packet) {
+        Outlet& outlet = outlets_[tx_packet.port];
         const unsigned count = outlet.count++;
-        outlet.parcels[count] = parcel;
+        outlet.tx_packets[count] = tx_packet;
         if (count + 1 == burst_size) flush(outlet);
     }
-    void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Fate fate, Blame blame);
+    void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
+                        DropReason why);
     void flush(Outlet& outlet);
 
     Counters& counters_;
-    Bin& bin_;
+    FreeBatch& free_batch_;
     Transmitter* transmitter_;
-    Splitter& splitter_;
+    CopyFanout& fanout_;
     DropHistory& drops_;
     const Nanoseconds& now_;
     uint8_t thread_;

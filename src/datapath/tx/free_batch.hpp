@@ -6,12 +6,12 @@
 namespace idslb {
 
 // Where a thread ends the packets that it does not send. Frees them in bulk.
-class Bin {
+class FreeBatch {
 public:
-    explicit Bin(Counters& counters) : counters_(counters) {}
+    explicit FreeBatch(Counters& counters) : counters_(counters) {}
 
-    void discard(rte_mbuf* mbuf, Fate fate) {
-        counters_.count(fate);
+    void discard(rte_mbuf* mbuf, Disposition disposition) {
+        counters_.count(disposition);
         release(mbuf);
     }
 
@@ -22,9 +22,9 @@ public:
     }
 
     // For a packet that could not be sent. One that was to return has two references.
-    void discard_unsent(const Parcel& parcel, Cause cause) {
-        if (parcel.return_to != Parcel::no_return) release(parcel.mbuf);
-        discard(parcel.mbuf, Fate(Outcome::tx_dropped, cause));
+    void discard_unsent(const TxPacket& tx_packet, Cause cause) {
+        if (tx_packet.return_to != TxPacket::no_return) release(tx_packet.mbuf);
+        discard(tx_packet.mbuf, Disposition(Outcome::tx_dropped, cause));
     }
 
     void empty() {

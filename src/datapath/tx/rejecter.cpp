@@ -5,22 +5,22 @@
 
 namespace idslb {
 
-void Rejecter::reject(const Loan& loan, uint8_t verdict_flags) {
-    if (context_.wiring.replay || !context_.settings->enforcing) return;
+void Rejecter::reject(const InFlight& held, uint8_t verdict_flags) {
+    if (context_.queue_map.replay || !context_.settings->enforcing) return;
     ParsedPacket packet;
-    context_.settings->parser.parse(frame_of(loan.mbuf), 0, packet);
+    context_.settings->parser.parse(frame_of(held.mbuf), 0, packet);
     for (const bool to_sender : {true, false}) {
         if ((verdict_flags & (to_sender ? IDSLB_REJECT_SOURCE : IDSLB_REJECT_DESTINATION)) == 0) continue;
-        rte_mbuf* mbuf = allowance_.take(context_.now) ? rte_pktmbuf_alloc(loan.mbuf->pool) : nullptr;
+        rte_mbuf* mbuf = allowance_.take(context_.now) ? rte_pktmbuf_alloc(held.mbuf->pool) : nullptr;
         const size_t length =
             mbuf == nullptr
                 ? 0
-                : write_rejection(frame_of(loan.mbuf), packet, to_sender,
-                                  std::span<uint8_t, longest_rejection>(data_of(mbuf), longest_rejection));
+                : write_rejection(frame_of(held.mbuf), packet, to_sender,
+                                  std::span<uint8_t, max_rejection>(data_of(mbuf), max_rejection));
         if (length != 0) set_length(mbuf, length);
         // To leave by a port, a packet is sent as if it had come in by the peer.
         if (length != 0 &&
-            context_.egress.send_own(mbuf, to_sender ? *context_.wiring.ports[loan.port].peer : loan.port))
+            context_.egress.send_own(mbuf, to_sender ? *context_.queue_map.ports[held.port].peer : held.port))
             continue;
         rte_pktmbuf_free(mbuf);
         context_.counters.count(Event::rejects_unsent);

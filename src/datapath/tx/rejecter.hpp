@@ -10,7 +10,7 @@ class Rejecter {
 public:
     explicit Rejecter(RxContext& context) : context_(context) {}
 
-    void reject(const Loan& loan, uint8_t verdict_flags);
+    void reject(const InFlight& held, uint8_t verdict_flags);
 
 private:
     RxContext& context_;

@@ -5,86 +5,90 @@
 namespace idslb {
 namespace {
 
-constexpr Nanoseconds longest_stall = 10 * millisecond;
+constexpr Nanoseconds max_stall = 10 * millisecond;
 
 }  // namespace
 
-Transmitter::Transmitter(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin)
-    : counters_(counters), bin_(bin), queues_(wiring.ports.size()), returns_(max_core_threads) {
-    for (size_t from = 0; from < wiring.ports.size(); ++from) {
-        const auto peer = wiring.ports[from].peer;
+Transmitter::Transmitter(uint8_t thread, const QueueMap& queue_map, Counters& counters, FreeBatch& free_batch)
+    : counters_(counters),
+      free_batch_(free_batch),
+      queues_(queue_map.ports.size()),
+      returns_(max_core_threads) {
+    for (size_t from = 0; from < queue_map.ports.size(); ++from) {
+        const auto peer = queue_map.ports[from].peer;
         if (!peer) continue;
-        const Wiring::PortWiring& to = wiring.ports[*peer];
+        const QueueMap::PortQueues& to = queue_map.ports[*peer];
         const auto found = std::ranges::find(to.senders, thread);
         if (found == to.senders.end()) continue;
         queues_[from] = {to.port, static_cast<uint16_t>(found - to.senders.begin()), *peer, {}, 0};
-        queues_[from].backlog.reserve(Wiring::tx_backlog);
+        queues_[from].backlog.reserve(QueueMap::tx_backlog);
     }
-    for (const auto& [ends, ring] : wiring.outbound) {
+    for (const auto& [ends, ring] : queue_map.outbound) {
         if (ends.second != thread) continue;
         inbound_.push_back(ring.get());
-        own_inbound_.push_back(wiring.own_packets.at(ends).get());
+        own_inbound_.push_back(queue_map.own_packets.at(ends).get());
     }
-    for (const auto& [ends, ring] : wiring.returns) {
+    for (const auto& [ends, ring] : queue_map.returns) {
         if (ends.first == thread) returns_[ends.second] = ring.get();
     }
 }
 
-inline void Transmitter::note_sent(const Parcel& parcel) {
-    if (parcel.return_to == Parcel::no_return) [[likely]] {
-        counters_.count(parcel.fate);
-    } else if (returns_[parcel.return_to]->push(parcel)) {
+inline void Transmitter::note_sent(const TxPacket& tx_packet) {
+    if (tx_packet.return_to == TxPacket::no_return) [[likely]] {
+        counters_.count(tx_packet.disposition);
+    } else if (returns_[tx_packet.return_to]->push(tx_packet)) {
         ++counters_.put_in_rings;
     } else {
-        bin_.discard(parcel.mbuf, Fate(Outcome::missed, Cause::handoff_full));
+        free_batch_.discard(tx_packet.mbuf, Disposition(Outcome::missed, Cause::handoff_full));
     }
 }
 
 // Returns how many parcels are dealt with: sent, or refused for good.
-size_t Transmitter::offer(Queue& queue, std::span<const Parcel> parcels, Nanoseconds now) {
+size_t Transmitter::offer(Queue& queue, std::span<const TxPacket> tx_packets, Nanoseconds now) {
     size_t done = 0;
-    while (done < parcels.size()) {
-        const auto next = parcels.subspan(done, std::min<size_t>(parcels.size() - done, burst_size));
+    while (done < tx_packets.size()) {
+        const auto next = tx_packets.subspan(done, std::min<size_t>(tx_packets.size() - done, burst_size));
         std::array<rte_mbuf*, burst_size> mbufs;
-        std::ranges::transform(next, mbufs.begin(), &Parcel::mbuf);
+        std::ranges::transform(next, mbufs.begin(), &TxPacket::mbuf);
         const Sent sent = queue.port->transmit(queue.id, {mbufs.data(), next.size()});
         if (sent.count == 0 && !sent.next_refused) break;
-        for (const Parcel& parcel : next.first(sent.count)) note_sent(parcel);
+        for (const TxPacket& tx_packet : next.first(sent.count)) note_sent(tx_packet);
         counters_.transmitted[queue.port_index] += sent.count;
         done += sent.count;
-        if (sent.next_refused) bin_.discard_unsent(parcels[done++], Cause::port_refused);
+        if (sent.next_refused) free_batch_.discard_unsent(tx_packets[done++], Cause::port_refused);
         queue.last_progress = now;
     }
     return done;
 }
 
-void Transmitter::send(std::span<const Parcel> parcels, Nanoseconds now) {
-    Queue& queue = queues_[parcels.front().port];
+void Transmitter::send(std::span<const TxPacket> tx_packets, Nanoseconds now) {
+    Queue& queue = queues_[tx_packets.front().port];
     if (queue.backlog.empty()) {
         queue.last_progress = now;
-        parcels = parcels.subspan(offer(queue, parcels, now));
+        tx_packets = tx_packets.subspan(offer(queue, tx_packets, now));
     }
-    for (const Parcel& parcel : parcels) {
-        if (queue.backlog.size() < Wiring::tx_backlog) {
-            queue.backlog.push_back(parcel);
+    for (const TxPacket& tx_packet : tx_packets) {
+        if (queue.backlog.size() < QueueMap::tx_backlog) {
+            queue.backlog.push_back(tx_packet);
         } else {
-            bin_.discard_unsent(parcel, Cause::port_refused);
+            free_batch_.discard_unsent(tx_packet, Cause::port_refused);
         }
     }
 }
 
-void Transmitter::send_own(Parcel parcel) {
-    const Queue& queue = queues_[parcel.port];
-    const bool sent = queue.port->transmit(queue.id, {&parcel.mbuf, 1}).count != 0;
+void Transmitter::send_own(TxPacket tx_packet) {
+    const Queue& queue = queues_[tx_packet.port];
+    const bool sent = queue.port->transmit(queue.id, {&tx_packet.mbuf, 1}).count != 0;
     counters_.count(sent ? Event::rejects_sent : Event::rejects_unsent);
-    if (!sent) bin_.release(parcel.mbuf);
+    if (!sent) free_batch_.release(tx_packet.mbuf);
 }
 
 void Transmitter::work_off_backlog(Queue& queue, Nanoseconds now) {
     const size_t done = offer(queue, queue.backlog, now);
     queue.backlog.erase(queue.backlog.begin(), queue.backlog.begin() + static_cast<std::ptrdiff_t>(done));
-    if (now - queue.last_progress < longest_stall) return;
-    for (const Parcel& parcel : queue.backlog) bin_.discard_unsent(parcel, Cause::port_refused);
+    if (now - queue.last_progress < max_stall) return;
+    for (const TxPacket& tx_packet : queue.backlog)
+        free_batch_.discard_unsent(tx_packet, Cause::port_refused);
     queue.backlog.clear();
 }
 
@@ -95,9 +99,9 @@ bool Transmitter::poll(Nanoseconds now) {
         work_off_backlog(queue, now);
         worked = true;
     }
-    for (PrivateRing<Parcel>* ring : inbound_) {
-        std::array<Parcel, size_t{4} * burst_size> parcels;
-        std::span<const Parcel> rest(parcels.data(), ring->pop(parcels));
+    for (PrivateRing<TxPacket>* ring : inbound_) {
+        std::array<TxPacket, size_t{4} * burst_size> tx_packets;
+        std::span<const TxPacket> rest(tx_packets.data(), ring->pop(tx_packets));
         counters_.taken_from_rings += rest.size();
         while (!rest.empty()) {
             size_t run = 1;
@@ -107,8 +111,8 @@ bool Transmitter::poll(Nanoseconds now) {
             worked = true;
         }
     }
-    for (PrivateRing<Parcel>* ring : own_inbound_) {
-        if (Parcel parcel{}; ring->pop({&parcel, 1}) != 0) send_own(parcel);
+    for (PrivateRing<TxPacket>* ring : own_inbound_) {
+        if (TxPacket tx_packet{}; ring->pop({&tx_packet, 1}) != 0) send_own(tx_packet);
     }
     return worked;
 }

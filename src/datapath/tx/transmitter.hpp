@@ -1,20 +1,20 @@
 #pragma once
 
-#include "datapath/tx/free_batch.hpp"
 #include "datapath/queue_map.hpp"
+#include "datapath/tx/free_batch.hpp"
 
 namespace idslb {
 
 // The TX role: one queue of each port that this thread sends on.
 class Transmitter : Pinned {
 public:
-    Transmitter(uint8_t thread, const Wiring& wiring, Counters& counters, Bin& bin);
+    Transmitter(uint8_t thread, const QueueMap& queue_map, Counters& counters, FreeBatch& free_batch);
 
     // `parcels` all came in by one port.
-    void send(std::span<const Parcel> parcels, Nanoseconds now);
+    void send(std::span<const TxPacket> tx_packets, Nanoseconds now);
 
     // A packet that we made goes at once or not at all.
-    void send_own(Parcel parcel);
+    void send_own(TxPacket tx_packet);
 
     // Sends what other threads have queued. Returns whether there was work.
     bool poll(Nanoseconds now);
@@ -27,20 +27,20 @@ private:
         Port* port = nullptr;
         uint16_t id = 0;
         uint8_t port_index = 0;
-        std::vector<Parcel> backlog;
+        std::vector<TxPacket> backlog;
         Nanoseconds last_progress = 0;
     };
 
-    size_t offer(Queue& queue, std::span<const Parcel> parcels, Nanoseconds now);
+    size_t offer(Queue& queue, std::span<const TxPacket> tx_packets, Nanoseconds now);
     void work_off_backlog(Queue& queue, Nanoseconds now);
-    void note_sent(const Parcel& parcel);
+    void note_sent(const TxPacket& tx_packet);
 
     Counters& counters_;
-    Bin& bin_;
+    FreeBatch& free_batch_;
     std::vector<Queue> queues_;  // by the port that packets came in on
-    std::vector<PrivateRing<Parcel>*> inbound_;
-    std::vector<PrivateRing<Parcel>*> own_inbound_;
-    std::vector<PrivateRing<Parcel>*> returns_;  // by RX core
+    std::vector<PrivateRing<TxPacket>*> inbound_;
+    std::vector<PrivateRing<TxPacket>*> own_inbound_;
+    std::vector<PrivateRing<TxPacket>*> returns_;  // by RX core
 };
 
 }  // namespace idslb

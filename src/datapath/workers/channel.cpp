@@ -8,7 +8,7 @@ Channel::Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdict
     : mask_(ring_size - 1),
       slots_(static_cast<idslb_descriptor*>(idslb_ring_slots(descriptors))),
       verdicts_(static_cast<idslb_verdict*>(idslb_ring_slots(verdicts))),
-      loans_(ring_size),
+      in_flight_(ring_size),
       quota_(quota),
       shared_(&shared),
       descriptor_ring_(descriptors),
@@ -21,7 +21,7 @@ void Channel::open(uint16_t generation) {
 
 void Channel::set_state(State state) {
     state_ = state;
-    relaxed_below_ = state == State::open ? Shedding::begins_at(quota_) : 0;
+    watermark_ = state == State::open ? Shedding::begins_at(quota_) : 0;
     if (state == State::open || state == State::frozen) return;
     generation_ = 0;
     publish();
@@ -30,20 +30,20 @@ void Channel::set_state(State state) {
 
 void Channel::set_quota(uint32_t quota) {
     quota_ = quota;
-    relaxed_below_ = is_open() ? Shedding::begins_at(quota) : 0;
+    watermark_ = is_open() ? Shedding::begins_at(quota) : 0;
 }
 
 void Channel::close() {
     set_state(State::closed);
-    lent_ = published_ = answered_ = fragments = openings = 0;
+    enqueued_ = published_ = answered_ = fragments = openings = 0;
     overloaded = draining = false;
     timed_since_ = 0;
 }
 
 void Channel::publish() {
     if (!has_unpublished()) return;
-    idslb_ring_move(&descriptor_ring_->prod, lent_);
-    published_ = lent_;
+    idslb_ring_move(&descriptor_ring_->prod, enqueued_);
+    published_ = enqueued_;
 }
 
 }  // namespace idslb

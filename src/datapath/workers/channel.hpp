@@ -16,14 +16,14 @@ struct rte_mbuf;
 namespace idslb {
 
 // The appliance's private record of one descriptor.
-struct Loan {
+struct InFlight {
     enum Flag : uint8_t {
         forwarded = 1,  // the packet left already; only its outcome is open
         notice = 2,     // no packet
-        settled = 4,    // we gave up waiting, and keep the mbuf only because the worker may touch it
+        abandoned = 4,  // we gave up waiting, and keep the mbuf only because the worker may touch it
         fragment = 8,
         opening = 16,
-        doomed = 32,  // a rule blocks the packet, and the worker only gets to log it
+        drop_after_log = 32,  // a rule blocks the packet, and the worker only gets to log it
     };
 
     rte_mbuf* mbuf;
@@ -39,7 +39,7 @@ struct Loan {
 //   closed --open()--> open <--all answered-- frozen
 //                       | \----no verdicts-----^ |
 //                       v                        v
-//            leaving (it asked, we did, or it died) or cut_off (it talked nonsense)
+//            leaving (it asked, we did, or it died) or cut_off (it broke the protocol)
 //
 // Any state returns to closed, by close(), once the worker's process has exited.
 class Channel {
@@ -51,7 +51,7 @@ public:
 
     void open(uint16_t generation);
     void set_state(State state);
-    void close();  // every loan must have been taken back
+    void close();  // every packet in flight must have been taken back
 
     State state() const { return state_; }
     bool is_open() const { return state_ == State::open; }
@@ -59,24 +59,24 @@ public:
     bool serves(uint16_t generation) const { return generation == generation_ && generation != 0; }
     uint16_t generation() const { return generation_; }
 
-    uint32_t loans() const { return lent_ - answered_; }
+    uint32_t in_flight() const { return enqueued_ - answered_; }
     uint32_t quota() const { return quota_; }
     void set_quota(uint32_t quota);  // at most the first
-    bool has_room() const { return is_open() && loans() < quota_; }
-    bool is_relaxed() const { return loans() < relaxed_below_; }  // open, and short of shedding
+    bool has_room() const { return is_open() && in_flight() < quota_; }
+    bool below_watermark() const { return in_flight() < watermark_; }  // open, and short of shedding
 
     // Needs has_room(). The worker sees the descriptor after publish().
-    [[gnu::always_inline]] void lend(idslb_descriptor descriptor, const Loan& loan) {
-        descriptor.sequence = lent_++;
+    [[gnu::always_inline]] void enqueue(idslb_descriptor descriptor, const InFlight& held) {
+        descriptor.sequence = enqueued_++;
         const uint32_t place = descriptor.sequence & mask_;
-        Loan* const record = &loans_[place];
+        InFlight* const record = &in_flight_[place];
         prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
-        __builtin_prefetch(&loans_[(place + 32) & mask_], 1);
+        __builtin_prefetch(&in_flight_[(place + 32) & mask_], 1);
         slots_[place] = descriptor;
-        *record = loan;
+        *record = held;
     }
-    uint32_t next_sequence() const { return lent_; }
-    bool has_unpublished() const { return lent_ != published_; }
+    uint32_t next_sequence() const { return enqueued_; }
+    bool has_unpublished() const { return enqueued_ != published_; }
     void publish();
 
     // Asks for the cache lines that the next two read, so that the misses of all channels overlap.
@@ -94,13 +94,13 @@ public:
     }
     void free_verdicts() { idslb_ring_move(&verdict_ring_->cons, answered_); }
 
-    Loan& loan(uint32_t age = 0) { return loans_[(answered_ + age) & mask_]; }  // 0 is the oldest
-    const Loan& take_oldest() { return loans_[answered_++ & mask_]; }
+    InFlight& held(uint32_t age = 0) { return in_flight_[(answered_ + age) & mask_]; }  // 0 is the oldest
+    const InFlight& take_oldest() { return in_flight_[answered_++ & mask_]; }
     void forget_oldest(uint32_t count) { answered_ += count; }
 
-    // One loan at a time is timed. The second call returns its wait, once it has been answered.
+    // One packet at a time is timed. The second call returns its wait, once it has been answered.
     void start_timing(Nanoseconds now) {
-        if (timed_since_ == 0) std::tie(timed_, timed_since_) = std::pair(lent_ - 1, now);
+        if (timed_since_ == 0) std::tie(timed_, timed_since_) = std::pair(enqueued_ - 1, now);
     }
     std::optional<Nanoseconds> finish_timing(Nanoseconds now) {
         if (timed_since_ == 0 || static_cast<int32_t>(answered_ - timed_) <= 0) return std::nullopt;
@@ -113,7 +113,7 @@ public:
     // Kept by the stages that use the channel.
     uint64_t inspected = 0;
     uint64_t missed = 0;
-    uint32_t fragments = 0;  // among the loans
+    uint32_t fragments = 0;  // among the packets in flight
     uint32_t openings = 0;
     Nanoseconds last_progress = 0;
     bool awaited = false;
@@ -122,10 +122,10 @@ public:
     bool draining = false;  // keeps its flows and gets no new ones
 
 private:
-    uint32_t lent_ = 0;
+    uint32_t enqueued_ = 0;
     uint32_t published_ = 0;
     uint32_t answered_ = 0;
-    uint32_t relaxed_below_ = 0;
+    uint32_t watermark_ = 0;
     uint32_t mask_;
     uint32_t timed_ = 0;
     Nanoseconds timed_since_ = 0;
@@ -133,7 +133,7 @@ private:
     State state_ = State::closed;
     idslb_descriptor* slots_;
     const idslb_verdict* verdicts_;
-    std::vector<Loan> loans_;
+    std::vector<InFlight> in_flight_;
     uint32_t quota_;
     idslb_channel* shared_;
     rte_ring* descriptor_ring_;

@@ -12,109 +12,112 @@ Shedding::Opening step_of(uint8_t tcp_flags, bool is_first) {
 
 }  // namespace
 
-Lender::Lender(RxContext& context) : context_(context) {
+Dispatcher::Dispatcher(RxContext& context) : context_(context) {
     awaited_.reserve(context.channels.size());
 }
 
 // Hashing again spreads an unfit worker's share evenly, and moves nobody else's.
 template <typename Test>
-std::optional<uint8_t> Lender::find_seat(const ParsedPacket& packet, Test fits) const {
+std::optional<uint8_t> Dispatcher::find_slot(const ParsedPacket& packet, Test fits) const {
     constexpr unsigned hashes = 5;
     const Snapshot& settings = *context_.settings;
     const BucketTable& buckets = *settings.buckets[packet.key.link()];
     uint64_t hash = settings.placement(packet.key, packet.ipv6);
     for (unsigned tried = 0; tried < hashes; ++tried, hash = settings.placement.next(hash)) {
-        if (const uint8_t seat = settings.seats[buckets.worker(hash)]; fits(context_.channels[seat]))
-            return seat;
+        if (const uint8_t slot = settings.slots[buckets.worker(hash)]; fits(context_.channels[slot]))
+            return slot;
     }
-    for (size_t tried = 0, at = hash % settings.seats.size(); tried < settings.seats.size(); ++tried) {
-        if (fits(context_.channels[settings.seats[at]])) return settings.seats[at];
-        if (++at == settings.seats.size()) at = 0;
+    for (size_t tried = 0, at = hash % settings.slots.size(); tried < settings.slots.size(); ++tried) {
+        if (fits(context_.channels[settings.slots[at]])) return settings.slots[at];
+        if (++at == settings.slots.size()) at = 0;
     }
     return std::nullopt;
 }
 
-uint8_t Lender::choose_seat(const ParsedPacket& packet) const {
-    if (const auto seat = find_seat(packet, [](const Channel& channel) { return channel.is_open(); }))
-        return *seat;
-    return *find_seat(packet, [](const Channel&) { return true; });
+uint8_t Dispatcher::choose_slot(const ParsedPacket& packet) const {
+    if (const auto slot = find_slot(packet, [](const Channel& channel) { return channel.is_open(); }))
+        return *slot;
+    return *find_slot(packet, [](const Channel&) { return true; });
 }
 
-uint8_t Lender::choose_seat_with_room(const ParsedPacket& packet) const {
-    const auto seat = find_seat(packet, [](const Channel& channel) {
+uint8_t Dispatcher::choose_slot_with_room(const ParsedPacket& packet) const {
+    const auto slot = find_slot(packet, [](const Channel& channel) {
         return channel.is_open() && !channel.overloaded &&
-               channel.loans() < Shedding::begins_at(channel.quota());
+               channel.in_flight() < Shedding::begins_at(channel.quota());
     });
-    return seat ? *seat : choose_seat(packet);
+    return slot ? *slot : choose_slot(packet);
 }
 
-std::optional<Cause> Lender::find_shortage(Channel& channel, const Packet& packet, const Terms& terms) const {
+std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& packet,
+                                               const DispatchOptions& options) const {
     const uint32_t quota = channel.quota();
     if (!channel.is_open()) return Cause::worker_down;
-    if (context_.wiring.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
-    channel.overloaded |= channel.loans() >= Shedding::begins_at(quota);
-    if (packet.parsed.has(ParsedPacket::fragmented) && channel.fragments >= Shedding::most_fragments(quota))
+    if (context_.queue_map.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
+    channel.overloaded |= channel.in_flight() >= Shedding::begins_at(quota);
+    if (packet.parsed.has(ParsedPacket::fragmented) && channel.fragments >= Shedding::max_fragments(quota))
         return Cause::fragment_limit;
-    const bool is_first = terms.flow_bytes <= packet.length;
-    if (terms.opening && channel.overloaded &&
-        channel.openings >= Shedding::most_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
+    const bool is_first = options.flow_bytes <= packet.length;
+    if (options.opening && channel.overloaded &&
+        channel.openings >= Shedding::max_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
         // A TCP sender tries again. Anything else would be lost, so the operator's policy decides.
         return packet.parsed.key.is_tcp() ? Cause::opening_limit : Cause::overload;
     }
     if (!channel.has_room()) return Cause::overload;
-    if (!is_first && terms.flow_bytes > Shedding::longest_flow(channel.loans(), quota)) return Cause::shed;
+    if (!is_first && options.flow_bytes > Shedding::max_flow(channel.in_flight(), quota)) return Cause::shed;
     return std::nullopt;
 }
 
-std::optional<Cause> Lender::try_to_lend(uint8_t seat, const Packet& packet, const Terms& terms) {
-    Channel& channel = context_.channels[seat];
-    if (const auto shortage = find_shortage(channel, packet, terms)) {
+std::optional<Cause> Dispatcher::try_to_enqueue(uint8_t slot, const Packet& packet,
+                                                const DispatchOptions& options) {
+    Channel& channel = context_.channels[slot];
+    if (const auto shortage = find_shortage(channel, packet, options)) {
         channel.count_missed();
         return shortage;
     }
     const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
     channel.fragments += fragment ? 1 : 0;
-    channel.openings += terms.opening ? 1 : 0;
-    Loan loan = loan_for(packet, terms.flow, terms.flow_hash);
-    loan.flags |= (fragment ? Loan::fragment : 0) | (terms.opening ? Loan::opening : 0) |
-                  (terms.doomed ? Loan::doomed : 0);
-    loan.shunted_for = terms.shunted_for;
+    channel.openings += options.opening ? 1 : 0;
+    InFlight held = record_for(packet, options.flow, options.flow_hash);
+    held.flags |= (fragment ? InFlight::fragment : 0) | (options.opening ? InFlight::opening : 0) |
+                  (options.drop_after_log ? InFlight::drop_after_log : 0);
+    held.shunted_for = options.shunted_for;
 
     // With nothing exempt here, a worker is left to behave as it would alone.
     const bool exempts = context_.hidden_flow == 0 || !context_.settings->rules.is_empty();
-    const FlowId shown = fragment                           ? no_flow
-                         : terms.shunted_for != Cause::none ? terms.flow
-                                                            : terms.flow | context_.hidden_flow;
-    lend(seat, descriptor_for(packet, shown, exempts ? terms.flags : terms.flags & ~IDSLB_OPENS), loan);
+    const FlowId shown = fragment                             ? no_flow
+                         : options.shunted_for != Cause::none ? options.flow
+                                                              : options.flow | context_.hidden_flow;
+    enqueue(slot, descriptor_for(packet, shown, exempts ? options.flags : options.flags & ~IDSLB_OPENS),
+            held);
     return std::nullopt;
 }
 
-void Lender::await(uint8_t seat) {
-    Channel& channel = context_.channels[seat];
+void Dispatcher::await(uint8_t slot) {
+    Channel& channel = context_.channels[slot];
     channel.awaited = true;
     channel.last_progress = context_.now;
-    awaited_.push_back(seat);
+    awaited_.push_back(slot);
 }
 
-void Lender::disown(uint8_t seat, FlowId flow) {
-    Channel& channel = context_.channels[seat];
-    for (uint32_t age = 0; age < channel.loans(); ++age) {
-        if (channel.loan(age).flow == flow) channel.loan(age).flow = no_flow;
+void Dispatcher::disown(uint8_t slot, FlowId flow) {
+    Channel& channel = context_.channels[slot];
+    for (uint32_t age = 0; age < channel.in_flight(); ++age) {
+        if (channel.held(age).flow == flow) channel.held(age).flow = no_flow;
     }
 }
 
-void Lender::publish() {
-    for (const uint8_t seat : awaited_) {
-        Channel& channel = context_.channels[seat];
+void Dispatcher::publish() {
+    for (const uint8_t slot : awaited_) {
+        Channel& channel = context_.channels[slot];
         if (!channel.has_unpublished()) continue;
         channel.start_timing(context_.now);
         channel.publish();
     }
 }
 
-uint32_t Lender::loans() const {
+uint32_t Dispatcher::in_flight() const {
     uint32_t total = 0;
-    for (const uint8_t seat : awaited_) total += context_.channels[seat].loans();
+    for (const uint8_t slot : awaited_) total += context_.channels[slot].in_flight();
     return total;
 }
 

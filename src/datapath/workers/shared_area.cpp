@@ -24,8 +24,8 @@ uint32_t SharedArea::Shape::ring_size() const {
 }
 
 size_t SharedArea::Shape::bytes() const {
-    return header_bytes + seats * sizeof(idslb_lane_counters) +
-           size_t{seats} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
+    return header_bytes + slots * sizeof(idslb_lane_counters) +
+           size_t{slots} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
 }
 
 SharedArea::SharedArea(const Shape& shape)
@@ -33,27 +33,27 @@ SharedArea::SharedArea(const Shape& shape)
       zone_("channels", shape.bytes(), SOCKET_ID_ANY),
       header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
       lanes_(reinterpret_cast<idslb_lane_counters*>(zone_.bytes().data() + header_bytes)),
-      channels_(reinterpret_cast<idslb_channel*>(lanes_ + shape.seats)),
-      rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.seats} * shape.cores)),
-      last_heard_(shape.seats) {
-    *header_ = {idslb_own_preamble(), shape.seats, shape.cores, channels_, lanes_};
+      channels_(reinterpret_cast<idslb_channel*>(lanes_ + shape.slots)),
+      rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.slots} * shape.cores)),
+      last_heard_(shape.slots) {
+    *header_ = {idslb_own_preamble(), shape.slots, shape.cores, channels_, lanes_};
 }
 
-rte_ring* SharedArea::descriptors(unsigned seat, unsigned core) const {
+rte_ring* SharedArea::descriptors(unsigned slot, unsigned core) const {
     return reinterpret_cast<rte_ring*>(rings_ +
-                                       (size_t{seat} * shape_.cores + core) * ring_pair_bytes(shape_));
+                                       (size_t{slot} * shape_.cores + core) * ring_pair_bytes(shape_));
 }
 
-rte_ring* SharedArea::verdicts(unsigned seat, unsigned core) const {
-    return reinterpret_cast<rte_ring*>(reinterpret_cast<std::byte*>(descriptors(seat, core)) +
+rte_ring* SharedArea::verdicts(unsigned slot, unsigned core) const {
+    return reinterpret_cast<rte_ring*>(reinterpret_cast<std::byte*>(descriptors(slot, core)) +
                                        ring_bytes<idslb_descriptor>(shape_.ring_size()));
 }
 
-void SharedArea::reset(unsigned seat) const {
+void SharedArea::reset(unsigned slot) const {
     for (unsigned core = 0; core < shape_.cores; ++core) {
-        idslb_channel& shared = channel(seat, core);
-        shared.descriptors = descriptors(seat, core);
-        shared.verdicts = verdicts(seat, core);
+        idslb_channel& shared = channel(slot, core);
+        shared.descriptors = descriptors(slot, core);
+        shared.verdicts = verdicts(slot, core);
         shared.closed = 0;
         shared.life = {};
         rte_ring_init(shared.descriptors, "descriptors", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
@@ -61,8 +61,8 @@ void SharedArea::reset(unsigned seat) const {
     }
 }
 
-bool SharedArea::has_died(unsigned seat) const {
-    return (__atomic_load_n(&channel(seat, 0).life.__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) != 0;
+bool SharedArea::has_died(unsigned slot) const {
+    return (__atomic_load_n(&channel(slot, 0).life.__data.__lock, __ATOMIC_RELAXED) & FUTEX_OWNER_DIED) != 0;
 }
 
 }  // namespace idslb

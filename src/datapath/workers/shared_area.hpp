@@ -13,10 +13,10 @@ namespace idslb {
 class SharedArea : Pinned {
 public:
     struct Shape {
-        unsigned seats;
+        unsigned slots;
         unsigned cores;
-        uint32_t quota;       // loans on one channel
-        unsigned full_seats;  // how many can have that quota at once
+        uint32_t quota;       // packets in flight on one channel
+        unsigned full_slots;  // how many can have that quota at once
 
         uint32_t ring_size() const;
         size_t bytes() const;
@@ -26,23 +26,23 @@ public:
 
     const Shape& shape() const { return shape_; }
     idslb_shared* header() const { return header_; }
-    idslb_channel& channel(unsigned seat, unsigned core) const {
-        return channels_[size_t{seat} * shape_.cores + core];
+    idslb_channel& channel(unsigned slot, unsigned core) const {
+        return channels_[size_t{slot} * shape_.cores + core];
     }
 
-    std::span<const idslb_lane_counters> lanes() const { return {lanes_, shape_.seats}; }
+    std::span<const idslb_lane_counters> lanes() const { return {lanes_, shape_.slots}; }
 
-    // Empties a seat's rings. Neither a worker nor an RX core may be using them.
-    void reset(unsigned seat) const;
+    // Empties a slot's rings. Neither a worker nor an RX core may be using them.
+    void reset(unsigned slot) const;
 
     // Whether the thread that sat here has died. Any thread may ask.
-    bool has_died(unsigned seat) const;
-    // When any RX core last had a verdict from a seat.
-    std::atomic<Nanoseconds>& last_heard(unsigned seat) const { return last_heard_[seat]; }
+    bool has_died(unsigned slot) const;
+    // When any RX core last had a verdict from a slot.
+    std::atomic<Nanoseconds>& last_heard(unsigned slot) const { return last_heard_[slot]; }
 
     // Where a channel's descriptor ring is, by our own record: workers can write to the shared one.
-    rte_ring* descriptors(unsigned seat, unsigned core) const;
-    rte_ring* verdicts(unsigned seat, unsigned core) const;
+    rte_ring* descriptors(unsigned slot, unsigned core) const;
+    rte_ring* verdicts(unsigned slot, unsigned core) const;
 
 private:
     Shape shape_;

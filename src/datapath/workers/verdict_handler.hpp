@@ -1,22 +1,22 @@
 #pragma once
 
 #include "datapath/flows/exempter.hpp"
-#include "datapath/workers/dispatcher.hpp"
 #include "datapath/tx/rejecter.hpp"
+#include "datapath/workers/dispatcher.hpp"
 
 namespace idslb {
 
-// Ends loans: by the worker's verdict, or by the failure policy when none will come.
-class Settler {
+// Ends packets in flight: by the worker's verdict, or by the failure policy when none will come.
+class VerdictHandler {
 public:
-    Settler(RxContext& context, Lender& lender, Exempter& exempter)
-        : context_(context), lender_(lender), exempter_(exempter) {}
+    VerdictHandler(RxContext& context, Dispatcher& dispatcher, Exempter& exempter)
+        : context_(context), dispatcher_(dispatcher), exempter_(exempter) {}
 
     // Returns whether any verdict came.
     bool poll();
 
     // Stops waiting for a worker that may still be running. Its packets leave as copies, and the
-    // originals stay lent, because it could yet read or rewrite them.
+    // originals stay in flight, because it could yet read or rewrite them.
     void give_up(Channel& channel, Channel::State state);
 
     // Takes everything back from a worker whose process has exited.
@@ -28,14 +28,14 @@ public:
 private:
     bool collect(Channel& channel);
     uint32_t pass_plain(Channel& channel, uint32_t most);
-    void settle_unusual(Channel& channel, const Loan& loan, const idslb_verdict& verdict);
-    Fate fate_of_drop(FlowId id, const idslb_verdict& verdict);
-    FlowId flow_of(const Loan& loan) const;
-    Fate fate_without_verdict(Channel& channel, const Loan& loan);
-    void end_loan(Channel& channel, const Loan& loan);
+    void complete_unusual(Channel& channel, const InFlight& held, const idslb_verdict& verdict);
+    Disposition disposition_of_drop(FlowId id, const idslb_verdict& verdict);
+    FlowId flow_of(const InFlight& held) const;
+    Disposition disposition_without_verdict(Channel& channel, const InFlight& held);
+    void end_flight(Channel& channel, const InFlight& held);
 
     RxContext& context_;
-    Lender& lender_;
+    Dispatcher& dispatcher_;
     Exempter& exempter_;
     Rejecter rejecter_{context_};
 };

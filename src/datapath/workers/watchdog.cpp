@@ -2,26 +2,27 @@
 
 namespace idslb {
 
-void Watchdog::check_seats() {
+void Watchdog::check_slots() {
     const Nanoseconds now = context_.now;
     const Nanoseconds timeout = context_.settings->freeze_timeout;
     // If this thread was held up, the whole machine may have been.
     const bool paused = now - std::exchange(last_check_, now) > timeout / 2;
-    for (const uint8_t seat : lender_.awaited()) {
-        Channel& channel = context_.channels[seat];
+    for (const uint8_t slot : dispatcher_.awaited()) {
+        Channel& channel = context_.channels[slot];
         if (std::exchange(channel.answered_lately, false))
-            shared_.last_heard(seat).store(now, std::memory_order_relaxed);
+            shared_.last_heard(slot).store(now, std::memory_order_relaxed);
         if (paused) channel.last_progress = now;
         if (channel.state() == Channel::State::cut_off) continue;
 
         // A worker takes its RX cores in turn, so a verdict for any of them shows that it runs.
         const Nanoseconds heard =
-            std::max(channel.last_progress, shared_.last_heard(seat).load(std::memory_order_relaxed));
-        if (channel.generation() != 0 && shared_.has_died(seat)) {
-            settler_.give_up(channel, Channel::State::leaving);
+            std::max(channel.last_progress, shared_.last_heard(slot).load(std::memory_order_relaxed));
+        if (channel.generation() != 0 && shared_.has_died(slot)) {
+            verdict_handler_.give_up(channel, Channel::State::leaving);
         } else if (timeout != 0 && now > heard + timeout && channel.state() != Channel::State::frozen) {
             context_.counters.events[static_cast<size_t>(Event::freezes)] += channel.is_open() ? 1 : 0;
-            settler_.give_up(channel, channel.is_open() ? Channel::State::frozen : Channel::State::leaving);
+            verdict_handler_.give_up(channel,
+                                     channel.is_open() ? Channel::State::frozen : Channel::State::leaving);
             channel.last_progress = now;
         }
     }

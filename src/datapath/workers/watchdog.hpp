@@ -5,23 +5,24 @@
 
 namespace idslb {
 
-// Gives up on workers that hold loans and have died or frozen.
+// Gives up on workers that hold packets in flight and have died or frozen.
 class Watchdog {
 public:
-    Watchdog(RxContext& context, Lender& lender, Settler& settler, const SharedArea& shared)
-        : context_(context), lender_(lender), settler_(settler), shared_(shared) {}
+    Watchdog(RxContext& context, Dispatcher& dispatcher, VerdictHandler& verdict_handler,
+             const SharedArea& shared)
+        : context_(context), dispatcher_(dispatcher), verdict_handler_(verdict_handler), shared_(shared) {}
 
     // Call just after verdicts were read.
     void check() {
-        if (context_.now - last_check_ >= millisecond) check_seats();
+        if (context_.now - last_check_ >= millisecond) check_slots();
     }
 
 private:
-    void check_seats();
+    void check_slots();
 
     RxContext& context_;
-    Lender& lender_;
-    Settler& settler_;
+    Dispatcher& dispatcher_;
+    VerdictHandler& verdict_handler_;
     const SharedArea& shared_;
     Nanoseconds last_check_ = 0;
 };

@@ -161,15 +161,16 @@ public:
             timed_.emplace_back(start + gap * static_cast<double>(i), std::move(trains[i]));
     }
 
-    Tape to_tape() {
+    PacketLoop to_packet_loop() {
         std::ranges::stable_sort(timed_, {},
                                  [](const auto& entry) { return entry.first - std::floor(entry.first); });
-        Tape tape;
+        PacketLoop packet_loop;
         for (auto& [time, train] : timed_) {
             for (const Data& frame : std::exchange(train.frames, {}))
-                tape.add(frame, std::exchange(train.starts_with_attack, false), static_cast<unsigned>(time));
+                packet_loop.add(frame, std::exchange(train.starts_with_attack, false),
+                                static_cast<unsigned>(time));
         }
-        return tape;
+        return packet_loop;
     }
 
 private:
@@ -179,7 +180,7 @@ private:
 
 }  // namespace
 
-Tape make_edge(uint32_t flows) {
+PacketLoop make_edge(uint32_t flows) {
     enum Kind : uint8_t { dns, https, quic, http, rtp };
     constexpr auto percent_up_to = std::to_array<uint32_t>({35, 78, 91, 97, 100});
     const auto kind_of = [&](uint32_t number) {
@@ -204,17 +205,17 @@ Tape make_edge(uint32_t flows) {
         }
         schedule.spread(std::move(flow.trains), kind == dns ? 0.01 : edge_lifetime);
     }
-    return schedule.to_tape();
+    return schedule.to_packet_loop();
 }
 
-Tape make_bulk_tls(uint32_t flows) {
+PacketLoop make_bulk_tls(uint32_t flows) {
     Schedule schedule;
     for (uint32_t number = 0; number < flows; ++number) {
         EdgeFlow flow(number, number, 32 << 20);
         flow.https(false);
         schedule.spread(std::move(flow.trains), 2);
     }
-    return schedule.to_tape();
+    return schedule.to_packet_loop();
 }
 
 }  // namespace idslb

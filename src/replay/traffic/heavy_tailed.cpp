@@ -115,8 +115,8 @@ std::vector<Script::Step> steps_of(uint32_t number, uint32_t flows) {
 
 }  // namespace
 
-// Each flow is spread evenly over a stretch of the tape: short ones over a 200th, the longest over all.
-Tape make_heavy_tailed(uint32_t flows) {
+// Each flow is spread evenly over a chunk of the loop: short ones over a 200th, the longest over all.
+PacketLoop make_heavy_tailed(uint32_t flows) {
     std::vector<std::pair<double, Script::Step>> timed;
     std::mt19937 chance(flows);
     for (uint32_t number = 0; number < flows; ++number) {
@@ -127,9 +127,9 @@ Tape make_heavy_tailed(uint32_t flows) {
         for (Script::Step& step : steps) timed.emplace_back(time += length / count, std::move(step));
     }
     std::ranges::stable_sort(timed, {}, [](const auto& entry) { return entry.first; });
-    Tape tape;
-    for (const auto& [time, step] : timed) tape.add(step.frame, step.is_attack);
-    return tape;
+    PacketLoop packet_loop;
+    for (const auto& [time, step] : timed) packet_loop.add(step.frame, step.is_attack);
+    return packet_loop;
 }
 
 }  // namespace idslb

@@ -6,23 +6,23 @@
 
 namespace idslb {
 
-Tape Tape::of_capture(const std::string& path) {
-    Tape tape;
+PacketLoop PacketLoop::of_capture(const std::string& path) {
+    PacketLoop packet_loop;
     CaptureReader capture(path);
     uint64_t skipped = 0;
     while (const auto frame = capture.next()) {
-        if (tape.bytes_.size() > max_bytes)
+        if (packet_loop.bytes_.size() > max_bytes)
             throw InputError(path + " is larger than 8 GiB. Cut it with editcap");
         const bool fits_a_wire = frame->bytes.size() >= ETHER_HDR_LEN && frame->bytes.size() <= 16000;
-        fits_a_wire ? tape.add(frame->bytes) : void(++skipped);
+        fits_a_wire ? packet_loop.add(frame->bytes) : void(++skipped);
     }
     if (!capture.damage().empty()) log::warning("{}", capture.damage());
     if (skipped != 0) log::warning("left out {} frames that are too short or too long for any wire", skipped);
-    if (tape.size() == 0) throw InputError(path + " holds no frame to send");
-    return tape;
+    if (packet_loop.size() == 0) throw InputError(path + " holds no frame to send");
+    return packet_loop;
 }
 
-void Tape::note_addresses(Frame& frame, Bytes bytes, size_t ip_offset) {
+void PacketLoop::note_addresses(Frame& frame, Bytes bytes, size_t ip_offset) {
     if (frame.pairs == frame.words.size() || ip_offset >= bytes.size()) return;
     const bool ipv6 = bytes[ip_offset] >> 4 == 6;
     const size_t size = ipv6 ? 16 : 4;
@@ -36,7 +36,7 @@ void Tape::note_addresses(Frame& frame, Bytes bytes, size_t ip_offset) {
     frame.words[frame.pairs++] = {last_word(order > 0), last_word(order < 0)};
 }
 
-void Tape::add(Bytes bytes, bool is_attack, unsigned lag) {
+void PacketLoop::add(Bytes bytes, bool is_attack, unsigned lag) {
     Frame frame{bytes_.size(), static_cast<uint16_t>(bytes.size()), 0,
                 is_attack,     static_cast<uint8_t>(lag),           {}};
     ParsedPacket layer;
@@ -46,7 +46,7 @@ void Tape::add(Bytes bytes, bool is_attack, unsigned lag) {
         note_addresses(frame, bytes, layer.ip_offset);
     }
     parser_.parse(bytes, 0, layer);
-    const bool quotes_a_packet = layer.has(ParsedPacket::guest) && layer.defect() == Defect::none &&
+    const bool quotes_a_packet = layer.has(ParsedPacket::related) && layer.defect() == Defect::none &&
                                  layer.transport_offset > layer.ip_offset && layer.key.is_tcp_or_udp() &&
                                  layer.payload_offset == 0;
     if (quotes_a_packet) note_addresses(frame, bytes, layer.transport_offset + size_t{8});

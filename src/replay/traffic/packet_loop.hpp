@@ -10,13 +10,13 @@ namespace idslb {
 //
 // Copy k adds k to the last 16 bits of the greater address and takes k from the lesser, in one's
 // complement. So every checksum stays valid, in tunnels and fragments too, and hosts keep their /16.
-class Tape {
+class PacketLoop {
 public:
     static constexpr uint32_t distinct_copies = 65535;
     static constexpr size_t max_bytes = size_t{8} << 30;
 
     // Throws InputError for a file that is empty, too large or not Ethernet.
-    static Tape of_capture(const std::string& path);
+    static PacketLoop of_capture(const std::string& path);
 
     // A frame with a lag is sent so many loops after its copy began, so that flows can outlast a loop.
     void add(Bytes frame, bool is_attack = false, unsigned lag = 0);
@@ -64,11 +64,11 @@ private:
     unsigned longest_lag_ = 0;
 };
 
-// A place on a tape that loops for ever, with several copies side by side.
-struct TapeHead {
+// A place on a loop that loops for ever, with several copies side by side.
+struct Cursor {
     uint32_t side_by_side = 1;
     uint32_t first_copy = 0;  // of this loop
-    uint32_t period = Tape::distinct_copies;
+    uint32_t period = PacketLoop::distinct_copies;
     size_t frame = 0;
     uint32_t lane = 0;
 
@@ -76,32 +76,32 @@ struct TapeHead {
     uint64_t loops = UINT32_MAX;  // that start a copy; later ones finish those
 
     // Returns the length.
-    size_t write_next(const Tape& tape, uint8_t* out, bool& is_attack) {
+    size_t write_next(const PacketLoop& packet_loop, uint8_t* out, bool& is_attack) {
         uint32_t copy = lane == 0 ? first_copy : (first_copy + lane) % period;
-        if (tape.longest_lag() != 0) {
-            while (loop - tape.lag(frame) >= loops) advance(tape);
-            copy = (first_copy + lane + (period - side_by_side % period) * tape.lag(frame)) % period;
+        if (packet_loop.longest_lag() != 0) {
+            while (loop - packet_loop.lag(frame) >= loops) advance(packet_loop);
+            copy = (first_copy + lane + (period - side_by_side % period) * packet_loop.lag(frame)) % period;
         }
-        is_attack = tape.is_attack(frame);
-        const size_t length = tape.write(frame, copy, out);
-        advance(tape);
+        is_attack = packet_loop.is_attack(frame);
+        const size_t length = packet_loop.write(frame, copy, out);
+        advance(packet_loop);
         return length;
     }
 
     // Goes to the start of a loop, with copies that no earlier run has used.
-    void restart(const Tape& tape, uint64_t new_loops) {
-        while (frame != 0 || lane != 0) advance(tape);
+    void restart(const PacketLoop& packet_loop, uint64_t new_loops) {
+        while (frame != 0 || lane != 0) advance(packet_loop);
         loop = 0;
         loops = new_loops;
     }
 
-    void advance(const Tape& tape) {
+    void advance(const PacketLoop& packet_loop) {
         if (++lane < side_by_side) return;
         lane = 0;
-        if (++frame < tape.size()) return;
+        if (++frame < packet_loop.size()) return;
         frame = 0;
         first_copy = (first_copy + side_by_side) % period;
-        if (++loop == loops + tape.longest_lag()) loop = 0;
+        if (++loop == loops + packet_loop.longest_lag()) loop = 0;
     }
 };
 

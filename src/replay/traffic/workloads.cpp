@@ -21,30 +21,30 @@ Conversation numbered_flow(uint32_t number) {
 }
 
 // A packet from each client, then the replies in another order. Sizes include the CRC.
-Tape make_datagrams(uint32_t flows, const std::vector<size_t>& sizes) {
+PacketLoop make_datagrams(uint32_t flows, const std::vector<size_t>& sizes) {
     constexpr size_t overhead = 46;
     std::vector<uint32_t> order(flows);
     std::iota(order.begin(), order.end(), 0);
-    Tape tape;
+    PacketLoop packet_loop;
     for (const auto sender : {Conversation::client, Conversation::server}) {
         for (const uint32_t number : order)
-            tape.add(
-                numbered_flow(number).datagram(sender, Data(sizes[tape.size() % sizes.size()] - overhead)));
+            packet_loop.add(numbered_flow(number).datagram(
+                sender, Data(sizes[packet_loop.size() % sizes.size()] - overhead)));
         std::ranges::shuffle(order, std::mt19937(flows));
     }
-    return tape;
+    return packet_loop;
 }
 
-Tape make_syns(uint32_t flows) {
-    Tape tape;
+PacketLoop make_syns(uint32_t flows) {
+    PacketLoop packet_loop;
     for (uint32_t number = 0; number < flows; ++number)
-        tape.add(numbered_flow(number).segment(Conversation::client, tcp::syn));
-    return tape;
+        packet_loop.add(numbered_flow(number).segment(Conversation::client, tcp::syn));
+    return packet_loop;
 }
 
 struct Workload {
     std::string_view name;
-    Tape (*make)(uint32_t flows);
+    PacketLoop (*make)(uint32_t flows);
     uint32_t default_flows = 16384;
     uint32_t max_flows = 1'000'000;  // a loop must fit in memory
 };
@@ -64,7 +64,7 @@ constexpr auto workloads = std::to_array<Workload>({
 
 }  // namespace
 
-Tape make_workload(std::string_view name, std::optional<uint32_t> flows) {
+PacketLoop make_workload(std::string_view name, std::optional<uint32_t> flows) {
     std::vector<std::string> names;
     for (const Workload& workload : workloads) {
         names.emplace_back(workload.name);

@@ -6,7 +6,7 @@ namespace idslb {
 namespace {
 
 // No protocol that names its server lets that server say this much first.
-constexpr uint32_t longest_banner = 4096;
+constexpr uint32_t max_banner = 4096;
 
 uint32_t data_sequence(Bytes frame, const ParsedPacket& packet) {
     return be32(frame, packet.transport_offset + 4U) + ((packet.tcp_flags & tcp::syn) != 0 ? 1 : 0);
@@ -69,13 +69,13 @@ Content FlowReader::read(Bytes frame, const ParsedPacket& packet, bool from_clie
     }
     content_.payload_pending &= rules.payloads != nullptr;
     if (content_.payload_pending) match_payload(position, payload, from_client, rules, tools.thread);
-    content_.gave_up |= ++packets_ >= most_packets;
+    content_.gave_up |= ++packets_ >= max_packets;
     return content_;
 }
 
 void FlowReader::read_tcp_name(uint32_t position, Bytes payload, bool from_client) {
     if (!from_client) {
-        if (hello_.is_empty() && position > longest_banner) name_ = ServerName(ServerName::absent);
+        if (hello_.is_empty() && position > max_banner) name_ = ServerName(ServerName::absent);
         return;
     }
     if (hello_.is_empty() && position == 0) {  // nearly always enough, and needs no copy

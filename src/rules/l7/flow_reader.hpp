@@ -17,7 +17,7 @@ uint32_t first_client_sequence(Bytes frame, const ParsedPacket& packet);
 // Gathers one flow's first bytes, and matches its server name and payload. Call start() first.
 class FlowReader {
 public:
-    static constexpr unsigned most_packets = 32;
+    static constexpr unsigned max_packets = 32;
 
     void start(uint32_t client_start);
     // For each packet with a payload, until the result is no longer pending or has given up.

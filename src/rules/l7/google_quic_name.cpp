@@ -41,7 +41,7 @@ ServerName find_google_quic_name(Bytes datagram) {
         if (end < begin || end > reader.rest.size()) break;
         if (be32(entries, at) == 0x534e4900) {  // "SNI"
             ServerName name(text_of(reader.rest.subspan(begin, end - begin)));
-            name.greeting.protocol = Greeting::quic;
+            name.client_hello.protocol = ClientHello::quic;
             return name;
         }
         begin = end;

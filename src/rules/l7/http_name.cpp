@@ -8,13 +8,13 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t longest_method = 24;
+constexpr size_t max_method = 24;
 
 bool is_method(std::string_view word) {
     const auto fits = [](char letter) {
         return (ascii_lower(letter) >= 'a' && ascii_lower(letter) <= 'z') || letter == '-' || letter == '_';
     };
-    return word.size() <= longest_method && std::ranges::all_of(word, fits);
+    return word.size() <= max_method && std::ranges::all_of(word, fits);
 }
 
 ServerName read_host_header(std::string_view headers) {
@@ -72,7 +72,7 @@ ServerName find_http_name(std::string_view request) {
     ServerName name =
         method == "PRI" ? find_http2_name(bytes_of(request.substr(std::min(rest_of_preface, request.size()))))
                         : read_host(method, target, request);
-    name.greeting.protocol = Greeting::http;
+    name.client_hello.protocol = ClientHello::http;
     return name;
 }
 

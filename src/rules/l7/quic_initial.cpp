@@ -116,10 +116,10 @@ std::optional<Bytes> QuicOpener::decrypt(const Version& version, Bytes connectio
 }
 
 QuicOpener::Result QuicOpener::open(Bytes datagram, ConnectionId& first, HelloAssembly& hello) {
-    constexpr unsigned most_packets = 4;  // each costs a dozen hashes
+    constexpr unsigned max_packets = 4;  // each costs a dozen hashes
     Result result = Result::not_quic;
     ByteReader reader{datagram};
-    for (unsigned count = 0; count < most_packets && reader.rest.size() > 7 && (reader.rest[0] & 0x80) != 0;
+    for (unsigned count = 0; count < max_packets && reader.rest.size() > 7 && (reader.rest[0] & 0x80) != 0;
          ++count) {
         const Bytes packet = reader.rest;
         const Version* version = find_version(be32(packet, 1));

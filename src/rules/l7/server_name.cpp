@@ -35,11 +35,11 @@ ServerName find_server_name(Bytes tcp_stream) {
     if (!tcp_stream.empty() && tcp_stream[0] == tls_handshake) return find_tls_name(tcp_stream);
     std::string_view text = text_of(tcp_stream);
     if (const ServerName name = find_http_name(text);
-        name.status != ServerName::absent || name.greeting.protocol == Greeting::http)
+        name.status != ServerName::absent || name.client_hello.protocol == ClientHello::http)
         return name;
 
-    constexpr unsigned most_commands = 8;
-    for (unsigned count = 0; count < most_commands; ++count) {
+    constexpr unsigned max_commands = 8;
+    for (unsigned count = 0; count < max_commands; ++count) {
         const auto line = take_line(text);
         if (!line)
             return ServerName(text.size() < 128 && std::ranges::all_of(text, is_text) ? ServerName::pending

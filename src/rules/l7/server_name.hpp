@@ -8,7 +8,7 @@
 namespace idslb {
 
 // How a client opened its connection.
-struct Greeting {
+struct ClientHello {
     enum Protocol : uint8_t { unknown, tls, http, quic };
 
     Protocol protocol = unknown;
@@ -27,7 +27,7 @@ public:
     std::string_view text() const { return {text_.data(), size_}; }
 
     Status status;
-    Greeting greeting;
+    ClientHello client_hello;
 
 private:
     std::array<char, longest> text_;

@@ -86,7 +86,7 @@ ServerName read_extensions(Cursor cursor, size_t end) {
 }
 
 // Waits for the whole message, so that Suricata has seen it too by the time a rule acts.
-ServerName read_hello(Cursor cursor, Greeting::Protocol protocol) {
+ServerName read_hello(Cursor cursor, ClientHello::Protocol protocol) {
     const bool is_client_hello = cursor.number(1) == 1;
     if (cursor.is_good() && !is_client_hello) return ServerName(ServerName::absent);
     const size_t size = cursor.number(3);
@@ -94,18 +94,18 @@ ServerName read_hello(Cursor cursor, Greeting::Protocol protocol) {
     cursor.read(size);
     if (!cursor.is_good()) return cursor.failure();
     ServerName name = read_extensions(body, cursor.position());
-    name.greeting = {protocol, cursor.has_more()};
+    name.client_hello = {protocol, cursor.has_more()};
     return name;
 }
 
 }  // namespace
 
 ServerName find_tls_name(Bytes records) {
-    return read_hello({records, true}, Greeting::tls);
+    return read_hello({records, true}, ClientHello::tls);
 }
 
 ServerName find_hello_name(Bytes handshake) {
-    return read_hello({handshake, false}, Greeting::quic);
+    return read_hello({handshake, false}, ClientHello::quic);
 }
 
 }  // namespace idslb
