@@ -4,26 +4,28 @@
 # These need no EAL and no root, so they are also built for the sanitizers and the fuzzers.
 portable_folders = {
   'base': files(
-    'base/arguments.cpp', 'base/child.cpp', 'base/event_loop.cpp', 'base/log.cpp', 'base/program.cpp',
-    'base/socket_server.cpp', 'base/text.cpp', 'base/time_text.cpp', 'base/units.cpp',
+    'base/arguments.cpp', 'base/background.cpp', 'base/child.cpp', 'base/event_loop.cpp', 'base/log.cpp',
+    'base/program.cpp', 'base/socket_server.cpp', 'base/text.cpp', 'base/time_text.cpp', 'base/units.cpp',
     'base/unix_socket.cpp'),
   'packet': files(
-    'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp',
-    'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp',
-    'packet/rejection.cpp', 'packet/tunnel_layers.cpp'),
+    'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp', 'packet/ip_layers.cpp',
+    'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp', 'packet/rejection.cpp',
+    'packet/tunnel_layers.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp'),
   'balance': files(
-    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp'),
+    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/memory_plan.cpp', 'balance/ownership.cpp',
+    'balance/placement.cpp', 'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
   'rules': files(
-    'rules/filter.cpp', 'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
+    'rules/address_set.cpp', 'rules/filter.cpp', 'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
     'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/packet_layers.cpp',
     'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp', 'rules/simple_filter.cpp',
     'rules/static_nic_rules.cpp'),
   'flow': files(
-    'flow/flow_index.cpp', 'flow/flow_table.cpp'),
+    'flow/connections.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
+    'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp', 'flow/worker_events.cpp'),
   'record': files(
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),
@@ -35,19 +37,16 @@ portable_folders = {
 
 appliance_folders = {
   'dpdk': files(
-    'dpdk/address_set.cpp', 'dpdk/eal.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/host_devices.cpp',
-    'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp', 'dpdk/kernel_port.cpp', 'dpdk/memory.cpp',
-    'dpdk/nic_rules.cpp', 'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp',
-    'dpdk/tap_device.cpp'),
+    'dpdk/eal.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp',
+    'dpdk/kernel_interface.cpp', 'dpdk/kernel_port.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp',
+    'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(
     'copy/copier.cpp', 'copy/copies.cpp', 'copy/mirror.cpp'),
   'datapath': files(
-    'datapath/core.cpp', 'datapath/datapath.cpp', 'datapath/flow_scan.cpp', 'datapath/flows/exempter.cpp',
-    'datapath/flows/flow_classifier.cpp', 'datapath/flows/flow_lookup.cpp',
-    'datapath/flows/flow_manager.cpp', 'datapath/flows/offload_link.cpp',
-    'datapath/flows/rule_evaluator.cpp', 'datapath/memory_plan.cpp', 'datapath/queue_map.cpp',
+    'datapath/core.cpp', 'datapath/datapath.cpp', 'datapath/flows/flow_classifier.cpp',
+    'datapath/flows/flow_lookup.cpp', 'datapath/flows/offload_link.cpp', 'datapath/queue_map.cpp',
     'datapath/receiver.cpp', 'datapath/rx/handoff.cpp', 'datapath/rx/ingress.cpp',
     'datapath/rx/tap_merge.cpp', 'datapath/rx/tap_order.cpp', 'datapath/tx/copy_fanout.cpp',
     'datapath/tx/drop_history.cpp', 'datapath/tx/egress.cpp', 'datapath/tx/rejecter.cpp',
@@ -55,23 +54,21 @@ appliance_folders = {
     'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
     'datapath/workers/watchdog.cpp'),
   'daemon': files(
-    'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
-    'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/link_watch.cpp',
+    'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp', 'daemon/commands/drop_listing.cpp',
+    'daemon/commands/flow_listing.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp',
     'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp', 'daemon/stats/exporters.cpp',
     'daemon/stats/lane_status.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
     'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp', 'daemon/suricata/log_handover.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
-    'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp',
-    'daemon/workers/slot_table.cpp', 'daemon/workers/supervisor.cpp', 'daemon/workers/welcome.cpp',
-    'daemon/workers/worker_registry.cpp'),
+    'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp', 'daemon/workers/slot_table.cpp',
+    'daemon/workers/supervisor.cpp', 'daemon/workers/welcome.cpp', 'daemon/workers/worker_registry.cpp'),
 }
 
 cli_sources = files(
     'cli/doctor/doctor.cpp', 'cli/doctor/doctor_cpus.cpp', 'cli/doctor/doctor_ports.cpp',
     'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
-    'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp',
-    'cli/main.cpp', 'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/table.cpp',
-    'cli/views.cpp')
+    'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
+    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/table.cpp', 'cli/views.cpp')
 
 parts = []
 foreach name, sources : portable_folders

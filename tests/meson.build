@@ -14,7 +14,8 @@ shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.
   dependencies: driver_dependencies)
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
 
-executable('unit-tests',
+unit_tests = executable('unit-tests',
+  'unit/flow_events_test.cpp',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',
   'unit/parser_test.cpp',
@@ -23,11 +24,14 @@ executable('unit-tests',
   'unit/rules_test.cpp',
   'unit/server_name_test.cpp',
   'unit/settings_test.cpp',
+  'unit/state_machine_test.cpp',
   dependencies: [portable, gtest],
   override_options: ['optimization=0'],
   build_by_default: false)
 
-foreach target : ['http_name', 'lists', 'parser', 'quic_name', 'recording',  'settings', 'tls_name']
+test('unit', unit_tests, protocol: 'gtest', timeout: 120)
+
+foreach target : ['flow_events', 'http_name', 'lists', 'parser', 'quic_name', 'recording', 'settings', 'tls_name']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
   else

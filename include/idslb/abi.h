@@ -44,6 +44,11 @@ enum idslb_descriptor_flag {
     IDSLB_FROM_END_1 = 8,
     /* The NIC or the kernel found a transport checksum good. In a tunnel, it may mean either one. */
     IDSLB_CHECKSUM_GOOD = 16,
+    /* The worker has not seen this connection start. Pick it up in mid-stream, and drop it only for a
+     * signature. With IDSLB_OPENS, forget what is known of it first. */
+    IDSLB_PICK_UP = 32,
+    /* With IDSLB_PICK_UP: the client is the end that IDSLB_FROM_END_1 means. */
+    IDSLB_CLIENT_IS_END_1 = 64,
 };
 
 /* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
@@ -110,9 +115,9 @@ struct __attribute__((aligned(64))) idslb_channel {
     const uint8_t* flow_claims;   /* a uint16_t every claim_stride bytes */
     uint32_t counter_stride;
     uint32_t claim_stride;
-    uint64_t missed; /* packets that were meant for this worker and not lent */
+    uint64_t missed; /* packets that were meant for this worker and not sent to it */
     uint32_t closed; /* nonzero once no more descriptors will come */
-    /* In a seat's first channel: a robust mutex that the worker thread holds. The kernel marks it
+    /* In a slot's first channel: a robust mutex that the worker thread holds. The kernel marks it
      * when the thread dies, long before a large process has closed its socket. */
     pthread_mutex_t life;
 };
@@ -142,7 +147,7 @@ struct idslb_held_signature {
     uint64_t bytes;
 };
 
-/* One for each seat, and never reset: each worker thread that sits there adds to it. */
+/* One for each slot, and never reset: each worker thread that sits there adds to it. */
 struct __attribute__((aligned(64))) idslb_lane_counters {
     uint64_t packets;
     uint64_t bytes;
@@ -162,7 +167,8 @@ struct idslb_preamble {
     char dpdk_version[44];
 };
 
-/* Written by the appliance before any worker attaches. A seat is the place of one worker thread. */
+/* Written by the appliance before any worker attaches. A slot is the place of one worker
+ * thread; the fields call it a seat. */
 struct idslb_shared {
     struct idslb_preamble preamble;
     uint32_t seat_count;
@@ -176,7 +182,7 @@ struct idslb_shared {
  * The worker sends a hello, gets a welcome or a refusal, starts EAL, and then sends reports.
  * The appliance may then send orders.
  * When the appliance closes its side, the worker must finish and exit. When the worker's side
- * closes, the appliance takes back all that it lent: only exit may close it. */
+ * closes, the appliance takes back every packet in flight: only exit may close it. */
 
 struct idslb_hello {
     struct idslb_preamble preamble;

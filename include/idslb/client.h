@@ -32,11 +32,11 @@ struct idslb_batch {
     struct idslb_descriptor descriptors[IDSLB_BATCH];
 };
 
-/* Asks for seats and starts EAL. The client lasts until the process exits.
+/* Asks for slots and starts EAL. The client lasts until the process exits.
  * Returns NULL with a sentence in `error`; EAL cannot be started twice, so exit then. */
 struct idslb_client* idslb_attach(const struct idslb_attach_options* options, char* error, size_t error_size);
 
-/* Whether idslb_attach() would find a running appliance of that name compatible. Takes no seat. */
+/* Whether idslb_attach() would find a running appliance of that name compatible. Takes no slot. */
 bool idslb_could_attach(const char* name, char* error, size_t error_size);
 
 const struct idslb_welcome* idslb_appliance(const struct idslb_client* client);
@@ -44,7 +44,7 @@ const struct idslb_welcome* idslb_appliance(const struct idslb_client* client);
 /* True once the appliance has asked this process to stop, or has died. */
 bool idslb_stop_requested(const struct idslb_client* client);
 
-/* Moves the calling thread to its CPUs, and tells the appliance to start lending to it.
+/* Moves the calling thread to its CPUs, and tells the appliance to start sending it packets.
  * `ready->kind` is set for you. Returns NULL if there is no such thread or no memory. */
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready);
 

@@ -107,12 +107,19 @@ bool belongs_to(const Packet* packet, const Flow* flow) {
                                 CMP_ADDR(&flow->src, &packet->dst) && CMP_ADDR(&flow->dst, &packet->src)));
 }
 
-/* A bypassed or dropped flow tracks no state, so a new connection would inherit its fate. Once it
- * has timed out, the lookup for this packet logs it and makes a new one. */
+/* A bypassed or dropped flow tracks no state, so a new connection would inherit its verdict. And a
+ * connection that is picked up again has moved on from what its flow knows. */
+static bool must_end(const Packet* packet, const Flow* flow) {
+    const bool opens = (inspection.descriptor->flags & IDSLB_OPENS) != 0;
+    if (is_picked_up(packet)) return !is_dropped(flow) && (opens || should_start_over(packet, flow));
+    const uint8_t flags = PacketIsTCP(packet) ? PacketGetTCP(packet)->th_flags : 0;
+    if (is_dropped(flow)) return opens && (flags & (TH_SYN | TH_ACK)) == TH_SYN;
+    return opens && FlowIsBypassed(flow) && ((flags & TH_SYN) != 0 || PacketIsUDP(packet));
+}
+
+/* Once the flow has timed out, the lookup for this packet logs it and makes a new one. */
 void end_earlier_flow(const Packet* packet) {
-    const bool syn = PacketIsTCP(packet) && (PacketGetTCP(packet)->th_flags & (TH_SYN | TH_ACK)) == TH_SYN;
-    if ((packet->flags & PKT_WANTS_FLOW) == 0 || packet->recursion_level != inspection.descriptor->depth ||
-        !(syn || PacketIsUDP(packet)))
+    if ((packet->flags & PKT_WANTS_FLOW) == 0 || packet->recursion_level != inspection.descriptor->depth)
         return;
 
     FlowBucket* row = &flow_hash[packet->flow_hash % flow_config.hash_size];
@@ -120,7 +127,7 @@ void end_earlier_flow(const Packet* packet) {
     for (Flow* flow = row->head; flow != NULL; flow = flow->next) {
         if (!belongs_to(packet, flow)) continue;
         FLOWLOCK_WRLOCK(flow);
-        if (is_dropped(flow) ? syn : FlowIsBypassed(flow)) {
+        if (must_end(packet, flow)) {
             flow->timeout_policy = 0;
             if (SCTIME_CMP_GT(flow->lastts, packet->ts)) flow->lastts = packet->ts;
             if ((SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) != 0)

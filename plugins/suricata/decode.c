@@ -21,7 +21,8 @@ static TmEcode decode(ThreadVars* thread, Packet* packet, void* decoder) {
     DecodeUpdatePacketCounters(thread, decoder, packet);
     DecodeEthernet(thread, decoder, packet, GET_PKT_DATA(packet), GET_PKT_LEN(packet));
     PacketDecodeFinalize(thread, decoder, packet);
-    if (inspection.descriptor != NULL && (inspection.descriptor->flags & IDSLB_OPENS) != 0) {
+    if (inspection.descriptor != NULL &&
+        (inspection.descriptor->flags & (IDSLB_OPENS | IDSLB_PICK_UP)) != 0) {
         end_earlier_flow(packet);
         for (const Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next)
             end_earlier_flow(inner);

@@ -1,6 +1,6 @@
 plugin_sources = files(
-  'build_check.c', 'bypass.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'rules.c', 'totals.c',
-  'verdict.c',
+  'build_check.c', 'bypass.c', 'capture.c', 'decode.c', 'overrides.c', 'pick_up.c', 'plugin.c', 'rules.c',
+  'totals.c', 'verdict.c',
   'lane/bars.c', 'lane/checksum.c', 'lane/counters.c', 'lane/flow_steps.c', 'lane/keywords.c', 'lane/lane.c',
   'lane/signatures.c', 'lane/tls.c', 'lane/verify.c')
 

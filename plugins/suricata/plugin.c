@@ -66,6 +66,7 @@ static int start_workers(void) {
         TmSlotSetFuncAppend(thread, TmModuleGetById(module_slots[0]), &numbers[i]);
         TmSlotSetFuncAppend(thread, TmModuleGetById(module_slots[1]), NULL);
         TmSlotSetFuncAppend(thread, TmModuleGetByName("FlowWorker"), NULL);
+        put_pick_up_before(thread->tm_slots->slot_next->slot_next);
         put_lane_before(thread->tm_slots->slot_next->slot_next);
         if (TmThreadSpawn(thread) != TM_ECODE_OK) FatalError("cannot start worker thread %s", name);
     }
@@ -98,7 +99,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_verdict_hooks();
     register_bypass_hooks();
     register_lane();
-    RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each seat at the appliance", start_workers,
+    RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each slot at the appliance", start_workers,
                               enable_ips);
 }
 

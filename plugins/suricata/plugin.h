@@ -45,6 +45,11 @@ bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);
 void register_bypass_hooks(void);
 bool belongs_to(const Packet* packet, const Flow* flow);
 
+/* pick_up.c */
+bool is_picked_up(const Packet* packet);
+bool should_start_over(const Packet* packet, const Flow* flow);
+void put_pick_up_before(TmSlot* flow_worker);
+
 /* lane/lane.c */
 void register_lane(void);
 void put_lane_before(TmSlot* flow_worker);

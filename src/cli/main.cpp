@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include "api/commands.hpp"
 #include "api/protocol.hpp"
 #include "base/arguments.hpp"
 #include "base/child.hpp"
@@ -18,26 +19,13 @@
 namespace idslb {
 namespace {
 
-struct Command {
-    std::string name;
-    std::string operand;               // empty if it takes none; in brackets if optional
-    std::vector<std::string> options;  // besides --name, --config and --json
-    std::string summary;
-    Json (*run)(const Arguments&);
-    void (*print)(const Json&);
-};
-
-constexpr unsigned patient = 0;
-
-// For commands that the appliance carries out.
-template <unsigned timeout_seconds = 30>
-Json forward(const Arguments& arguments) {
-    Json request{{"command", arguments.words().front()}};
+Json forward(const CommandInfo& command, const Arguments& arguments) {
+    Json request{{"command", command.name}};
     if (arguments.words().size() > 1) request["operand"] = operand_of(arguments);
-    for (const char* option : {"for", "drain", "limit", "since"}) {
-        if (arguments.has(option)) request[option] = arguments.get(option);
+    for (const CommandOption& option : command_options) {
+        if (option.is_sent && arguments.has(option.name)) request[option.name] = arguments.get(option.name);
     }
-    return ask_appliance(appliance_name(arguments), request, timeout_seconds);
+    return ask_appliance(appliance_name(arguments), request, command.timeout_seconds);
 }
 
 Json explain(const Arguments& arguments) {
@@ -86,77 +74,28 @@ Json suricatasc(const Arguments& arguments) {
     return result;
 }
 
-const std::vector<Command>& commands() {
-    static const std::vector<Command> all{
-        {"status", "", {"watch"}, "am I losing packets, where, and what do I do?", forward, print_status},
-        {"health", "", {}, "exit status 0 while the wire carries traffic", forward<2>, print_health},
-        {"flows", "[FILTER]", {"limit"}, "tracked flows, heaviest first", forward, print_flows},
-        {"drops",
-         "[FILTER]",
-         {"since", "limit"},
-         "recent drops, with their cause and signature or rule",
-         forward,
-         print_drops},
-        {"bypass", "FILTER", {"for"}, "keep these flows from Suricata", forward, print_order},
-        {"block", "FILTER", {"for"}, "drop these flows", forward, print_order},
-        {"release", "FILTER", {"for"}, "undo a block or a bypass, Suricata's too", forward, print_order},
-        {"enforce",
-         "off|on",
-         {"for"},
-         "off: forward everything, and count what would be dropped",
-         forward,
-         print_enforcement},
-        {"reload", "", {}, "apply sensor.toml again", forward<patient>, print_reload},
-        {"reload-rules", "", {}, "have every Suricata reload its rules", forward<patient>, print_rule_reload},
-        {"restart-workers",
-         "[INSTANCE]",
-         {"drain"},
-         "replace Suricata without losing a connection",
-         forward<patient>,
-         print_restart},
-        {"reopen-logs", "", {}, "for logrotate", forward, print_reopening},
-        {"suricatasc",
-         "CMD",
-         {},
-         "a Suricata socket command, on every instance",
-         suricatasc,
-         print_suricata_answers},
-        {"query",
-         "[FILTER]",
-         {"eve", "from", "to", "inner", "write"},
-         "packets from the recording, to -w OUT",
-         query_recording,
-         print_packet_count},
-        {"capture",
-         "[FILTER]",
-         {"inner", "write"},
-         "live packets, to -w OUT",
-         capture_live,
-         print_packet_count},
-        {"explain",
-         "CAPTURE",
-         {"workers", "limit"},
-         "offline: how traffic would be spread, and what rules would take",
-         explain,
-         print_explanation},
-        {"doctor", "", {"root"}, "check this host for a config", doctor, print_findings},
-        {"init", "", {"root"}, "print a sensor.toml for this host", init, print_config},
-    };
-    return all;
+// The appliance carries out all the others.
+Json result_of(const CommandInfo& command, const Arguments& arguments) {
+    static const std::map<std::string_view, Json (*)(const Arguments&)> local{
+        {"suricatasc", suricatasc}, {"query", query_recording}, {"capture", capture_live},
+        {"explain", explain},       {"doctor", doctor},         {"init", init}};
+    return local.contains(command.name) ? local.at(command.name)(arguments) : forward(command, arguments);
 }
 
 void print_help(const Arguments& arguments) {
     fmt::print("Usage: idslbctl [--name N | --config F] COMMAND [--json]\n\nCommands:\n");
-    for (const Command& command : commands())
-        fmt::print("  {:<28}{}\n", command.name + " " + command.operand, command.summary);
+    for (const CommandInfo& command : commands) {
+        if (!command.summary.empty())
+            fmt::print("  {:<28}{}\n", fmt::format("{} {}", command.name, command.operand), command.summary);
+    }
     fmt::print("\n{}", arguments.help());
 }
 
-const Command& find_command(const Arguments& arguments) {
+const CommandInfo& command_of(const Arguments& arguments) {
     if (arguments.words().empty()) throw InputError("a command is required. See --help");
     const std::string& name = arguments.words().front();
-    const auto found = std::ranges::find(commands(), name, &Command::name);
-    if (found == commands().end())
+    const CommandInfo* found = find_command(name);
+    if (found == nullptr || found->summary.empty())
         throw InputError(fmt::format("there is no command \"{}\". See --help", name));
 
     const bool has_operand = arguments.words().size() > 1;
@@ -165,7 +104,7 @@ const Command& find_command(const Arguments& arguments) {
     }
     for (const auto& [option, value] : arguments.given()) {
         const bool common = option == "name" || option == "config" || option == "json";
-        if (!common && std::ranges::count(found->options, option) == 0)
+        if (!common && std::ranges::count(split(found->options, ' '), option) == 0)
             throw InputError(fmt::format("{} takes no --{}", name, option));
     }
     if (arguments.has("name") && arguments.has("config"))
@@ -173,16 +112,16 @@ const Command& find_command(const Arguments& arguments) {
     return *found;
 }
 
-int carry_out(const Command& command, const Arguments& arguments) {
+int carry_out(const CommandInfo& command, const Arguments& arguments) {
     const bool watches = arguments.has("watch");
     for (;; sleep_for(second)) {
-        const Json result = command.run(arguments);
+        const Json result = result_of(command, arguments);
         if (arguments.has("json")) {
             fmt::print(arguments.get("write") == "-" ? stderr : stdout, "{}",
                        to_text(result, watches ? -1 : 2));
         } else {
             if (watches) fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? "\033[H\033[2J" : "\n");
-            command.print(result);
+            print_result(command.name, result);
         }
         if (fflush(stdout) != 0) throw_errno("cannot write the result");
         if (!watches) return result.value("state", "") == "failed" ? 1 : 0;
@@ -190,31 +129,17 @@ int carry_out(const Command& command, const Arguments& arguments) {
 }
 
 int run(int count, const char* const* values) {
-    const Arguments arguments(
-        count, values,
-        {{"name,n", "N", "the appliance's name (default: default)"},
-         {"config,c", "F", "take the name, or for explain the settings, from this file"},
-         {"workers", "N", "explain: worker threads (default: the config's, or 8)"},
-         {"for", "T", "also act on new flows, or switch back, for a time such as 10m"},
-         {"drain", "T", "restart-workers: how long old processes may finish (default: 10m)"},
-         {"limit", "N", "how many flows to list (default: 100, or 10 for explain)"},
-         {"write,w", "OUT", "the pcapng file to write, or - for standard output"},
-         {"eve", nullptr, "query: the flow of the eve.json line on standard input"},
-         {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\""},
-         {"to", "T", "query: the same"},
-         {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
-         {"watch", nullptr, "status: refresh every second"},
-         {"since", "T", "drops: a time such as 10m"},
-         {"root", "FOLDER", "doctor, init: read sys/ and proc/ under this folder"},
-         {"json", nullptr, "print JSON"},
-         {"version", nullptr, "print the version"},
-         {"help,h", nullptr, "print this text"}});
+    std::vector<Option> options;
+    options.reserve(command_options.size());
+    for (const CommandOption& option : command_options)
+        options.push_back({option.name, option.value, option.help});
+    const Arguments arguments(count, values, options);
     if (arguments.has("help")) {
         print_help(arguments);
     } else if (arguments.has("version")) {
         fmt::print("idslbctl {}\n", IDSLB_VERSION);
     } else {
-        return carry_out(find_command(arguments), arguments);
+        return carry_out(command_of(arguments), arguments);
     }
     return 0;
 }

@@ -10,11 +10,11 @@
 #include <iostream>
 
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/time_text.hpp"
-#include "config/settings.hpp"
-#include "base/json.hpp"
 #include "cli/request.hpp"
+#include "config/settings.hpp"
 #include "record/query.hpp"
 #include "record/recording.hpp"
 
@@ -101,10 +101,14 @@ void find_recording(const Arguments& arguments, Query& query) {
     try {
         const Json answer = ask_appliance(appliance_name(arguments), {{"command", "sync-recording"}});
         query.folder = answer.at("dir");
-        query.tunnels = {answer.at("vxlan_ports"), answer.at("geneve_ports"), answer.at("teredo_ports"),
-                         answer.at("tunnel_depth")};
-    } catch (const std::exception&) {
+        query.tunnels.depth = answer.at("tunnel_depth");
+        for (const UdpTunnel& tunnel : udp_tunnels)
+            answer.at(tunnel.setting()).get_to(query.tunnels.*tunnel.ports);
+    } catch (const NoAppliance&) {
         if (!settings) throw;
+    } catch (const std::exception& error) {
+        if (!settings) throw;
+        fmt::print(stderr, "idslbctl: warning: {}\n", error.what());
     }
     if (!settings) return;
     query.folder = settings->record->dir;

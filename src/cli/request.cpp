@@ -3,12 +3,12 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 
+#include "api/protocol.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/text.hpp"
 #include "base/unix_socket.hpp"
 #include "config/settings.hpp"
-#include "base/json.hpp"
-#include "api/protocol.hpp"
 
 namespace idslb {
 
@@ -20,7 +20,7 @@ Fd send_request(const std::string& name, const Json& request, unsigned timeout_s
     if (!socket && errno == EACCES)
         throw std::runtime_error("permission denied. Use sudo, or join the appliance's control.group");
     if (!socket)
-        throw std::runtime_error(fmt::format(
+        throw NoAppliance(fmt::format(
             "no appliance named \"{}\" is running. Start it, or name another with --name or --config", name));
     if (send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
         throw_errno("cannot send the request");

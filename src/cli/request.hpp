@@ -1,5 +1,6 @@
 #pragma once
 
+#include <stdexcept>
 #include <string>
 
 #include "base/arguments.hpp"
@@ -7,6 +8,10 @@
 #include "base/json_fwd.hpp"
 
 namespace idslb {
+
+struct NoAppliance : std::runtime_error {
+    using std::runtime_error::runtime_error;
+};
 
 // Sends one request to the named appliance. Throws its error, if it answers with one.
 // A timeout of 0 waits for as long as it takes.

@@ -68,7 +68,7 @@ void print_workers(const Json& status) {
                               show(status.at("recent").at("worker_skew"))),
                   workers,
                   {"instance", "thread", "pid", "state", "rules", "failed", "per_second", "packets", "missed",
-                   "loans"});
+                   "in_flight"});
 }
 
 void print_fast_lane(const Json& lane) {

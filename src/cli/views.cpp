@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <map>
+
 #include "base/json.hpp"
 #include "cli/table.hpp"
 
@@ -15,8 +17,6 @@ void note_failed_rules(const Json& result) {
         fmt::print(
             "Warning: the rules that failed are not in force. Each instance's console.log says why.\n");
 }
-
-}  // namespace
 
 void print_health(const Json& health) {
     fmt::print("{}\n", show(health.at("state")));
@@ -64,6 +64,8 @@ void print_order(const Json& result) {
     fmt::print("{}: {} tracked flows changed. {}\n", show(result.at("action")), show(result.at("flows")),
                result.at("for").is_null() ? "New flows are not affected; add --for to cover them."
                                           : "New flows follow for " + show(result.at("for")) + ".");
+    if (const uint64_t waiting = result.value("in_tunnels", uint64_t{0}); waiting != 0)
+        fmt::print("{} flows in tunnels will be matched at their next packet.\n", waiting);
 }
 
 void print_enforcement(const Json& result) {
@@ -116,6 +118,32 @@ void print_explanation(const Json& report) {
     print_section("Ports that a bypass would save most on", report.at("suggestions").at("ports"),
                   {"filter", "flows", "bytes", "percent"});
     for (const Json& advice : report.at("advice")) fmt::print("\nAdvice: {}\n", show(advice));
+}
+
+}  // namespace
+
+void print_result(std::string_view command, const Json& result) {
+    static const std::map<std::string_view, void (*)(const Json&)> views{
+        {"status", print_status},
+        {"health", print_health},
+        {"flows", print_flows},
+        {"drops", print_drops},
+        {"bypass", print_order},
+        {"block", print_order},
+        {"release", print_order},
+        {"enforce", print_enforcement},
+        {"reload", print_reload},
+        {"reload-rules", print_rule_reload},
+        {"restart-workers", print_restart},
+        {"reopen-logs", print_reopening},
+        {"suricatasc", print_suricata_answers},
+        {"query", print_packet_count},
+        {"capture", print_packet_count},
+        {"explain", print_explanation},
+        {"doctor", print_findings},
+        {"init", print_config}};
+    if (views.contains(command)) return views.at(command)(result);
+    for (const auto& [key, value] : result.items()) fmt::print("{}: {}\n", key, show(value));
 }
 
 }  // namespace idslb

@@ -33,6 +33,7 @@ std::vector<ConfigString> config_strings(const Section& section, const std::stri
 RuleSettings read_rule(const Section& section, const Settings& settings) {
     RuleSettings rule;
     rule.origin = section.origin("action");
+    rule.is_named = section.has("name");
     rule.name = section.text("name").value_or(fmt::format("rule-{}", settings.rules.size() + 1));
     if (std::ranges::count(settings.rules, rule.name, &RuleSettings::name) != 0)
         section.refuse("name", "is taken by an earlier rule");

@@ -47,6 +47,7 @@ inline constexpr auto action_names =
 
 struct RuleSettings {
     std::string name;
+    bool is_named = false;
     std::string origin;
     Action action = Action::inspect;
     ConfigString filter;

@@ -54,10 +54,15 @@ FailureSettings read_failure(const Section& root, Mode mode) {
     static constexpr auto policies = std::to_array<std::string_view>({"drop", "pass"});
     FailureSettings failure;
     assign(failure.pass_when_down, section.choice("worker_down", policies));
-    failure.pass_overload = failure.pass_existing = failure.pass_when_down;
-    assign(failure.pass_overload, section.choice("overload", policies));
-    assign(failure.pass_existing, section.choice("existing_connections", policies));
-    if (mode != Mode::ips) failure.pass_when_down = failure.pass_overload = failure.pass_existing = true;
+    failure.overload = failure.pass_when_down ? Overload::pass : Overload::drop;
+    failure.existing = failure.pass_when_down ? ExistingConnections::pass : ExistingConnections::drop;
+    assign(failure.overload, section.choice("overload", overload_names));
+    assign(failure.existing, section.choice("existing_connections", existing_connections_names));
+    if (mode != Mode::ips) {
+        failure.pass_when_down = true;
+        failure.overload = Overload::pass;
+        if (failure.existing != ExistingConnections::inspect) failure.existing = ExistingConnections::pass;
+    }
     failure.always_forward = read_always_forward(section);
     failure.freeze_timeout = section.duration("freeze_timeout", millisecond, 3600 * second);
     assign(failure.adopt_window, section.duration("adopt_window", 0, 3600 * second));
@@ -132,15 +137,14 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
 }
 
 BalanceSettings read_balance(const Section& root) {
-    const Section section =
-        root.table("balance", {"key", "seed", "vxlan_ports", "geneve_ports", "teredo_ports", "tunnel_depth",
-                               "fragment_hold", "fragment_packets", "handshake_hold"});
+    Section::Keys keys{"key", "seed", "tunnel_depth", "fragment_hold", "fragment_packets", "handshake_hold"};
+    std::ranges::transform(udp_tunnels, std::back_inserter(keys), &UdpTunnel::setting);
+    const Section section = root.table("balance", keys);
     BalanceSettings balance;
     assign(balance.key, section.choice("key", balance_key_names));
     balance.seed = section.number<uint64_t>("seed", 0, INT64_MAX);
-    assign(balance.tunnels.vxlan_ports, section.numbers("vxlan_ports", 1, 65535));
-    assign(balance.tunnels.geneve_ports, section.numbers("geneve_ports", 1, 65535));
-    assign(balance.tunnels.teredo_ports, section.numbers("teredo_ports", 1, 65535));
+    for (const UdpTunnel& tunnel : udp_tunnels)
+        assign(balance.tunnels.*tunnel.ports, section.numbers(tunnel.setting(), 1, 65535));
     assign(balance.tunnels.depth, section.number<unsigned>("tunnel_depth", 0, TunnelSettings::max_depth));
     assign(balance.fragment_hold, section.duration("fragment_hold", millisecond, 60 * second));
     assign(balance.fragment_packets, section.number<uint32_t>("fragment_packets", 16, 16384));

@@ -20,10 +20,16 @@ inline constexpr unsigned max_core_threads = 48;  // of each role
 enum class Mode : uint8_t { ids, inline_ids, ips };
 inline constexpr auto mode_names = std::to_array<std::string_view>({"ids", "inline-ids", "ips"});
 
+enum class Overload : uint8_t { drop, pass, slow };
+inline constexpr auto overload_names = std::to_array<std::string_view>({"drop", "pass", "slow"});
+enum class ExistingConnections : uint8_t { drop, pass, inspect, reset };
+inline constexpr auto existing_connections_names =
+    std::to_array<std::string_view>({"drop", "pass", "inspect", "reset"});
+
 struct FailureSettings {
     bool pass_when_down = true;
-    bool pass_overload = true;
-    bool pass_existing = true;
+    Overload overload = Overload::pass;
+    ExistingConnections existing = ExistingConnections::pass;
     uint8_t always_forward = 0;                 // a bit for each Keepalive
     std::optional<Nanoseconds> freeze_timeout;  // by default it depends on the CPUs
     Nanoseconds adopt_window = 60 * second;

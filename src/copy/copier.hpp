@@ -3,6 +3,7 @@
 #include <deque>
 #include <thread>
 
+#include "balance/budgets.hpp"
 #include "base/clock.hpp"
 #include "config/settings.hpp"
 #include "dpdk/mbuf.hpp"
@@ -39,15 +40,13 @@ struct Reference {
 // The thread that feeds one sink, from a ring for each RX core. The rings are its quota of mbufs.
 class Copier : Pinned {
 public:
-    static constexpr unsigned quota = 8192;
-
     struct Line {
         PrivateRing<Reference> ring;
         alignas(64) std::atomic<uint64_t> overflowed = 0;
     };
 
     Copier(std::string name, std::unique_ptr<Sink> sink, const Selection& selection,
-           const TunnelSettings& tunnels, unsigned rx_cores, unsigned references = quota);
+           const TunnelSettings& tunnels, unsigned rx_cores, unsigned references = budget::copier);
     ~Copier() { finish(); }
 
     // Once the RX cores have stopped giving.

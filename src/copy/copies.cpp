@@ -5,19 +5,6 @@
 
 namespace idslb {
 
-namespace {
-
-constexpr unsigned live_quota = 1024;
-
-}  // namespace
-
-uint32_t Copies::budget(const Settings& settings) {
-    constexpr uint32_t in_hand = 512;
-    return live_quota + in_hand +
-           static_cast<uint32_t>(settings.mirrors.size() + (settings.record ? 1 : 0)) *
-               (Copier::quota + in_hand);
-}
-
 Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay,
                const std::string& notes_folder) {
     const TunnelSettings& tunnels = settings.balance.tunnels;
@@ -33,7 +20,7 @@ Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool r
     live_ =
         static_cast<LiveCapture*>(&copiers_
                                        .emplace_back("a live capture", std::make_unique<LiveCapture>(ports),
-                                                     Selection(), tunnels, rx_cores, live_quota)
+                                                     Selection(), tunnels, rx_cores, budget::live_capture)
                                        .sink());
     if (settings.record)
         recorder_ =

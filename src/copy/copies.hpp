@@ -13,9 +13,6 @@ public:
     Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay,
            const std::string& notes_folder);
 
-    // The most mbufs that they can hold.
-    static uint32_t budget(const Settings& settings);
-
     std::deque<Copier>& all() { return copiers_; }  // in the order above
     LiveCapture& live() const { return *live_; }
     Recorder* recorder() const { return recorder_; }  // null without [record]

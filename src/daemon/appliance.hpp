@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/background.hpp"
 #include "daemon/link_watch.hpp"
 #include "daemon/reloader.hpp"
 #include "daemon/stats/recent_stats.hpp"
@@ -15,12 +16,14 @@ struct Appliance {
     const RuntimeFolder& folder;
     EventLoop& loop;
     Datapath& datapath;
+    FlowScanner& scanner;
     RuleManager& rules;
 
     Nanoseconds started = monotonic_time();
+    Background background{loop};
     WorkerRegistry registry{loop, settings, plan, folder, datapath};
     Supervisor supervisor{loop, settings, folder, !datapath.queue_map().replay};
-    RollingRestart rolling_restart{loop, datapath, registry, supervisor};
+    RollingRestart rolling_restart{loop, scanner, registry, supervisor};
     RuleReload rule_reload{loop, settings, registry};
     Reloader reloader{*this};
     LinkWatch links{loop, settings, datapath.queue_map()};

@@ -19,7 +19,7 @@ LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& 
 
 LinkWatch::~LinkWatch() {
     for (const Pair& pair : pairs_) {
-        if (pair.held) queue_map_.ports[*pair.held].port->set_link(true);
+        if (pair.held) queue_map_.devices[*pair.held]->set_link(true);
     }
 }
 
@@ -28,12 +28,12 @@ bool LinkWatch::holds_down(size_t port) const {
 }
 
 void LinkWatch::check(Pair& pair) {
-    const auto is_up = [this](uint8_t port) { return queue_map_.ports[port].port->link_is_up(); };
+    const auto is_up = [this](uint8_t port) { return queue_map_.devices[port]->link_is_up(); };
     const auto side = pair.policy.update({is_up(pair.ports[0]), is_up(pair.ports[1])}, monotonic_time());
     if (side.has_value() == pair.held.has_value()) return;
     const uint8_t port = side ? pair.ports[*side] : *pair.held;
     pair.held = side ? std::optional(port) : std::nullopt;
-    const bool done = queue_map_.ports[port].port->set_link(!side);
+    const bool done = queue_map_.devices[port]->set_link(!side);
     log::warning("port \"{}\" {} its link, {} its peer \"{}\" {}",
                  settings_.ports[*queue_map_.ports[port].peer].name, side ? "has lost" : "has regained",
                  done ? "so" : "but the driver cannot make", settings_.ports[port].name,

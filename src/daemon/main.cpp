@@ -7,8 +7,8 @@
 #include "base/program.hpp"
 #include "daemon/run.hpp"
 #include "idslb/abi.h"
-#include "rules/rule_set.hpp"
 #include "record/packet_test.hpp"
+#include "rules/rule_set.hpp"
 
 namespace idslb {
 namespace {
@@ -52,13 +52,11 @@ int run(int count, const char* const* values) {
     if (settings.json_logs && !arguments.has("check")) log::use_json();
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);
     if (arguments.has("check")) {
-        const auto unused = [](const std::vector<Prefix>&) { return AddressTest(); };
         std::vector<Selection> selections{settings.record ? settings.record->selection : Selection()};
         std::ranges::transform(settings.mirrors, std::back_inserter(selections), &MirrorSettings::selection);
         for (const Selection& selection : selections)
             PacketTest(selection.filter, PacketTest::Reach::every_layer, {}).matches({});
-        for (const std::string& warning : RuleSet::compile(settings, 0, unused).warnings)
-            log::warning("{}", warning);
+        for (const std::string& warning : RuleSet::compile(settings, 0).warnings) log::warning("{}", warning);
         fmt::print(
             "{} is valid: mode {}, {} ports, {} worker threads. idslbctl doctor checks it against this "
             "host.\n",

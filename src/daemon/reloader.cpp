@@ -48,20 +48,23 @@ void Reloader::start() {
 }
 
 void Reloader::finish() {
-    Json answer;
+    checking_.reset();
+    const auto answer = [serving = std::exchange(serving_, {})](const Json& document) {
+        for (const ControlServer::Reply& reply : serving) reply(document);
+    };
     try {
-        answer = apply(loading_.get());
+        Loaded loaded = loading_.get();
+        const Json result = apply(loaded);
+        appliance_.rules.replace(std::move(loaded.rules), [answer, result] { answer(result); });
     } catch (const std::exception& error) {
         const std::string message = fmt::format("{}. Nothing was changed", error.what());
         log::warning("reload: {}", message);
-        answer = ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr);
+        answer(ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr));
     }
-    for (const ControlServer::Reply& reply : serving_) reply(answer);
-    checking_.reset();
     if (!waiting_.empty()) start();
 }
 
-Json Reloader::apply(Loaded loaded) {
+Json Reloader::apply(Loaded& loaded) {
     std::vector<std::string> warnings = loaded.settings.warnings;
     const unsigned instances =
         std::exchange(loaded.settings.suricata.instances, appliance_.settings.suricata.instances);
@@ -77,7 +80,6 @@ Json Reloader::apply(Loaded loaded) {
     warnings.insert(warnings.end(), loaded.rules.warnings.begin(), loaded.rules.warnings.end());
 
     publish_settings(appliance_.settings, appliance_.plan, appliance_.datapath);
-    appliance_.rules.replace(std::move(loaded.rules));
     log::info("reloaded {}", appliance_.settings.path);
     if (!loaded.kept.empty())
         log::warning("left as they were, because they need a restart: {}", join(loaded.kept, ", "));

@@ -27,7 +27,7 @@ private:
 
     void start();
     void finish();
-    Json apply(Loaded loaded);
+    Json apply(Loaded& loaded);
     bool resize(unsigned instances);
 
     Appliance& appliance_;

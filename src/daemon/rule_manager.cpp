@@ -1,26 +1,31 @@
 #include "daemon/rule_manager.hpp"
 
 #include <set>
+
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "datapath/flow_scan.hpp"
-#include "datapath/receiver.hpp"
-#include "dpdk/address_set.hpp"
+#include "flow/state_machine.hpp"
+#include "rules/static_nic_rules.hpp"
 
 namespace idslb {
+namespace {
+
+bool mark_for_review(FlowStateMachine& flows, FlowId id) {
+    flows.on_new_rules(id);
+    return false;
+}
+
+}  // namespace
 
 RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
-    RuleSet rules = RuleSet::compile(settings, rx_cores, [](const std::vector<Prefix>& prefixes) {
-        return [set = std::make_shared<const AddressSet>(prefixes)](const FlowName& flow) {
-            return set->has_either(flow);
-        };
-    });
+    RuleSet rules = RuleSet::compile(settings, rx_cores);
     for (const std::string& warning : rules.warnings) log::warning("{}", warning);
     return rules;
 }
 
-RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, RuleSet rules)
+RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, RuleSet rules)
     : datapath_(datapath),
+      scanner_(scanner),
       configured_(std::move(rules)),
       last_id_(static_cast<RuleId>(configured_.rules.size())),
       expiring_(loop.every(100 * millisecond, [this] { expire(); })) {
@@ -36,29 +41,29 @@ RuleId RuleManager::allot_id() {
     do {
         last_id_ = static_cast<RuleId>(last_id_ % (rule_ids - 1) + 1);
     } while (is_taken(last_id_));
-    datapath_.on_each_receiver(
-        [id = last_id_](Receiver& receiver) { receiver.context().rule_counts[id] = {}; });
+    datapath_.forget_counts(last_id_);
     return last_id_;
 }
 
-void RuleManager::replace(RuleSet rules) {
-    for (Rule& rule : rules.rules) {
-        const auto earlier = std::ranges::find(configured_.rules, rule.name, &Rule::name);
-        rule.id = earlier != configured_.rules.end() ? earlier->id : no_rule;
-    }
+void RuleManager::replace(RuleSet rules, std::function<void()> done) {
+    rules.carry_ids_from(configured_);
     const bool matters = !configured_.is_empty() || !rules.is_empty();
     configured_ = std::move(rules);
     for (Rule& rule : configured_.rules) {
         if (rule.id == no_rule) rule.id = allot_id();
     }
     publish();
-    if (matters) review_flows();
+    if (!matters) return done();
+    scanner_.start({[](const ScannedFlow&) { return true; }, mark_for_review,
+                    [done = std::move(done)](uint64_t) { done(); }});
 }
 
 void RuleManager::publish() {
     Snapshot snapshot = datapath_.snapshot();
     snapshot.enforcing = enforcing_;
+    snapshot.commands = commands_;
     snapshot.rules = configured_;
+    snapshot.rules.order_count = orders_.size();
     for (auto order = orders_.rbegin(); order != orders_.rend(); ++order)
         snapshot.rules.rules.insert(snapshot.rules.rules.begin(), order->rule);
     std::vector<StaticNicRule> static_rules = static_nic_rules_of(snapshot.rules);
@@ -73,22 +78,41 @@ void RuleManager::publish() {
     if (datapath_.offloader() != nullptr) datapath_.offloader()->set_static_rules(std::move(static_rules));
 }
 
-// A flow is matched again at its next packet, which a NIC must therefore not take.
-void RuleManager::review_flows(std::optional<RuleId> only) {
-    change_flows(
-        datapath_,
-        [only](const ScannedFlow& scanned) {
-            return !only || scanned.extra->rule == *only ||
-                   (scanned.flow.is_exempt() && scanned.flow.rule == *only);
-        },
-        [](Receiver& receiver, FlowId id) {
-            receiver.context().flows[id].set(Flow::rules_stale);
-            receiver.offload().withdraw(id);
-            return true;
-        });
+void RuleManager::review_flows_under_orders() {
+    const auto is_under_order = [](const ScannedFlow& scanned) {
+        return scanned.extra->by_order != Action::inspect || scanned.flow.state == FlowState::alias;
+    };
+    scanner_.start({.visit = is_under_order, .change = mark_for_review, .in_turn = true});
 }
 
-uint64_t RuleManager::order(Action action, const Filter& filter, std::optional<Nanoseconds> time) {
+// A flow in a tunnel is also matched at its next packet, with the outer headers and their trust.
+void RuleManager::command_flows(const Rule& command, std::function<void(Reach)> done) {
+    const auto in_tunnels = std::make_shared<uint64_t>();
+    const auto is_in_tunnel = [in_tunnels](const ScannedFlow& scanned) {
+        *in_tunnels += scanned.flow.key.depth() != 0 && scanned.flow.state != FlowState::alias ? 1 : 0;
+        return scanned.flow.key.depth() != 0;
+    };
+    scanner_.start({.visit = is_in_tunnel, .change = mark_for_review, .in_turn = true});
+    scanner_.start(
+        {.visit = [command](const ScannedFlow& scanned) { return command.matches_entry(scanned.name()); },
+         .change = [command](FlowStateMachine& flows,
+                             FlowId id) { return flows.on_command(id, command.action, command.id); },
+         .done =
+             [this, command, in_tunnels, done = std::move(done)](uint64_t changed) {
+                 const auto pending = std::ranges::find(commands_, UINT64_MAX, &PendingCommand::issued);
+                 if (command.id == no_rule && pending != commands_.end()) {
+                     pending->issued = monotonic_time();
+                     if (*in_tunnels == 0) commands_.erase(pending);
+                     publish();
+                 }
+                 done({changed, *in_tunnels});
+             },
+         .in_turn = true});
+}
+
+void RuleManager::order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
+                        std::function<void(Reach)> done) {
+    scanner_.require_room();
     const auto is_same = [&filter](const Order& order) {
         return words_of_filter(order.rule.filter->text()) == words_of_filter(filter.text());
     };
@@ -96,33 +120,22 @@ uint64_t RuleManager::order(Action action, const Filter& filter, std::optional<N
         throw InputError(
             fmt::format("{} orders are in force already. Write a [[rule]], and reload", max_orders));
     }
-    const auto earlier = std::ranges::find_if(orders_, is_same);
-    const RuleId replaced = earlier != orders_.end() ? earlier->rule.id : no_rule;
-    std::erase_if(orders_, is_same);
-    const RuleId id = time ? allot_id() : no_rule;
-    if (time)
-        orders_.push_front({{.id = id,
-                             .name = filter.text(),
-                             .action = action,
-                             .cause = Cause::operator_order,
-                             .filter = filter},
-                            monotonic_time() + *time});
+    const bool replaces = std::erase_if(orders_, is_same) != 0;
+    const Rule command{.id = time ? allot_id() : no_rule,
+                       .name = filter.text(),
+                       .action = action,
+                       .cause = Cause::operator_order,
+                       .filter = filter};
+    if (time) {
+        orders_.push_front({command, monotonic_time() + *time});
+    } else {
+        if (commands_.size() >= max_orders && commands_.front().issued != UINT64_MAX)
+            commands_.erase(commands_.begin());
+        commands_.push_back({command});
+    }
     publish();
-
-    const uint64_t changed = change_flows(
-        datapath_,
-        [&filter](const ScannedFlow& scanned) { return filter.matches(FilterInput(scanned.name())); },
-        [action, id, replaced](Receiver& receiver, FlowId flow_id) {
-            const Flow& flow = receiver.context().flows[flow_id];
-            if (action == Action::release) return receiver.exempter().release(flow_id);
-            const FlowState state = action == Action::block ? FlowState::blocked : FlowState::bypassed;
-            const bool inherited = replaced != no_rule && flow.is_exempt() && flow.rule == replaced;
-            if (!inherited && (flow.state == state || flow.state == FlowState::blocked)) return false;
-            receiver.context().flows.extra(flow_id).released = false;
-            return receiver.exempter().exempt(flow_id, state, Cause::operator_order, id);
-        });
-    if (replaced != no_rule) review_flows(replaced);
-    return changed;
+    if (replaces) review_flows_under_orders();
+    command_flows(command, std::move(done));
 }
 
 void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
@@ -131,15 +144,13 @@ void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
     publish();
     log::warning("{}", on ? "enforcement is on" : "ENFORCEMENT IS OFF: every packet is forwarded");
     if (on) return;
-    change_flows(
-        datapath_,
-        [](const ScannedFlow& scanned) {
-            return scanned.flow.state == FlowState::blocked && scanned.flow.has(Flow::offloaded);
-        },
-        [](Receiver& receiver, FlowId id) {
-            receiver.offload().withdraw(id);
-            return true;
-        });
+    scanner_.start({[](const ScannedFlow& scanned) {
+                        return scanned.flow.state == FlowState::blocked && scanned.flow.has(Flow::offloaded);
+                    },
+                    [](FlowStateMachine& flows, FlowId id) {
+                        flows.withdraw(id);
+                        return true;
+                    }});
 }
 
 void RuleManager::expire() {
@@ -147,12 +158,11 @@ void RuleManager::expire() {
     if (flips_at_ && now >= *flips_at_) enforce(!enforcing_, std::nullopt);
     const auto due = std::ranges::find_if(orders_, [now](const Order& order) { return now >= order.until; });
     if (due == orders_.end()) return;
-    const RuleId id = due->rule.id;
     log::info("the order to {} \"{}\" has run out", action_names.at(static_cast<size_t>(due->rule.action)),
               due->rule.name);
     orders_.erase(due);
     publish();
-    review_flows(id);
+    review_flows_under_orders();
 }
 
 }  // namespace idslb

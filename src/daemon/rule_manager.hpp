@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/event_loop.hpp"
-#include "datapath/datapath.hpp"
+#include "daemon/flow_scanner.hpp"
 
 namespace idslb {
 
@@ -15,14 +15,21 @@ public:
         Nanoseconds until;
     };
 
-    // Reads the list files, which may take many seconds. Needs EAL; any thread may call it.
+    // Reads the list files, which may take many seconds. Any thread may call it.
     static RuleSet compile(const Settings& settings, unsigned rx_cores);
 
-    RuleManager(EventLoop& loop, Datapath& datapath, RuleSet rules);
+    RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, RuleSet rules);
 
-    void replace(RuleSet rules);
-    // Acts on the tracked flows that match, and for `time` on new ones. Returns how many changed.
-    uint64_t order(Action action, const Filter& filter, std::optional<Nanoseconds> time);
+    // Calls `done` once every running flow has been told.
+    void replace(RuleSet rules, std::function<void()> done);
+
+    struct Reach {
+        uint64_t changed;
+        uint64_t in_tunnels;  // flows that will be matched at their next packet
+    };
+    // Acts on the tracked flows that match, and for `time` on new ones.
+    void order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
+               std::function<void(Reach)> done);
     // After `time` the switch goes back.
     void enforce(bool on, std::optional<Nanoseconds> time);
 
@@ -35,11 +42,14 @@ private:
     RuleId allot_id();
     void expire();
     void publish();
-    void review_flows(std::optional<RuleId> only = std::nullopt);
+    void review_flows_under_orders();
+    void command_flows(const Rule& command, std::function<void(Reach)> done);
 
     Datapath& datapath_;
+    FlowScanner& scanner_;
     RuleSet configured_;
     std::deque<Order> orders_;  // the latest first
+    std::vector<PendingCommand> commands_;
     RuleId last_id_;
     bool enforcing_ = true;
     std::optional<Nanoseconds> flips_at_;

@@ -132,10 +132,10 @@ void Run::start() {
     eal.seal_memory();
 
     publish_settings(settings_, plan, datapath);
-    RuleManager rules(loop_, datapath, std::move(compiled));
-
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
-    Appliance appliance{settings_, plan, folder, loop_, datapath, rules};
+    FlowScanner scanner(loop_, datapath);
+    RuleManager rules(loop_, datapath, scanner, std::move(compiled));
+    Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules};
     const TeardownDeadline deadline(folder.eal_prefix());
     appliance.registry.on_ready = [&appliance](unsigned instance) {
         appliance.supervisor.note_ready(instance);
@@ -216,6 +216,8 @@ void Run::stop(Appliance& appliance, bool replaying) {
     appliance.supervisor.expect_exits();
     appliance.rolling_restart.stop();
     appliance.reloader.stop();
+    appliance.background.stop();
+    appliance.scanner.stop();
     if (appliance.datapath.offloader() != nullptr) appliance.datapath.offloader()->finish();
     const auto settled = [&] {
         return stop_requests_ >= impatient || appliance.datapath.read().in_flight == 0;

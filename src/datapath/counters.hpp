@@ -15,7 +15,6 @@ enum class Event : uint8_t {
     held_for_order,
     order_timeouts,
     matches_given_up,
-
     freezes,
     rejects_sent,
     rejects_unsent
@@ -23,20 +22,6 @@ enum class Event : uint8_t {
 inline constexpr auto event_names = std::to_array<std::string_view>(
     {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts",
      "matches_given_up", "freezes", "rejects_sent", "rejects_unsent"});
-
-struct RuleCount {
-    uint64_t hits = 0;  // flows
-    uint64_t packets = 0;
-    uint64_t bytes = 0;
-
-    void add(uint64_t more_packets, uint64_t more_bytes) {
-        packets += more_packets;
-        bytes += more_bytes;
-    }
-    RuleCount& operator+=(const RuleCount& other) {
-        return *this = {hits + other.hits, packets + other.packets, bytes + other.bytes};
-    }
-};
 
 // One thread's. Others read them through core calls.
 struct Counters {

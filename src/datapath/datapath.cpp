@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "datapath/core.hpp"
-#include "datapath/memory_plan.hpp"
 #include "dpdk/hugepages.hpp"
 #include "offload/start.hpp"
 
@@ -12,14 +11,13 @@ namespace idslb {
 namespace {
 
 Snapshot first_snapshot(const Settings& settings, const QueueMap& queue_map) {
-    Snapshot snapshot{
-        .parser = Parser(settings.balance.tunnels, random_seed(), true),
-        .placement = PlacementHash(settings.balance.key, settings.balance.seed.value_or(0)),
-        .buckets = {},
-        .slots = std::vector<uint8_t>(settings.suricata.workers()),
-        .failure = settings.failure,
-        .timeouts = settings.flows.timeouts,
-    };
+    Snapshot snapshot{{.parser = Parser(settings.balance.tunnels, random_seed(), true),
+                       .mode = settings.mode,
+                       .replay = queue_map.replay,
+                       .failure = settings.failure,
+                       .timeouts = settings.flows.timeouts},
+                      PlacementHash(settings.balance.key, settings.balance.seed.value_or(0))};
+    snapshot.slots.resize(settings.suricata.workers());
     for (const auto& workers : queue_map.link_workers)
         snapshot.buckets.push_back(std::make_shared<BucketTable>(workers));
     std::iota(snapshot.slots.begin(), snapshot.slots.end(), 0);
@@ -36,10 +34,11 @@ void take_stats(Core& core, Stats& stats) {
     stats.in_flight = core.in_flight();
     stats.busy_times[core.index()] = core.busy_time();
     if (core.receiver() == nullptr) return;
-    const RxContext& context = core.receiver()->context();
-    stats.flows = context.flows.stats();
-    stats.rules = context.rule_counts;
-    std::ranges::transform(context.channels, stats.slots.begin(), SlotStats::of);
+    const FlowStateMachine& flows = core.receiver()->flows();
+    stats.flows = flows.table().stats();
+    stats.rules = flows.rule_counts();
+    stats.counters.events[static_cast<size_t>(Event::matches_given_up)] = flows.matches_given_up();
+    std::ranges::transform(core.receiver()->channels(), stats.slots.begin(), SlotStats::of);
 }
 
 void add_stats(Stats& total, const Stats& part) {
@@ -54,10 +53,10 @@ void add_stats(Stats& total, const Stats& part) {
     total.counters.put_in_rings += part.counters.put_in_rings;
     total.counters.taken_from_rings += part.counters.taken_from_rings;
     total.in_flight += part.in_flight;
-    total.flows.openings += part.flows.openings;
+    total.flows.half_open += part.flows.half_open;
     total.flows.created += part.flows.created;
     total.flows.offloaded += part.flows.offloaded;
-    total.flows.openings_evicted += part.flows.openings_evicted;
+    total.flows.half_open_evicted += part.flows.half_open_evicted;
     add_each(total.slots, part.slots);
     add_each(total.rules, part.rules);
 }
@@ -69,7 +68,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, 
     : ports_(std::move(ports)),
       queue_map_(settings, plan, ports_, replay),
       snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
-    const MemoryPlan memory(settings, plan, queue_map_);
+    const MemoryPlan memory(settings, plan, queue_map_, FlowTable::bytes_for);
     require_hugepages(memory.bytes());
     if (!replay) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels);
@@ -109,18 +108,19 @@ Datapath::~Datapath() {
 }
 
 void Datapath::start_ports(const CorePlan& plan, bool offloads) {
-    const auto queues_of = [](const QueueMap::PortQueues& port) {
+    const auto queues_of = [](const QueuePlan::PortPlan& port) {
         return QueueCounts{static_cast<uint16_t>(port.pollers.size()),
                            static_cast<uint16_t>(port.senders.size())};
     };
-    for (const QueueMap::PortQueues& port : queue_map_.ports) {
-        PortSetup setup{pools_.at(MemoryPlan::node_of(*port.port, plan))->get(), queues_of(port).rx,
+    for (size_t index = 0; index < ports_.size(); ++index) {
+        const QueuePlan::PortPlan& port = queue_map_.ports[index];
+        PortSetup setup{pools_.at(MemoryPlan::node_of(port.traits, plan))->get(), queues_of(port).rx,
                         queues_of(port).tx, &queue_map_.owners[port.link], port.timestamps};
-        if (offloads && port.peer && port.port->traits().hairpin_id) {
-            const QueueMap::PortQueues& peer = queue_map_.ports[*port.peer];
-            if (const auto id = peer.port->traits().hairpin_id) setup.hairpin = {*id, queues_of(peer)};
+        if (offloads && port.peer && port.traits.hairpin_id) {
+            const QueuePlan::PortPlan& peer = queue_map_.ports[*port.peer];
+            if (const auto id = peer.traits.hairpin_id) setup.hairpin = {*id, queues_of(peer)};
         }
-        port.port->start(setup);
+        ports_[index]->start(setup);
     }
 }
 
@@ -151,30 +151,30 @@ void Datapath::accept_packets(bool accepting) {
 
 void Datapath::publish(Snapshot snapshot) {
     auto next = std::make_unique<const Snapshot>(std::move(snapshot));
-    on_each_receiver([&next](Receiver& receiver) { receiver.context().adopt(*next); });
+    on_each_receiver([&next](Receiver& receiver) { receiver.adopt(*next); });
     snapshot_ = std::move(next);
 }
 
 void Datapath::open_slot(uint8_t slot, uint16_t generation) {
-    on_each_receiver([=](Receiver& receiver) { receiver.context().channels[slot].open(generation); });
+    on_each_receiver([=](Receiver& receiver) { receiver.channels()[slot].open(generation); });
 }
 
 void Datapath::leave_slot(uint8_t slot) {
     on_each_receiver([slot](Receiver& receiver) {
-        Channel& channel = receiver.context().channels[slot];
+        Channel& channel = receiver.channels()[slot];
         if (channel.state() != Channel::State::cut_off) channel.set_state(Channel::State::leaving);
     });
 }
 
 void Datapath::reset_counts(const std::vector<uint8_t>& slots) {
     on_each_receiver([&slots](Receiver& receiver) {
-        for (const uint8_t slot : slots) receiver.context().channels[slot].reset_counts();
+        for (const uint8_t slot : slots) receiver.channels()[slot].reset_counts();
     });
 }
 
 void Datapath::drain_slots(const std::vector<uint8_t>& slots) {
     on_each_receiver([&slots](Receiver& receiver) {
-        for (const uint8_t slot : slots) receiver.context().channels[slot].draining = true;
+        for (const uint8_t slot : slots) receiver.channels()[slot].draining = true;
     });
 }
 
@@ -183,22 +183,49 @@ void Datapath::share_budget(size_t slots_taken) {
     const auto quota = static_cast<uint32_t>(size_t{shape.quota} * shape.full_slots /
                                              std::max<size_t>(slots_taken, shape.full_slots));
     on_each_receiver([quota](Receiver& receiver) {
-        for (Channel& channel : receiver.context().channels) channel.set_quota(quota);
+        for (Channel& channel : receiver.channels()) channel.set_quota(quota);
     });
 }
 
 void Datapath::cut_off_slots(const std::vector<uint8_t>& slots) {
     on_each_receiver([&slots](Receiver& receiver) {
         for (const uint8_t slot : slots)
-            receiver.verdict_handler().give_up(receiver.context().channels[slot], Channel::State::cut_off);
+            receiver.verdict_handler().give_up(receiver.channels()[slot], Channel::State::cut_off);
     });
 }
 
 void Datapath::reclaim_slots(const std::vector<uint8_t>& slots) {
     on_each_receiver([&slots](Receiver& receiver) {
-        for (const uint8_t slot : slots)
-            receiver.verdict_handler().reclaim(receiver.context().channels[slot]);
+        for (const uint8_t slot : slots) receiver.verdict_handler().reclaim(receiver.channels()[slot]);
     });
+}
+
+std::vector<DropHistory::Entry> Datapath::drops() {
+    std::vector<DropHistory::Entry> drops(rx_count() * DropHistory::capacity);
+    on_each_core([&drops](Core& core) {
+        if (core.receiver() != nullptr)
+            std::ranges::copy(core.receiver()->drops().entries(),
+                              &drops[core.index() * DropHistory::capacity]);
+    });
+    return drops;
+}
+
+void Datapath::forget_counts(RuleId rule) {
+    on_each_receiver([rule](Receiver& receiver) { receiver.flows().forget_counts(rule); });
+}
+
+Datapath::FlowsView Datapath::view_flows(unsigned core) {
+    FlowsView view{};
+    on_receiver(core, [&view](Receiver& receiver) {
+        const FlowTable& table = receiver.flows().table();
+        view = {&table, table.end(), receiver.flows().clock(), {}};
+        std::ranges::transform(receiver.channels(), view.generations.begin(), &Channel::generation);
+    });
+    return view;
+}
+
+void Datapath::change_flows(unsigned core, const std::function<void(FlowStateMachine&)>& change) {
+    on_receiver(core, [&change](Receiver& receiver) { change(receiver.flows()); });
 }
 
 Stats Datapath::read() {

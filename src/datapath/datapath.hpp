@@ -8,12 +8,14 @@
 #include "datapath/queue_map.hpp"
 #include "datapath/snapshot.hpp"
 #include "datapath/stats.hpp"
+#include "datapath/tx/drop_history.hpp"
 #include "datapath/workers/shared_area.hpp"
 #include "offload/offloader.hpp"
 
 namespace idslb {
 
 class Core;
+class FlowStateMachine;
 class Receiver;
 
 // The packet path as the control thread sees it. Each call returns once every core has done it.
@@ -49,9 +51,19 @@ public:
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Stats read();
 
-    // Runs on each RX core's own thread, all at once.
-    void on_each_receiver(const std::function<void(Receiver&)>& call);
-    void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
+    std::vector<DropHistory::Entry> drops();
+    void forget_counts(RuleId rule);
+
+    // For FlowScanner. The table may be read while its core goes on.
+    struct FlowsView {
+        const FlowTable* table;
+        FlowId end;
+        uint16_t clock;
+        std::array<uint16_t, 256> generations;  // by slot
+    };
+    FlowsView view_flows(unsigned core);
+    // Runs on that core's thread: keep it short.
+    void change_flows(unsigned core, const std::function<void(FlowStateMachine&)>& change);
 
     const QueueMap& queue_map() const { return queue_map_; }
     const SharedArea& shared() const { return *shared_; }
@@ -60,6 +72,8 @@ public:
 
 private:
     void on_each_core(const std::function<void(Core&)>& call);
+    void on_each_receiver(const std::function<void(Receiver&)>& call);
+    void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
     void start_ports(const CorePlan& plan, bool offloads);
 
     Pools pools_;

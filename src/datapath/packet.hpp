@@ -1,13 +1,12 @@
 #pragma once
 
+#include "balance/budgets.hpp"
 #include "base/clock.hpp"
 #include "dpdk/mbuf.hpp"
 #include "packet/outcome.hpp"
 #include "packet/parsed_packet.hpp"
 
 namespace idslb {
-
-inline constexpr unsigned burst_size = 64;
 
 // A packet on its way from a port to a worker.
 struct Packet {

@@ -1,108 +1,31 @@
 #include "datapath/queue_map.hpp"
 
-#include <algorithm>
-
 namespace idslb {
 namespace {
 
-template <typename Item>
-void connect(QueueMap::Rings<Item>& rings, uint8_t from, uint8_t to, unsigned size) {
-    auto& ring = rings[{from, to}];
-    if (!ring) ring = std::make_unique<PrivateRing<Item>>(size);
+std::vector<PortTraits> traits_of(const std::vector<std::unique_ptr<Port>>& ports) {
+    std::vector<PortTraits> traits(ports.size());
+    std::ranges::transform(ports, traits.begin(), &Port::traits);
+    return traits;
 }
 
-// An RX core's rings in share one budget, or their number would grow with the square of the cores.
-unsigned handoff_size(size_t cores) {
-    return std::max(
-        256U, std::bit_floor(QueueMap::ring_size / static_cast<unsigned>(std::max<size_t>(cores, 2) - 1)));
+template <typename Item>
+QueueMap::Rings<Item> make_rings(const QueuePlan::RingSizes& sizes) {
+    QueueMap::Rings<Item> rings;
+    for (const auto& [ends, size] : sizes) rings[ends] = std::make_unique<PrivateRing<Item>>(size);
+    return rings;
 }
 
 }  // namespace
 
 QueueMap::QueueMap(const Settings& settings, const CorePlan& plan,
-                   const std::vector<std::unique_ptr<Port>>& devices, bool replays)
-    : mode(settings.mode), replay(replays) {
-    std::set<int> link_nodes;
-    for (size_t i = 0; i < devices.size(); ++i) {
-        const PortSettings& port = settings.ports[i];
-        const uint8_t side = port.peer && *port.peer < i ? 1 : 0;
-        ports.push_back({devices[i].get(), port.link, side, settings.is_inline() ? port.peer : std::nullopt});
-        link_nodes.insert(devices[i]->traits().node);
-    }
-    for (size_t link = 0; link < settings.links.size(); ++link)
-        wire_link(static_cast<uint8_t>(link), plan, link_nodes);
-    make_rings();
-}
-
-void QueueMap::wire_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes) {
-    std::vector<PortQueues*> members;
-    std::set<int> nodes;
-    std::set<std::string> clocks;
-    uint16_t period = Ownership::max_period;
-    for (PortQueues& port : ports) {
-        if (port.link != link) continue;
-        const PortTraits& traits = port.port->traits();
-        members.push_back(&port);
-        nodes.insert(traits.node);
-        clocks.insert(traits.clock);
-        if (traits.rss_table_size != 0) period = std::min(period, std::bit_floor(traits.rss_table_size));
-    }
-    const int node = nodes.size() == 1 ? *nodes.begin() : -1;
-    const std::vector<uint8_t> cores = plan.rx_cores_for(node, link_nodes);
-    owners.emplace_back(cores, period);
-    link_workers.push_back(plan.workers_for(node, link_nodes));
-
-    std::vector<uint8_t> transmitters;
-    for (const bool local_only : {true, false}) {
-        if (!transmitters.empty()) break;
-        for (size_t i = 0; i < plan.threads.size(); ++i) {
-            if (plan.threads[i].transmits && (!local_only || plan.threads[i].node == node || node < 0)) {
-                transmitters.push_back(static_cast<uint8_t>(i));
-            }
-        }
-    }
-    for (size_t index = 0; index < members.size(); ++index) {
-        PortQueues& port = *members[index];
-        const PortTraits& traits = port.port->traits();
-        port.needs_order = mode == Mode::ids && members.size() > 1;
-        port.timestamps = port.needs_order && clocks.size() == 1 && !traits.clock.empty();
-        // Ports of one queue take turns at the cores. With more, queue i is core i's, as RSS assumes.
-        const size_t first = traits.max_rx_queues == 1 && !port.timestamps ? index : 0;
-        for (size_t queue = 0; queue < std::min<size_t>(traits.max_rx_queues, cores.size()); ++queue) {
-            port.pollers.push_back(cores[(first + queue) % cores.size()]);
-        }
-        if (!port.peer) continue;
-        port.senders = transmitters;
-        port.senders.resize(std::min<size_t>(transmitters.size(), traits.max_tx_queues));
-    }
-}
-
-uint8_t QueueMap::sender_for(uint8_t core, uint8_t port) const {
-    const std::vector<uint8_t>& senders = ports[ports[port].peer.value_or(port)].senders;
-    return std::ranges::count(senders, core) != 0 ? core : senders[core % senders.size()];
-}
-
-void QueueMap::make_rings() {
-    for (size_t port = 0; port < ports.size(); ++port) {
-        const std::vector<uint8_t>& cores = owners[ports[port].link].cores();
-        for (const uint8_t core : cores) {
-            for (const uint8_t other : cores) {
-                if (other != core) connect(handoffs, core, other, handoff_size(cores.size()));
-            }
-            if (!ports[port].peer) continue;
-            const uint8_t sender = sender_for(core, static_cast<uint8_t>(port));
-            if (sender != core) connect(outbound, core, sender, ring_size);
-            if (sender != core) connect(own_packets, core, sender, own_ring_size);
-            connect(returns, sender, core, ring_size);
-        }
-    }
-}
-
-uint64_t QueueMap::capacity() const {
-    uint64_t total = (outbound.size() + returns.size()) * ring_size + own_packets.size() * own_ring_size;
-    for (const auto& [ends, ring] : handoffs) total += ring->capacity();
-    for (const PortQueues& port : ports) total += port.senders.size() * tx_backlog;
-    return total;
+                   const std::vector<std::unique_ptr<Port>>& opened, bool replays)
+    : QueuePlan(settings, plan, traits_of(opened), replays),
+      handoffs(make_rings<Packet>(handoff_sizes)),
+      outbound(make_rings<TxPacket>(outbound_sizes)),
+      own_packets(make_rings<TxPacket>(own_packet_sizes)),
+      returns(make_rings<TxPacket>(return_sizes)) {
+    for (const auto& port : opened) devices.push_back(port.get());
 }
 
 }  // namespace idslb

@@ -5,19 +5,26 @@ namespace {
 
 constexpr Nanoseconds end_of_time = UINT64_MAX;
 
-std::vector<Channel> make_channels(const Receiver::Parts& parts, const FlowTable& flows) {
+std::vector<Channel> make_channels(const Receiver::Parts& parts) {
     const SharedArea::Shape& shape = parts.shared.shape();
     std::vector<Channel> channels;
+    channels.reserve(shape.slots);
     for (unsigned slot = 0; slot < shape.slots; ++slot) {
+        channels.emplace_back(parts.shared.channel(slot, parts.thread),
+                              parts.shared.descriptors(slot, parts.thread),
+                              parts.shared.verdicts(slot, parts.thread), shape.ring_size(), shape.quota);
+    }
+    return channels;
+}
+
+void show_counters_to_workers(const Receiver::Parts& parts, const FlowTable& flows) {
+    for (unsigned slot = 0; slot < parts.shared.shape().slots; ++slot) {
         idslb_channel& shared = parts.shared.channel(slot, parts.thread);
         shared.flow_counters = reinterpret_cast<const uint8_t*>(&flows[0].counters);
         shared.counter_stride = sizeof(Flow);
         shared.flow_claims = reinterpret_cast<const uint8_t*>(&flows.extra(0)) + offsetof(FlowExtra, claim);
         shared.claim_stride = sizeof(FlowExtra);
-        channels.emplace_back(shared, parts.shared.descriptors(slot, parts.thread),
-                              parts.shared.verdicts(slot, parts.thread), shape.ring_size(), shape.quota);
     }
-    return channels;
 }
 
 }  // namespace
@@ -26,33 +33,27 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
                    const Nanoseconds& now)
     : flow_memory_("flow-table-" + std::to_string(parts.thread), FlowTable::bytes_for(parts.flow_capacity),
                    parts.node),
-      flows_(flow_memory_.bytes(), parts.flow_capacity, parts.snapshot.parser.secret()),
+      context_{parts.queue_map, counters, &parts.snapshot, now, parts.thread},
       fanout_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
       drops_(parts.settings.balance.tunnels),
       egress_(parts.thread, parts.queue_map, counters, free_batch, transmitter, fanout_, drops_, now),
-      context_{parts.queue_map,
-               counters,
-               free_batch,
-               egress_,
-               fanout_,
-               flows_,
-               make_channels(parts, flows_),
-               &parts.snapshot,
-               now,
-               parts.thread,
-               parts.queue_map.mode == Mode::ips},
-      dispatcher_(context_),
-      offload_(context_, parts.offload_rings, parts.copies),
-      exempter_(context_, offload_),
-      verdict_handler_(context_, dispatcher_, exempter_),
+      dispatcher_(context_, make_channels(parts)),
+      classifier_(context_, flow_memory_.bytes(), parts.flow_capacity, dispatcher_, offload_, egress_,
+                  rejecter_),
+      offload_(context_, flows(), parts.flow_capacity, parts.offload_rings, parts.copies),
+      verdict_handler_(context_, dispatcher_, flows(), egress_, rejecter_),
       watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
-      manager_(context_, dispatcher_, offload_),
-      classifier_(context_, dispatcher_, manager_, exempter_, offload_),
       order_(context_, classifier_, parts.settings.balance.handshake_hold),
-      lookup_(context_, manager_, classifier_, order_),
-      handoff_(context_, lookup_, parts.settings.balance),
-      ingress_(context_, lookup_, handoff_) {
-    context_.adopt(parts.snapshot);
+      lookup_(context_, classifier_, order_, fanout_),
+      handoff_(context_, lookup_, egress_, parts.settings.balance),
+      ingress_(context_, lookup_, egress_, fanout_, handoff_) {
+    show_counters_to_workers(parts, flows().table());
+}
+
+void Receiver::adopt(const Snapshot& snapshot) {
+    context_.settings = &snapshot;
+    flows().set_policy(snapshot);
+    egress_.enforcing = snapshot.enforcing;
 }
 
 bool Receiver::poll() {
@@ -62,7 +63,7 @@ bool Receiver::poll() {
     lookup_.flush();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
     const bool draining = !accepting_ && !worked;
-    handoff_.expire(draining ? end_of_time : context_.traffic_time);
+    handoff_.expire(draining ? end_of_time : lookup_.traffic_time);
     order_.expire(draining ? end_of_time : context_.now);
     lookup_.flush();
     dispatcher_.publish();
@@ -104,14 +105,10 @@ void Receiver::flush() {
 }
 
 void Receiver::keep_time() {
-    if (!context_.queue_map.replay) context_.traffic_time = context_.now;
-    if (const uint64_t seconds = context_.traffic_time / second; seconds != last_second_) {
-        constexpr uint64_t max_step = uint64_t{8} * 3600;  // past every timeout, and short of a wrap
-        context_.flow_clock += static_cast<uint16_t>(std::min(seconds - last_second_, max_step));
-        last_second_ = seconds;
-    }
+    if (!context_.queue_map.replay) lookup_.traffic_time = context_.now;
     if (context_.now - last_tick_ < millisecond) return;
-    manager_.age(context_.now - last_tick_);
+    flows().set_time(context_.now, lookup_.traffic_time);
+    flows().age(context_.now - last_tick_);
     ingress_.read_wall_clock();
     fanout_.follow_viewers();
     last_tick_ = context_.now;

@@ -31,11 +31,11 @@ public:
     // The rest is for the control thread, by way of core calls.
     void accept_packets(bool accepting) { accepting_ = accepting; }
     uint64_t in_flight() const;
-    RxContext& context() { return context_; }
+    void adopt(const Snapshot& snapshot);
+    FlowStateMachine& flows() { return classifier_.flows(); }
+    std::vector<Channel>& channels() { return dispatcher_.channels(); }
     const DropHistory& drops() const { return drops_; }
     VerdictHandler& verdict_handler() { return verdict_handler_; }
-    Exempter& exempter() { return exempter_; }
-    OffloadLink& offload() { return offload_; }
     void flush();
 
 private:
@@ -43,25 +43,22 @@ private:
     void keep_time();
 
     Memzone flow_memory_;
-    FlowTable flows_;
+    RxContext context_;
     CopyFanout fanout_;
     DropHistory drops_;
     Egress egress_;
-    RxContext context_;
+    Rejecter rejecter_{context_, egress_};
     Dispatcher dispatcher_;
+    FlowClassifier classifier_;
     OffloadLink offload_;
-    Exempter exempter_;
     VerdictHandler verdict_handler_;
     Watchdog watchdog_;
-    FlowManager manager_;
-    FlowClassifier classifier_;
     TapOrder order_;
     FlowLookup lookup_;
     Handoff handoff_;
     Ingress ingress_;
     bool accepting_ = false;
     Nanoseconds last_tick_ = 0;
-    uint64_t last_second_ = 0;
     Nanoseconds starved_since_ = 0;
     uint64_t received_before_ = 0;
 };

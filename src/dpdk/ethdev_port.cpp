@@ -13,8 +13,6 @@
 namespace idslb {
 namespace {
 
-constexpr uint16_t jumbo_mtu = 9216;
-
 uint16_t find_device(const PortSettings& port) {
     if (port.kind == DeviceKind::vdev) {
         Eal::take_errors();
@@ -40,15 +38,17 @@ EthdevPort::EthdevPort(PortSettings settings) : settings_(std::move(settings)), 
     traits_.driver = info_.driver_name;
     traits_.node = rte_eth_dev_socket_id(id_);
     choose_mtu();
-    traits_.rx_descriptors =
-        choose_descriptors("rx_descriptors", settings_.rx_descriptors, 4096, info_.rx_desc_lim);
-    traits_.tx_descriptors =
-        choose_descriptors("tx_descriptors", settings_.tx_descriptors, 2048, info_.tx_desc_lim);
+    traits_.rx_descriptors = choose_descriptors("rx_descriptors", settings_.rx_descriptors,
+                                                PortTraits::usual_rx_descriptors, info_.rx_desc_lim);
+    traits_.tx_descriptors = choose_descriptors("tx_descriptors", settings_.tx_descriptors,
+                                                PortTraits::usual_tx_descriptors, info_.tx_desc_lim);
     if (rss_types() != 0 && info_.hash_key_size != 0) traits_.rss_table_size = info_.reta_size;
     // A vdev's queues are fed by whatever is behind it; a NIC without RSS feeds only the first.
     const bool feeds_all_queues = traits_.rss_table_size != 0 || settings_.kind == DeviceKind::vdev;
     traits_.max_rx_queues = feeds_all_queues ? info_.max_rx_queues : 1;
     traits_.max_tx_queues = info_.max_tx_queues;
+    // A NIC would need an offload that slows it, for frames that are past its MTU anyway.
+    traits_.sends_chains = settings_.kind == DeviceKind::vdev;
     if (rte_eth_hairpin_cap hairpin{}; rte_eth_dev_hairpin_capability_get(id_, &hairpin) == 0)
         traits_.hairpin_id = id_;
     if ((info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0) {
@@ -67,7 +67,7 @@ EthdevPort::~EthdevPort() {
 void EthdevPort::choose_mtu() {
     const uint32_t most =
         std::min<uint32_t>(info_.max_mtu, info_.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
-    traits_.mtu = settings_.mtu.value_or(std::min<uint32_t>(most, jumbo_mtu));
+    traits_.mtu = settings_.mtu.value_or(std::min<uint32_t>(most, PortTraits::jumbo_mtu));
     if (traits_.mtu > most || traits_.mtu < info_.min_mtu) {
         refuse_port(settings_, fmt::format("mtu is {}, but {} takes {} to {}", traits_.mtu, traits_.driver,
                                            info_.min_mtu, most));

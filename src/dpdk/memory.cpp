@@ -7,17 +7,16 @@
 #include <algorithm>
 #include <cstring>
 
+#include "balance/memory_plan.hpp"
 #include "dpdk/hugepages.hpp"
 
 namespace idslb {
 namespace {
 
 // Drivers round their buffer size down, some to a multiple of 1024.
-uint32_t data_room(uint32_t max_frame) {
-    return RTE_PKTMBUF_HEADROOM + RTE_ALIGN_CEIL(max_frame, 1024U);
-}
-
 }  // namespace
+
+static_assert(RTE_PKTMBUF_HEADROOM == 128 && sizeof(rte_mbuf) == 128, "MemoryPlan counts on these");
 
 Memzone::Memzone(const std::string& name, size_t size, int node)
     : zone_(rte_memzone_reserve(name.c_str(), size, node, 0)) {
@@ -34,11 +33,12 @@ std::span<std::byte> Memzone::bytes() const {
 }
 
 Pool::Pool(const std::string& name, uint32_t count, uint32_t cache, uint32_t max_frame, int node)
-    : pool_(rte_mempool_create_empty(name.c_str(), count, sizeof(rte_mbuf) + data_room(max_frame), cache,
-                                     sizeof(rte_pktmbuf_pool_private), node, 0)) {
+    : pool_(rte_mempool_create_empty(name.c_str(), count, sizeof(rte_mbuf) + MemoryPlan::data_room(max_frame),
+                                     cache, sizeof(rte_pktmbuf_pool_private), node, 0)) {
     // An mbuf can declare 64 KiB at most. Only capture files hold longer frames, and no driver sees those.
     rte_pktmbuf_pool_private layout{};
-    layout.mbuf_data_room_size = static_cast<uint16_t>(std::min<uint32_t>(data_room(max_frame), UINT16_MAX));
+    layout.mbuf_data_room_size =
+        static_cast<uint16_t>(std::min<uint32_t>(MemoryPlan::data_room(max_frame), UINT16_MAX));
     if (pool_ != nullptr && rte_mempool_set_ops_byname(pool_, rte_mbuf_best_mempool_ops(), nullptr) == 0) {
         rte_pktmbuf_pool_init(pool_, &layout);
         if (rte_mempool_populate_default(pool_) >= 0) {
@@ -47,15 +47,11 @@ Pool::Pool(const std::string& name, uint32_t count, uint32_t cache, uint32_t max
         }
     }
     rte_mempool_free(pool_);
-    throw_no_hugepages("packet buffers", bytes_for(count, max_frame), node);
+    throw_no_hugepages("packet buffers", MemoryPlan::pool_bytes(count, max_frame), node);
 }
 
 Pool::~Pool() {
     rte_mempool_free(pool_);
-}
-
-uint64_t Pool::bytes_for(uint32_t count, uint32_t max_frame) {
-    return uint64_t{count} * rte_mempool_calc_obj_size(sizeof(rte_mbuf) + data_room(max_frame), 0, nullptr);
 }
 
 uint32_t Pool::size() const {

@@ -30,8 +30,6 @@ public:
     Pool(const std::string& name, uint32_t count, uint32_t cache, uint32_t max_frame, int node);
     ~Pool();
 
-    static uint64_t bytes_for(uint32_t count, uint32_t max_frame);
-
     rte_mempool* get() const { return pool_; }
     uint32_t size() const;
     uint32_t in_use() const;

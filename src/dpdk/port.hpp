@@ -5,31 +5,15 @@
 #include <span>
 #include <string>
 
+#include "balance/ownership.hpp"
+#include "balance/port_traits.hpp"
 #include "base/pinned.hpp"
 #include "dpdk/nic_rules.hpp"
-#include "balance/ownership.hpp"
 
 struct rte_mbuf;
 struct rte_mempool;
 
 namespace idslb {
-
-// What a port can do, known before it starts.
-struct PortTraits {
-    std::string driver;
-    int node = -1;  // unknown
-    uint16_t mtu = 1500;
-    uint16_t max_rx_queues = 1;
-    uint16_t max_tx_queues = 1;
-    uint16_t rx_descriptors = 0;  // mbufs that each queue may hold
-    uint16_t tx_descriptors = 0;
-    uint16_t rss_table_size = 0;         // 0 without RSS
-    std::string clock;                   // ports with the same clock stamp packets comparably; empty if none
-    std::optional<uint16_t> hairpin_id;  // its ethdev id, if it can forward to another port by itself
-
-    // The Ethernet header, two VLAN tags and the CRC.
-    uint32_t max_frame() const { return mtu + 26U; }
-};
 
 struct QueueCounts {
     uint16_t rx;

@@ -1,49 +1,40 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "idslb/abi.h"
 #include "packet/outcome.hpp"
 #include "packet/parsed_packet.hpp"
+#include "rules/rule_id.hpp"
 
 namespace idslb {
 
 using FlowId = uint32_t;
 inline constexpr FlowId no_flow = IDSLB_NO_FLOW;
 
-enum class FlowState : uint8_t {
-    unused,
-    inspected,
-    orphaned,  // its worker is gone, or missed part of it and would reject the rest
-    bypassed,
-    blocked,
-    retired,  // out of the index, and waiting for its worker to take the final counts
-};
+// state_machine.hpp says what each means, and how a flow gets there.
+enum class FlowState : uint8_t { unused, inspected, orphaned, bypassed, blocked, alias, retired };
+inline constexpr size_t flow_states = 7;
 
 // What every packet of a flow touches: one cache line.
 struct alignas(64) Flow {
-    // Those ending in 0 have a twin for end 1 in the next bit.
+    // Those ending in 0 have a twin for end 1 in the next bit. The top two bits are free.
     enum Mark : uint16_t {
         seen_0 = 1 << 0,
         side_0 = 1 << 2,  // which side of the pair that end is on
-        fin_0 = 1 << 4,
-        reset = 1 << 6,
-        saw_syn = 1 << 7,
-        started_by_1 = 1 << 8,
-        established = 1 << 9,   // until then the flow is an opening
-        reopening_0 = 1 << 10,  // a SYN from that end has asked to replace this connection
-        ordering = 1 << 12,     // its packets pass through TapOrder
-        needs_l7 = 1 << 13,     // and these through the RuleEvaluator
-        rules_stale = 1 << 14,  // the rules have changed since it was matched
-        offloaded = 1 << 15,    // the offload thread knows its id, so it may not end
+        reset = 1 << 4,
+        picked_up = IDSLB_PICK_UP,  // its worker did not see it start
+        started_by_1 = IDSLB_CLIENT_IS_END_1,
+        fin_0 = 1 << 7,
+        established = 1 << 9,  // until then the flow is half-open
+        ordering = 1 << 10,    // its packets pass through TapOrder
+        needs_l7 = 1 << 11,    // and these through the RuleEvaluator
+        rules_stale = 1 << 12,
+        offloaded = 1 << 13,  // the offload thread knows its id, so it may not end
     };
 
     FlowKey key;
     idslb_flow_counters counters;
-    uint16_t last_seen;  // FlowClock seconds
-    union {
-        uint16_t generation;  // of the slot, when the flow was placed
-        uint16_t rule;        // instead, while it is exempt: the rule that counts its packets
-    };
+    uint16_t last_seen;           // in seconds of the core's flow clock
+    uint16_t generation_or_rule;  // read it through the two functions below
     uint16_t marks;
     FlowState state : 3;
     Cause cause : 5;  // of the state
@@ -52,17 +43,19 @@ struct alignas(64) Flow {
     bool has(Mark mark, unsigned end = 0) const { return (marks & (mark << end)) != 0; }
     void set(Mark mark, unsigned end = 0) { marks |= static_cast<uint16_t>(mark << end); }
     void clear(Mark mark, unsigned end = 0) { marks &= static_cast<uint16_t>(~(mark << end)); }
+
     bool is_exempt() const { return state == FlowState::bypassed || state == FlowState::blocked; }
+    // Of its slot, when the flow was placed.
+    uint16_t generation() const { return is_exempt() ? 0 : generation_or_rule; }
+    // The rule or timed order that counts an exempt flow's packets.
+    RuleId rule() const { return is_exempt() ? generation_or_rule : no_rule; }
     Disposition exempt_disposition() const {
         return Disposition(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
     }
+    uint8_t pick_up_flags() const { return has(picked_up) ? marks & (picked_up | started_by_1) : 0; }
+
     bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
     bool is_closed() const { return has(reset) || has_both_fins(); }
-    void forget_closing() { marks &= static_cast<uint16_t>(~(fin_0 | fin_0 << 1 | reset)); }
-    // Adopted on the word of one end.
-    bool is_provisional() const {
-        return state == FlowState::orphaned && cause == Cause::predates && !has(established);
-    }
     bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
     unsigned initiator() const { return has(started_by_1) ? 1 : 0; }
     uint64_t packets() const { return counters.packets[0] + counters.packets[1]; }
@@ -75,10 +68,13 @@ struct alignas(64) Flow {
 };
 static_assert(sizeof(Flow) == 64);
 
+// What a flow's worker has done with it.
+enum class WorkerAction : uint8_t { none, bypass, shunt, block };
+
 // The rest, which plain IPv4 packets of a running flow never touch.
 struct FlowExtra {
     // How far the RuleEvaluator is with a flow whose content the rules ask about.
-    enum class Phase : uint16_t { none, reading, handshake, server_spoke };
+    enum class Phase : uint8_t { none, reading, handshake, server_spoke };
 
     struct Inspected {
         std::array<uint32_t, 2> next_sequence;  // for TapOrder
@@ -101,23 +97,31 @@ struct FlowExtra {
         Inspected inspected;
         std::array<Seen, 2> earlier;  // instead, once there is a claim
     };
-    uint16_t claim;     // see idslb_claim(); 0 if no worker reads the counters
-    uint16_t rule : 9;  // the last one that matched
+    uint16_t claim;         // see idslb_claim(); 0 if no worker reads the counters
+    uint16_t server_start;  // a digest of the SYN-ACK's sequence number; 0 if none was seen
+
+    // What each party asks for. Transitions::resolve() ranks them.
+    Action by_command : 2;  // with no time limit
+    Action by_order : 2;    // with one
+    Action by_rule : 2;
+    WorkerAction by_worker : 2;
+
+    uint8_t reopening : 2;  // a bit for each end: its SYN has asked to replace this connection
+    uint8_t joined : 2;     // its packets come through another tunnel
+    uint8_t untrusted : 2;  // its tunnel is not among the trusted
     Phase phase : 2;
+
+    RuleId rule : 9;  // the last [[rule]] that matched
+    bool saw_syn : 1;
     bool shuntable : 1;
-    bool released : 1;     // by the operator, from any block
     bool had_drop : 1;     // so it may never go uninspected
     bool has_gap : 1;      // Suricata has missed a part
     bool withdrawing : 1;  // from the NICs
+    // Two bits are free.
 
-    void set_aside(const idslb_flow_counters& seen) {
-        for (unsigned end = 0; end < 2; ++end) {
-            earlier[end] = {std::min<uint64_t>(seen.packets[end], (1 << 27) - 1),
-                            std::min<uint64_t>(seen.bytes[end], (1ULL << 37) - 1)};
-        }
-    }
+    bool is_released() const { return by_command == Action::release || by_order == Action::release; }
 };
-static_assert(sizeof(FlowExtra) == 52);
+static_assert(sizeof(FlowExtra) == 56);
 
 inline idslb_flow_counters totals_of(const Flow& flow, const FlowExtra& extra) {
     idslb_flow_counters totals = flow.counters;
@@ -126,35 +130,6 @@ inline idslb_flow_counters totals_of(const Flow& flow, const FlowExtra& extra) {
         totals.bytes[end] += extra.earlier[end].bytes;
     }
     return totals;
-}
-
-// Follows a connection's handshake and end. Returns whether this packet answered an opening.
-// A SYN-ACK alone answers nothing, or a SYN flood against a live server would fill the table.
-inline bool follow_connection(Flow& flow, const ParsedPacket& packet, unsigned side) {
-    const uint8_t flags = packet.tcp_flags;
-    const unsigned end = packet.direction;
-    if ((flags & tcp::rst) != 0) {
-        flow.set(Flow::reset);
-        return false;
-    }
-    if (!flow.has(Flow::seen_0, end)) {
-        flow.set(Flow::seen_0, end);
-        if (side != 0) flow.set(Flow::side_0, end);
-    }
-    if ((flags & tcp::fin) != 0) flow.set(Flow::fin_0, end);
-    if (flow.has(Flow::established)) return false;
-    if (tcp::is_syn(flags)) flow.set(Flow::saw_syn);
-    return flow.seen_both_ways() && (flags & tcp::syn) == 0 &&
-           (!flow.has(Flow::saw_syn) || end == flow.initiator());
-}
-
-// Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
-inline uint16_t timeout_of(const Flow& flow, const FlowTimeouts& timeouts, bool crowded) {
-    const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
-    if (flow.state == FlowState::blocked && flow.has(Flow::established)) return usual;
-    if (!flow.has(Flow::established)) return timeouts.opening;
-    const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
-    return closed ? std::min(timeouts.closed, usual) : usual;
 }
 
 }  // namespace idslb

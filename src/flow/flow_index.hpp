@@ -38,8 +38,8 @@ public:
     };
     static_assert(sizeof(Bucket) == 64);
 
-    // Half full at most, so that one guess in a hundred is wrong.
-    static size_t buckets_for(uint32_t capacity) { return capacity / 6 + 1; }
+    // Two thirds full when the table is, and then three guesses in a hundred are wrong.
+    static size_t buckets_for(uint32_t capacity) { return (capacity + 7) / 8; }
 
     explicit FlowIndex(std::span<Bucket> zeroed) : buckets_(zeroed) {}
 

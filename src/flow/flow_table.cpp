@@ -20,12 +20,10 @@ size_t FlowTable::bytes_for(uint32_t capacity) {
 FlowTable::FlowTable(std::span<std::byte> zeroed, uint32_t capacity, const KeyedHash& secret)
     : flows_(array_at<Flow>(zeroed.data(), capacity)),
       index_(array_at<FlowIndex::Bucket>(flows_.data() + capacity, FlowIndex::buckets_for(capacity))),
-      low_buckets_(low_ids / 3),
-      low_index_(low_buckets_),
       extras_(
           array_at<FlowExtra>(zeroed.data() + bytes_for(capacity) - capacity * sizeof(FlowExtra), capacity)),
       secret_(secret),
-      openings_(capacity / 64 + 1) {
+      half_open_(capacity / 64 + 1) {
     stats_.by_state[static_cast<size_t>(FlowState::unused)] = capacity;
 }
 
@@ -37,10 +35,9 @@ FlowName FlowTable::name(FlowId id) const {
 
 FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6) {
     const bool full = first_free_ == no_flow && never_used_ == capacity();
-    if ((full || stats_.openings >= capacity() / 4) && !evict_opening()) return no_flow;
+    if ((full || stats_.half_open >= capacity() / 4) && !evict_half_open()) return no_flow;
     const FlowId id = first_free_ != no_flow ? first_free_ : never_used_;
     if (!index_.insert(hash, id)) return no_flow;
-    id < low_ids ? void(low_index_.insert(hash, id)) : void(++high_ids_);
     if (id == first_free_) {
         first_free_ = static_cast<FlowId>(flows_[id].key.addresses);
     } else {
@@ -55,7 +52,36 @@ FlowId FlowTable::insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6
     return id;
 }
 
+// The first to wait keeps the place, so that one tuple in many tunnels cannot fill a bucket.
+void FlowTable::await_other_half(FlowId id) {
+    const FlowName waiting = name(id);
+    if (find_other_half(waiting.key, waiting.ipv6) == no_flow)
+        index_.insert(hash_of(waiting.key.in_any_tunnel()), id);
+}
+
+void FlowTable::stop_awaiting(FlowId id) {
+    if (flows_[id].key.depth() != 0) index_.erase(hash_of(flows_[id].key.in_any_tunnel()), id);
+}
+
+FlowId FlowTable::find_other_half(const FlowKey& key, const Ipv6Pair& ipv6) const {
+    return index_.find(hash_of(key.in_any_tunnel()), [&](FlowId id) {
+        const Flow& flow = flows_[id];
+        return flow.key.in_any_tunnel() == key.in_any_tunnel() && !flow.has(Flow::established) &&
+               is(id, flow.key, ipv6);
+    });
+}
+
+FlowRef FlowTable::target_of(FlowId alias) const {
+    FlowName target = name(alias);
+    target.key.context = flows_[alias].counters.bytes[0];
+    const uint64_t hash = hash_of(target.key);
+    const FlowId id = find(hash, target.key, target.ipv6);
+    return {id != no_flow && flows_[id].state != FlowState::alias && extras_[id].joined != 0 ? id : no_flow,
+            hash};
+}
+
 void FlowTable::mark_established(FlowId id) {
+    stop_awaiting(id);
     flows_[id].set(Flow::established);
     classify(id);
 }
@@ -78,7 +104,7 @@ void FlowTable::set_offloaded(FlowId id, bool offloaded) {
 void FlowTable::retire(FlowId id) {
     const uint64_t hash = hash_of(flows_[id].key);
     index_.erase(hash, id);
-    id < low_ids ? low_index_.erase(hash, id) : void(--high_ids_);
+    if (!flows_[id].has(Flow::established)) stop_awaiting(id);
     set_state(id, FlowState::retired, Cause::none);
 }
 
@@ -90,26 +116,26 @@ void FlowTable::release(FlowId id) {
     first_free_ = id;
 }
 
-// Blocked flows have an eighth of the table, where no flood of openings can lift a block. Past
-// that they are as easily evicted as openings, or a flood of attacks would fill the table.
+// Blocked flows have an eighth of the table, where no flood of half-open flows can lift a block. Past
+// that they are as easily evicted as half-open flows, or a flood of attacks would fill the table.
 void FlowTable::classify(FlowId id) {
     const Flow& flow = flows_[id];
     const bool over_quota = stats_.by_state[static_cast<size_t>(FlowState::blocked)] > capacity() / 8;
-    const bool opening = is_live(flow) && !flow.has(Flow::offloaded) &&
-                         (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::established));
-    uint64_t& word = openings_[id / 64];
+    const bool half_open = is_live(flow) && !flow.has(Flow::offloaded) &&
+                           (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::established));
+    uint64_t& word = half_open_[id / 64];
     const uint64_t bit = 1ULL << (id % 64);
-    if (opening == ((word & bit) != 0)) return;
+    if (half_open == ((word & bit) != 0)) return;
     word ^= bit;
-    stats_.openings += opening ? 1 : -1ULL;
+    stats_.half_open += half_open ? 1 : -1ULL;
 }
 
-// The newcomer takes the victim's place, behind the hand, so openings leave roughly oldest first.
-bool FlowTable::evict_opening() {
+// The newcomer takes the victim's place, behind the hand, so half-open flows leave roughly oldest first.
+bool FlowTable::evict_half_open() {
     constexpr unsigned max_words = 256;
-    for (unsigned tried = 0; tried < max_words && stats_.openings != 0; ++tried) {
+    for (unsigned tried = 0; tried < max_words && stats_.half_open != 0; ++tried) {
         if (eviction_hand_ >= never_used_) eviction_hand_ = 0;
-        const uint64_t ahead = openings_[eviction_hand_ / 64] >> (eviction_hand_ % 64);
+        const uint64_t ahead = half_open_[eviction_hand_ / 64] >> (eviction_hand_ % 64);
         if (ahead == 0) {
             eviction_hand_ = (eviction_hand_ | 63) + 1;
             continue;
@@ -118,7 +144,7 @@ bool FlowTable::evict_opening() {
         eviction_hand_ = victim + 1;
         retire(victim);
         release(victim);
-        ++stats_.openings_evicted;
+        ++stats_.half_open_evicted;
         return true;
     }
     return false;

@@ -4,20 +4,23 @@
 #include <vector>
 
 #include "base/pinned.hpp"
+#include "flow/events.hpp"
 #include "flow/flow_index.hpp"
 
 namespace idslb {
 
 struct FlowStats {
-    std::array<uint64_t, 6> by_state{};  // indexed by FlowState
-    uint64_t openings = 0;               // and blocked flows past their quota
+    std::array<uint64_t, flow_states> by_state{};
+    uint64_t half_open = 0;  // and blocked flows past their quota
     uint64_t offloaded = 0;
     uint64_t created = 0;
-    uint64_t openings_evicted = 0;
+    uint64_t half_open_evicted = 0;
+
+    uint64_t in(FlowState state) const { return by_state[static_cast<size_t>(state)]; }
 };
 
 // One RX core's flows, in memory that the caller provides. Not rte_hash, which costs three cache
-// misses a lookup where this costs two, and cannot age entries or keep a quota of openings.
+// misses a lookup where this costs two, and cannot age entries or keep a quota of half-open flows.
 class FlowTable : Pinned {
 public:
     static size_t bytes_for(uint32_t capacity);
@@ -29,8 +32,7 @@ public:
     const Flow& operator[](FlowId id) const { return flows_[id]; }
     FlowExtra& extra(FlowId id) { return extras_[id]; }
     const FlowExtra& extra(FlowId id) const { return extras_[id]; }
-    // For guesses. While few flows are tracked it is a small one, which stays in the caches and the TLB.
-    const FlowIndex& index() const { return high_ids_ == 0 ? low_index_ : index_; }
+    const FlowIndex& index() const { return index_; }
     const KeyedHash& secret() const { return secret_; }
     FlowName name(FlowId id) const;
     uint64_t hash_of(const FlowKey& key) const { return key.hash(secret_); }
@@ -45,18 +47,24 @@ public:
 
     // Whether an id that was noted earlier, with the low half of its hash, is still that flow.
     bool still_holds(FlowId id, uint32_t hash) const {
-        return id != no_flow && is_live(flows_[id]) && static_cast<uint32_t>(hash_of(flows_[id].key)) == hash;
+        return id != no_flow && is_live(flows_[id]) && flows_[id].state != FlowState::alias &&
+               static_cast<uint32_t>(hash_of(flows_[id].key)) == hash;
     }
     static bool is_live(const Flow& flow) {
         return flow.state != FlowState::unused && flow.state != FlowState::retired;
     }
 
-    // A new flow is an inspected opening. Openings have a quarter of the table, and evict only each
+    // A new flow is inspected and half-open. Such flows have a quarter of the table, and evict only each
     // other. Returns no_flow if there is no room.
     FlowId insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6);
     void mark_established(FlowId id);
     void set_state(FlowId id, FlowState state, Cause cause);
     void set_offloaded(FlowId id, bool offloaded);
+
+    // Until it is established, a flow in a tunnel can also be found by a key that has any other tunnel.
+    void await_other_half(FlowId id);
+    FlowId find_other_half(const FlowKey& key, const Ipv6Pair& ipv6) const;
+    FlowRef target_of(FlowId alias) const;
 
     // Ending a flow takes two steps, so that a worker can read its counters in between.
     void retire(FlowId id);
@@ -68,19 +76,15 @@ public:
     const FlowStats& stats() const { return stats_; }
 
 private:
-    static constexpr FlowId low_ids = 24576;
-
+    void stop_awaiting(FlowId id);
     void classify(FlowId id);
-    bool evict_opening();
+    bool evict_half_open();
 
     std::span<Flow> flows_;
     FlowIndex index_;
-    std::vector<FlowIndex::Bucket> low_buckets_;
-    FlowIndex low_index_;    // also has the flows with ids below low_ids
-    uint32_t high_ids_ = 0;  // the other flows
     std::span<FlowExtra> extras_;
     KeyedHash secret_;
-    std::vector<uint64_t> openings_;  // a bit for each id
+    std::vector<uint64_t> half_open_;  // a bit for each id
     FlowId eviction_hand_ = 0;
     FlowId first_free_ = no_flow;  // linked through Flow::key.addresses
     FlowId never_used_ = 0;

@@ -21,7 +21,7 @@ using Ipv6Pair = std::array<Ipv6Address, 2>;
 struct FlowKey {
     uint64_t addresses;  // IPv4: both addresses. IPv6: a digest, and an Ipv6Pair goes with the key.
     uint64_t service;    // from the top: IPv6 flag, tunnel depth, link, protocol, two ports
-    uint64_t context;    // up to three VLAN ids; in a tunnel, a digest of them and of the tunnels
+    uint64_t context;    // up to three VLAN ids; in a tunnel, a digest of the tunnels above one of them
 
     static constexpr unsigned protocol_shift = 32;
     static constexpr unsigned link_shift = 40;
@@ -43,6 +43,9 @@ struct FlowKey {
     uint16_t vlan(unsigned layer) const {
         return depth() == 0 ? static_cast<uint16_t>((context >> (layer * vlan_bits)) & 0xfff) : 0;
     }
+
+    static constexpr uint64_t tunnel_vlans_mask = 0xffff;
+    FlowKey in_any_tunnel() const { return {addresses, service, context & tunnel_vlans_mask}; }
 
     uint64_t hash(const KeyedHash& secret) const { return secret(addresses, service, context); }
 };

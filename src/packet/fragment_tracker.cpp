@@ -15,6 +15,7 @@ void adopt(ParsedPacket& packet, const ParsedPacket& head) {
     packet = head;
     packet.payload_length = 0;
     packet.details.outer_fold = own.outer_fold;
+    packet.details.later_fragment_bytes = own.fragments[0].offset != 0 ? own.fragments[0].length : 0;
     packet.details.fragments[0] = head.details.fragments[1];
     packet.details.fragments[0].length = 0;  // its bytes are spread over the outer fragments
     packet.details.fragment_count = head.details.fragment_count - 1;
@@ -67,11 +68,19 @@ void FragmentTracker::add(uint32_t slot, const Parser& parser, Nanoseconds now) 
     if (!datagram.known && fragment.offset < max_head) datagram.known = read_head(datagram, parser);
     if (!datagram.known) return;
     release_held(datagram);
-    if (datagram.coverage.complete()) datagram.used = false;
+    if (!datagram.coverage.complete()) return;
+    datagram.known = false;
+    datagram.was_complete = true;
+    datagram.coverage = {};
 }
 
 void FragmentTracker::expire(Nanoseconds now) {
-    while (oldest_ != none && slots_[oldest_].since + hold_ <= now) release_held(*slots_[oldest_].datagram);
+    while (oldest_ != none && slots_[oldest_].since + hold_ <= now) {
+        // No new head has come, so these are duplicates. The old head then stands for any that does.
+        Datagram& datagram = *slots_[oldest_].datagram;
+        datagram.known = datagram.was_complete;
+        release_held(datagram);
+    }
 }
 
 // Datagrams whose head is unknown give way first, so headless floods cannot displace the rest.
@@ -84,7 +93,8 @@ FragmentTracker::Datagram& FragmentTracker::find_or_make(uint64_t id, Nanosecond
         if (datagram.id == id && alive(datagram)) return datagram;
     }
     Datagram& victim = *std::ranges::min_element(set, {}, [&](const Datagram& datagram) {
-        return std::tuple(alive(datagram), datagram.known, datagram.last_seen);
+        return std::tuple(alive(datagram), !datagram.was_complete || datagram.first_held != none,
+                          datagram.known, datagram.last_seen);
     });
     release_held(victim);
     victim = {.id = id, .used = true};
@@ -120,6 +130,7 @@ bool FragmentTracker::read_head(Datagram& datagram, const Parser& parser) {
     uint32_t first = holding(0);
     if (first == none && newest_is_first) first = datagram.last_held;
     if (first == none) return false;
+    datagram.was_complete = false;
     datagram.head = listener_.parsed(first);
     const Fragment opening = datagram.head.details.fragments[0];
     size_t size = size_t{opening.data_offset} + opening.length;

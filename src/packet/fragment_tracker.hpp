@@ -60,6 +60,7 @@ private:
         Nanoseconds last_seen = 0;
         bool used = false;
         bool known = false;
+        bool was_complete = false;  // `head` is that of the last datagram with this id
         uint32_t first_held = none;
         uint32_t last_held = none;
         Coverage coverage{};

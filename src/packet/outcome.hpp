@@ -30,6 +30,7 @@ enum class Cause : uint8_t {
     shed,
     opening_limit,
     predates,
+    slowed,
     // tx_dropped
     port_refused,
     tx_ring_full,
@@ -43,8 +44,8 @@ enum class Cause : uint8_t {
 };
 inline constexpr auto cause_names = std::to_array<std::string_view>(
     {"", "worker_down", "overload", "orphaned", "handoff_full", "fragment_limit", "oversize", "shed",
-     "opening_limit", "predates", "port_refused", "tx_ring_full", "no_mbuf", "suricata", "shunt", "rule",
-     "operator", "enforce_off"});
+     "opening_limit", "predates", "slowed", "port_refused", "tx_ring_full", "no_mbuf", "suricata", "shunt",
+     "rule", "operator", "enforce_off"});
 
 // What became of a packet, and why.
 class Disposition {

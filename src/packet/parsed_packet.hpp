@@ -74,6 +74,7 @@ struct ParsedPacket {
         Defect defect;
         Keepalive keepalive;
         uint8_t fragment_count;
+        uint16_t later_fragment_bytes;      // once it has its flow: its data, unless it is the first
         std::array<Fragment, 2> fragments;  // outermost first
     };
 

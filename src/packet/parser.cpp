@@ -11,9 +11,7 @@ Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
     const auto mark = [this](std::span<const uint16_t> ports) {
         for (const uint16_t port : ports) special_ports_[special_index(port)] = true;
     };
-    mark(tunnels_.vxlan_ports);
-    mark(tunnels_.geneve_ports);
-    mark(tunnels_.teredo_ports);
+    for (const UdpTunnel& tunnel : udp_tunnels) mark(tunnels_.*tunnel.ports);
     mark(LayerWalk::bfd_ports);
 }
 

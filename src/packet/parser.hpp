@@ -3,6 +3,7 @@
 #include <net/ethernet.h>
 
 #include <bit>
+#include <string>
 #include <vector>
 
 #include "packet/bytes.hpp"
@@ -20,6 +21,17 @@ struct TunnelSettings {
     static constexpr unsigned max_depth = 16;
     bool operator==(const TunnelSettings&) const = default;
 };
+
+// A tunnel that is known by its UDP port. The config, the doctor and queries all go by this list.
+struct UdpTunnel {
+    std::string_view name;  // as under "decoder" in suricata.yaml
+    std::vector<uint16_t> TunnelSettings::* ports;
+
+    std::string setting() const { return std::string(name) + "_ports"; }
+};
+inline constexpr auto udp_tunnels = std::to_array<UdpTunnel>({{"vxlan", &TunnelSettings::vxlan_ports},
+                                                              {"geneve", &TunnelSettings::geneve_ports},
+                                                              {"teredo", &TunnelSettings::teredo_ports}});
 
 // Finds a frame's innermost flow. It descends where Suricata does and stops where Suricata does:
 // a difference either way would let a sender split a flow between workers.

@@ -15,6 +15,7 @@ public:
 
     // A tunnel's sender chooses its inner headers, so only so many layers can earn a bypass.
     size_t trusted_layers() const { return trusted_layers_; }
+    bool is_trusted() const { return trusted_layers_ == size(); }
     size_t size() const { return layers_.size(); }
     const FilterInput& operator[](size_t layer) const { return layers_[layer]; }
     // A first fragment so short that it shows neither a tunnel's header nor our key does.

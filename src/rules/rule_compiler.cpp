@@ -1,5 +1,5 @@
 // RuleSet::compile: from settings and list files to what the packet path runs.
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <list>
@@ -33,6 +33,18 @@ std::vector<std::string> names_of(const RuleSettings& rule) {
     return names;
 }
 
+// A position is no identity: a flow that matched "rule-1" has not matched whatever is put there next.
+std::string identity_of(const RuleSettings& rule) {
+    if (rule.is_named) return "name " + rule.name;
+    std::string conditions = fmt::format(
+        "{:?} {:?} {:?} {} / {}", join(words_of_filter(rule.filter.text), " "), rule.addresses_file.text,
+        rule.server_names_file.text, fmt::join(rule.links, ","), fmt::join(rule.vlans, ","));
+    for (const ConfigString& name : rule.server_names) conditions += fmt::format(" name {:?}", name.text);
+    for (const ConfigString& expression : rule.payload)
+        conditions += fmt::format(" payload {:?}", expression.text);
+    return conditions;
+}
+
 bool limits_addresses(const RuleSettings& rule) {
     if (rule.addresses_file) return true;
     if (const auto patterns = patterns_of_filter(rule.filter.text)) {
@@ -53,7 +65,7 @@ bool limits_addresses(const RuleSettings& rule) {
 
 }  // namespace
 
-RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeAddressTest& make_test) {
+RuleSet RuleSet::compile(const Settings& settings, unsigned threads) {
     RuleSet set;
     set.bypass = settings.bypass;
     if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
@@ -66,6 +78,7 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeA
         Rule& rule =
             set.rules.emplace_back(Rule{.id = static_cast<RuleId>(position + 1),
                                         .name = given.name,
+                                        .identity = identity_of(given),
                                         .action = given.action,
                                         .links = given.links,
                                         .vlans = given.vlans,
@@ -80,7 +93,7 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, const MakeA
             const auto prefixes =
                 parse_address_list(read_list(given.addresses_file), given.addresses_file.text);
             if (prefixes.empty()) warn("matches nothing: its addresses_file is empty");
-            rule.addresses = make_test(prefixes);
+            rule.addresses = std::make_shared<const AddressSet>(prefixes);
         }
         for (const std::string& name : name_lists.emplace_back(names_of(given)))
             all_names.push_back({&name, &given.origin, position});

@@ -1,5 +1,7 @@
 #include "rules/rule_set.hpp"
 
+#include <map>
+
 #include <algorithm>
 
 namespace idslb {
@@ -38,16 +40,42 @@ bool Rule::matches_headers(const PacketLayers& layers) const {
     if (action == Action::block && layers.hides_a_layer()) return true;
     for (size_t i = 0; i < usable; ++i) {
         const FilterInput& layer = layers[i];
-        if ((!filter || filter->matches(layer)) && (!addresses || (layer.is_ip() && addresses(layer.name()))))
+        if ((!filter || filter->matches(layer)) &&
+            (!addresses || (layer.is_ip() && addresses->has_either(layer.name()))))
             return true;
     }
     return false;
 }
 
+bool Rule::matches_entry(const FlowName& flow) const {
+    return (flow.key.depth() == 0 || action == Action::block) && filter && filter->matches(FilterInput(flow));
+}
+
+void RuleSet::carry_ids_from(const RuleSet& earlier) {
+    std::multimap<std::string_view, RuleId> ids;
+    for (const Rule& rule : earlier.rules) ids.emplace(rule.identity, rule.id);
+    for (Rule& rule : rules) {
+        const auto found = ids.lower_bound(rule.identity);
+        rule.id = found != ids.end() && found->first == rule.identity ? ids.extract(found).mapped() : no_rule;
+    }
+}
+
 MatchResult RuleSet::match(const PacketLayers& layers, const Content& content) const {
+    const Rule* order = match_orders(layers);
+    return order != nullptr ? MatchResult{order} : match_rules(layers, content);
+}
+
+const Rule* RuleSet::match_orders(const PacketLayers& layers) const {
+    for (const Rule& order : std::span(rules).first(order_count)) {
+        if (order.matches_headers(layers)) return &order;
+    }
+    return nullptr;
+}
+
+MatchResult RuleSet::match_rules(const PacketLayers& layers, const Content& content) const {
     bool may_pass = false;  // by an earlier rule that is still open
     bool may_stop = false;
-    for (const Rule& rule : rules) {
+    for (const Rule& rule : std::span(rules).subspan(order_count)) {
         const Answer answer = matches_content(rule, content);
         if (answer == Answer::no || !rule.matches_headers(layers)) continue;
         if (answer == Answer::maybe) {

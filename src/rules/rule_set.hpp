@@ -3,37 +3,35 @@
 #include <functional>
 
 #include "packet/outcome.hpp"
+#include "rules/address_set.hpp"
 #include "rules/packet_layers.hpp"
 #include "rules/patterns.hpp"
+#include "rules/rule_id.hpp"
 
 namespace idslb {
 
 struct Settings;
 
-// Names a rule in flow entries and counters. It stays the same across a reload.
-using RuleId = uint16_t;
-inline constexpr RuleId no_rule = 0;
-inline constexpr size_t rule_ids = 512;
-
-// Whether either of a flow's addresses is listed.
-using AddressTest = std::function<bool(const FlowName&)>;
-
 // A [[rule]], or an order of the operator's that has a time limit.
 struct Rule {
     RuleId id = no_rule;
     std::string name{};
+    std::string
+        identity{};  // what stays the same across a reload: the name that it was given, or its conditions
     Action action = Action::inspect;
     Cause cause = Cause::rule;
     std::optional<Filter> filter{};
     std::vector<uint8_t> links{};
     std::vector<uint16_t> vlans{};
-    AddressTest addresses{};
+    std::shared_ptr<const AddressSet> addresses{};
     bool reads_name = false;
     bool reads_payload = false;
     uint16_t position = 0;
 
     bool reads_content() const { return reads_name || reads_payload; }
     bool matches_headers(const PacketLayers& layers) const;
+    // For an operator's command. A flow's entry has only the innermost addresses, which suffice for a block.
+    bool matches_entry(const FlowName& flow) const;
 };
 
 // What a flow's first bytes have shown so far.
@@ -57,19 +55,23 @@ struct MatchResult {
 
 // All that says which flows skip inspection, compiled. Cheap to copy.
 struct RuleSet {
-    using MakeAddressTest = std::function<AddressTest(const std::vector<Prefix>&)>;
-
     // Reads the list files. Throws InputError with the file and line; may take many seconds.
     // `threads` may scan at once. Rules get ids from 1 up.
-    static RuleSet compile(const Settings& settings, unsigned threads, const MakeAddressTest& make_test);
+    static RuleSet compile(const Settings& settings, unsigned threads);
 
-    // The first rule that matches.
+    // Gives each rule the id that it had in `earlier`, and the others no_rule.
+    void carry_ids_from(const RuleSet& earlier);
+
+    // Each gives the first that matches: of all, of the timed orders, or of the rules.
     MatchResult match(const PacketLayers& layers, const Content& content) const;
+    const Rule* match_orders(const PacketLayers& layers) const;
+    MatchResult match_rules(const PacketLayers& layers, const Content& content) const;
     const Rule* find(RuleId id) const;
     bool shunts(const PacketLayers& layers) const;
     bool is_empty() const { return rules.empty() && !bypass.shunts(); }
 
     std::vector<Rule> rules;  // orders first
+    size_t order_count = 0;
     std::shared_ptr<const Patterns> names;
     std::shared_ptr<const Patterns> payloads;
     BypassSettings bypass;

@@ -110,7 +110,11 @@ class Datagrams(Flow):
     def chat(self, first_bytes):
         one_way = self.chance.random() < 0.2
         for _ in range(60):
-            size = self.chance.choice([0, 3, 12, 30, 335]) if self.happens(0.05) else self.chance.randrange(40, 1350)
+            size = (
+                self.chance.choice([0, 3, 12, 30, 335])
+                if self.happens(0.05)
+                else self.chance.randrange(40, 1350)
+            )
             first = self.chance.randrange(256) if self.happens(0.02) else self.chance.choice(first_bytes)
             self.send(not one_way and self.chance.random() < 0.7, bytes([first]) + self.noise(size))
 
@@ -118,7 +122,10 @@ class Datagrams(Flow):
 class Connection(Flow):
     def __init__(self, chance, number, port):
         super().__init__(chance, number, port)
-        self.next = [(1 << 32) - chance.randrange(30000) if chance.random() < 0.4 else chance.getrandbits(32) for _ in "cs"]
+        self.next = [
+            (1 << 32) - chance.randrange(30000) if chance.random() < 0.4 else chance.getrandbits(32)
+            for _ in "cs"
+        ]
         self.clock = 1000 if chance.random() < 0.7 else None
         offers = bytes([2, 4, 5, 0xB4, 1, 1, 4, 2, 1, 3, 3, 2])
         self.segment(False, SYN, ack=0, options=offers)
@@ -127,13 +134,22 @@ class Connection(Flow):
         self.next[1] += 1
         self.segment(False)
 
-    def segment(self, reply, flags=ACK, data=b"", seq=None, ack=None, window=16000, options=b"", corrupt=False):
+    def segment(
+        self, reply, flags=ACK, data=b"", seq=None, ack=None, window=16000, options=b"", corrupt=False
+    ):
         if self.clock:
             self.clock += 1
-            options += struct.pack("!BBBBII", 1, 1, 8, 10, 5 if self.happens(0.004) else self.clock, self.clock - 1)
-        numbers = [(own if given is None else given) % (1 << 32) for given, own in ((seq, self.next[reply]), (ack, self.next[not reply]))]
+            options += struct.pack(
+                "!BBBBII", 1, 1, 8, 10, 5 if self.happens(0.004) else self.clock, self.clock - 1
+            )
+        numbers = [
+            (own if given is None else given) % (1 << 32)
+            for given, own in ((seq, self.next[reply]), (ack, self.next[not reply]))
+        ]
         ports = (self.ends[reply][1], self.ends[not reply][1])
-        header = struct.pack("!HHIIBBHHH", *ports, *numbers, (20 + len(options)) << 2, flags, window, 0, bool(flags & URG))
+        header = struct.pack(
+            "!HHIIBBHHH", *ports, *numbers, (20 + len(options)) << 2, flags, window, 0, bool(flags & URG)
+        )
         self.emit(reply, TCP, header + options + data, corrupt)
 
     def disturb(self, reply, start, piece):
@@ -227,8 +243,15 @@ def make_flow(chance, number, quic_handshake):
             flow.send(reply, payload)
         flow.chat(range(0x40, 0x80) if kind == "quic" else [0x80])
         return flow.frames
-    flow = Connection(chance, number, {"tls": chance.choice([443, 8443]), "ssh": 22, "http": 80, "tcp": 7000}[kind])
-    {"tls": lambda: flow.tls(number), "ssh": flow.ssh, "http": flow.http, "tcp": lambda: flow.chat(flow.noise)}[kind]()
+    flow = Connection(
+        chance, number, {"tls": chance.choice([443, 8443]), "ssh": 22, "http": 80, "tcp": 7000}[kind]
+    )
+    {
+        "tls": lambda: flow.tls(number),
+        "ssh": flow.ssh,
+        "http": flow.http,
+        "tcp": lambda: flow.chat(flow.noise),
+    }[kind]()
     flow.close()
     return flow.frames
 

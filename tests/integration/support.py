@@ -77,7 +77,9 @@ def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):
     """The reference: stock Suricata, reading the file itself."""
     logs.mkdir()
     command = ["suricata", "-c", yaml, "-r", capture, "-S", rules, "--runmode", "single", "-l", logs]
-    result = subprocess.run([*command, "--set", "unix-command.enabled=no", *options], capture_output=True, timeout=600)
+    result = subprocess.run(
+        [*command, "--set", "unix-command.enabled=no", *options], capture_output=True, timeout=600
+    )
     assert result.returncode == 0, result.stderr[-2000:]
     return read_eve(logs)
 

@@ -55,7 +55,11 @@ class Case:
             mode=mode,
             flows={"capacity": 16384},
             bypass={"from_suricata": False},
-            suricata={"config": yaml, "instances": 3, "args": ["-S", "test.rules", "-k", "none", *REPEATABLE]},
+            suricata={
+                "config": yaml,
+                "instances": 3,
+                "args": ["-S", "test.rules", "-k", "none", *REPEATABLE],
+            },
         )
         self.folder = self.appliance.folder
         options = ["-k", "none", *REPEATABLE, *(["--simulate-ips"] if mode == "ips" else [])]
@@ -78,7 +82,12 @@ class Case:
         """With the appliance's default settings. Where the lane takes anything, verify must agree."""
         suricata = {"config": self.yaml, "args": ["-S", "test.rules", *options, *REPEATABLE]}
         for setting in ("on", "verify"):
-            appliance = make(self.rules, mode=self.mode, flows={"capacity": 16384}, suricata=suricata | {"fast_lane": setting})
+            appliance = make(
+                self.rules,
+                mode=self.mode,
+                flows={"capacity": 16384},
+                suricata=suricata | {"fast_lane": setting},
+            )
             lane = appliance.replay(self.capture)["fast_lane"]
             assert_same_events(appliance.events(), stock)
             assert lane["mismatches"] == 0
@@ -90,7 +99,9 @@ class Case:
         options = ["-k", "all", "--set", "stream.reassembly.depth=3KiB"]
         ips = ["--simulate-ips"] if self.mode == "ips" else []
         logs = self.folder / "shallow"
-        stock = run_suricata(self.capture, self.folder / "test.rules", logs, *options, *REPEATABLE, *ips, yaml=self.yaml)
+        stock = run_suricata(
+            self.capture, self.folder / "test.rules", logs, *options, *REPEATABLE, *ips, yaml=self.yaml
+        )
         self.compare_strictly(make, stock, *options)
 
     def logged_names(self):

@@ -16,7 +16,10 @@ from rough_traffic import WRAPPERS, awkward_rules, rough_traffic
 from support import Rig, run, run_suricata
 
 STOCK_YAML = "/etc/suricata/suricata.yaml"
-SEEDS = range(int(os.environ.get("IDSLB_SEED", 0)), int(os.environ.get("IDSLB_SEED", 0)) + int(os.environ.get("IDSLB_SEEDS", 6)))
+SEEDS = range(
+    int(os.environ.get("IDSLB_SEED", 0)),
+    int(os.environ.get("IDSLB_SEED", 0)) + int(os.environ.get("IDSLB_SEEDS", 6)),
+)
 WORDY_OUTPUTS = """%YAML 1.1
 ---
 outputs:
@@ -44,7 +47,11 @@ def generate(path, flows):
 @pytest.fixture(scope="module")
 def quic_handshake(tmp_path_factory):
     frames = read_pcap(generate(tmp_path_factory.mktemp("edge") / "edge.pcap", 8))
-    return [(frame[34:36] == b"\1\xbb", frame[42:]) for frame in frames if frame[23] == UDP and b"\1\xbb" in (frame[34:36], frame[36:38])][:4]
+    return [
+        (frame[34:36] == b"\1\xbb", frame[42:])
+        for frame in frames
+        if frame[23] == UDP and b"\1\xbb" in (frame[34:36], frame[36:38])
+    ][:4]
 
 
 def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
@@ -76,7 +83,9 @@ def test_the_edge_mix_gives_stock_suricatas_events(make, tmp_path, request, with
         lane, stock = compare_with_stock(make, capture, rules, mode, options, STOCK_YAML)
         # An IPS drops the connection at the bad heartbeat, before any signature sees it.
         dropped = {HEARTBEAT_LEAK for event in stock if event.get("flow", {}).get("action") == "drop"}
-        assert {event["alert"]["signature_id"] for event in stock if "alert" in event} | dropped >= EDGE_ATTACKS
+        assert {
+            event["alert"]["signature_id"] for event in stock if "alert" in event
+        } | dropped >= EDGE_ATTACKS
         assert lane["share"] > 0.85
 
 
@@ -88,12 +97,21 @@ def rough_options(folder, chance):
         f"detect.prefilter.default={chance.choice(['mpm', 'auto'])}",
         f"app-layer.protocols.tls.encryption-handling={chance.choice(['track-only'] * 4 + ['full'])}",
     ]
-    return [*REPEATABLE, "--include", folder / "outputs.yaml", *(word for each in settings for word in ("--set", each))]
+    return [
+        *REPEATABLE,
+        "--include",
+        folder / "outputs.yaml",
+        *(word for each in settings for word in ("--set", each)),
+    ]
 
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
-@pytest.mark.parametrize("seed", [pytest.param(seed, marks=[pytest.mark.slow] if seed % 3 else []) for seed in SEEDS])
-def test_rough_traffic_and_awkward_rules_give_stock_suricatas_events(make, tmp_path, quic_handshake, seed, mode):
+@pytest.mark.parametrize(
+    "seed", [pytest.param(seed, marks=[pytest.mark.slow] if seed % 3 else []) for seed in SEEDS]
+)
+def test_rough_traffic_and_awkward_rules_give_stock_suricatas_events(
+    make, tmp_path, quic_handshake, seed, mode
+):
     chance = random.Random(seed)
     capture = write_pcap(tmp_path / "in.pcap", rough_traffic(seed, quic_handshake), gap=0.0003)
     rules = event_rules() + awkward_rules(chance, "drop")
@@ -108,18 +126,26 @@ def feed_with_reload(pipe, capture, frames, find_pid, log, change_rules):
     """ARP frames, which raise nothing, push the first half through, and keep Suricata reading while it reloads."""
     data = capture.read_bytes()
     middle = 24 + sum(16 + len(frame) for frame in frames[: len(frames) // 2])
-    filler = data[middle : middle + 8] + (200).to_bytes(4, "little") * 2 + ethernet(bytes.fromhex("0001080006040001") + bytes(178), 0x0806)
+    filler = (
+        data[middle : middle + 8]
+        + (200).to_bytes(4, "little") * 2
+        + ethernet(bytes.fromhex("0001080006040001") + bytes(178), 0x0806)
+    )
     with pipe.open("wb", buffering=0) as file:
         file.write(data[:middle] + filler * 5000)
         wait_for(lambda: file.write(filler * 1000) and "Engine started" in log.read_text(), "Suricata")
         change_rules()
         os.kill(find_pid(), signal.SIGUSR2)
-        wait_for(lambda: file.write(filler * 1000) and "rule reload complete" in log.read_text(), "the reload")
+        wait_for(
+            lambda: file.write(filler * 1000) and "rule reload complete" in log.read_text(), "the reload"
+        )
         file.write(data[middle:])
 
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
-def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(make, tmp_path, cleanup, quic_handshake, mode):
+def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(
+    make, tmp_path, cleanup, quic_handshake, mode
+):
     chance = random.Random(SEEDS[0])
     frames = rough_traffic(SEEDS[0] + 100, quic_handshake)
     capture = write_pcap(tmp_path / "in.pcap", frames, gap=0.0003)
@@ -130,12 +156,16 @@ def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(make, tmp_path
     os.mkfifo(pipe)
 
     def feed(process, find_pid, log):
-        feed_with_reload(pipe, capture, frames, find_pid, log, lambda: (folder / "test.rules").write_text(after))
+        feed_with_reload(
+            pipe, capture, frames, find_pid, log, lambda: (folder / "test.rules").write_text(after)
+        )
         assert process.wait(120) == 0
 
     (folder / "test.rules").write_text(before)
     command = ["suricata", "-c", SURICATA_YAML, "-r", pipe, "--runmode", "single", "-l", tmp_path, *options]
-    stock = appliance.start_helper([*command, "--set", "unix-command.enabled=no", *(["--simulate-ips"] if mode == "ips" else [])])
+    stock = appliance.start_helper(
+        [*command, "--set", "unix-command.enabled=no", *(["--simulate-ips"] if mode == "ips" else [])]
+    )
     feed(stock, lambda: stock.pid, folder / "helper0.txt")
     events = read_eve(tmp_path)
     assert any(event["alert"]["signature_id"] < 100 for event in events if "alert" in event)
@@ -145,7 +175,11 @@ def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(make, tmp_path
         (folder / "test.rules").write_text(before)
         appliance.configure(suricata={"fast_lane": setting})
         ours = appliance.start_helper(appliance.command("--read", pipe, "--summary", folder / "summary.json"))
-        feed(ours, lambda ours=ours: int(run("pgrep", "-P", str(ours.pid)).stdout), appliance.logs / "0/console.log")
+        feed(
+            ours,
+            lambda ours=ours: int(run("pgrep", "-P", str(ours.pid)).stdout),
+            appliance.logs / "0/console.log",
+        )
         assert_same_events(appliance.events(), events)
         lane = appliance.summary()["fast_lane"]
         assert lane["mismatches"] == 0
@@ -153,7 +187,12 @@ def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(make, tmp_path
 
 
 def tls_download(flow, records=20):
-    frames = [*flow.handshake(), flow.send(client_hello("a.example")), flow.reply(server_hello()), flow.send(encrypted(58))]
+    frames = [
+        *flow.handshake(),
+        flow.send(client_hello("a.example")),
+        flow.reply(server_hello()),
+        flow.send(encrypted(58)),
+    ]
     for _ in range(records):
         frames += [flow.reply(encrypted(1400)), flow.send()]
     return frames
@@ -161,7 +200,13 @@ def tls_download(flow, records=20):
 
 def ssh_download(flow):
     new_keys = bytes([0, 0, 0, 12, 10, 21]) + bytes(10)
-    frames = [*flow.handshake(), flow.send(b"SSH-2.0-a\r\n"), flow.reply(b"SSH-2.0-b\r\n"), flow.send(new_keys), flow.reply(new_keys)]
+    frames = [
+        *flow.handshake(),
+        flow.send(b"SSH-2.0-a\r\n"),
+        flow.reply(b"SSH-2.0-b\r\n"),
+        flow.send(new_keys),
+        flow.reply(new_keys),
+    ]
     for _ in range(20):
         frames += [flow.reply(bytes(1400)), flow.send()]
     return frames
@@ -185,7 +230,9 @@ def test_a_lost_segment_keeps_no_other_off_the_lane(make, tmp_path, mode):
     start = tls_download(flow, 3)
     window = [flow.reply(encrypted(1400)) for _ in range(30)]
     counts = [
-        make(event_rules(), mode=mode).replay(write_pcap(tmp_path / "in.pcap", [*start, *order, flow.send()]))["fast_lane"]["packets"]
+        make(event_rules(), mode=mode).replay(
+            write_pcap(tmp_path / "in.pcap", [*start, *order, flow.send()])
+        )["fast_lane"]["packets"]
         for order in (window, [*window[1:], window[0]])
     ]
     assert counts[0] > 30
@@ -194,8 +241,12 @@ def test_a_lost_segment_keeps_no_other_off_the_lane(make, tmp_path, mode):
 
 def held_back(make, tmp_path, rules="", args=()):
     capture = write_pcap(tmp_path / "in.pcap", tls_download(Conversation(server_port=443)))
-    lane = make(rules, mode="ids", suricata={"args": ["-S", "test.rules", *args]}).replay(capture)["fast_lane"]
-    assert lane["bytes"] + sum(each["bytes"] for each in lane["held_back"]) == sum(map(len, read_pcap(capture)))
+    lane = make(rules, mode="ids", suricata={"args": ["-S", "test.rules", *args]}).replay(capture)[
+        "fast_lane"
+    ]
+    assert lane["bytes"] + sum(each["bytes"] for each in lane["held_back"]) == sum(
+        map(len, read_pcap(capture))
+    )
     return lane["bytes"] > 1400, lane["held_back"][0]["reason"], lane["held_back"][0]["sid"]
 
 
@@ -208,7 +259,11 @@ def held_back(make, tmp_path, rules="", args=()):
     ],
 )
 def test_the_status_names_the_signature_that_holds_a_flow_back(make, tmp_path, keywords, reason, sid):
-    assert held_back(make, tmp_path, f"alert tcp any any -> any any ({keywords} sid:7;)") == (False, reason, sid)
+    assert held_back(make, tmp_path, f"alert tcp any any -> any any ({keywords} sid:7;)") == (
+        False,
+        reason,
+        sid,
+    )
 
 
 def test_a_dataset_of_server_names_holds_nothing_back(make, tmp_path):
@@ -237,14 +292,21 @@ def test_another_plugin_keeps_all_out(make, tmp_path):
             {0x0800, {"8", "other", "1", "none", "nobody"}, start};
         void* SCPluginRegister(void) { return &plugin; }"""
     run("cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "other.so", input=source, check=True)
-    assert held_back(make, tmp_path, args=["--set", f"plugins.other={tmp_path}/other.so"]) == (False, "plugin", None)
+    assert held_back(make, tmp_path, args=["--set", f"plugins.other={tmp_path}/other.so"]) == (
+        False,
+        "plugin",
+        None,
+    )
 
 
 def test_a_live_sensor_shows_the_lane_and_a_restart_of_the_workers_turns_it_off(make):
     rig = Rig(make, mode="inline-ids")
     lane = rig.send(*tls_download(Conversation(server_port=443)))["fast_lane"]
     assert lane["packets"] >= 35
-    assert f"Fast lane (on): {100 * lane['share']:.1f}% of the inspected bytes" in rig.appliance.ctl("status").stdout
+    assert (
+        f"Fast lane (on): {100 * lane['share']:.1f}% of the inspected bytes"
+        in rig.appliance.ctl("status").stdout
+    )
 
     rig.appliance.configure(suricata={"fast_lane": "off"})
     rig.appliance.ask("reload")

@@ -17,6 +17,9 @@ def test_the_settings_page_has_exactly_the_keys_that_the_code_takes():
         name: set(re.findall(r'"(\w+)"', keys))
         for name, keys in re.findall(r'tables?\(\s*"(\w+)",\s*\{([^}]*)\}', code)
     }
+    tunnels = re.findall(r'\{"(\w+)", &TunnelSettings', (CHECKOUT / "src/packet/parser.hpp").read_text())
+    tables["balance"] = set(re.findall(r'"(\w+)"', re.search(r"Keys keys\{([^}]*)\}", code)[1]))
+    tables["balance"] |= {f"{name}_ports" for name in tunnels}
     top = set(re.findall(r'"(\w+)"', re.search(r"Section::parse\(\s*text,\s*path,\s*\{([^}]*)\}", code)[1]))
     parts = ("top\n" + (DOCS / "settings.md").read_text()).split("\n## ")
     documented = {part.split()[0]: set(re.findall(r"(?m)^\| `(\w+)`", part)) for part in parts}

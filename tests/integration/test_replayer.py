@@ -105,12 +105,17 @@ def test_the_edge_mix_has_its_shares_and_keeps_ten_loops_of_flows_alive(tmp_path
     events = events_of(tmp_path / "out.pcap", event_rules() + PLANTED, tmp_path)
     flows = [event for event in events if event["event_type"] == "flow"]
     shares = {"dns": 35, "tls": 43, "quic": 13, "http": 6, "failed": 3}
-    assert Counter(flow["app_proto"] for flow in flows) == {name: 16 * share for name, share in shares.items()}
+    assert Counter(flow["app_proto"] for flow in flows) == {
+        name: 16 * share for name, share in shares.items()
+    }
     steps = sorted((flow["flow"][edge], step) for flow in flows for edge, step in (("start", 1), ("end", -1)))
     assert max(accumulate(step for _, step in steps)) > 10 * 100
 
     tls = [event["tls"] for event in events if event["event_type"] == "tls"]
-    assert Counter((each["version"], "subject" in each) for each in tls) == {("TLS 1.2", True): 16 * 11, ("TLS 1.3", False): 16 * 32}
+    assert Counter((each["version"], "subject" in each) for each in tls) == {
+        ("TLS 1.2", True): 16 * 11,
+        ("TLS 1.3", False): 16 * 32,
+    }
     assert sum("sni" in event.get("quic", {}) for event in events if event["event_type"] == "quic") == 16 * 13
     alerts = Counter(event["alert"]["signature_id"] for event in events if "alert" in event)
     assert set(alerts) <= EDGE_ATTACKS

@@ -50,7 +50,7 @@ TEST_F(Flows, AgreeWithAMapThroughRandomChurn) {
 TEST_F(Flows, AFloodOfOpeningsTakesAQuarterAndEvictsOnlyOpenings) {
     for (uint64_t number = 0; number < 700; ++number) establish(number);
     for (uint64_t number = 1000; number < 20000; ++number) ASSERT_NE(open(number), no_flow);
-    EXPECT_EQ(table.stats().openings, capacity / 4);
+    EXPECT_EQ(table.stats().half_open, capacity / 4);
     for (uint64_t number = 0; number < 700; ++number) ASSERT_NE(find(number), no_flow);
     EXPECT_NE(find(19900), no_flow);
 }
@@ -65,15 +65,6 @@ TEST_F(Flows, TellIpv6PairsWithOneDigestApart) {
 
 TEST(FlowTable, TakesAtMost128BytesAFlow) {
     EXPECT_LE(FlowTable::bytes_for(10'000'000), 1'280'000'000U);
-}
-
-TEST(Connection, IsAnsweredOnlyByTheThirdPacket) {
-    using namespace frames;
-    Flow flow{};
-    EXPECT_FALSE(follow_connection(flow, parse(frame(ip(4, 1, 2, 6, segment(3, 4, 0x02)))), 0));
-    EXPECT_FALSE(follow_connection(flow, parse(frame(ip(4, 2, 1, 6, segment(4, 3, 0x12)))), 1));
-    EXPECT_FALSE(follow_connection(flow, parse(frame(ip(4, 2, 1, 6, segment(4, 3, 0x10)))), 1));
-    EXPECT_TRUE(follow_connection(flow, parse(frame(ip(4, 1, 2, 6, segment(3, 4, 0x10)))), 0));
 }
 
 }  // namespace

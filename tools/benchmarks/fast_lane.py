@@ -22,7 +22,9 @@ WARM_UP_LOOPS = {"edge": 8.5, "bulk-tls": 1.5}
 BUSY_SHARE = 0.7
 HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
 # The lane does not know xbits, and this signature fits every packet.
-BARS_EVERY_FLOW = "alert ip any any -> any any (flow:established; xbits:isset,never,track ip_pair; sid:9000100;)\n"
+BARS_EVERY_FLOW = (
+    "alert ip any any -> any any (flow:established; xbits:isset,never,track ip_pair; sid:9000100;)\n"
+)
 
 
 def check_alerts(ours: Path, baseline: Path) -> int:
@@ -51,7 +53,9 @@ def start_device(bench: Bench, traffic: str) -> tuple[str, Path]:
     return f"net_loop0,traffic={traffic},after={go}", go
 
 
-def worker_rates(bench: Bench, traffic: str, makers: dict[str, Callable[[str], Ours | Stock]]) -> tuple[dict[str, list[float]], dict[str, System]]:
+def worker_rates(
+    bench: Bench, traffic: str, makers: dict[str, Callable[[str], Ours | Stock]]
+) -> tuple[dict[str, list[float]], dict[str, System]]:
     devices = {name: start_device(bench, traffic) for name in makers}
     systems: dict[str, System] = {name: make(devices[name][0]) for name, make in makers.items()}
     rates: dict[str, list[float]] = {name: [] for name in systems}
@@ -62,7 +66,9 @@ def worker_rates(bench: Bench, traffic: str, makers: dict[str, Callable[[str], O
                 while system.count() < WARM_UP_LOOPS[traffic] * loop_length(traffic):
                     time.sleep(0.5)
             seconds = 2 * bench.seconds
-            rates[name].append(ticking_rate(system, seconds) if isinstance(system, Stock) else rate_of(system.count, seconds))
+            rates[name].append(
+                ticking_rate(system, seconds) if isinstance(system, Stock) else rate_of(system.count, seconds)
+            )
         for system in systems.values():
             system.signal(signal.SIGKILL)  # flushing the open flows would take longer than the run
     return rates, systems
@@ -71,14 +77,22 @@ def worker_rates(bench: Bench, traffic: str, makers: dict[str, Callable[[str], O
 def one_worker(bench: Bench, traffic: str, target: float) -> Iterator[Json]:
     def stock(*environment: str) -> Callable[[str], Stock]:
         return lambda device: Stock(
-            bench.folder, bench.rules, "dpdk", device=device, driver=LOOP_DRIVER[1], outputs="", environment=environment
+            bench.folder,
+            bench.rules,
+            "dpdk",
+            device=device,
+            driver=LOOP_DRIVER[1],
+            outputs="",
+            environment=environment,
         )
 
     baselines = {"Suricata's DPDK mode": stock()}
     if traffic == "edge":
         baselines["the same with our huge pages"] = stock(HUGE_PAGES)
     rates, systems = worker_rates(
-        bench, traffic, {"ours": lambda device: closed_loop(bench, bench.rules, device, outputs=""), **baselines}
+        bench,
+        traffic,
+        {"ours": lambda device: closed_loop(bench, bench.rules, device, outputs=""), **baselines},
     )
     for name in baselines:
         row = ratio_row(f"one worker, {traffic}", rates["ours"], name, rates[name], target)
@@ -130,8 +144,16 @@ def whole_sensor(bench: Bench) -> Json:
 
 
 def seconds_after_start(command: Sequence[str | Path], console: Path) -> float:
-    with console.with_name("output").open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as process:
-        wait_for(lambda: process.poll() is not None or (console.exists() and "Engine started" in console.read_text()), "Suricata", 600)
+    with (
+        console.with_name("output").open("w") as output,
+        subprocess.Popen(command, stdout=output, stderr=output) as process,
+    ):
+        wait_for(
+            lambda: process.poll() is not None
+            or (console.exists() and "Engine started" in console.read_text()),
+            "Suricata",
+            600,
+        )
         start = time.monotonic()
     if process.returncode != 0:
         raise RuntimeError(console.read_text()[-2000:])
@@ -142,7 +164,9 @@ def read_capture(bench: Bench) -> Json:
     folder, capture = bench.folder / "read", bench.folder / "edge.pcap"
     packets = generate("edge", capture, loops=4)
     arguments = [*suricata_arguments(folder, bench.rules, ["unix-command.enabled=no"], "")]
-    ours = Appliance(folder, mode="ids", flows={"capacity": 1_000_000}, suricata={"config": STOCK_YAML, "args": arguments})
+    ours = Appliance(
+        folder, mode="ids", flows={"capacity": 1_000_000}, suricata={"config": STOCK_YAML, "args": arguments}
+    )
     stock = folder / "stock"
 
     def measure(logs: Path, console: str, *command: str | Path) -> float:
@@ -151,11 +175,26 @@ def read_capture(bench: Bench) -> Json:
         return packets / seconds_after_start(["taskset", "-c", "0,1", *command], logs / console)
 
     rates = bench.interleave(
-        stock=lambda: measure(stock, "output", "suricata", "-c", STOCK_YAML, "-r", capture, "--runmode", "single", "-l", stock, *arguments),
+        stock=lambda: measure(
+            stock,
+            "output",
+            "suricata",
+            "-c",
+            STOCK_YAML,
+            "-r",
+            capture,
+            "--runmode",
+            "single",
+            "-l",
+            stock,
+            *arguments,
+        ),
         ours=lambda: measure(ours.logs, "0/console.log", *ours.command("--read", capture)),
     )
     capture.unlink()
-    return with_alerts(ratio_row("--read, edge", rates["ours"], "suricata -r", rates["stock"], 2.5), ours.logs, stock)
+    return with_alerts(
+        ratio_row("--read, edge", rates["ours"], "suricata -r", rates["stock"], 2.5), ours.logs, stock
+    )
 
 
 def rows(bench: Bench) -> Iterator[Json]:

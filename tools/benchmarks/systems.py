@@ -134,7 +134,14 @@ class System(ABC):
 class Ours(System):
     """The appliance on memif ports. In ips, packets come back on a second one."""
 
-    def __init__(self, folder: Path, rules: Path | None, settings: Sequence[str] = (), outputs: str = ALERTS_ONLY, **config: Any) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        rules: Path | None,
+        settings: Sequence[str] = (),
+        outputs: str = ALERTS_ONLY,
+        **config: Any,
+    ) -> None:
         super().__init__(folder)
         arguments = suricata_arguments(self.folder, rules, settings, outputs)
         inline = config.get("mode") == "ips"

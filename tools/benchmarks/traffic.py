@@ -48,7 +48,9 @@ def looped_ports(folder: Path, captures: Captures, copies: int = 1) -> Ports:
 
 def generate(traffic: str, path: Path | str, loops: int = 1) -> int:
     result = subprocess.run(
-        ["idslb-replay", "--traffic", traffic, "--loops", str(loops), "--write", path, "--json"], check=True, capture_output=True
+        ["idslb-replay", "--traffic", traffic, "--loops", str(loops), "--write", path, "--json"],
+        check=True,
+        capture_output=True,
     )
     return int(json.loads(result.stdout)["offered"])
 

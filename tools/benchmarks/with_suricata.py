@@ -65,7 +65,9 @@ def one_worker(bench: Bench, title: str, rules: Path | None) -> Json:
     with ExitStack() as stack:
         for name, _ in take_turns(bench, {"ours": ours, "stock": stock}, stack):
             rates[name].append(
-                rate_of(ours.count, 2 * bench.seconds) if name == "ours" else ticking_rate(stock, 2 * bench.seconds)
+                rate_of(ours.count, 2 * bench.seconds)
+                if name == "ours"
+                else ticking_rate(stock, 2 * bench.seconds)
             )
     return ratio_row(f"one worker, {title}", rates["ours"], "Suricata's DPDK mode", rates["stock"], 1)
 

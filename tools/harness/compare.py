@@ -26,7 +26,11 @@ def is_taken_whole(event: Json) -> bool:
 
 def is_tunnel(event: Json) -> bool:
     ports = {event.get("src_port"), event.get("dest_port")}
-    return event.get("drop", {}).get("reason") == "tunnel packet drop" or event.get("proto") in ("GRE", "IP-in-IP", "IPv6") or (event.get("proto") == "UDP" and bool(ports & {3544, 4789, 6081}))
+    return (
+        event.get("drop", {}).get("reason") == "tunnel packet drop"
+        or event.get("proto") in ("GRE", "IP-in-IP", "IPv6")
+        or (event.get("proto") == "UDP" and bool(ports & {3544, 4789, 6081}))
+    )
 
 
 def comparable(event: Json) -> Json:
@@ -35,6 +39,8 @@ def comparable(event: Json) -> Json:
     kept = {key: value for key, value in event.items() if key not in FLOW_IDS | CAPTURE_NAMES}
     if "tunnel" in event:
         kept["tunnel"] = {key: value for key, value in event["tunnel"].items() if key not in CAPTURE_NAMES}
+    if "payload" in event.get("ike", {}):  # Suricata lists these in the order of a hash set
+        kept["ike"] = event["ike"] | {"payload": sorted(event["ike"]["payload"])}
     if event["event_type"] == "flow":
         kept["flow"] = {key: value for key, value in event["flow"].items() if key != "reason"}
     if event["event_type"] == "flow" or event.get("pkt_src") == "stream (flow timeout)":
@@ -50,7 +56,8 @@ def counted(events: Iterable[Json]) -> Counter[str]:
     return Counter(
         json.dumps(comparable(event), sort_keys=True)
         for event in events
-        if not (event["event_type"] == "drop" and event.get("flow_id") in whole) and not (whole and is_tunnel(event))
+        if not (event["event_type"] == "drop" and event.get("flow_id") in whole)
+        and not (whole and is_tunnel(event))
     )
 
 
@@ -65,7 +72,9 @@ def assert_same_events(ours: Iterable[Json], stock: Iterable[Json]) -> None:
     got, wanted = counted(ours), counted(stock)
     if wanted and got == wanted:
         return
-    missing, extra = ([fields_of(json.loads(event)) for event in each] for each in (wanted - got, got - wanted))
+    missing, extra = (
+        [fields_of(json.loads(event)) for event in each] for each in (wanted - got, got - wanted)
+    )
     lines = [f"of {wanted.total()} events, {len(missing)} are missing and {len(extra)} are extra"]
     for event in (missing or extra)[:3]:
         nearest = max(extra if missing else [], key=lambda other: len(other & event), default=set())

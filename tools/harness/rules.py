@@ -16,11 +16,15 @@ alert udp any any -> any any (msg:"planted in QUIC"; content:"idslb-quic-attack"
 """
 
 # suricata-update adds these to every rule set, less those for parsers that the stock yaml leaves off.
-EVENT_KINDS = "app-layer decoder dhcp dns http http2 ipsec kerberos mqtt nfs ntp quic rfb smb smtp ssh stream tls"
+EVENT_KINDS = (
+    "app-layer decoder dhcp dns http http2 ipsec kerberos mqtt nfs ntp quic rfb smb smtp ssh stream tls"
+)
 
 
 def event_rules() -> str:
-    return "\n".join(Path(f"/etc/suricata/rules/{kind}-events.rules").read_text() for kind in EVENT_KINDS.split())
+    return "\n".join(
+        Path(f"/etc/suricata/rules/{kind}-events.rules").read_text() for kind in EVENT_KINDS.split()
+    )
 
 
 def full_rules(path: Path) -> str:

@@ -68,7 +68,7 @@ static bool has_other_plugin(void) {
     return count > 1;
 }
 
-static const char* find_unknown_engine(const struct flow_worker* worker) {
+const char* find_unknown_engine(const struct flow_worker* worker) {
     const DetectEngineThreadCtx* detector = FlowWorkerGetDetectCtxPtr((void*)worker);
     if (detector == NULL) return "detection is off";
     if (worker->detector != detector || worker->lookup.dtv != worker->decoder)

@@ -17,7 +17,6 @@
 #include "util-time.h"
 
 SC_ATOMIC_EXTERN(unsigned int, flow_flags);
-TmEcode StreamTcp(ThreadVars* thread, Packet* packet, void* stream, PacketQueueNoLock* pseudo_packets);
 
 /* Whether Suricata's own lookup would certainly go on with this flow, and not end it. */
 static bool is_current(const ThreadVars* thread, const Flow* flow, const Packet* packet) {
@@ -86,7 +85,11 @@ void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThr
             (flow->flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
 
     if (PacketIsTCP(packet)) {
-        StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+        if (is_picked_up(packet)) {
+            update_picked_up_stream(thread, worker, packet);
+        } else {
+            StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+        }
         flush_ending_parser(thread, worker, packet);
         inspect_pseudo_packets(thread, worker, detector);
         if ((flow->flags & FLOW_CHANGE_PROTO) != 0 && (flow->flags & FLOW_ACTION_DROP) != 0)

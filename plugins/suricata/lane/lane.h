@@ -40,6 +40,12 @@ struct flow_worker {
 
 /* bars.c: what keeps every packet of this process out. */
 enum idslb_hold find_bar(const struct flow_worker* worker);
+const char* find_unknown_engine(
+    const struct flow_worker* worker); /* why flow_steps.c cannot stand in for it */
+
+TmEcode StreamTcp(ThreadVars* thread, Packet* packet, void* stream, PacketQueueNoLock* pseudo_packets);
+/* pick_up.c: StreamTcp() for a connection whose start this process did not see. */
+void update_picked_up_stream(ThreadVars* thread, struct flow_worker* worker, Packet* packet);
 
 /* checksum.c. Notes a good TCP or UDP checksum in the packet, so that Suricata need not work it out. */
 void precompute_checksum(Packet* packet);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "balance/port_traits.hpp"
 #include "base/json_fwd.hpp"
 #include "cli/doctor/host.hpp"
 
@@ -34,6 +35,7 @@ private:
     void check_port(const PortSettings& port);
     void check_pcie(const Host::Nic& nic);
     void check_interface(const std::string& name);
+    PortTraits likely_traits(const PortSettings& port) const;
     void check_hugepages();
     void check_rings();
 

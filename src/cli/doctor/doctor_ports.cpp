@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "balance/shedding.hpp"
+#include "balance/memory_plan.hpp"
 #include "base/child.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -78,7 +78,23 @@ void Doctor::check_interface(const std::string& name) {
     }
 }
 
-// An estimate. The appliance logs the exact sum when it starts.
+// Only a running appliance can ask a driver, so this assumes a NIC that takes the usual settings.
+PortTraits Doctor::likely_traits(const PortSettings& port) const {
+    PortTraits traits;
+    traits.node = host_.nic_of(port).value_or(Host::Nic()).node;
+    traits.max_tx_queues = max_core_threads;
+    if (port.kind == DeviceKind::kernel) {
+        traits.mtu = port.mtu.value_or(
+            std::min<uint64_t>(host_.number("/sys/class/net/" + port.device + "/mtu"), 65000));
+        return traits;
+    }
+    traits.mtu = port.mtu.value_or(PortTraits::jumbo_mtu);
+    traits.max_rx_queues = max_core_threads;
+    traits.rx_descriptors = port.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
+    traits.tx_descriptors = port.tx_descriptors.value_or(PortTraits::usual_tx_descriptors);
+    return traits;
+}
+
 void Doctor::check_hugepages() {
     if (std::ranges::none_of(host_.lines("/proc/mounts"), [](const std::string& line) {
             return line.find(" hugetlbfs ") != std::string::npos;
@@ -86,31 +102,15 @@ void Doctor::check_hugepages() {
         fail("hugepages", "no hugetlbfs is mounted",
              "mkdir -p /dev/hugepages && mount -t hugetlbfs hugetlbfs /dev/hugepages");
     }
-    const uint64_t cores = plan_.rx_count();
-    std::map<int, uint64_t> needs;
-    for (size_t core = 0; core < cores; ++core)
-        needs[plan_.threads[core].node] +=
-            FlowTable::bytes_for(static_cast<uint32_t>(settings_.flows.capacity / cores));
-    const uint64_t in_flight =
-        cores * Shedding::quota_of_core(settings_.dpdk.ring_size, static_cast<uint32_t>(cores));
-    for (const int node : port_nodes_) {
-        uint64_t mbufs = 2 * in_flight * settings_.suricata.workers() + cores * 12000 +
-                         (settings_.mirrors.size() + (settings_.record ? 1 : 0)) * 8704;
-        uint64_t frame = 0;
-        for (const PortSettings& port : settings_.ports) {
-            const bool kernel = port.kind == DeviceKind::kernel;
-            if (host_.nic_of(port).value_or(Host::Nic()).node != node) continue;
-            mbufs += kernel
-                         ? 0
-                         : cores * (port.rx_descriptors.value_or(4096) + port.tx_descriptors.value_or(2048));
-            frame = std::max<uint64_t>(
-                frame,
-                port.mtu.value_or(kernel ? host_.number("/sys/class/net/" + port.device + "/mtu") : 9216));
-        }
-        needs[node] +=
-            settings_.dpdk.mempool_size.value_or(mbufs) * ((frame + 1049) / 1024 * 1024 + 320) + (32 << 20);
-    }
-    for (const auto& [node, needed] : needs) {
+    if (std::ranges::count(findings_, "device", &Finding::check) != 0) return;  // its needs are unknown
+    constexpr uint64_t for_eal = 32 << 20;
+    std::vector<PortTraits> traits(settings_.ports.size());
+    std::ranges::transform(settings_.ports, traits.begin(),
+                           [this](const PortSettings& port) { return likely_traits(port); });
+    const MemoryPlan memory(settings_, plan_, QueuePlan(settings_, plan_, traits, false),
+                            FlowTable::bytes_for);
+    for (const auto& [node, planned] : memory.bytes_by_node) {
+        const uint64_t needed = planned + for_eal;
         const std::string folder = host_.has("/sys/devices/system/node")
                                        ? fmt::format("/sys/devices/system/node/node{}/hugepages", node)
                                        : "/sys/kernel/mm/hugepages";
@@ -138,7 +138,7 @@ void Doctor::check_rings() {
     for (const PortSettings& port : settings_.ports) {
         if (port.kind != DeviceKind::pci) continue;
         queues += plan_.rx_count() / port_nodes_.size();
-        descriptors += plan_.rx_count() / port_nodes_.size() * port.rx_descriptors.value_or(4096);
+        descriptors += plan_.rx_count() / port_nodes_.size() * likely_traits(port).rx_descriptors;
     }
     if (descriptors * bytes_a_descriptor / port_nodes_.size() <= cache) return;
     warn("rings",

@@ -137,10 +137,9 @@ void Doctor::check_suricata() {
           "with stream.inline off, an attack is seen only after it has passed", "set stream.inline: auto");
 
     const TunnelSettings& tunnels = settings_.balance.tunnels;
-    for (const auto& [name, ours] : {std::pair("vxlan", tunnels.vxlan_ports),
-                                     {"geneve", tunnels.geneve_ports},
-                                     {"teredo", tunnels.teredo_ports}}) {
-        const auto theirs = yaml.tunnel_ports(name);
+    for (const auto& [name, member] : udp_tunnels) {
+        const std::vector<uint16_t>& ours = tunnels.*member;
+        const auto theirs = yaml.tunnel_ports(std::string(name));
         if (!theirs || *theirs == std::set(ours.begin(), ours.end())) continue;
         std::vector<std::string> ports;
         for (const uint16_t port : *theirs) ports.push_back(std::to_string(port));

@@ -19,7 +19,7 @@ CaptureAnalysis::CaptureAnalysis(const BalanceSettings& balance, unsigned worker
     : workers(worker_count),
       workers_by_five_tuple(worker_count),
       dry_run_(dry_run),
-      parser_(balance.tunnels, random_seed(), true),
+      parser_(dry_run.parser()),
       placement_(balance.key, *balance.seed),
       five_tuple_(BalanceKey::five_tuple, *balance.seed),
       buckets_(numbers_below(worker_count)),
@@ -87,7 +87,7 @@ void CaptureAnalysis::place(Bytes bytes, const ParsedPacket& packet, uint32_t wi
     SeenFlow& flow =
         flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()}).first->second;
     flow.sent[packet.direction] += load;
-    dry_run_.take(parser_, bytes, packet, packet.direction == flow.initiator, flow.dry_run);
+    dry_run_.take({packet, bytes}, now_, packet.direction == flow.initiator, flow.dry_run);
 }
 
 }  // namespace idslb

@@ -73,7 +73,7 @@ private:
     void release(uint32_t slot, bool matched) override;
 
     DryRun& dry_run_;
-    Parser parser_;
+    const Parser& parser_;
     PlacementHash placement_;
     PlacementHash five_tuple_;
     BucketTable buckets_;

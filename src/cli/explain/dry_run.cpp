@@ -1,45 +1,59 @@
 #include "cli/explain/dry_run.hpp"
 
-#include <map>
 #include <utility>
 
 namespace idslb {
-
 namespace {
 
-// The appliance's own lookup needs DPDK's runtime, which an offline command should not.
-AddressTest make_address_test(const std::vector<Prefix>& prefixes) {
-    const auto by_length = std::make_shared<std::map<std::pair<bool, uint8_t>, std::vector<Ipv6Address>>>();
-    for (const Prefix& prefix : prefixes) (*by_length)[{prefix.ipv6, prefix.length}].push_back(prefix.bits);
-    for (auto& [kind, networks] : *by_length) std::ranges::sort(networks);
-    return [by_length](const FlowName& flow) {
-        return std::ranges::any_of(*by_length, [&flow](const auto& group) {
-            const auto is_listed = [&](unsigned end) {
-                return std::ranges::binary_search(group.second,
-                                                  Prefix::host(flow, end).shortened(group.first.second).bits);
-            };
-            return group.first.first == flow.key.is_ipv6() && (is_listed(0) || is_listed(1));
-        });
-    };
-}
+constexpr uint32_t dry_run_flows = 1 << 18;
 
 }  // namespace
 
-DryRun::DryRun(const Settings& settings) : rules_(RuleSet::compile(settings, 1, make_address_test)) {}
+DryRun::DryRun(const Settings& settings)
+    : policy_{.parser = Parser(settings.balance.tunnels, random_seed(), true),
+              .mode = settings.mode,
+              .replay = true,
+              .failure = settings.failure,
+              .timeouts = settings.flows.timeouts,
+              .rules = RuleSet::compile(settings, 1)},
+      memory_(FlowTable::bytes_for(dry_run_flows) / sizeof(Flow) + 1),
+      machine_(std::as_writable_bytes(std::span(memory_)), dry_run_flows, policy_, *this, 0) {}
 
-void DryRun::take(const Parser& parser, Bytes frame, const ParsedPacket& packet, bool from_client,
-                  Progress& flow) {
-    if (flow.stage == Progress::done || packet.has(ParsedPacket::fragmented)) return;
-    const PacketLayers layers(parser, frame, packet, rules_.bypass.trusted_tunnels);
+FlowHost::Dispatch DryRun::dispatch(uint8_t /*slot*/, const DispatchOptions& options) {
+    dispatched_ = {options.flow.id, static_cast<uint32_t>(options.flow.hash), options.shunted_for,
+                   options.drop_after_log};
+    return {};
+}
+
+void DryRun::take(const PacketEvent& packet, Nanoseconds time, bool from_client, Progress& flow) {
+    if (!rules().rules.empty()) {
+        if (const Rule* rule = rules().find(rule_for(packet, time))) flow.rule = rule;
+    }
+    if (flow.stage != Progress::done && !packet.parsed.has(ParsedPacket::fragmented))
+        read_name(packet, from_client, flow);
+}
+
+RuleId DryRun::rule_for(const PacketEvent& packet, Nanoseconds time) {
+    machine_.set_time(time, time);
+    if (time - last_aged_ > millisecond) machine_.age(time - std::exchange(last_aged_, time));
+    const FlowRef flow = machine_.locate(packet, machine_.table().hash_of(packet.parsed.key));
+    const Effects effects =
+        flow.id != no_flow ? machine_.on_packet(packet, flow) : machine_.without_flow(packet, no_flow);
+    if (effects.kind != Effects::dispatched) return effects.rule;
+    machine_.on_verdict(dispatched_, {});
+    return dispatched_.flow != no_flow ? machine_.table().extra(dispatched_.flow).rule : no_rule;
+}
+
+void DryRun::read_name(const PacketEvent& packet, bool from_client, Progress& flow) {
+    const ParsedPacket& parsed = packet.parsed;
     if (flow.stage == Progress::unseen) {
         const bool readable =
-            packet.key.is_tcp() ? (packet.tcp_flags & tcp::syn) != 0 : packet.key.is_tcp_or_udp();
-        flow = {.rule = rules_.match(layers, readable ? Content::unread() : Content()).rule,
-                .id = flows_++,
-                .client_start = readable ? first_client_sequence(frame, packet) : 0,
-                .stage = readable ? Progress::waiting : Progress::done};
+            parsed.key.is_tcp() ? (parsed.tcp_flags & tcp::syn) != 0 : parsed.key.is_tcp_or_udp();
+        flow.id = flows_++;
+        flow.client_start = readable ? first_client_sequence(packet.frame, parsed) : 0;
+        flow.stage = readable ? Progress::waiting : Progress::done;
     }
-    if (flow.stage == Progress::done || packet.payload_length == 0) return;
+    if (flow.stage == Progress::done || parsed.payload_length == 0) return;
     if (std::exchange(flow.stage, Progress::reading) == Progress::waiting)
         readers_.take(flow.id, flow.slot).start(flow.client_start);
     FlowReader* reader = readers_.find(flow.id, flow.slot);
@@ -47,12 +61,10 @@ void DryRun::take(const Parser& parser, Bytes frame, const ParsedPacket& packet,
         flow.stage = Progress::done;
         return;
     }
-    const Content content = reader->read(frame, packet, from_client, rules_, readers_.tools);
-    const MatchResult result = rules_.match(layers, content);
-    if (flow.rule == nullptr) flow.rule = result.rule;
+    const Content content = reader->read(packet.frame, parsed, from_client, rules(), readers_.tools);
     if (reader->name().status == ServerName::found)
         flow.server_name = &*names_.emplace(reader->name().text()).first;
-    if ((result.pending || content.name_pending) && !content.gave_up) return;
+    if (content.name_pending && !content.gave_up) return;
     readers_.give_back(flow.slot);
     flow.stage = Progress::done;
 }

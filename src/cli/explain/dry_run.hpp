@@ -2,13 +2,13 @@
 
 #include <set>
 
-#include "packet/parser.hpp"
-#include "rules/l7/reader_pool.hpp"
+#include "flow/state_machine.hpp"
 
 namespace idslb {
 
-// Matches a capture's flows by the config's rules, and reads their server names.
-class DryRun {
+// Puts a capture's packets through the flow state machine, with a worker that passes everything. Also
+// reads each flow's server name, which the machine does only where a rule asks.
+class DryRun final : FlowHost {
 public:
     struct Progress {
         enum Stage : uint8_t { unseen, waiting, reading, done };
@@ -23,12 +23,29 @@ public:
 
     explicit DryRun(const Settings& settings);
 
-    void take(const Parser& parser, Bytes frame, const ParsedPacket& packet, bool from_client,
-              Progress& flow);
-    const RuleSet& rules() const { return rules_; }
+    const Parser& parser() const { return policy_.parser; }
+    const RuleSet& rules() const { return policy_.rules; }
+    void take(const PacketEvent& packet, Nanoseconds time, bool from_client, Progress& flow);
 
 private:
-    RuleSet rules_;
+    RuleId rule_for(const PacketEvent& packet, Nanoseconds time);
+    void read_name(const PacketEvent& packet, bool from_client, Progress& flow);
+
+    SlotView view(uint8_t /*slot*/) const override { return {.generation = 1, .open = true}; }
+    uint8_t choose_slot(const ParsedPacket& /*packet*/, bool /*with_room*/) const override { return 0; }
+    Dispatch dispatch(uint8_t slot, const DispatchOptions& options) override;
+    void count_missed(uint8_t /*slot*/) override {}
+    void disown(uint8_t /*slot*/, FlowId /*id*/) override {}
+    bool announce_end(uint8_t /*slot*/, FlowId /*id*/) override { return false; }
+    void note_new_flow() override {}
+    void note_closing(FlowId /*id*/) override {}
+    void withdraw_from_nic(FlowId /*id*/) override {}
+
+    FlowPolicy policy_;
+    std::vector<Flow> memory_;
+    FlowStateMachine machine_;
+    DispatchedPacket dispatched_;
+    Nanoseconds last_aged_ = 0;
     ReaderPool readers_{0};
     std::set<std::string, std::less<>> names_;
     uint32_t flows_ = 0;

@@ -1,6 +1,8 @@
 #include "daemon/commands/commands.hpp"
 
 #include <numeric>
+
+#include "api/commands.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
@@ -41,13 +43,22 @@ size_t limit_of(const Json& request) {
     return *limit;
 }
 
-std::optional<Filter> filter_of(const Json& request) {
-    return operand_of(request).empty() ? std::nullopt
-                                       : std::optional(Filter({operand_of(request), "the filter"}));
+// libpcap takes seconds over a filter of hundreds of hosts, so another thread compiles it.
+void with_filter(Appliance& appliance, const Json& request, const Reply& reply,
+                 std::function<void(const std::optional<Filter>&)> go_on) {
+    if (operand_of(request).empty()) return go_on(std::nullopt);
+    const auto filter = std::make_shared<std::optional<Filter>>();
+    appliance.background.run(
+        [filter, text = operand_of(request)] { filter->emplace(ConfigString{text, "the filter"}); },
+        [filter, go_on = std::move(go_on)] { go_on(*filter); },
+        [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
 }
 
 void flows(Appliance& appliance, const Json& request, const Reply& reply) {
-    reply(list_flows(appliance, filter_of(request), limit_of(request)));
+    const size_t limit = limit_of(request);
+    with_filter(appliance, request, reply, [&appliance, limit, reply](const std::optional<Filter>& filter) {
+        list_flows(appliance, filter, limit, reply);
+    });
 }
 
 void drops(Appliance& appliance, const Json& request, const Reply& reply) {
@@ -55,7 +66,11 @@ void drops(Appliance& appliance, const Json& request, const Reply& reply) {
                            ? parse_time(request["since"].get<std::string>(), read_clock(CLOCK_REALTIME))
                            : 0;
     if (!since) throw InputError("--since takes a time such as 10m, or 2026-01-31T12:00:00Z");
-    reply(list_drops(appliance, filter_of(request), *since, limit_of(request)));
+    const size_t limit = limit_of(request);
+    with_filter(appliance, request, reply,
+                [&appliance, since = *since, limit, reply](const std::optional<Filter>& filter) {
+                    reply(list_drops(appliance, filter, since, limit));
+                });
 }
 
 void reopen_logs(Appliance& appliance, const Json&, const Reply& reply) {
@@ -65,13 +80,21 @@ void reopen_logs(Appliance& appliance, const Json&, const Reply& reply) {
 template <Action action>
 void order(Appliance& appliance, const Json& request, const Reply& reply) {
     if (action == Action::block) require_ips(appliance);
-    const Filter filter({operand_of(request), "the filter"});
+    if (operand_of(request).empty()) throw InputError("the filter cannot be used: it is blank");
     const auto time = duration_of(request, "for");
-    const uint64_t changed = appliance.rules.order(action, filter, time);
-    const std::string_view name = action_names.at(static_cast<size_t>(action));
-    log::info("order: {} \"{}\"{}; {} flows changed", name, filter.text(),
-              time ? " for " + format_duration(*time) : "", changed);
-    reply({{"action", name}, {"flows", changed}, {"for", time ? Json(format_duration(*time)) : Json()}});
+    with_filter(appliance, request, reply, [&appliance, time, reply](const std::optional<Filter>& filter) {
+        appliance.rules.order(action, *filter, time,
+                              [time, reply, text = filter->text()](RuleManager::Reach reach) {
+                                  const std::string_view name = action_names.at(static_cast<size_t>(action));
+                                  log::info("order: {} \"{}\"{}; {} flows changed", name, text,
+                                            time ? " for " + format_duration(*time) : "", reach.changed);
+                                  Json result{{"action", name},
+                                              {"flows", reach.changed},
+                                              {"for", time ? Json(format_duration(*time)) : Json()}};
+                                  if (reach.in_tunnels != 0) result["in_tunnels"] = reach.in_tunnels;
+                                  reply(result);
+                              });
+    });
 }
 
 void enforce(Appliance& appliance, const Json& request, const Reply& reply) {
@@ -117,11 +140,8 @@ void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
     if (recorder == nullptr)
         throw InputError("this appliance records nothing. Add a [record] section to its config");
     const TunnelSettings& tunnels = appliance.settings.balance.tunnels;
-    const Json answer{{"dir", appliance.settings.record->dir},
-                      {"vxlan_ports", tunnels.vxlan_ports},
-                      {"geneve_ports", tunnels.geneve_ports},
-                      {"teredo_ports", tunnels.teredo_ports},
-                      {"tunnel_depth", tunnels.depth}};
+    Json answer{{"dir", appliance.settings.record->dir}, {"tunnel_depth", tunnels.depth}};
+    for (const UdpTunnel& tunnel : udp_tunnels) answer[tunnel.setting()] = tunnels.*tunnel.ports;
     const Copier& copier = appliance.datapath.copies().all()[1];
     const auto call = appliance.pending_replies.emplace(appliance.pending_replies.end());
     *call = appliance.loop.every(millisecond, [=, &appliance, &copier, rounds = copier.rounds(),
@@ -129,51 +149,54 @@ void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
         const Nanoseconds waited = monotonic_time() - start;
         if (request == 0 && (copier.rounds() > rounds + 1 || waited > 100 * millisecond))
             request = recorder->request_sync();
-        if ((request == 0 || !recorder->has_synced(request)) && waited < 5 * second) return;
-        reply(answer);
+        const bool synced = request != 0 && recorder->has_synced(request);
+        if (!synced && waited < 5 * second) return;
+        reply(synced
+                  ? answer
+                  : ControlServer::failure(
+                        "the recorder did not reach the disk in 5 s, so the latest packets may be missing"));
         appliance.pending_replies.erase(call);
     });
 }
 
-struct Command {
-    std::string_view name;
-    bool only_looks;
-    void (*run)(Appliance&, const Json&, const Reply&);
-};
+using Handler = void (*)(Appliance&, const Json&, const Reply&);
 
-constexpr auto commands = std::to_array<Command>({
-    {"status", true,
-     [](Appliance& appliance, const Json&, const Reply& reply) { reply(make_status(appliance)); }},
-    {"health", true,
-     [](Appliance& appliance, const Json&, const Reply& reply) {
-         reply(make_health(appliance, appliance.datapath.read()));
-     }},
-    {"flows", true, flows},
-    {"drops", true, drops},
-    {"reopen-logs", false, reopen_logs},
-    {"capture", false, capture},
-    {"sync-recording", true, sync_recording},
-    {"bypass", false, order<Action::bypass>},
-    {"block", false, order<Action::block>},
-    {"release", false, order<Action::release>},
-    {"enforce", false, enforce},
-    {"reload", false,
-     [](Appliance& appliance, const Json&, const Reply& reply) { appliance.reloader.reload(reply); }},
-    {"reload-rules", false,
-     [](Appliance& appliance, const Json&, const Reply& reply) { appliance.rule_reload.start(reply); }},
-    {"restart-workers", false, restart_workers},
-});
+Handler handler_of(std::string_view name) {
+    static const std::map<std::string_view, Handler> handlers{
+        {"status",
+         [](Appliance& appliance, const Json&, const Reply& reply) { reply(make_status(appliance)); }},
+        {"health", [](Appliance& appliance, const Json&,
+                      const Reply& reply) { reply(make_health(appliance, appliance.datapath.read())); }},
+        {"flows", flows},
+        {"drops", drops},
+        {"reopen-logs", reopen_logs},
+        {"capture", capture},
+        {"sync-recording", sync_recording},
+        {"bypass", order<Action::bypass>},
+        {"block", order<Action::block>},
+        {"release", order<Action::release>},
+        {"enforce", enforce},
+        {"reload",
+         [](Appliance& appliance, const Json&, const Reply& reply) { appliance.reloader.reload(reply); }},
+        {"reload-rules",
+         [](Appliance& appliance, const Json&, const Reply& reply) { appliance.rule_reload.start(reply); }},
+        {"restart-workers", restart_workers},
+    };
+    return handlers.contains(name) ? handlers.at(name) : nullptr;
+}
 
 }  // namespace
 
 void run_command(Appliance& appliance, const Json& request, const Reply& reply) {
     const std::string name = request.at("command");
-    const auto* command = std::ranges::find(commands, name, &Command::name);
-    if (command == commands.end())
+    const CommandInfo* command = find_command(name);
+    const Handler handler = handler_of(name);
+    if (command == nullptr || handler == nullptr)
         throw InputError("this appliance has no command \"" + name.substr(0, 64) + "\"");
-    if (!command->only_looks && (appliance.stopping || appliance.datapath.queue_map().replay))
+    if (command->effect == CommandInfo::changes &&
+        (appliance.stopping || appliance.datapath.queue_map().replay))
         throw std::runtime_error("the appliance is stopping, or replays a file");
-    command->run(appliance, request, reply);
+    handler(appliance, request, reply);
 }
 
 }  // namespace idslb

@@ -5,10 +5,10 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "base/error.hpp"
-#include "base/unix_socket.hpp"
-#include "base/json.hpp"
 #include "api/protocol.hpp"
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/unix_socket.hpp"
 
 namespace idslb {
 namespace {
@@ -43,12 +43,10 @@ void handle(const ControlServer::Handler& handler, const std::string& line,
         if (line.size() > max_request_bytes)
             throw InputError(fmt::format("the request is longer than {} bytes", max_request_bytes));
         handler(parse_request(line), reply);
-    } catch (const InputError& error) {
-        reply(ControlServer::failure(error.what(), true));
     } catch (const Json::exception& error) {
         reply(ControlServer::failure(std::string("the request is malformed: ") + error.what(), true));
     } catch (const std::exception& error) {
-        reply(ControlServer::failure(error.what()));
+        reply(ControlServer::failure(error));
     }
 }
 
@@ -69,6 +67,10 @@ ControlServer::ControlServer(EventLoop& loop, const std::string& path, const std
 
 Json ControlServer::failure(const std::string& message, bool bad_input) {
     return {{"error", message}, {"bad_input", bad_input}};
+}
+
+Json ControlServer::failure(const std::exception& error) {
+    return failure(error.what(), dynamic_cast<const InputError*>(&error) != nullptr);
 }
 
 }  // namespace idslb

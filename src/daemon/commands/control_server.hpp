@@ -21,6 +21,7 @@ public:
     ControlServer(EventLoop& loop, const std::string& path, const std::string& group, const Handler& handler);
 
     static Json failure(const std::string& message, bool bad_input = false);
+    static Json failure(const std::exception& error);
 
 private:
     SocketServer server_;

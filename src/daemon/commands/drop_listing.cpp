@@ -2,7 +2,6 @@
 
 #include "api/flow_json.hpp"
 #include "base/time_text.hpp"
-#include "datapath/receiver.hpp"
 
 namespace idslb {
 
@@ -34,11 +33,7 @@ Json describe(const Appliance& appliance, const DropHistory::Entry& drop, Nanose
 }  // namespace
 
 Json list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit) {
-    std::vector<DropHistory::Entry> drops(appliance.datapath.rx_count() * DropHistory::capacity);
-    appliance.datapath.on_each_receiver([&drops](Receiver& receiver) {
-        std::ranges::copy(receiver.drops().entries(),
-                          &drops[receiver.context().thread * DropHistory::capacity]);
-    });
+    std::vector<DropHistory::Entry> drops = appliance.datapath.drops();
     const Nanoseconds to_wall_time = read_clock(CLOCK_REALTIME) - monotonic_time();
     std::erase_if(drops, [&](const DropHistory::Entry& drop) {
         return drop.packets == 0 || drop.last + to_wall_time < since ||

@@ -1,7 +1,6 @@
 #include "daemon/commands/flow_listing.hpp"
 
 #include "api/flow_json.hpp"
-#include "datapath/flow_scan.hpp"
 
 namespace idslb {
 
@@ -56,28 +55,40 @@ Json describe(const Appliance& appliance, const Listed& listed) {
 
 }  // namespace
 
-Json list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit) {
-    std::vector<Listed> heaviest;  // a heap, with the lightest on top
-    uint64_t matching = 0;
-    for_each_flow(appliance.datapath, [&](const ScannedFlow& scanned) {
-        if (filter && !filter->matches(FilterInput(scanned.name()))) return;
+void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit,
+                const ControlServer::Reply& reply) {
+    struct Listing {
+        std::vector<Listed> heaviest;  // a heap, with the lightest on top
+        uint64_t matching = 0;
+    };
+    const auto listing = std::make_shared<Listing>();
+    const auto take = [listing, filter, limit](const ScannedFlow& scanned) {
+        auto& [heaviest, matching] = *listing;
+        if (scanned.flow.state == FlowState::alias ||
+            (filter && !filter->matches(FilterInput(scanned.name()))))
+            return false;
         ++matching;
         const idslb_flow_counters totals = totals_of(scanned.flow, *scanned.extra);
         const uint64_t bytes = totals.bytes[0] + totals.bytes[1];
         if (heaviest.size() == limit) {
-            if (limit == 0 || bytes <= heaviest.front().bytes) return;
+            if (limit == 0 || bytes <= heaviest.front().bytes) return false;
             std::ranges::pop_heap(heaviest, std::greater(), &Listed::bytes);
             heaviest.pop_back();
         }
-        const RuleId rule = scanned.flow.is_exempt() ? scanned.flow.rule : scanned.extra->rule;
+        const RuleId rule = scanned.flow.is_exempt() ? scanned.flow.rule() : scanned.extra->rule;
         heaviest.push_back({bytes, scanned.flow, scanned.name(), totals, rule, scanned.idle_seconds,
                             scanned.has_its_worker});
         std::ranges::push_heap(heaviest, std::greater(), &Listed::bytes);
-    });
-    std::ranges::sort_heap(heaviest, std::greater(), &Listed::bytes);
-    Json flows = Json::array();
-    for (const Listed& listed : heaviest) flows.push_back(describe(appliance, listed));
-    return {{"matching", matching}, {"flows", std::move(flows)}};
+        return false;
+    };
+    const auto answer = [listing, &appliance, reply](uint64_t) {
+        std::ranges::sort_heap(listing->heaviest, std::greater(), &Listed::bytes);
+        Json flows = Json::array();
+        for (const Listed& listed : listing->heaviest) flows.push_back(describe(appliance, listed));
+        reply({{"matching", listing->matching}, {"flows", std::move(flows)}});
+    };
+    appliance.scanner.require_room();
+    appliance.scanner.start({.visit = take, .done = answer});
 }
 
 }  // namespace idslb

@@ -8,6 +8,7 @@ namespace idslb {
 inline constexpr size_t max_listed_flows = 100'000;
 
 // The heaviest tracked flows that match, and how many match.
-Json list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit);
+void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit,
+                const ControlServer::Reply& reply);
 
 }  // namespace idslb

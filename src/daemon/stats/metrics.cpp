@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "base/text.hpp"
 #include "base/json.hpp"
+#include "base/text.hpp"
 
 namespace idslb {
 
@@ -34,7 +34,7 @@ constexpr auto metrics = std::to_array<Metric>({
     {"would_drop_packets_total", "enforce/would_drop",
      "Packets that passed only because enforcement was off."},
     {"verdict_latency_seconds", "recent/verdict_microseconds/{percentile}",
-     "From lending to verdict, over the last five seconds.", 1e-6},
+     "From dispatch to verdict, over the last five seconds.", 1e-6},
     {"worker_skew_ratio", "recent/worker_skew", "The busiest worker's packets over the mean."},
     {"port_up", "ports/[port=name]/up", "1 if the port has a link."},
     {"port_received_packets_total", "ports/[port=name]/received",

@@ -35,8 +35,8 @@ uint64_t growth(uint64_t before, uint64_t now) {
 
 RecentStats::Sample RecentStats::sample(const Stats& stats) const {
     PortCounters nic;
-    for (const QueueMap::PortQueues& port : datapath_.queue_map().ports) {
-        const PortCounters each = port.port->counters();
+    for (Port* port : datapath_.queue_map().devices) {
+        const PortCounters each = port->counters();
         nic = {nic.rx_missed + each.rx_missed, nic.rx_errors + each.rx_errors,
                nic.rx_no_mbuf + each.rx_no_mbuf, nic.tx_errors + each.tx_errors};
     }

@@ -101,14 +101,15 @@ Json describe_ports(const Appliance& appliance, const Counters& counters, const 
     Json ports = Json::array();
     for (size_t i = 0; i < appliance.settings.ports.size(); ++i) {
         const PortSettings& settings = appliance.settings.ports[i];
-        const QueueMap::PortQueues& queues = appliance.datapath.queue_map().ports[i];
-        const PortCounters device = queues.port->counters();
+        const QueuePlan::PortPlan& queues = appliance.datapath.queue_map().ports[i];
+        Port& port = *appliance.datapath.queue_map().devices[i];
+        const PortCounters device = port.counters();
         ports.push_back({{"name", settings.name},
                          {"device", settings.device},
-                         {"driver", queues.port->traits().driver},
+                         {"driver", queues.traits.driver},
                          {"link", appliance.settings.links[settings.link]},
-                         {"up", queues.port->link_is_up()},
-                         {"mtu", queues.port->traits().mtu},
+                         {"up", port.link_is_up()},
+                         {"mtu", queues.traits.mtu},
                          {"rx_queues", queues.pollers.size()},
                          {"tx_queues", queues.senders.size()},
                          {"received", counters.received[i]},
@@ -124,18 +125,18 @@ Json describe_ports(const Appliance& appliance, const Counters& counters, const 
 }
 
 Json describe_flows(const FlowStats& stats) {
-    const auto in = [&stats](FlowState state) { return stats.by_state[static_cast<size_t>(state)]; };
     const uint64_t capacity = std::accumulate(stats.by_state.begin(), stats.by_state.end(), uint64_t{0});
     return {{"capacity", capacity},
             {"memory_bytes", FlowTable::bytes_for(static_cast<uint32_t>(capacity))},
-            {"tracked", capacity - in(FlowState::unused)-in(FlowState::retired)},
-            {"openings", stats.openings},
-            {"orphaned", in(FlowState::orphaned)},
-            {"bypassed", in(FlowState::bypassed)},
-            {"blocked", in(FlowState::blocked)},
+            {"tracked",
+             capacity - stats.in(FlowState::unused)-stats.in(FlowState::retired)-stats.in(FlowState::alias)},
+            {"openings", stats.half_open},
+            {"orphaned", stats.in(FlowState::orphaned)},
+            {"bypassed", stats.in(FlowState::bypassed)},
+            {"blocked", stats.in(FlowState::blocked)},
             {"offloaded", stats.offloaded},
             {"created", stats.created},
-            {"openings_evicted", stats.openings_evicted}};
+            {"openings_evicted", stats.half_open_evicted}};
 }
 
 Json describe_cores(const Appliance& appliance, const Stats& stats) {
@@ -155,6 +156,7 @@ Json describe_cores(const Appliance& appliance, const Stats& stats) {
 
 Json make_status(Appliance& appliance) {
     const Stats stats = appliance.datapath.read();
+    appliance.registry.review(stats);
     Json status{{"name", appliance.settings.name},
                 {"mode", mode_names.at(static_cast<size_t>(appliance.settings.mode))},
                 {"version", IDSLB_VERSION},

@@ -12,17 +12,11 @@ namespace {
 
 using Process = WorkerRegistry::Process;
 
-std::string_view state_of(const Process* process, unsigned thread, const SlotStats& slot) {
+std::string_view state_of(const Process* process, unsigned thread) {
     if (process == nullptr) return "absent";
-    if (slot.cut_off) return "cut_off";
-    if (slot.frozen) return "frozen";
-    if (process->dismissed || process->threads[thread] == WorkerRegistry::ThreadState::leaving)
-        return "leaving";
-    if (process->role == WorkerRegistry::Role::draining) return "draining";
-    if (process->role == WorkerRegistry::Role::successor ||
-        process->threads[thread] == WorkerRegistry::ThreadState::starting)
-        return "starting";
-    return slot.open ? "ready" : "leaving";
+    const WorkerState state = process->threads[thread];
+    return name_of(process->dismissed && state <= WorkerState::ready ? WorkerState::leaving : state,
+                   process->role);
 }
 
 void add_process(Json& status, const Appliance& appliance, const Stats& stats, unsigned instance,
@@ -33,13 +27,14 @@ void add_process(Json& status, const Appliance& appliance, const Stats& stats, u
     std::string_view state = "ready";
     for (unsigned thread = 0; thread < slots.size(); ++thread) {
         const SlotStats& slot = stats.slots[slots[thread]];
-        if (state == "ready") state = state_of(process, thread, slot);
+        if (state == "ready") state = state_of(process, thread);
         status["workers"].push_back({{"instance", instance},
                                      {"thread", thread},
                                      {"pid", pid},
-                                     {"state", state_of(process, thread, slot)},
+                                     {"state", state_of(process, thread)},
                                      {"packets", slot.inspected},
                                      {"missed", slot.missed},
+                                     {"in_flight", slot.in_flight},
                                      {"loans", slot.in_flight}});
     }
     Json entry{{"instance", instance},
@@ -85,9 +80,9 @@ Json make_health(const Appliance& appliance, const Stats& stats) {
     bool forwarding = !appliance.stopping && (ready != 0 || appliance.settings.failure.pass_when_down ||
                                               !appliance.rules.enforcing());
 
-    const auto& ports = appliance.datapath.queue_map().ports;
+    const auto& ports = appliance.datapath.queue_map().devices;
     for (size_t port = 0; port < ports.size(); ++port) {
-        if (ports[port].port->link_is_up()) continue;
+        if (ports[port]->link_is_up()) continue;
         problems.push_back(fmt::format(
             "port \"{}\" {}", appliance.settings.ports[port].name,
             appliance.links.holds_down(port) ? "is held down until its peer has a link" : "has no link"));

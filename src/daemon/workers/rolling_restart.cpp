@@ -6,7 +6,6 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
-#include "datapath/flow_scan.hpp"
 
 namespace idslb {
 
@@ -39,16 +38,15 @@ struct RollingRestart::Job {
     }
 };
 
-RollingRestart::RollingRestart(EventLoop& loop, Datapath& datapath, WorkerRegistry& registry,
+RollingRestart::RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegistry& registry,
                                Supervisor& supervisor)
-    : datapath_(datapath),
+    : scanner_(scanner),
       registry_(registry),
       supervisor_(supervisor),
       ticking_(loop.every(50 * millisecond, [this] {
           if (starting_) starting_->start_deadline != 0 ? check_successor() : start_next();
           if (drains_.empty() || monotonic_time() < next_count_) return;
           count_connections();
-          drains_.remove_if([this](Drain& drain) { return advance(drain); });
       })) {}
 
 void RollingRestart::restart(const std::vector<unsigned>& instances, Nanoseconds drain,
@@ -127,16 +125,25 @@ void RollingRestart::drain(const WorkerRegistry::Process& process) {
 }
 
 void RollingRestart::count_connections() {
-    const Nanoseconds start = monotonic_time();
-    std::array<uint64_t, 256> by_slot{};
-    for_each_flow(datapath_, [&by_slot](const ScannedFlow& scanned) {
-        by_slot[scanned.flow.slot] += needs_its_worker(scanned) ? 1 : 0;
-    });
-    for (Drain& drain : drains_) {
-        drain.connections = 0;
-        for (const uint8_t slot : drain.slots) drain.connections += by_slot[slot];
-    }
-    next_count_ = start + 200 * millisecond + 10 * (monotonic_time() - start);
+    const auto by_slot = std::make_shared<std::array<uint64_t, 256>>();
+    const auto count = [by_slot](const ScannedFlow& scanned) {
+        (*by_slot)[scanned.flow.slot] += needs_its_worker(scanned) ? 1 : 0;
+        return false;
+    };
+    // A drain that begins during the scan may have gained connections behind it.
+    const auto finish = [this, by_slot, start = monotonic_time(), counted = drains_.size()](uint64_t) {
+        size_t left = counted;
+        drains_.remove_if([&](Drain& drain) {
+            if (left == 0) return false;
+            --left;
+            drain.connections = 0;
+            for (const uint8_t slot : drain.slots) drain.connections += (*by_slot)[slot];
+            return advance(drain);
+        });
+        next_count_ = start + 200 * millisecond + 10 * (monotonic_time() - start);
+    };
+    next_count_ = UINT64_MAX;
+    scanner_.start({.visit = count, .done = finish});
 }
 
 // Returns whether the process is gone.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "daemon/commands/control_server.hpp"
+#include "daemon/flow_scanner.hpp"
 #include "daemon/workers/supervisor.hpp"
 #include "daemon/workers/worker_registry.hpp"
 
@@ -12,7 +13,7 @@ class RollingRestart : Pinned {
 public:
     static constexpr Nanoseconds default_drain = 600 * second;
 
-    RollingRestart(EventLoop& loop, Datapath& datapath, WorkerRegistry& registry, Supervisor& supervisor);
+    RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegistry& registry, Supervisor& supervisor);
 
     // Replies at the first failure, or once the old processes are gone.
     void restart(const std::vector<unsigned>& instances, Nanoseconds drain, ControlServer::Reply reply);
@@ -40,7 +41,7 @@ private:
     void count_connections();
     bool advance(Drain& drain);
 
-    Datapath& datapath_;
+    FlowScanner& scanner_;
     WorkerRegistry& registry_;
     Supervisor& supervisor_;
     std::shared_ptr<Job> starting_;

@@ -9,13 +9,6 @@
 #include "daemon/suricata/log_handover.hpp"
 
 namespace idslb {
-namespace {
-
-constexpr Nanoseconds first_back_off = 100 * millisecond;
-constexpr Nanoseconds max_back_off = 30 * second;
-constexpr Nanoseconds healthy_after = 60 * second;
-
-}  // namespace
 
 Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts)
     : loop_(loop),
@@ -77,10 +70,9 @@ void Supervisor::note_exit(unsigned number) {
 
 void Supervisor::start_later(unsigned number, const std::string& why) {
     Instance& instance = instances_[number];
-    if (monotonic_time() - instance.started > healthy_after) instance.back_off = 0;
-    instance.back_off = std::clamp(instance.back_off * 2, first_back_off, max_back_off);
-    log::warning("{}. Starting it again in {}", why, format_duration(instance.back_off));
-    instance.waiting = loop_.every(instance.back_off, [this, number] {
+    const Nanoseconds wait = instance.back_off.after_exit(monotonic_time() - instance.started);
+    log::warning("{}. Starting it again in {}", why, format_duration(wait));
+    instance.waiting = loop_.every(wait, [this, number] {
         if (!stopping_) try_to_start(number);
     });
 }

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "balance/worker_life.hpp"
 #include "base/event_loop.hpp"
 #include "daemon/suricata/suricata_process.hpp"
 
@@ -44,7 +45,7 @@ private:
         bool ready = false;
         bool ever_ready = false;
         Nanoseconds started = 0;
-        Nanoseconds back_off = 0;
+        RestartBackOff back_off{};
         uint64_t restarts = 0;
     };
 

@@ -7,7 +7,6 @@
 #include "base/log.hpp"
 #include "base/unix_socket.hpp"
 #include "daemon/workers/welcome.hpp"
-#include "dpdk/address_set.hpp"
 #include "idslb/client.h"
 
 namespace idslb {
@@ -24,8 +23,19 @@ void warn_of_missing_rules(const WorkerRegistry::Process& process, const Suricat
 }  // namespace
 
 bool WorkerRegistry::Process::is_ready() const {
-    return !cut_off && !threads.empty() &&
-           std::ranges::count(threads, ThreadState::ready) == std::ssize(threads);
+    return !threads.empty() && std::ranges::all_of(threads, [](WorkerState state) {
+        return state == WorkerState::ready || state == WorkerState::frozen;
+    });
+}
+
+bool WorkerRegistry::Process::note(size_t thread, WorkerEvent event) {
+    const auto next = next_state(threads[thread], event);
+    threads[thread] = next.value_or(threads[thread]);
+    return next.has_value();
+}
+
+void WorkerRegistry::Process::note_all(WorkerEvent event) {
+    for (size_t thread = 0; thread < threads.size(); ++thread) note(thread, event);
 }
 
 WorkerRegistry::WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,
@@ -87,7 +97,7 @@ std::string WorkerRegistry::find_objection(Bytes message, unsigned& instance) co
     if (instance >= instances)
         return fmt::format("there is no instance {}: they are 0 to {}", instance, instances - 1);
     const Role role = succeeding_ == instance ? Role::successor : Role::current;
-    if (role == Role::successor && slot_table_.spare_instances() == 0) return "there are no spare seats";
+    if (role == Role::successor && slot_table_.spare_instances() == 0) return "there are no spare slots";
     if (const Process* holder = find(instance, role))
         return fmt::format("process {} is instance {} already", holder->pid, instance);
     return "";
@@ -110,24 +120,24 @@ void WorkerRegistry::greet(Process& process, Bytes message) {
                                                     : slot_table_.slots_of_instance(process.instance);
     for (const uint8_t slot : process.slots) datapath_.prepare_slot(slot);
     std::ranges::copy(process.slots, welcome.seats);
-    process.threads.assign(process.slots.size(), ThreadState::starting);
+    process.threads.assign(process.slots.size(), WorkerState::starting);
     send(process.socket.get(), &welcome, sizeof welcome, MSG_NOSIGNAL);
 }
 
 void WorkerRegistry::take_report(Process& process, Bytes message) {
-    if (process.cut_off) return;
+    if (process.has(WorkerState::cut_off)) return;
     const auto report =
         message.size() == sizeof(idslb_report) ? load<idslb_report>(message, 0) : idslb_report{};
     const uint32_t kind = report.thread < process.threads.size() ? report.kind : 0;
     if (kind == IDSLB_LEAVING) {
-        process.threads[report.thread] = ThreadState::leaving;
+        process.note(report.thread, WorkerEvent::reported_leaving);
         return datapath_.leave_slot(process.slots[report.thread]);
     }
     if (kind == IDSLB_ATTACHED) {
         process.attached = true;
     } else if (kind == IDSLB_RELOADED || kind == IDSLB_NOT_RELOADED) {
         process.reloaded = kind == IDSLB_RELOADED;
-    } else if (kind == IDSLB_READY && process.threads[report.thread] == ThreadState::starting) {
+    } else if (kind == IDSLB_READY && process.note(report.thread, WorkerEvent::reported_ready)) {
         take_ready(process, report);
     } else {
         return cut_off(process, "sent a malformed report");
@@ -139,7 +149,6 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
 
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
     follow_vlan_tracking(process, report.tracks_vlans != 0);
-    process.threads[report.thread] = ThreadState::ready;
     generation_ = generation_ % UINT16_MAX + 1;
     if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
     if (!process.is_ready()) return;
@@ -152,10 +161,8 @@ void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
 // while no worker depends on them, and connections may then be adopted again.
 void WorkerRegistry::follow_vlan_tracking(const Process& process, bool tracks) {
     if (tracks == datapath_.snapshot().parser.tracks_vlans()) return;
-    const auto has_flows = [](const Process& each) {
-        return std::ranges::count(each.threads, ThreadState::ready) != 0;
-    };
-    if (std::ranges::any_of(processes_, has_flows)) {
+    const auto is_open = [](const SlotStats& slot) { return slot.open || slot.frozen; };
+    if (std::ranges::any_of(datapath_.read().slots, is_open)) {
         return log::warning(
             "instance {} has another vlan.use-for-tracking than the appliance follows. Restart the appliance",
             process.instance);
@@ -206,15 +213,20 @@ size_t WorkerRegistry::order_reopening() const {
 
 void WorkerRegistry::review(const Stats& stats) {
     for (Process& process : processes_) {
-        const auto is_cut_off = [&stats](uint8_t slot) { return stats.slots[slot].cut_off; };
-        if (!process.cut_off && std::ranges::any_of(process.slots, is_cut_off))
-            cut_off(process, "gave a verdict out of turn");
+        for (size_t thread = 0; thread < process.slots.size(); ++thread) {
+            const SlotStats& slot = stats.slots[process.slots[thread]];
+            if (slot.cut_off && !process.has(WorkerState::cut_off))
+                cut_off(process, "gave a verdict out of turn");
+            process.note(thread, slot.frozen ? WorkerEvent::seen_frozen
+                                 : slot.open ? WorkerEvent::seen_open
+                                             : WorkerEvent::seen_closed);
+        }
     }
 }
 
 void WorkerRegistry::cut_off(Process& process, std::string_view reason) {
     log::warning("instance {} (process {}) {}, and is cut off", process.instance, process.pid, reason);
-    process.cut_off = true;
+    process.note_all(WorkerEvent::cut_off);
     datapath_.cut_off_slots(process.slots);
     shutdown(process.socket.get(), SHUT_WR);
     if (on_cut_off) on_cut_off(process.pid);
@@ -223,7 +235,6 @@ void WorkerRegistry::cut_off(Process& process, std::string_view reason) {
 void WorkerRegistry::remove(Process& process) {
     if (!process.slots.empty()) {
         datapath_.reclaim_slots(process.slots);
-        if (!process.attached) AddressSet::forbid_growth();
         if (process.role != Role::current) slot_table_.give_back(process.slots);
         if (!process.dismissed)
             log::warning("instance {} (process {}) is gone", process.instance, process.pid);
@@ -233,7 +244,7 @@ void WorkerRegistry::remove(Process& process) {
 
 void WorkerRegistry::give_up_on_all() {
     for (Process& process : processes_) {
-        process.cut_off = true;
+        process.note_all(WorkerEvent::cut_off);
         datapath_.cut_off_slots(process.slots);
     }
 }

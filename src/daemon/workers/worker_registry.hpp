@@ -3,6 +3,7 @@
 #include <list>
 #include <set>
 
+#include "balance/worker_life.hpp"
 #include "base/event_loop.hpp"
 #include "base/fd.hpp"
 #include "daemon/workers/slot_table.hpp"
@@ -11,16 +12,10 @@
 namespace idslb {
 
 // Serves the attach socket, and knows which process sits in which slots, whoever started it.
-//
-//   each thread:  starting --ready--> ready --leaving--> leaving
-//   its process:  successor --promote()--> current --promote() of the next--> draining
-//
-// A process is gone when its socket closes, and only then are its slots and packets in flight taken back.
-// One that breaks the protocol is cut off.
+// balance/worker_life.hpp has the states.
 class WorkerRegistry : Pinned {
 public:
-    enum class ThreadState : uint8_t { starting, ready, leaving };
-    enum class Role : uint8_t { current, successor, draining };
+    using Role = WorkerRole;
 
     struct Process {
         Fd socket;
@@ -30,15 +25,18 @@ public:
         unsigned instance = 0;
         Role role = Role::current;
         SlotTable::Slots slots{};  // none until its hello
-        std::vector<ThreadState> threads{};
-        bool cut_off = false;
+        std::vector<WorkerState> threads{};
         bool dismissed = false;
         bool attached = false;
         uint32_t rules_loaded = 0;
         uint32_t rules_failed = 0;
         std::optional<bool> reloaded{};  // its answer to the last order
 
-        bool is_ready() const;
+        bool is_ready() const;  // or frozen
+        bool has(WorkerState state) const { return std::ranges::count(threads, state) != 0; }
+        // False if the event breaks the protocol.
+        bool note(size_t thread, WorkerEvent event);
+        void note_all(WorkerEvent event);
     };
 
     WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,

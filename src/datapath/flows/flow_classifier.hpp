@@ -1,21 +1,24 @@
 #pragma once
 
-#include "datapath/flows/flow_manager.hpp"
-#include "datapath/flows/rule_evaluator.hpp"
+#include "datapath/flows/offload_link.hpp"
+#include "datapath/tx/rejecter.hpp"
+#include "datapath/workers/dispatcher.hpp"
 
 namespace idslb {
 
-// Given a packet and its flow, decides who sees it.
-class FlowClassifier {
+// Turns packets into the state machine's events, and carries out their effects.
+class FlowClassifier final : FlowHost {
 public:
-    FlowClassifier(RxContext& context, Dispatcher& dispatcher, FlowManager& manager, Exempter& exempter,
-                   OffloadLink& offload)
+    FlowClassifier(const RxContext& context, std::span<std::byte> memory, uint32_t capacity,
+                   Dispatcher& dispatcher, OffloadLink& offload, Egress& egress, Rejecter& rejecter)
         : context_(context),
           dispatcher_(dispatcher),
-          manager_(manager),
-          exempter_(exempter),
           offload_(offload),
-          evaluator_(context, exempter) {}
+          egress_(egress),
+          rejecter_(rejecter),
+          flows_(memory, capacity, *context.settings, *this, context.thread) {}
+
+    FlowStateMachine& flows() { return flows_; }
 
     // What stays the same for a burst. The compiler would load each anew after every store of a byte.
     struct Burst {
@@ -25,65 +28,69 @@ public:
         FlowId hidden_flow;
         uint16_t clock;
     };
-    Burst start_burst() const {
-        return {context_.channels.data(), context_.egress, dispatcher_, context_.hidden_flow,
-                context_.flow_clock};
+    Burst start_burst() {
+        return {dispatcher_.channels().data(), egress_, dispatcher_, dispatcher_.hidden_flow(),
+                flows_.clock()};
     }
 
-    // The common case: an unremarkable packet of a running flow. Returns false for any other.
-    [[gnu::always_inline]] bool decide_quickly(const Burst& burst, const Packet& packet, Flow& flow,
-                                               FlowId id, uint64_t hash) {
-        constexpr uint16_t telling_marks =
-            Flow::established | Flow::ordering | Flow::needs_l7 | Flow::rules_stale;
-        const ParsedPacket& parsed = packet.parsed;
-        if (((flow.marks & telling_marks) ^ Flow::established) != 0 ||
-            ((parsed.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
-             (parsed.traits & ~ParsedPacket::detailed)) != 0)
-            return false;
+    // Returns false if the packet must go the long way.
+    [[gnu::always_inline]] bool take_short_cut(const Burst& burst, const Packet& packet, const Flow& flow,
+                                               FlowRef ref) {
+        if (!FlowStateMachine::has_short_cut(flow, packet.parsed)) return false;
         if (flow.state == FlowState::inspected) {
             Channel& channel = burst.channels[flow.slot];
-            if (flow.generation != channel.generation() || !channel.below_watermark()) return false;
-            flow.last_seen = burst.clock;
-            flow.count(parsed.direction, packet.length);
-            burst.dispatcher.enqueue(channel, flow.slot, packet, id, id | burst.hidden_flow, hash);
+            if (flow.generation() != channel.generation() || !channel.below_watermark()) return false;
+            flows_.take_short_cut(flow, packet.parsed, packet.length, burst.clock);
+            burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.hidden_flow,
+                                            flow.pick_up_flags());
         } else {
             if (!flow.is_exempt()) return false;
-            flow.last_seen = burst.clock;
-            flow.count(parsed.direction, packet.length);
-            finish_exempt(burst.egress, packet, id, flow);
+            flows_.take_short_cut(flow, packet.parsed, packet.length, burst.clock);
+            finish_exempt(burst.egress, packet, ref.id, flow);
         }
         return true;
     }
 
-    void decide(const Packet& packet, FlowId id, uint64_t hash);
-    // For a packet that belongs to no flow. `host` is the flow that it should accompany, if any.
-    void decide_without_flow(const Packet& packet, FlowId parent);
+    FlowRef locate(const Packet& packet, uint64_t hash) { return flows_.locate(event_of(packet), hash); }
+    void classify(const Packet& packet, FlowRef flow) {
+        carry_out(packet, flows_.on_packet(event_of(packet), flow));
+    }
+    void classify_without_flow(const Packet& packet, FlowId parent) {
+        carry_out(packet, flows_.without_flow(event_of(packet), parent));
+    }
 
 private:
     [[gnu::always_inline]] void finish_exempt(Egress& egress, const Packet& packet, FlowId id,
                                               const Flow& flow) {
-        if (flow.rule != no_rule) context_.rule_counts[flow.rule].add(1, packet.length);
         offload_.note_packet(packet, id, flow);
         egress.finish(
             packet, flow.exempt_disposition(),
-            {.rule = flow.rule, .slot = flow.cause == Cause::suricata ? flow.slot : DropReason().slot});
+            {.rule = flow.rule(), .slot = flow.cause == Cause::suricata ? flow.slot : DropReason().slot});
     }
-    void finish_by_rule(const Packet& packet, const Rule& rule);
-    bool is_on_its_side(const Packet& packet, const Flow& flow) const;
-    bool starts_new_connection(const Packet& packet, const Flow& flow) const;
-    void ask_to_reopen(const Packet& packet, FlowId id);
-    void follow_lost_worker(const Packet& packet, FlowId id);
-    void decide_fragment(const Packet& packet, FlowId id, uint64_t hash);
-    void inspect(const Packet& packet, FlowId id, uint64_t hash, RuleEvaluator::Request request);
-    void finish_orphan(const Packet& packet, FlowId id);
-    void enqueue_or_finish(const Packet& packet, uint8_t slot, Dispatcher::DispatchOptions options);
+    PacketEvent event_of(const Packet& packet);
+    void carry_out(const Packet& packet, const Effects& effects);
 
-    RxContext& context_;
+    SlotView view(uint8_t slot) const override { return dispatcher_.channels()[slot].view(); }
+    uint8_t choose_slot(const ParsedPacket& packet, bool with_room) const override {
+        return dispatcher_.choose_slot(packet, with_room);
+    }
+    Dispatch dispatch(uint8_t slot, const DispatchOptions& options) override {
+        return dispatcher_.dispatch(slot, *packet_, options);
+    }
+    void count_missed(uint8_t slot) override { dispatcher_.channels()[slot].count_missed(); }
+    void disown(uint8_t slot, FlowId id) override { dispatcher_.disown(slot, id); }
+    bool announce_end(uint8_t slot, FlowId id) override { return dispatcher_.announce_end(slot, id); }
+    void note_new_flow() override { offload_.note_new_flow(*packet_); }
+    void note_closing(FlowId id) override { offload_.note_closing(id); }
+    void withdraw_from_nic(FlowId id) override { offload_.withdraw(id); }
+
+    const RxContext& context_;
     Dispatcher& dispatcher_;
-    FlowManager& manager_;
-    Exempter& exempter_;
     OffloadLink& offload_;
-    RuleEvaluator evaluator_;
+    Egress& egress_;
+    Rejecter& rejecter_;
+    FlowStateMachine flows_;
+    const Packet* packet_ = nullptr;  // of the present event
 };
 
 }  // namespace idslb

@@ -7,16 +7,17 @@ namespace idslb {
 // behind it, so only in a short loop do many page walks overlap.
 IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     const size_t count = std::exchange(count_, 0);
-    const FlowTable& flows = context_.flows;
+    classifier_.flows().set_time(context_.now, traffic_time);
+    const FlowTable& flows = classifier_.flows().table();
     const FlowIndex index = flows.index();
     const KeyedHash secret = flows.secret();
-    Flow* const entries = &context_.flows[0];
+    const Flow* const entries = &flows[0];
     std::array<uint64_t, burst_size> hashes;
     std::array<FlowId, burst_size> guesses;
 
     for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
-    if (context_.fanout.is_active()) [[unlikely]] {
-        for (size_t i = 0; i < count; ++i) context_.fanout.note_flow(packets_[i], hashes[i]);
+    if (fanout_.is_active()) [[unlikely]] {
+        for (size_t i = 0; i < count; ++i) fanout_.note_flow(packets_[i], hashes[i]);
     }
     for (size_t i = 0; i < count; ++i) {
         guesses[i] = index.guess(hashes[i]);
@@ -29,28 +30,25 @@ IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     const FlowClassifier::Burst burst = classifier_.start_burst();
     for (size_t i = 0; i < count; ++i) {
         const Packet& packet = packets_[i];
-        Flow& flow = entries[guesses[i]];
+        const Flow& flow = entries[guesses[i]];
         const bool found =
             flow.key == packet.parsed.key &&
             (!packet.parsed.key.is_ipv6() || flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6));
-        if (!found || !classifier_.decide_quickly(burst, packet, flow, guesses[i], hashes[i])) [[unlikely]]
+        if (!found || !classifier_.take_short_cut(burst, packet, flow, {guesses[i], hashes[i]})) [[unlikely]]
             decide_slowly(packet, hashes[i]);
     }
 }
 
 void FlowLookup::decide_slowly(const Packet& packet, uint64_t hash) {
-    const ParsedPacket& parsed = packet.parsed;
-    FlowId id =
-        parsed.has(ParsedPacket::not_ip) ? no_flow : context_.flows.find(hash, parsed.key, parsed.ipv6);
-    if (parsed.has(ParsedPacket::related)) return classifier_.decide_without_flow(packet, id);
-    if (id == no_flow) id = manager_.start(packet, hash);
-    if (id == no_flow) {
+    const FlowRef flow = classifier_.locate(packet, hash);
+    if (packet.parsed.has(ParsedPacket::related)) return classifier_.classify_without_flow(packet, flow.id);
+    if (flow.id == no_flow) {
         context_.counters.count(Event::untracked);
-        classifier_.decide_without_flow(packet, no_flow);
-    } else if (context_.flows[id].has(Flow::ordering)) {
-        order_.take(packet, id, hash);
+        classifier_.classify_without_flow(packet, no_flow);
+    } else if (classifier_.flows().table()[flow.id].has(Flow::ordering)) {
+        order_.take(packet, flow.id, flow.hash);
     } else {
-        classifier_.decide(packet, id, hash);
+        classifier_.classify(packet, flow);
     }
 }
 

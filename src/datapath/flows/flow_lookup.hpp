@@ -7,8 +7,11 @@ namespace idslb {
 // Gathers this core's own packets into bursts, and finds their flows with the misses overlapped.
 class FlowLookup {
 public:
-    FlowLookup(RxContext& context, FlowManager& manager, FlowClassifier& classifier, TapOrder& order)
-        : context_(context), manager_(manager), classifier_(classifier), order_(order) {}
+    FlowLookup(const RxContext& context, FlowClassifier& classifier, TapOrder& order, CopyFanout& fanout)
+        : context_(context), classifier_(classifier), order_(order), fanout_(fanout) {}
+
+    // Holds and ageing follow the capture's time in a replay, and the clock otherwise.
+    Nanoseconds traffic_time = 0;
 
     // Fill in the first few of room() and then keep() them, or add() a finished packet.
     Packet* room(size_t wanted) {
@@ -28,10 +31,10 @@ private:
     void decide_all();
     void decide_slowly(const Packet& packet, uint64_t hash);
 
-    RxContext& context_;
-    FlowManager& manager_;
+    const RxContext& context_;
     FlowClassifier& classifier_;
     TapOrder& order_;
+    CopyFanout& fanout_;
     size_t count_ = 0;
 
     std::array<Packet, burst_size> packets_{};

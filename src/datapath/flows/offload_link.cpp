@@ -14,29 +14,30 @@ std::optional<uint16_t> first_tag(const Packet& packet) {
 
 }  // namespace
 
-OffloadLink::OffloadLink(RxContext& context, OffloadRings* rings, const Copies& copies)
-    : context_(context), rings_(rings), copies_(copies) {
+OffloadLink::OffloadLink(const RxContext& context, FlowStateMachine& flows, uint32_t capacity,
+                         OffloadRings* rings, const Copies& copies)
+    : context_(context), flows_(flows), rings_(rings), copies_(copies) {
     if (rings == nullptr) return;
-    to_withdraw_.reserve(context.flows.capacity());
+    to_withdraw_.reserve(capacity);
     held_.reserve(max_held);
     released_.reserve(max_held);
 }
 
 // Only what took the parser's short path is offered. That rules out tunnels and their ports.
 void OffloadLink::sample(const Packet& packet, FlowId id) {
-    const Flow& flow = context_.flows[id];
+    const Flow& flow = flows_.table()[id];
     const bool blocked = flow.state == FlowState::blocked;
     const bool room_to_spare = rings_->requests.size() < rings_->requests.capacity() / 2;
-    if (packet.parsed.traits != 0 || context_.flows.extra(id).withdrawing ||
+    if (packet.parsed.traits != 0 || flows_.table().extra(id).withdrawing ||
         (blocked && !context_.settings->enforcing) || !room_to_spare)
         return;
     const bool first = !flow.has(Flow::offloaded);
     if (first && copies_.wants(packet.parsed.name())) return;
     rings_->requests.push({first ? OffloadRequest::first_sample : OffloadRequest::sample,
-                           !blocked && context_.queue_map.mode != Mode::ids, packet.port,
+                           !blocked && context_.settings->mode != Mode::ids, packet.port,
                            packet.parsed.direction, id, packet.length, first_tag(packet),
                            packet.parsed.name()});
-    if (first) context_.flows.set_offloaded(id, true);
+    if (first) flows_.on_offloaded(id);
 }
 
 void OffloadLink::note_new_flow(const Packet& packet) {
@@ -46,22 +47,13 @@ void OffloadLink::note_new_flow(const Packet& packet) {
 }
 
 void OffloadLink::note_closing(FlowId id) {
-    if (context_.flows[id].has(Flow::offloaded))
-        rings_->requests.push({.kind = OffloadRequest::closing, .flow = id});
+    rings_->requests.push({.kind = OffloadRequest::closing, .flow = id});
 }
 
-void OffloadLink::withdraw(FlowId id) {
-    FlowExtra& extra = context_.flows.extra(id);
-    if (!context_.flows[id].has(Flow::offloaded) || extra.withdrawing) return;
-    extra.withdrawing = true;
-    to_withdraw_.push_back(id);
-}
-
-void OffloadLink::hold_until_withdrawn(const Packet& packet, FlowId id) {
-    withdraw(id);
-    if (held_.size() == max_held)
-        return context_.egress.finish(packet, Disposition::uninspected(!context_.ips, Cause::opening_limit));
+bool OffloadLink::hold_until_withdrawn(const Packet& packet, FlowId id) {
+    if (held_.size() == max_held) return false;
     held_.emplace_back(id, packet);
+    return true;
 }
 
 std::span<const Packet> OffloadLink::poll() {
@@ -75,18 +67,13 @@ std::span<const Packet> OffloadLink::poll() {
     return released_;
 }
 
-void OffloadLink::take(const OffloadEvent& events) {
-    Flow& flow = context_.flows[events.flow];
-    flow.last_seen = context_.flow_clock;
-    flow.counters.packets[events.direction] += events.packets;
-    flow.counters.bytes[events.direction] += events.bytes;
-    if (flow.is_exempt()) context_.rule_counts[flow.rule].add(events.packets, events.bytes);
-    if (!events.gone) return;
-    context_.flows.set_offloaded(events.flow, false);
-    context_.flows.extra(events.flow).withdrawing = false;
+void OffloadLink::take(const OffloadEvent& event) {
+    flows_.on_nic_counts(event.flow, event.direction, event.packets, event.bytes);
+    if (!event.gone) return;
+    flows_.on_withdrawn(event.flow);
     std::erase_if(held_, [&](const auto& held) {
-        if (held.first == events.flow) released_.push_back(held.second);
-        return held.first == events.flow;
+        if (held.first == event.flow) released_.push_back(held.second);
+        return held.first == event.flow;
     });
 }
 

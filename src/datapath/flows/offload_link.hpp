@@ -1,6 +1,8 @@
 #pragma once
 
+#include "copy/copies.hpp"
 #include "datapath/rx_context.hpp"
+#include "flow/state_machine.hpp"
 #include "offload/messages.hpp"
 
 namespace idslb {
@@ -8,9 +10,10 @@ namespace idslb {
 // An RX core's side of hardware offload. Without a line it does nothing.
 class OffloadLink {
 public:
-    static constexpr size_t max_held = 256;
+    static constexpr size_t max_held = budget::held_for_withdrawal;
 
-    OffloadLink(RxContext& context, OffloadRings* rings, const Copies& copies);
+    OffloadLink(const RxContext& context, FlowStateMachine& flows, uint32_t capacity, OffloadRings* rings,
+                const Copies& copies);
 
     // For each packet of a bypassed or blocked flow, once it is counted.
     void note_packet(const Packet& packet, FlowId id, const Flow& flow) {
@@ -22,9 +25,9 @@ public:
     void note_closing(FlowId id);
 
     // The flow loses its mark `offloaded` once its rules are out of the NICs.
-    void withdraw(FlowId id);
-    // Keeps a SYN back until then, or the connection that it opens would pass by those rules.
-    void hold_until_withdrawn(const Packet& packet, FlowId id);
+    void withdraw(FlowId id) { to_withdraw_.push_back(id); }
+    // Keeps a SYN back until then. False if too many wait.
+    bool hold_until_withdrawn(const Packet& packet, FlowId id);
 
     // Returns the packets that may go on now. They are valid until the next call.
     std::span<const Packet> poll();
@@ -34,7 +37,8 @@ private:
     void sample(const Packet& packet, FlowId id);
     void take(const OffloadEvent& events);
 
-    RxContext& context_;
+    const RxContext& context_;
+    FlowStateMachine& flows_;
     OffloadRings* rings_;
     const Copies& copies_;
     uint32_t tagged_links_ = 0;

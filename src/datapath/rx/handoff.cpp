@@ -2,9 +2,10 @@
 
 namespace idslb {
 
-Handoff::Handoff(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance)
+Handoff::Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, const BalanceSettings& balance)
     : context_(context),
       lookup_(lookup),
+      egress_(egress),
       tracker_(balance.fragment_packets, balance.fragment_hold, *this),
       fragments_(balance.fragment_packets) {
     released_.reserve(size_t{2} * (balance.fragment_packets + 1));  // each may pass the tracker twice
@@ -33,7 +34,7 @@ void Handoff::step(Packet& packet) {
         context_.counters.count(Event::fragments);
         const uint32_t slot = tracker_.reserve();
         fragments_[slot] = packet;
-        return tracker_.add(slot, context_.settings->parser, context_.traffic_time);
+        return tracker_.add(slot, context_.settings->parser, lookup_.traffic_time);
     }
     if (!hand_over_unless_owned(packet, parsed.address_fold)) lookup_.add(packet);
 }
@@ -44,8 +45,8 @@ void Handoff::route_released() {
         auto [packet, matched] = released_[i];
         if (!matched) {
             context_.counters.count(Event::fragments_unmatched);
-            if (context_.ips) {
-                context_.egress.finish(packet, context_.uninspected(Cause::fragment_limit));
+            if (context_.settings->ips()) {
+                egress_.finish(packet, Disposition::uninspected(false, Cause::fragment_limit));
                 continue;
             }
             packet.parsed.give_up_on_fragments();
@@ -70,7 +71,7 @@ void Handoff::flush(Outbox& outbox) {
     context_.counters.events[static_cast<size_t>(Event::handed_over)] += taken;
     // Only the owner knows whether the flow is blocked, so in ips these cannot pass.
     for (const Packet& packet : std::span(outbox.staged).subspan(taken)) {
-        context_.egress.finish(packet, Disposition::uninspected(!context_.ips, Cause::handoff_full));
+        egress_.finish(packet, Disposition::uninspected(!context_.settings->ips(), Cause::handoff_full));
     }
     outbox.staged.clear();
 }

@@ -10,7 +10,7 @@ namespace idslb {
 // of one flow take one path and stay in order.
 class Handoff final : FragmentTracker::Listener, Pinned {
 public:
-    Handoff(RxContext& context, FlowLookup& lookup, const BalanceSettings& balance);
+    Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, const BalanceSettings& balance);
 
     void route(Packet packet);
 
@@ -40,8 +40,9 @@ private:
     ParsedPacket& parsed(uint32_t slot) override { return fragments_[slot].parsed; }
     void release(uint32_t slot, bool matched) override { released_.push_back({fragments_[slot], matched}); }
 
-    RxContext& context_;
+    const RxContext& context_;
     FlowLookup& lookup_;
+    Egress& egress_;
     std::vector<Outbox> outboxes_;  // by owner
     std::vector<PrivateRing<Packet>*> inbound_;
     FragmentTracker tracker_;

@@ -5,14 +5,15 @@
 
 namespace idslb {
 
-Ingress::Ingress(RxContext& context, FlowLookup& lookup, Handoff& handoff)
-    : context_(context), lookup_(lookup), handoff_(handoff) {
+Ingress::Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, CopyFanout& fanout,
+                 Handoff& handoff)
+    : context_(context), lookup_(lookup), egress_(egress), fanout_(fanout), handoff_(handoff) {
     for (size_t index = 0; index < context.queue_map.ports.size(); ++index) {
-        const QueueMap::PortQueues& port = context.queue_map.ports[index];
+        const QueuePlan::PortPlan& port = context.queue_map.ports[index];
         const auto found = std::ranges::find(port.pollers, context.thread);
         if (found == port.pollers.end()) continue;
-        const RxQueue queue{port.port, static_cast<uint16_t>(found - port.pollers.begin()),
-                            static_cast<uint8_t>(index)};
+        const RxQueue queue{context.queue_map.devices[index],
+                            static_cast<uint16_t>(found - port.pollers.begin()), static_cast<uint8_t>(index)};
         if (port.timestamps) {
             merges_[port.link].add(queue);
         } else {
@@ -65,12 +66,14 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
         if (mbuf->nb_segs == 1) [[likely]] {
             mbufs[whole++] = mbuf;
         } else {  // beyond the MTU that the port was given
-            context_.free_batch.discard(
-                mbuf, Disposition::uninspected(context_.queue_map.mode == Mode::ids, Cause::oversize));
+            const auto peer = context_.queue_map.ports[port].peer;
+            egress_.finish_chained(mbuf, port,
+                                   Disposition::uninspected(!context_.settings->ips(), Cause::oversize),
+                                   peer && context_.queue_map.ports[*peer].traits.sends_chains);
         }
     }
-    if (context_.queue_map.mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
-    for (rte_mbuf* mbuf : mbufs.first(whole)) context_.egress.forward_first(mbuf, port);
+    if (context_.settings->mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
+    for (rte_mbuf* mbuf : mbufs.first(whole)) egress_.forward_first(mbuf, port);
 }
 
 IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
@@ -78,7 +81,7 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
     const uint8_t link = context_.queue_map.ports[port].link;
     const Ownership& owners = context_.queue_map.owners[link];
     const bool owns_all = owners.cores().size() == 1;
-    const bool is_special = context_.queue_map.replay || context_.fanout.is_active();
+    const bool is_special = context_.queue_map.replay || fanout_.is_active();
     const uint8_t thread = context_.thread;
     const Nanoseconds time = context_.now + wall_offset_;
 
@@ -110,16 +113,16 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
 void Ingress::note_time(Packet& packet) {
     if (context_.queue_map.replay) {
         packet.time = timestamp_.of(packet.mbuf);
-        context_.traffic_time = std::max(context_.traffic_time, packet.time);
+        lookup_.traffic_time = std::max(lookup_.traffic_time, packet.time);
     }
-    if (context_.fanout.is_active()) context_.fanout.note_arrival(packet);
+    if (fanout_.is_active()) fanout_.note_arrival(packet);
 }
 
 void Ingress::take_detour(const Packet& packet) {
     const ParsedPacket& parsed = packet.parsed;
-    if (parsed.has(ParsedPacket::detailed) && context_.ips && !packet.forwarded &&
+    if (parsed.has(ParsedPacket::detailed) && context_.settings->ips() && !packet.forwarded &&
         context_.settings->failure.forwards(parsed.details.keepalive)) {
-        return context_.egress.forward_first(packet.mbuf, packet.port);
+        return egress_.forward_first(packet.mbuf, packet.port);
     }
     if (parsed.is_malformed()) ++context_.counters.defects[static_cast<size_t>(parsed.defect())];
     handoff_.route(packet);

@@ -8,7 +8,8 @@ namespace idslb {
 // Reads this core's RX queues, and parses each packet once.
 class Ingress {
 public:
-    Ingress(RxContext& context, FlowLookup& lookup, Handoff& handoff);
+    Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, CopyFanout& fanout,
+            Handoff& handoff);
 
     // Each returns how many packets it took in.
     size_t poll_ports(bool accepting, size_t most = burst_size);
@@ -23,8 +24,10 @@ private:
     void take_detour(const Packet& packet);
     void note_time(Packet& packet);
 
-    RxContext& context_;
+    const RxContext& context_;
     FlowLookup& lookup_;
+    Egress& egress_;
+    CopyFanout& fanout_;
     Handoff& handoff_;
     std::vector<RxQueue> queues_;
     std::map<uint8_t, TapMerge> merges_;  // by link

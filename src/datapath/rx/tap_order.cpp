@@ -13,8 +13,8 @@ uint32_t tcp_word(const Packet& packet, size_t offset) {
 
 }  // namespace
 
-TapOrder::TapOrder(RxContext& context, FlowClassifier& classifier, Nanoseconds hold)
-    : context_(context), classifier_(classifier), hold_(hold) {
+TapOrder::TapOrder(const RxContext& context, FlowClassifier& classifier, Nanoseconds hold)
+    : context_(context), classifier_(classifier), flows_(classifier.flows().table()), hold_(hold) {
     held_.reserve(capacity);
 }
 
@@ -22,9 +22,8 @@ bool TapOrder::is_early(const Packet& packet, FlowId id) const {
     const ParsedPacket& parsed = packet.parsed;
     if ((parsed.tcp_flags & tcp::ack) == 0 || parsed.has(ParsedPacket::fragmented)) return false;
     const unsigned other = parsed.direction ^ 1U;
-    return !context_.flows[id].has(Flow::seen_0, other) ||
-           static_cast<int32_t>(tcp_word(packet, 8) -
-                                context_.flows.extra(id).inspected.next_sequence[other]) > 0;
+    return !flows_[id].has(Flow::seen_0, other) ||
+           static_cast<int32_t>(tcp_word(packet, 8) - flows_.extra(id).inspected.next_sequence[other]) > 0;
 }
 
 void TapOrder::take(const Packet& packet, FlowId id, uint64_t hash) {
@@ -32,7 +31,7 @@ void TapOrder::take(const Packet& packet, FlowId id, uint64_t hash) {
     const auto goes_first = [&](const Held& held) {
         return held.flow == id && held.packet.parsed.direction == packet.parsed.direction;
     };
-    const bool ordering = hold_ != 0 && context_.flows[id].has(Flow::ordering);
+    const bool ordering = hold_ != 0 && flows_[id].has(Flow::ordering);
     if (ordering &&
         (is_early(packet, id) || (held_count(id) != 0 && std::ranges::any_of(held_, goes_first)))) {
         context_.counters.count(Event::held_for_order);
@@ -41,24 +40,24 @@ void TapOrder::take(const Packet& packet, FlowId id, uint64_t hash) {
         return;
     }
     pass_on(packet, id, hash);
-    if (context_.flows[id].packets() >= ordered_packets) context_.flows[id].clear(Flow::ordering);
+    if (flows_[id].packets() >= ordered_packets) classifier_.flows().stop_ordering(id);
     release(id, false);
 }
 
 void TapOrder::pass_on(const Packet& packet, FlowId id, uint64_t hash) {
     const ParsedPacket& parsed = packet.parsed;
-    if (!context_.flows.still_holds(id, static_cast<uint32_t>(hash)))
-        return classifier_.decide_without_flow(packet, no_flow);
-    const Flow& flow = context_.flows[id];
+    if (!flows_.still_holds(id, static_cast<uint32_t>(hash)))
+        return classifier_.classify_without_flow(packet, no_flow);
+    const Flow& flow = flows_[id];
     if (flow.has(Flow::ordering) && !parsed.has(ParsedPacket::fragmented)) {
         const uint32_t next = tcp_word(packet, 4) + parsed.payload_length +
                               ((parsed.tcp_flags & (tcp::syn | tcp::fin)) != 0 ? 1 : 0);
-        auto& known = context_.flows.extra(id).inspected.next_sequence;
+        const auto& known = flows_.extra(id).inspected.next_sequence;
         if (!flow.has(Flow::seen_0, parsed.direction) ||
             static_cast<int32_t>(next - known[parsed.direction]) > 0)
-            known[parsed.direction] = next;
+            classifier_.flows().note_sequence(id, parsed.direction, next);
     }
-    classifier_.decide(packet, id, hash);
+    classifier_.classify(packet, {id, hash});
 }
 
 // Each release may free another, so the search starts again after each.
@@ -66,7 +65,7 @@ void TapOrder::release(FlowId id, bool all) {
     std::array<bool, 2> blocked{};
     for (size_t i = 0; i < held_.size() && held_count(id) != 0;) {
         const unsigned direction = held_[i].packet.parsed.direction;
-        const bool waits = held_[i].flow != id || (!all && context_.flows[id].has(Flow::ordering) &&
+        const bool waits = held_[i].flow != id || (!all && flows_[id].has(Flow::ordering) &&
                                                    (blocked[direction] || is_early(held_[i].packet, id)));
         if (waits) {
             blocked[direction] |= held_[i++].flow == id;
@@ -85,7 +84,7 @@ void TapOrder::release(FlowId id, bool all) {
 void TapOrder::give_up_on_oldest() {
     const FlowId id = held_.front().flow;
     context_.counters.count(Event::order_timeouts);
-    context_.flows[id].clear(Flow::ordering);
+    classifier_.flows().stop_ordering(id);
     release(id, true);
 }
 

@@ -8,9 +8,9 @@ namespace idslb {
 // For a connection's first packets, this holds one that acknowledges what has not been seen.
 class TapOrder {
 public:
-    static constexpr size_t capacity = 256;
+    static constexpr size_t capacity = budget::held_for_order;
 
-    TapOrder(RxContext& context, FlowClassifier& classifier, Nanoseconds hold);
+    TapOrder(const RxContext& context, FlowClassifier& classifier, Nanoseconds hold);
 
     // For flows marked `ordering`.
     void take(const Packet& packet, FlowId id, uint64_t hash);
@@ -32,8 +32,9 @@ private:
     void give_up_on_oldest();
     uint16_t& held_count(FlowId id) { return held_counts_[id % held_counts_.size()]; }
 
-    RxContext& context_;
+    const RxContext& context_;
     FlowClassifier& classifier_;
+    const FlowTable& flows_;
     Nanoseconds hold_;
     std::vector<Held> held_;                    // oldest first
     std::array<uint16_t, 4096> held_counts_{};  // spares most packets a search

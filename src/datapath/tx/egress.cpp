@@ -11,7 +11,7 @@ Egress::Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, Fr
       drops_(drops),
       now_(now),
       thread_(thread),
-      forwards_(queue_map.mode != Mode::ids),
+      forwards_(queue_map.forwards),
       outlets_(forwards_ ? queue_map.ports.size() : 0) {
     for (size_t port = 0; port < outlets_.size(); ++port) {
         const auto ring =
@@ -22,11 +22,37 @@ Egress::Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, Fr
     }
 }
 
+Disposition Egress::apply_switch(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
+                                 DropReason why) {
+    if (disposition.passes()) return disposition;
+    if (forwarded) return Disposition(Outcome::missed, disposition.cause());
+    drops_.note(frame, port, disposition, why, now_);
+    return enforcing ? disposition : disposition.unenforced();
+}
+
+void Egress::finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition) {
+    disposition = apply_switch(frame_of(mbuf), port, forwarded, disposition, {});
+    if (!forwards_ || forwarded || !disposition.passes()) {
+        if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
+        counters_.count(disposition);
+    } else if (rte_mbuf* copy = rte_pktmbuf_copy(mbuf, mbuf->pool, 0, UINT32_MAX)) {
+        finish(copy, port, false, disposition);
+    } else {
+        counters_.count(Disposition(Outcome::tx_dropped, Cause::no_mbuf));
+    }
+}
+
+void Egress::finish_chained(rte_mbuf* mbuf, uint8_t port, Disposition disposition, bool peer_sends_chains) {
+    disposition = apply_switch({data_of(mbuf), mbuf->data_len}, port, false, disposition, {});
+    if (!forwards_ || !disposition.passes()) return free_batch_.discard(mbuf, disposition);
+    if (!peer_sends_chains)
+        return free_batch_.discard(mbuf, Disposition(Outcome::tx_dropped, Cause::port_refused));
+    add({mbuf, port, disposition, TxPacket::no_return});
+}
+
 void Egress::finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
                             DropReason why) {
-    if (!disposition.passes() && !forwarded) note_drop(mbuf, port, disposition, why);
-    disposition = forwarded && !disposition.passes() ? Disposition(Outcome::missed, disposition.cause())
-                                                     : enforce(disposition);
+    disposition = apply_switch(frame_of(mbuf), port, forwarded, disposition, why);
     if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
     if (forwards_ && !forwarded && disposition.passes()) {
         add({mbuf, port, disposition, TxPacket::no_return});

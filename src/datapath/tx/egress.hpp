@@ -23,9 +23,11 @@ public:
     [[gnu::always_inline]] void finish(const Packet& packet, Disposition disposition, DropReason why = {}) {
         finish(packet.mbuf, packet.port, packet.forwarded, disposition, why);
     }
-    void note_drop(const rte_mbuf* mbuf, uint8_t port, Disposition disposition, DropReason why) {
-        drops_.note(frame_of(mbuf), port, disposition, why, now_);
-    }
+    // For a packet that stays a worker's. If it is to leave, a copy does.
+    void finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition);
+    // For a frame in several buffers, which nothing but a port can read.
+    void finish_chained(rte_mbuf* mbuf, uint8_t port, Disposition disposition, bool peer_sends_chains);
+    void release(rte_mbuf* mbuf) { free_batch_.release(mbuf); }
 
     // For a packet that we made. False if it stays the caller's.
     bool send_own(rte_mbuf* mbuf, uint8_t as_from_port);
@@ -38,10 +40,6 @@ public:
 
     void flush();
 
-    // What a disposition becomes under the emergency switch.
-    Disposition enforce(Disposition disposition) const {
-        return enforcing ? disposition : disposition.unenforced();
-    }
     bool enforcing = true;
 
 private:
@@ -60,6 +58,9 @@ private:
     }
     void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
                         DropReason why);
+    // Notes a drop, and returns what the emergency switch makes of it.
+    Disposition apply_switch(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
+                             DropReason why);
     void flush(Outlet& outlet);
 
     Counters& counters_;

@@ -5,22 +5,22 @@
 
 namespace idslb {
 
-void Rejecter::reject(const InFlight& held, uint8_t verdict_flags) {
+void Rejecter::reject(const rte_mbuf* cause, uint8_t port, uint8_t verdict_flags) {
+    if ((verdict_flags & (IDSLB_REJECT_SOURCE | IDSLB_REJECT_DESTINATION)) == 0) return;
     if (context_.queue_map.replay || !context_.settings->enforcing) return;
     ParsedPacket packet;
-    context_.settings->parser.parse(frame_of(held.mbuf), 0, packet);
+    context_.settings->parser.parse(frame_of(cause), 0, packet);
     for (const bool to_sender : {true, false}) {
         if ((verdict_flags & (to_sender ? IDSLB_REJECT_SOURCE : IDSLB_REJECT_DESTINATION)) == 0) continue;
-        rte_mbuf* mbuf = allowance_.take(context_.now) ? rte_pktmbuf_alloc(held.mbuf->pool) : nullptr;
+        rte_mbuf* mbuf = allowance_.take(context_.now) ? rte_pktmbuf_alloc(cause->pool) : nullptr;
         const size_t length =
             mbuf == nullptr
                 ? 0
-                : write_rejection(frame_of(held.mbuf), packet, to_sender,
+                : write_rejection(frame_of(cause), packet, to_sender,
                                   std::span<uint8_t, max_rejection>(data_of(mbuf), max_rejection));
         if (length != 0) set_length(mbuf, length);
         // To leave by a port, a packet is sent as if it had come in by the peer.
-        if (length != 0 &&
-            context_.egress.send_own(mbuf, to_sender ? *context_.queue_map.ports[held.port].peer : held.port))
+        if (length != 0 && egress_.send_own(mbuf, to_sender ? *context_.queue_map.ports[port].peer : port))
             continue;
         rte_pktmbuf_free(mbuf);
         context_.counters.count(Event::rejects_unsent);

@@ -2,18 +2,20 @@
 
 #include "base/token_bucket.hpp"
 #include "datapath/rx_context.hpp"
+#include "datapath/tx/egress.hpp"
 
 namespace idslb {
 
 // Sends what Suricata's reject rules ask for. These packets were never received, so they have no outcome.
 class Rejecter {
 public:
-    explicit Rejecter(RxContext& context) : context_(context) {}
+    Rejecter(const RxContext& context, Egress& egress) : context_(context), egress_(egress) {}
 
-    void reject(const InFlight& held, uint8_t verdict_flags);
+    void reject(const rte_mbuf* cause, uint8_t port, uint8_t verdict_flags);
 
 private:
-    RxContext& context_;
+    const RxContext& context_;
+    Egress& egress_;
     TokenBucket allowance_{10'000, 256};
 };
 

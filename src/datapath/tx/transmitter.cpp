@@ -17,11 +17,12 @@ Transmitter::Transmitter(uint8_t thread, const QueueMap& queue_map, Counters& co
     for (size_t from = 0; from < queue_map.ports.size(); ++from) {
         const auto peer = queue_map.ports[from].peer;
         if (!peer) continue;
-        const QueueMap::PortQueues& to = queue_map.ports[*peer];
+        const QueuePlan::PortPlan& to = queue_map.ports[*peer];
         const auto found = std::ranges::find(to.senders, thread);
         if (found == to.senders.end()) continue;
-        queues_[from] = {to.port, static_cast<uint16_t>(found - to.senders.begin()), *peer, {}, 0};
-        queues_[from].backlog.reserve(QueueMap::tx_backlog);
+        queues_[from] = {
+            queue_map.devices[*peer], static_cast<uint16_t>(found - to.senders.begin()), *peer, {}, 0};
+        queues_[from].backlog.reserve(budget::tx_backlog);
     }
     for (const auto& [ends, ring] : queue_map.outbound) {
         if (ends.second != thread) continue;
@@ -68,7 +69,7 @@ void Transmitter::send(std::span<const TxPacket> tx_packets, Nanoseconds now) {
         tx_packets = tx_packets.subspan(offer(queue, tx_packets, now));
     }
     for (const TxPacket& tx_packet : tx_packets) {
-        if (queue.backlog.size() < QueueMap::tx_backlog) {
+        if (queue.backlog.size() < budget::tx_backlog) {
             queue.backlog.push_back(tx_packet);
         } else {
             free_batch_.discard_unsent(tx_packet, Cause::port_refused);

@@ -35,7 +35,7 @@ void Channel::set_quota(uint32_t quota) {
 
 void Channel::close() {
     set_state(State::closed);
-    enqueued_ = published_ = answered_ = fragments = openings = 0;
+    enqueued_ = published_ = answered_ = fragments = half_open = without_outcome_due = 0;
     overloaded = draining = false;
     timed_since_ = 0;
 }

@@ -8,6 +8,7 @@
 #include "base/clock.hpp"
 #include "base/hot_loop.hpp"
 #include "client/ring_ends.h"
+#include "flow/events.hpp"
 #include "idslb/abi.h"
 #include "packet/outcome.hpp"
 
@@ -22,8 +23,8 @@ struct InFlight {
         notice = 2,     // no packet
         abandoned = 4,  // we gave up waiting, and keep the mbuf only because the worker may touch it
         fragment = 8,
-        opening = 16,
-        drop_after_log = 32,  // a rule blocks the packet, and the worker only gets to log it
+        half_open = 16,
+        drop_after_log = 32,
     };
 
     rte_mbuf* mbuf;
@@ -32,6 +33,11 @@ struct InFlight {
     uint8_t port;
     uint8_t flags;
     Cause shunted_for = Cause::none;
+
+    bool has(unsigned any) const { return (flags & any) != 0; }
+    DispatchedPacket packet() const {
+        return {flow, flow_hash, shunted_for, has(drop_after_log), has(forwarded)};
+    }
 };
 
 // An RX core's end of its two rings to one worker thread.
@@ -55,9 +61,8 @@ public:
 
     State state() const { return state_; }
     bool is_open() const { return state_ == State::open; }
-    // Whether a flow placed under `generation` still has its worker, even a frozen one.
-    bool serves(uint16_t generation) const { return generation == generation_ && generation != 0; }
     uint16_t generation() const { return generation_; }
+    SlotView view() const { return {generation_, is_open(), state_ == State::frozen, draining, overloaded}; }
 
     uint32_t in_flight() const { return enqueued_ - answered_; }
     uint32_t quota() const { return quota_; }
@@ -66,14 +71,14 @@ public:
     bool below_watermark() const { return in_flight() < watermark_; }  // open, and short of shedding
 
     // Needs has_room(). The worker sees the descriptor after publish().
-    [[gnu::always_inline]] void enqueue(idslb_descriptor descriptor, const InFlight& held) {
+    [[gnu::always_inline]] void enqueue(idslb_descriptor descriptor, const InFlight& record) {
         descriptor.sequence = enqueued_++;
         const uint32_t place = descriptor.sequence & mask_;
-        InFlight* const record = &in_flight_[place];
+        InFlight* const place_of_record = &in_flight_[place];
         prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
         __builtin_prefetch(&in_flight_[(place + 32) & mask_], 1);
         slots_[place] = descriptor;
-        *record = held;
+        *place_of_record = record;
     }
     uint32_t next_sequence() const { return enqueued_; }
     bool has_unpublished() const { return enqueued_ != published_; }
@@ -94,7 +99,7 @@ public:
     }
     void free_verdicts() { idslb_ring_move(&verdict_ring_->cons, answered_); }
 
-    InFlight& held(uint32_t age = 0) { return in_flight_[(answered_ + age) & mask_]; }  // 0 is the oldest
+    InFlight& record(uint32_t age = 0) { return in_flight_[(answered_ + age) & mask_]; }  // 0 is the oldest
     const InFlight& take_oldest() { return in_flight_[answered_++ & mask_]; }
     void forget_oldest(uint32_t count) { answered_ += count; }
 
@@ -114,7 +119,8 @@ public:
     uint64_t inspected = 0;
     uint64_t missed = 0;
     uint32_t fragments = 0;  // among the packets in flight
-    uint32_t openings = 0;
+    uint32_t half_open = 0;
+    uint32_t without_outcome_due = 0;  // notices, and abandoned packets
     Nanoseconds last_progress = 0;
     bool awaited = false;
     bool answered_lately = false;

@@ -12,8 +12,9 @@ Shedding::Opening step_of(uint8_t tcp_flags, bool is_first) {
 
 }  // namespace
 
-Dispatcher::Dispatcher(RxContext& context) : context_(context) {
-    awaited_.reserve(context.channels.size());
+Dispatcher::Dispatcher(const RxContext& context, std::vector<Channel> channels)
+    : context_(context), channels_(std::move(channels)) {
+    awaited_.reserve(channels_.size());
 }
 
 // Hashing again spreads an unfit worker's share evenly, and moves nobody else's.
@@ -24,32 +25,27 @@ std::optional<uint8_t> Dispatcher::find_slot(const ParsedPacket& packet, Test fi
     const BucketTable& buckets = *settings.buckets[packet.key.link()];
     uint64_t hash = settings.placement(packet.key, packet.ipv6);
     for (unsigned tried = 0; tried < hashes; ++tried, hash = settings.placement.next(hash)) {
-        if (const uint8_t slot = settings.slots[buckets.worker(hash)]; fits(context_.channels[slot]))
-            return slot;
+        if (const uint8_t slot = settings.slots[buckets.worker(hash)]; fits(channels_[slot])) return slot;
     }
     for (size_t tried = 0, at = hash % settings.slots.size(); tried < settings.slots.size(); ++tried) {
-        if (fits(context_.channels[settings.slots[at]])) return settings.slots[at];
+        if (fits(channels_[settings.slots[at]])) return settings.slots[at];
         if (++at == settings.slots.size()) at = 0;
     }
     return std::nullopt;
 }
 
-uint8_t Dispatcher::choose_slot(const ParsedPacket& packet) const {
+uint8_t Dispatcher::choose_slot(const ParsedPacket& packet, bool with_room) const {
+    const auto has_room = [](const Channel& channel) {
+        return channel.below_watermark() && !channel.overloaded;
+    };
+    if (const auto slot = with_room ? find_slot(packet, has_room) : std::nullopt) return *slot;
     if (const auto slot = find_slot(packet, [](const Channel& channel) { return channel.is_open(); }))
         return *slot;
     return *find_slot(packet, [](const Channel&) { return true; });
 }
 
-uint8_t Dispatcher::choose_slot_with_room(const ParsedPacket& packet) const {
-    const auto slot = find_slot(packet, [](const Channel& channel) {
-        return channel.is_open() && !channel.overloaded &&
-               channel.in_flight() < Shedding::begins_at(channel.quota());
-    });
-    return slot ? *slot : choose_slot(packet);
-}
-
 std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& packet,
-                                               const DispatchOptions& options) const {
+                                               const DispatchOptions& options) {
     const uint32_t quota = channel.quota();
     if (!channel.is_open()) return Cause::worker_down;
     if (context_.queue_map.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
@@ -57,8 +53,8 @@ std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& p
     if (packet.parsed.has(ParsedPacket::fragmented) && channel.fragments >= Shedding::max_fragments(quota))
         return Cause::fragment_limit;
     const bool is_first = options.flow_bytes <= packet.length;
-    if (options.opening && channel.overloaded &&
-        channel.openings >= Shedding::max_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
+    if (options.half_open && channel.overloaded &&
+        channel.half_open >= Shedding::max_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
         // A TCP sender tries again. Anything else would be lost, so the operator's policy decides.
         return packet.parsed.key.is_tcp() ? Cause::opening_limit : Cause::overload;
     }
@@ -67,48 +63,62 @@ std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& p
     return std::nullopt;
 }
 
-std::optional<Cause> Dispatcher::try_to_enqueue(uint8_t slot, const Packet& packet,
-                                                const DispatchOptions& options) {
-    Channel& channel = context_.channels[slot];
+FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options) {
+    Channel& channel = channels_[slot];
     if (const auto shortage = find_shortage(channel, packet, options)) {
         channel.count_missed();
-        return shortage;
+        return {shortage};
     }
     const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
     channel.fragments += fragment ? 1 : 0;
-    channel.openings += options.opening ? 1 : 0;
-    InFlight held = record_for(packet, options.flow, options.flow_hash);
-    held.flags |= (fragment ? InFlight::fragment : 0) | (options.opening ? InFlight::opening : 0) |
-                  (options.drop_after_log ? InFlight::drop_after_log : 0);
-    held.shunted_for = options.shunted_for;
+    channel.half_open += options.half_open ? 1 : 0;
+    InFlight record = record_for(packet, options.flow);
+    record.flags |= (fragment ? InFlight::fragment : 0) | (options.half_open ? InFlight::half_open : 0) |
+                    (options.drop_after_log ? InFlight::drop_after_log : 0);
+    record.shunted_for = options.shunted_for;
 
     // With nothing exempt here, a worker is left to behave as it would alone.
-    const bool exempts = context_.hidden_flow == 0 || !context_.settings->rules.is_empty();
+    const bool may_open =
+        hidden_flow() == 0 || !context_.settings->rules.is_empty() || (options.flags & IDSLB_PICK_UP) != 0;
     const FlowId shown = fragment                             ? no_flow
-                         : options.shunted_for != Cause::none ? options.flow
-                                                              : options.flow | context_.hidden_flow;
-    enqueue(slot, descriptor_for(packet, shown, exempts ? options.flags : options.flags & ~IDSLB_OPENS),
-            held);
-    return std::nullopt;
+                         : options.shunted_for != Cause::none ? options.flow.id
+                                                              : options.flow.id | hidden_flow();
+    const uint32_t sequence = channel.next_sequence();
+    enqueue(slot, descriptor_for(packet, shown, may_open ? options.flags : options.flags & ~IDSLB_OPENS),
+            record);
+    return {std::nullopt, sequence};
+}
+
+bool Dispatcher::announce_end(uint8_t slot, FlowId flow) {
+    if (!channels_[slot].below_watermark()) return false;
+    ++channels_[slot].without_outcome_due;
+    enqueue(slot, {nullptr, 0, 0, 0, flow, IDSLB_FLOW_ENDED, 0, 0, 0},
+            {nullptr, flow, 0, 0, InFlight::notice});
+    return true;
+}
+
+void Dispatcher::enqueue(uint8_t slot, const idslb_descriptor& descriptor, const InFlight& record) {
+    if (!channels_[slot].awaited) await(slot);
+    channels_[slot].enqueue(descriptor, record);
 }
 
 void Dispatcher::await(uint8_t slot) {
-    Channel& channel = context_.channels[slot];
+    Channel& channel = channels_[slot];
     channel.awaited = true;
     channel.last_progress = context_.now;
     awaited_.push_back(slot);
 }
 
 void Dispatcher::disown(uint8_t slot, FlowId flow) {
-    Channel& channel = context_.channels[slot];
+    Channel& channel = channels_[slot];
     for (uint32_t age = 0; age < channel.in_flight(); ++age) {
-        if (channel.held(age).flow == flow) channel.held(age).flow = no_flow;
+        if (channel.record(age).flow == flow) channel.record(age).flow = no_flow;
     }
 }
 
 void Dispatcher::publish() {
     for (const uint8_t slot : awaited_) {
-        Channel& channel = context_.channels[slot];
+        Channel& channel = channels_[slot];
         if (!channel.has_unpublished()) continue;
         channel.start_timing(context_.now);
         channel.publish();
@@ -117,7 +127,7 @@ void Dispatcher::publish() {
 
 uint32_t Dispatcher::in_flight() const {
     uint32_t total = 0;
-    for (const uint8_t slot : awaited_) total += context_.channels[slot].in_flight();
+    for (const uint8_t slot : awaited_) total += channels_[slot].in_flight();
     return total;
 }
 

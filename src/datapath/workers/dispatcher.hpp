@@ -1,49 +1,35 @@
 #pragma once
 
 #include "datapath/rx_context.hpp"
+#include "datapath/workers/channel.hpp"
 
 namespace idslb {
 
-// Chooses workers for new flows, and hands packets to them.
+// Owns an RX core's channels: chooses workers for new flows, and hands packets to them.
 class Dispatcher {
 public:
-    explicit Dispatcher(RxContext& context);
+    Dispatcher(const RxContext& context, std::vector<Channel> channels);
 
-    // The bucket's worker, or while that one is away, the same stand-in for the same key.
-    uint8_t choose_slot(const ParsedPacket& packet) const;
+    std::vector<Channel>& channels() { return channels_; }
+    const std::vector<Channel>& channels() const { return channels_; }
 
-    // For a tracked flow, which can be steered past a worker that is overloaded.
-    uint8_t choose_slot_with_room(const ParsedPacket& packet) const;
-    bool takes_new_flows(uint8_t slot) const {
-        return context_.channels[slot].is_open() && !context_.channels[slot].draining;
-    }
+    // The bucket's worker, or while that one is away, the same stand-in for the same key. A tracked
+    // flow can also be steered past a worker that is overloaded.
+    uint8_t choose_slot(const ParsedPacket& packet, bool with_room) const;
 
-    struct DispatchOptions {
-        FlowId flow = no_flow;
-        uint64_t flow_hash = 0;
-        uint64_t flow_bytes = 0;
-        uint8_t flags = 0;  // the descriptor's
-        bool opening = false;
-        bool drop_after_log = false;
-        Cause shunted_for = Cause::none;
-    };
-    // Returns why not, if the worker is away or has no room for a packet of this kind.
-    std::optional<Cause> try_to_enqueue(uint8_t slot, const Packet& packet, const DispatchOptions& options);
-
-    // Keeps verdicts on the connection that an id stood for from reaching the next one.
-    void disown(uint8_t slot, FlowId flow);
-
-    // For these two the channel must have room.
-    [[gnu::always_inline]] void enqueue(Channel& channel, uint8_t slot, const Packet& packet, FlowId flow,
-                                        FlowId shown, uint64_t flow_hash) {
+    // Refuses if the worker is away, or has no room for a packet of this kind.
+    FlowHost::Dispatch dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options);
+    // To be ORed with a flow's id: no_flow if a worker's flow flags are unwanted.
+    FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
+    // The channel must be below its watermark.
+    [[gnu::always_inline]] void dispatch_plain(Channel& channel, uint8_t slot, const Packet& packet,
+                                               FlowRef flow, FlowId shown, unsigned flags) {
         if (!channel.awaited) [[unlikely]]
             await(slot);
-        channel.enqueue(descriptor_for(packet, shown, 0), record_for(packet, flow, flow_hash));
+        channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow));
     }
-    void enqueue(uint8_t slot, const idslb_descriptor& descriptor, const InFlight& held) {
-        if (!context_.channels[slot].awaited) await(slot);
-        context_.channels[slot].enqueue(descriptor, held);
-    }
+    bool announce_end(uint8_t slot, FlowId flow);
+    void disown(uint8_t slot, FlowId flow);
 
     void publish();
 
@@ -59,18 +45,20 @@ private:
         return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,
                 static_cast<uint8_t>(flags), key.link(),  key.depth()};
     }
-    static InFlight record_for(const Packet& packet, FlowId flow, uint64_t flow_hash) {
-        return {packet.mbuf, flow, static_cast<uint32_t>(flow_hash), packet.port,
+    static InFlight record_for(const Packet& packet, FlowRef flow) {
+        return {packet.mbuf, flow.id, static_cast<uint32_t>(flow.hash), packet.port,
                 static_cast<uint8_t>(packet.forwarded ? InFlight::forwarded : 0)};
     }
 
     void await(uint8_t slot);
+    void enqueue(uint8_t slot, const idslb_descriptor& descriptor, const InFlight& record);
     template <typename Test>
     std::optional<uint8_t> find_slot(const ParsedPacket& packet, Test fits) const;
     std::optional<Cause> find_shortage(Channel& channel, const Packet& packet,
-                                       const DispatchOptions& options) const;
+                                       const DispatchOptions& options);
 
-    RxContext& context_;
+    const RxContext& context_;
+    std::vector<Channel> channels_;
     std::vector<uint8_t> awaited_;
 };
 

@@ -3,9 +3,7 @@
 #include <rte_ring.h>
 
 #include <linux/futex.h>
-#include <bit>
 
-#include "dpdk/private_ring.hpp"
 #include "idslb/client.h"
 
 namespace idslb {
@@ -13,20 +11,9 @@ namespace {
 
 constexpr size_t header_bytes = RTE_CACHE_LINE_ROUNDUP(sizeof(idslb_shared));
 
-size_t ring_pair_bytes(const SharedArea::Shape& shape) {
-    return ring_bytes<idslb_descriptor>(shape.ring_size()) + ring_bytes<idslb_verdict>(shape.ring_size());
-}
+static_assert(sizeof(rte_ring) <= ChannelShape::ring_header_bytes);
 
 }  // namespace
-
-uint32_t SharedArea::Shape::ring_size() const {
-    return std::bit_ceil(quota + 1);
-}
-
-size_t SharedArea::Shape::bytes() const {
-    return header_bytes + slots * sizeof(idslb_lane_counters) +
-           size_t{slots} * cores * (sizeof(idslb_channel) + ring_pair_bytes(*this));
-}
 
 SharedArea::SharedArea(const Shape& shape)
     : shape_(shape),
@@ -41,12 +28,12 @@ SharedArea::SharedArea(const Shape& shape)
 
 rte_ring* SharedArea::descriptors(unsigned slot, unsigned core) const {
     return reinterpret_cast<rte_ring*>(rings_ +
-                                       (size_t{slot} * shape_.cores + core) * ring_pair_bytes(shape_));
+                                       (size_t{slot} * shape_.cores + core) * shape_.ring_pair_bytes());
 }
 
 rte_ring* SharedArea::verdicts(unsigned slot, unsigned core) const {
     return reinterpret_cast<rte_ring*>(reinterpret_cast<std::byte*>(descriptors(slot, core)) +
-                                       ring_bytes<idslb_descriptor>(shape_.ring_size()));
+                                       shape_.ring_bytes(sizeof(idslb_descriptor)));
 }
 
 void SharedArea::reset(unsigned slot) const {

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <vector>
 
+#include "balance/memory_plan.hpp"
 #include "base/clock.hpp"
 #include "dpdk/memory.hpp"
 #include "idslb/abi.h"
@@ -12,15 +13,7 @@ namespace idslb {
 // The one memzone that holds every channel and its two rings.
 class SharedArea : Pinned {
 public:
-    struct Shape {
-        unsigned slots;
-        unsigned cores;
-        uint32_t quota;       // packets in flight on one channel
-        unsigned full_slots;  // how many can have that quota at once
-
-        uint32_t ring_size() const;
-        size_t bytes() const;
-    };
+    using Shape = ChannelShape;
 
     explicit SharedArea(const Shape& shape);
 

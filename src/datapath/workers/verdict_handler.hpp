@@ -1,16 +1,17 @@
 #pragma once
 
-#include "datapath/flows/exempter.hpp"
 #include "datapath/tx/rejecter.hpp"
 #include "datapath/workers/dispatcher.hpp"
+#include "flow/state_machine.hpp"
 
 namespace idslb {
 
 // Ends packets in flight: by the worker's verdict, or by the failure policy when none will come.
 class VerdictHandler {
 public:
-    VerdictHandler(RxContext& context, Dispatcher& dispatcher, Exempter& exempter)
-        : context_(context), dispatcher_(dispatcher), exempter_(exempter) {}
+    VerdictHandler(const RxContext& context, Dispatcher& dispatcher, FlowStateMachine& flows, Egress& egress,
+                   Rejecter& rejecter)
+        : context_(context), dispatcher_(dispatcher), flows_(flows), egress_(egress), rejecter_(rejecter) {}
 
     // Returns whether any verdict came.
     bool poll();
@@ -28,16 +29,18 @@ public:
 private:
     bool collect(Channel& channel);
     uint32_t pass_plain(Channel& channel, uint32_t most);
-    void complete_unusual(Channel& channel, const InFlight& held, const idslb_verdict& verdict);
-    Disposition disposition_of_drop(FlowId id, const idslb_verdict& verdict);
-    FlowId flow_of(const InFlight& held) const;
-    Disposition disposition_without_verdict(Channel& channel, const InFlight& held);
-    void end_flight(Channel& channel, const InFlight& held);
+    void complete_unusual(Channel& channel, const InFlight& record, const idslb_verdict& verdict);
+    Disposition disposition_without_verdict(Channel& channel, const InFlight& record);
+    void end_flight(Channel& channel, const InFlight& record);
+    uint8_t slot_of(const Channel& channel) const {
+        return static_cast<uint8_t>(&channel - dispatcher_.channels().data());
+    }
 
-    RxContext& context_;
+    const RxContext& context_;
     Dispatcher& dispatcher_;
-    Exempter& exempter_;
-    Rejecter rejecter_{context_};
+    FlowStateMachine& flows_;
+    Egress& egress_;
+    Rejecter& rejecter_;
 };
 
 }  // namespace idslb

@@ -8,7 +8,7 @@ void Watchdog::check_slots() {
     // If this thread was held up, the whole machine may have been.
     const bool paused = now - std::exchange(last_check_, now) > timeout / 2;
     for (const uint8_t slot : dispatcher_.awaited()) {
-        Channel& channel = context_.channels[slot];
+        Channel& channel = dispatcher_.channels()[slot];
         if (std::exchange(channel.answered_lately, false))
             shared_.last_heard(slot).store(now, std::memory_order_relaxed);
         if (paused) channel.last_progress = now;

@@ -8,7 +8,7 @@ namespace idslb {
 // Gives up on workers that hold packets in flight and have died or frozen.
 class Watchdog {
 public:
-    Watchdog(RxContext& context, Dispatcher& dispatcher, VerdictHandler& verdict_handler,
+    Watchdog(const RxContext& context, Dispatcher& dispatcher, VerdictHandler& verdict_handler,
              const SharedArea& shared)
         : context_(context), dispatcher_(dispatcher), verdict_handler_(verdict_handler), shared_(shared) {}
 
@@ -20,7 +20,7 @@ public:
 private:
     void check_slots();
 
-    RxContext& context_;
+    const RxContext& context_;
     Dispatcher& dispatcher_;
     VerdictHandler& verdict_handler_;
     const SharedArea& shared_;

@@ -6,7 +6,7 @@
 
 namespace idslb {
 
-// One thread's FlowReaders. When all are taken, the flow that has had one longest loses it.
+// One thread's FlowReaders. When all are taken, they change hands in turn.
 class ReaderPool {
 public:
     static constexpr uint16_t capacity = 2048;

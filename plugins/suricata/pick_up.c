@@ -1,0 +1,150 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * Picks up TCP connections in mid-stream where the appliance asks for it. Suricata's own switch for
+ * that, stream.midstream, holds for the whole process, and so for strangers too. */
+#include "lane/lane.h"
+
+#include "action-globals.h"
+#include "app-layer-events.h"
+#include "output.h"
+#include "stream-tcp-private.h"
+#include "suricata.h"
+
+static TmSlotFunc next_in_slot;
+
+bool is_picked_up(const Packet* packet) {
+    const struct idslb_descriptor* descriptor = inspection.descriptor;
+    return descriptor != NULL && (descriptor->flags & IDSLB_PICK_UP) != 0 && PacketIsTCP(packet) &&
+           !PKT_IS_PSEUDOPKT(packet) && packet->recursion_level == descriptor->depth;
+}
+
+static bool is_from_client(void) {
+    const uint8_t flags = inspection.descriptor->flags;
+    return ((flags & IDSLB_FROM_END_1) != 0) == ((flags & IDSLB_CLIENT_IS_END_1) != 0);
+}
+
+/* A parser cannot start in the middle of a download, or after the gap that a keep-alive probe leaves.
+ * The client's first data is the start of a request, so a new flow stands a better chance. */
+bool should_start_over(const Packet* packet, const Flow* flow) {
+    const TcpSession* session = flow->protoctx;
+    if (session == NULL || (session->flags & STREAMTCP_FLAG_MIDSTREAM) == 0 || packet->payload_len == 0 ||
+        !is_from_client() || (flow->alproto != ALPROTO_UNKNOWN && flow->alproto != ALPROTO_FAILED) ||
+        session->client.next_seq != session->client.isn + 1)
+        return false;
+    const uint32_t gap = TCP_GET_RAW_SEQ(PacketGetTCP(packet)) - session->client.next_seq;
+    return gap == 1 || (gap == 0 && session->server.next_seq != session->server.isn + 1);
+}
+
+/* The windows' scale went by in the handshake, so each is as wide as can be until its end next speaks. */
+static void start_stream(TcpStream* stream, uint32_t next, uint32_t timestamp, const Packet* packet) {
+    stream->isn = next - 1;
+    STREAMTCP_SET_RA_BASE_SEQ(stream, stream->isn);
+    stream->next_seq = stream->last_ack = next;
+    stream->wscale = TCP_WSCALE_MAX;
+    stream->window = (uint32_t)UINT16_MAX << TCP_WSCALE_MAX;
+    stream->next_win = next + stream->window;
+    stream->flags = stream_config.stream_init_flags;
+    stream->tcp_flags = 0;
+    stream->last_ts = timestamp;
+    stream->last_pkt_ts = (uint32_t)SCTIME_SECS(packet->ts);
+    if (TCP_HAS_TS(packet) && timestamp == 0) stream->flags |= STREAMTCP_STREAM_FLAG_ZERO_TIMESTAMP;
+}
+
+/* Suricata allocates a session only for a SYN, so its stream engine is shown one. */
+static TcpSession* allocate_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+    TCPHdr* header = packet->l4.hdrs.tcph;
+    TCPHdr syn = *header;
+    syn.th_flags = TH_SYN;
+    syn.th_ack = 0;
+    const uint16_t length = packet->payload_len;
+    packet->l4.hdrs.tcph = &syn;
+    packet->payload_len = 0;
+    StreamTcpPacket(thread, packet, worker->stream, &worker->pseudo_packets);
+    packet->l4.hdrs.tcph = header;
+    packet->payload_len = length;
+    return packet->flow->protoctx;
+}
+
+static void start_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+    Flow* flow = packet->flow;
+    const TCPHdr* header = PacketGetTCP(packet);
+    TcpSession* session = allocate_session(thread, worker, packet);
+    if (session == NULL) return; /* over the memcap, where the yaml's policy holds */
+    if ((PKT_IS_TOSERVER(packet) != 0) != is_from_client() && (flow->flags & FLOW_DIR_REVERSED) == 0) {
+        PacketSwap(packet);
+        FlowSwap(flow);
+    }
+    const bool has_times = TCP_HAS_TS(packet);
+    TcpStream* own = PKT_IS_TOSERVER(packet) ? &session->client : &session->server;
+    TcpStream* other = PKT_IS_TOSERVER(packet) ? &session->server : &session->client;
+    start_stream(own, TCP_GET_RAW_SEQ(header), has_times ? TCP_GET_TSVAL(packet) : 0, packet);
+    start_stream(other, TCP_GET_RAW_ACK(header), has_times ? TCP_GET_TSECR(packet) : 0, packet);
+    session->flags =
+        STREAMTCP_FLAG_MIDSTREAM | STREAMTCP_FLAG_SACKOK | (has_times ? STREAMTCP_FLAG_TIMESTAMP : 0);
+    session->tcp_packet_flags = 0;
+    session->pstate = session->state = TCP_ESTABLISHED;
+    FlowUpdateState(flow, FLOW_STATE_ESTABLISHED);
+    packet->flowflags |= FLOW_PKT_ESTABLISHED;
+    StatsIncr(thread, worker->stream->counter_tcp_midstream_pickups);
+}
+
+static void undo_drop(Packet* packet) {
+    packet->action = 0;
+    packet->drop_reason = PKT_DROP_REASON_NOT_SET;
+}
+
+/* What the stream engine or a parser objects to, it may do only because it missed the start. */
+void update_picked_up_stream(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+    Flow* flow = packet->flow;
+    const bool was_dropped = packet->action != 0;
+    const bool root_was_dropped = packet->root != NULL && packet->root->action != 0;
+    const uint32_t packet_flags = PKT_NOPAYLOAD_INSPECTION | PKT_NOPACKET_INSPECTION;
+    const uint32_t packet_before = packet->flags & packet_flags;
+    const uint32_t flow_flags = FLOW_ACTION_DROP | FLOW_NOPAYLOAD_INSPECTION;
+    const uint32_t flow_before = flow->flags & flow_flags;
+
+    packet->flags |= PKT_STREAM_NO_EVENTS;
+    if (flow->protoctx == NULL && !was_dropped &&
+        (PacketGetTCP(packet)->th_flags & (TH_SYN | TH_RST | TH_ACK)) == TH_ACK)
+        start_session(thread, worker, packet);
+    StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+    if (packet->app_layer_events != NULL) packet->app_layer_events->cnt = 0;
+
+    const uint8_t reason = packet->drop_reason;
+    if (was_dropped ||
+        (reason != PKT_DROP_REASON_STREAM_ERROR && reason != PKT_DROP_REASON_STREAM_MIDSTREAM &&
+         reason != PKT_DROP_REASON_APPLAYER_ERROR))
+        return;
+    undo_drop(packet);
+    if (packet->root != NULL && !root_was_dropped) undo_drop(packet->root);
+    packet->flags = (packet->flags & ~packet_flags) | packet_before;
+    flow->flags = (flow->flags & ~flow_flags) | flow_before;
+    flow->aux_flags &= ~FLOW_AUX_ACTION_BY_EXCEPTION_POLICY;
+}
+
+static TmEcode run_pick_up(ThreadVars* thread, Packet* packet, void* data) {
+    struct flow_worker* worker = data;
+    if (!is_picked_up(packet) || (packet->flags & PKT_WANTS_FLOW) == 0 || find_unknown_engine(worker) != NULL)
+        return next_in_slot(thread, packet, data);
+    FlowHandlePacket(thread, &worker->lookup, packet);
+    Flow* flow = packet->flow;
+    if (flow == NULL) return next_in_slot(thread, packet, data);
+    if (FlowIsBypassed(flow)) {
+        FlowDeReference(&packet->flow);
+        FLOWLOCK_UNLOCK(flow);
+        return next_in_slot(thread, packet, data);
+    }
+    DetectEngineThreadCtx* detector = worker->detector;
+    update_flow(thread, worker, detector, packet);
+    Detect(thread, packet, detector);
+    OutputLoggerLog(thread, packet, worker->outputs);
+    release_flow(packet);
+    /* Only the flow worker logs the flows that a lookup has ended. */
+    if (worker->lookup.work_queue.len != 0) TmThreadsSetFlag(thread, THV_CAPTURE_INJECT_PKT);
+    return TM_ECODE_OK;
+}
+
+void put_pick_up_before(TmSlot* slot) {
+    next_in_slot = slot->SlotFunc;
+    slot->SlotFunc = run_pick_up;
+}

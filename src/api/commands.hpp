@@ -1,0 +1,83 @@
+// Every command and option of idslbctl. A new command that the appliance carries out needs a row here
+// and a handler in daemon/commands/commands.cpp. A view in cli/views.cpp is optional.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+namespace idslb {
+
+struct CommandOption {
+    const char* name;   // "config,c" gives it a short form
+    const char* value;  // null for a switch
+    const char* help;
+    bool is_sent = false;  // to the appliance, as a field of the request
+};
+
+inline constexpr auto command_options = std::to_array<CommandOption>({
+    {"name,n", "N", "the appliance's name (default: default)"},
+    {"config,c", "F", "take the name, or for explain the settings, from this file"},
+    {"workers", "N", "explain: worker threads (default: the config's, or 8)"},
+    {"for", "T", "also act on new flows, or switch back, for a time such as 10m", true},
+    {"drain", "T", "restart-workers: how long old processes may finish (default: 10m)", true},
+    {"limit", "N", "how many flows to list (default: 100, or 10 for explain)", true},
+    {"write,w", "OUT", "the pcapng file to write, or - for standard output"},
+    {"eve", nullptr, "query: the flow of the eve.json line on standard input"},
+    {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\""},
+    {"to", "T", "query: the same"},
+    {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
+    {"watch", nullptr, "status: refresh every second"},
+    {"since", "T", "drops: a time such as 10m", true},
+    {"root", "FOLDER", "doctor, init: read sys/ and proc/ under this folder"},
+    {"json", nullptr, "print JSON"},
+    {"version", nullptr, "print the version"},
+    {"help,h", nullptr, "print this text"},
+});
+
+struct CommandInfo {
+    enum Effect : uint8_t { looks, changes };
+    static constexpr unsigned no_timeout = 0;
+
+    std::string_view name;
+    std::string_view operand;  // empty if it takes none; in brackets if optional
+    std::string_view options;  // besides name, config and json, with spaces between
+    std::string_view summary;  // empty for a request that only idslbctl itself sends
+    Effect effect = looks;     // an appliance that is stopping, or replays a file, takes no changes
+    unsigned timeout_seconds = 30;
+};
+
+inline constexpr auto commands = [] {
+    using enum CommandInfo::Effect;
+    constexpr unsigned no_timeout = CommandInfo::no_timeout;
+    return std::to_array<CommandInfo>({
+        {"status", "", "watch", "am I losing packets, where, and what do I do?"},
+        {"health", "", "", "exit status 0 while the wire carries traffic", looks, 2},
+        {"flows", "[FILTER]", "limit", "tracked flows, heaviest first", looks, no_timeout},
+        {"drops", "[FILTER]", "since limit", "recent drops, with their cause and signature or rule"},
+        {"bypass", "FILTER", "for", "keep these flows from Suricata", changes, no_timeout},
+        {"block", "FILTER", "for", "drop these flows", changes, no_timeout},
+        {"release", "FILTER", "for", "undo a block or a bypass, Suricata's too", changes, no_timeout},
+        {"enforce", "off|on", "for", "off: forward everything, and count what would be dropped", changes},
+        {"reload", "", "", "apply sensor.toml again", changes, no_timeout},
+        {"reload-rules", "", "", "have every Suricata reload its rules", changes, no_timeout},
+        {"restart-workers", "[INSTANCE]", "drain", "replace Suricata without losing a connection", changes,
+         no_timeout},
+        {"reopen-logs", "", "", "for logrotate", changes},
+        {"suricatasc", "CMD", "", "a Suricata socket command, on every instance"},
+        {"query", "[FILTER]", "eve from to inner write", "packets from the recording, to -w OUT"},
+        {"capture", "[FILTER]", "inner write", "live packets, to -w OUT", changes},
+        {"explain", "CAPTURE", "workers limit",
+         "offline: how traffic would be spread, and what rules would take"},
+        {"doctor", "", "root", "check this host for a config"},
+        {"init", "", "root", "print a sensor.toml for this host"},
+        {"sync-recording", "", "", ""},
+    });
+}();
+
+inline const CommandInfo* find_command(std::string_view name) {
+    const auto* found = std::ranges::find(commands, name, &CommandInfo::name);
+    return found != commands.end() ? found : nullptr;
+}
+
+}  // namespace idslb

@@ -1,0 +1,53 @@
+#pragma once
+
+#include "balance/queue_plan.hpp"
+
+namespace idslb {
+
+// The memory that workers share with the RX cores.
+struct ChannelShape {
+    static constexpr size_t ring_header_bytes = 512;
+
+    unsigned slots;
+    unsigned cores;
+    uint32_t quota;       // packets in flight on one channel
+    unsigned full_slots;  // how many can have that quota at once
+
+    uint32_t ring_size() const;
+    size_t ring_bytes(size_t item_bytes) const;
+    size_t ring_pair_bytes() const;
+    size_t bytes() const;
+};
+
+// Every holder of mbufs has a fixed budget, so the pools' sizes are sums and they cannot run dry.
+struct MemoryPlan {
+    struct PoolPlan {
+        uint32_t port_queues = 0;
+        uint32_t in_flight = 0;
+        uint32_t copies = 0;
+        uint32_t cores = 0;  // rings between them, their holds and their caches
+        uint32_t size = 0;   // the sum, unless the config says otherwise
+        uint32_t max_frame = 0;
+    };
+
+    MemoryPlan(const Settings& settings, const CorePlan& plan, const QueuePlan& queues,
+               size_t (*table_bytes_for)(uint32_t flows));
+
+    static int node_of(const PortTraits& port, const CorePlan& plan);
+    // An mbuf's buffer, with its headroom, and all that so many mbufs take.
+    static uint32_t data_room(uint32_t max_frame) { return 128 + (max_frame + 1023) / 1024 * 1024; }
+    static uint64_t pool_bytes(uint32_t mbufs, uint32_t max_frame) {
+        return uint64_t{mbufs} * (192 + data_room(max_frame));
+    }
+
+    uint64_t bytes() const;
+    void report() const;
+
+    ChannelShape channels{};
+    uint32_t flows_per_core = 0;
+    size_t table_bytes = 0;         // of each RX core
+    std::map<int, PoolPlan> pools;  // by NUMA node
+    std::map<int, uint64_t> bytes_by_node;
+};
+
+}  // namespace idslb

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace idslb {
+
+// What a port can do, known before it starts.
+struct PortTraits {
+    // What a NIC is given, if it can take that and the config says nothing.
+    static constexpr uint16_t usual_rx_descriptors = 4096;
+    static constexpr uint16_t usual_tx_descriptors = 2048;
+    static constexpr uint16_t jumbo_mtu = 9216;
+
+    std::string driver;
+    int node = -1;  // unknown
+    uint16_t mtu = 1500;
+    uint16_t max_rx_queues = 1;
+    uint16_t max_tx_queues = 1;
+    uint16_t rx_descriptors = 0;  // mbufs that each queue may hold
+    uint16_t tx_descriptors = 0;
+    uint16_t rss_table_size = 0;         // 0 without RSS
+    std::string clock;                   // ports with the same clock stamp packets comparably; empty if none
+    bool sends_chains = false;           // frames in several buffers
+    std::optional<uint16_t> hairpin_id;  // its ethdev id, if it can forward to another port by itself
+
+    // The Ethernet header, two VLAN tags and the CRC.
+    uint32_t max_frame() const { return mtu + 26U; }
+};
+
+}  // namespace idslb

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "flow/transitions.hpp"
+#include "rules/l7/reader_pool.hpp"
+
+namespace idslb {
+
+// Matches flows against the rules, the timed orders and the shunt limits. A part of FlowStateMachine.
+class RuleEvaluator {
+public:
+    // What to ask of the worker along with a packet of an inspected flow.
+    struct Request {
+        Cause shunt_for = Cause::none;
+        bool then_block = false;  // this packet too
+    };
+
+    RuleEvaluator(FlowTable& table, Transitions& transitions, const FlowPolicy* const& policy,
+                  unsigned thread)
+        : table_(table), transitions_(transitions), policy_(policy), readers_(thread) {}
+
+    // For a flow that is new, or older than the rules. May change its state.
+    void review(const PacketEvent& packet, FlowId id);
+    // For each packet of a flow with the mark needs_l7, once it is counted. May change its state.
+    Request follow(const PacketEvent& packet, FlowId id);
+    // The rule for a packet that no entry speaks for: a fragment, a related packet, or a SYN on an old entry.
+    const Rule* rule_for(const PacketEvent& packet, const Content& content) const;
+    PacketLayers layers_of(const PacketEvent& packet) const;
+
+    std::array<RuleCount, rule_ids> counts{};
+    uint64_t matches_given_up = 0;
+
+private:
+    const RuleSet& rules() const { return policy_->rules; }
+    const Rule* unless_untrusted(const Rule* rule, FlowId id) const;
+    void review_rules(const PacketEvent& packet, const PacketLayers& layers, FlowId id);
+    void take_rule(FlowId id, const Rule* rule);
+    void note_hit(FlowId id, const Rule& rule);
+    Request read(const PacketEvent& packet, FlowId id);
+    Request follow_handshake(const PacketEvent& packet, FlowId id);
+    Request end_handshake(FlowId id) const;
+
+    FlowTable& table_;
+    Transitions& transitions_;
+    const FlowPolicy* const& policy_;
+    ReaderPool readers_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,252 @@
+#include <gtest/gtest.h>
+
+#include "flow_rig.hpp"
+
+namespace idslb::rig {
+
+using enum Outcome;
+
+const std::string ips = Rig::ips;
+const std::string bypass_server = "[[rule]]\naction = 'bypass'\nfilter = 'host 10.0.0.2'\n";
+const std::string trusting = "[bypass]\ntrusted_tunnels = ['10.0.3.132', '10.0.3.133', '10.0.3.134']\n";
+const Connection plain;
+const Connection two_tunnels{.vnis = {7, 8}};
+
+TEST(StateMachine, EstablishesAConnectionOnlyAtTheThirdPacket) {
+    Rig rig;
+    rig.send(plain.frame(true, tcp::syn), true);
+    rig.send(plain.frame(false, tcp::syn | tcp::ack), false);
+    rig.send(plain, false);
+    EXPECT_FALSE(rig.flow().has(Flow::established));
+    rig.send(plain, true);
+    EXPECT_TRUE(rig.flow().has(Flow::established));
+}
+
+// ---- Precedence ----
+
+TEST(Precedence, ABlockOutranksABypassWhoeverAsks) {
+    Rig rig(ips + bypass_server);
+    rig.open(plain);
+    rig.command(Action::block, "port 80");
+    EXPECT_EQ(rig.send(plain, true), blocked);
+
+    Rig other;
+    other.open(plain);
+    other.send(plain, true, "attack", drops_flow);
+    other.command(Action::bypass, "port 80");
+    other.reload(ips + bypass_server);
+    EXPECT_EQ(other.send(plain, true), blocked);
+}
+
+TEST(Precedence, ATimedOrderSilencesTheRules) {
+    Rig rig(ips + "[[rule]]\naction = 'block'\nfilter = 'port 80'");
+    rig.command(Action::bypass, "host 10.0.0.1", true);
+    rig.open(plain);
+    EXPECT_EQ(rig.send(plain, true), bypassed);
+    rig.expire_orders();
+    EXPECT_EQ(rig.send(plain, true), blocked);
+}
+
+TEST(Precedence, AReleaseSilencesEveryone) {
+    Rig rig;
+    rig.open(plain);
+    rig.send(plain, true, "attack", drops_flow);
+    rig.command(Action::release, "port 80");
+    rig.reload(ips + "[[rule]]\naction = 'block'\nfilter = 'port 80'");
+    EXPECT_EQ(rig.send(plain, true), bypassed);
+}
+
+TEST(Precedence, TheFirstRuleThatMatchesCounts) {
+    Rig rig(ips + "[[rule]]\naction = 'inspect'\nfilter = 'port 80'\n" + bypass_server);
+    const Connection other{.server_port = 81};
+    rig.open(plain);
+    rig.open(other);
+    EXPECT_EQ(rig.send(plain, true), inspected_pass);
+    EXPECT_EQ(rig.send(other, true), bypassed);
+}
+
+// ---- Rules and commands ----
+
+TEST(StateMachine, AnUnnamedRulePutAboveAnotherDoesNotTakeItsFlows) {
+    Rig rig(ips + bypass_server);
+    rig.open(plain);
+    rig.reload(ips + "[[rule]]\naction = 'block'\nserver_names = ['evil.example']\n" + bypass_server);
+    EXPECT_EQ(rig.send(plain, true, "backup"), bypassed);
+}
+
+TEST(StateMachine, ACommandSeesATunnelsOuterAddresses) {
+    const Connection inner{.vnis = {7, 7}};
+    for (const bool timed : {false, true}) {
+        Rig rig;
+        rig.open(inner);
+        rig.command(Action::block, "host 10.0.3.132", timed);
+        EXPECT_EQ(rig.send(inner, true), blocked);
+    }
+}
+
+TEST(StateMachine, ACommandBypassesNothingInAnUntrustedTunnel) {
+    const Connection inner{.vnis = {7, 7}};
+    for (const bool is_trusted : {false, true}) {
+        Rig rig(ips + (is_trusted ? trusting : ""));
+        rig.open(inner);
+        rig.command(Action::bypass, "host 10.0.0.2");
+        EXPECT_EQ(rig.send(inner, true), is_trusted ? bypassed : inspected_pass);
+    }
+}
+
+TEST(StateMachine, ATimedReleaseEnds) {
+    Rig rig;
+    rig.open(plain);
+    rig.command(Action::release, "port 80", true);
+    rig.expire_orders();
+    EXPECT_EQ(rig.send(plain, true, "attack", drops_flow), inspected_drop);
+    EXPECT_EQ(rig.send(plain, true), blocked);
+}
+
+TEST(StateMachine, ATimedBlockLiftsOnAFlowOfFragments) {
+    using namespace frames;
+    const Data first = frame(fragment(ip(4, 1, 2, 17, udp(5, 6, Data(64))), 1, 0, 32));
+    Rig rig;
+    const auto send = [&] {
+        ParsedPacket parsed = parse(first, rig.policy.parser);
+        const PacketEvent event{parsed, first};
+        return rig.machine.on_packet(event,
+                                     rig.machine.locate(event, rig.machine.table().hash_of(parsed.key)));
+    };
+    send();
+    rig.command(Action::block, "host 10.0.0.1", true);
+    EXPECT_EQ(send().disposition.outcome(), blocked);
+    rig.expire_orders();
+    EXPECT_EQ(send().kind, Effects::dispatched);
+}
+
+// ---- A tunnel for each direction ----
+
+TEST(TwoTunnels, ABlockHoldsBothWaysAndLasts) {
+    Rig rig;
+    rig.open(two_tunnels);
+    rig.send(two_tunnels, true, "attack", drops_flow);
+    EXPECT_EQ(rig.send(two_tunnels, false), blocked);
+    rig.wait(120);
+    EXPECT_EQ(rig.send(two_tunnels, false), blocked);
+    EXPECT_EQ(rig.send(two_tunnels, true), blocked);
+}
+
+TEST(TwoTunnels, SuricatasBypassTakesBothWaysAndTheTotalsAreOne) {
+    Rig rig;
+    rig.open(two_tunnels);
+    rig.send(two_tunnels, true, "hello", bypasses_flow);
+    EXPECT_EQ(rig.send(two_tunnels, false), bypassed);
+    EXPECT_EQ(rig.send(two_tunnels, true), bypassed);
+    const idslb_flow_counters totals = totals_of(rig.flow(), rig.machine.table().extra(rig.last));
+    EXPECT_EQ(totals.packets[0] + totals.packets[1], 6);
+}
+
+TEST(TwoTunnels, AnUntrustedOneEarnsNoBypass) {
+    Rig rig(ips + trusting + bypass_server);
+    const Connection half_trusted{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
+    rig.open(half_trusted);
+    EXPECT_EQ(rig.send(half_trusted, false), inspected_pass);
+}
+
+// ---- Workers that fail ----
+
+TEST(StateMachine, ObeysABlockThatComesAfterAFreeze) {
+    Rig rig;
+    rig.open(plain);
+    rig.take(plain.frame(true, tcp::ack, "attack"), true);
+    const DispatchedPacket packet = rig.in_flight.front().packet();
+    EXPECT_EQ(rig.machine.on_no_verdict(packet, true).outcome(), missed);
+    rig.machine.on_late_verdict(packet, drops_flow);
+    EXPECT_EQ(rig.send(plain, false), blocked);
+}
+
+TEST(StateMachine, AConnectionThatOutlivesItsWorkerFollowsThePolicy) {
+    for (const auto& [policy, outcome] : {std::pair("pass", missed),
+                                          {"drop", missed_drop},
+                                          {"reset", missed_drop},
+                                          {"inspect", inspected_pass}}) {
+        Rig rig(ips + "existing_connections = '" + policy + "'");
+        rig.open(plain);
+        rig.replace_workers();
+        const Effects effects = rig.take(plain.frame(true, tcp::ack), true);
+        EXPECT_EQ(effects.disposition.outcome(), outcome) << policy;
+        EXPECT_EQ(effects.kind == Effects::reset, policy == std::string("reset"));
+        EXPECT_EQ((rig.last_sent.options.flags & IDSLB_PICK_UP) != 0, outcome == inspected_pass);
+    }
+}
+
+TEST(StateMachine, AConnectionThatHadADropIsNotPickedUp) {
+    Rig rig(ips + "existing_connections = 'inspect'");
+    rig.open(plain);
+    rig.send(plain, true, "attack", drops_packet);
+    rig.replace_workers();
+    EXPECT_EQ(rig.send(plain, true, "attack"), missed_drop);
+}
+
+TEST(StateMachine, AShedConnectionIsPickedUpOnceThereIsRoom) {
+    Rig rig(ips + "overload = 'pass'");
+    rig.open(plain);
+    rig.refusal = Cause::shed;
+    rig.slots[0].overloaded = true;
+    EXPECT_EQ(rig.send(plain, false, "bulk"), missed);
+    rig.refusal.reset();
+    EXPECT_EQ(rig.send(plain, false, "bulk"), missed);
+    rig.slots[0].overloaded = false;
+    EXPECT_EQ(rig.send(plain, true, "attack", drops_packet), inspected_drop);
+    EXPECT_EQ(rig.last_sent.options.flags & (IDSLB_PICK_UP | IDSLB_OPENS), IDSLB_PICK_UP | IDSLB_OPENS);
+}
+
+TEST(StateMachine, UnderSlowNoTcpPacketPassesAFullWorker) {
+    Rig rig(ips + "overload = 'slow'");
+    rig.open(plain);
+    for (const Cause cause : {Cause::overload, Cause::shed, Cause::slowed, Cause::handoff_full}) {
+        rig.refusal = cause;
+        EXPECT_EQ(rig.send(plain, false, "bulk"), missed_drop);
+    }
+    rig.refusal = Cause::shed;
+    EXPECT_EQ(rig.send(frames::frame(frames::ip(4, 1, 2, 17, frames::udp(5, 6))), true).outcome(), missed);
+}
+
+// ---- Old ports, new connections ----
+
+TEST(StateMachine, ALateDuplicateOfTheHandshakeLeavesABypassedConnectionAlone) {
+    Rig rig;
+    rig.open(plain);
+    rig.send(plain, true, "hello", bypasses_flow);
+    EXPECT_TRUE(rig.send(plain.frame(true, tcp::syn), true).passes());
+    EXPECT_TRUE(rig.send(plain.frame(false, tcp::syn | tcp::ack), false).passes());
+    EXPECT_EQ(rig.send(plain, true), bypassed);
+}
+
+TEST(StateMachine, ANewConnectionOnBypassedPortsIsInspected) {
+    Rig rig;
+    rig.open(plain);
+    rig.send(plain, true, "hello", bypasses_flow);
+    const Connection next{.server_start = 9000};
+    rig.open(next);
+    EXPECT_EQ(rig.send(next, true), inspected_pass);
+}
+
+TEST(StateMachine, ANewConnectionIsInspectedThoughATapLostItsSyn) {
+    Rig rig("mode = 'ids'\n[bypass]\nafter_packets = 1");
+    rig.open(plain);
+    rig.send(plain, true, "hello");
+    ASSERT_EQ(rig.send(plain, false), bypassed);
+    rig.send(plain.frame(true, tcp::fin | tcp::ack), true);
+    rig.send(plain.frame(false, tcp::fin | tcp::ack), false);
+    const Connection next{.server_start = 9000};
+    EXPECT_EQ(rig.send(next.frame(false, tcp::syn | tcp::ack), false).outcome(), inspected_pass);
+    EXPECT_NE(rig.last_sent.options.flags & IDSLB_OPENS, 0);
+}
+
+TEST(StateMachine, ABypassedConnectionsFragmentIsPickedUp) {
+    Rig rig(ips + bypass_server);
+    rig.open(plain);
+    const frames::Data first =
+        frames::frame(frames::fragment(plain.packet(true, tcp::ack, std::string(64, 'x')), 1, 0, 32));
+    EXPECT_EQ(rig.send(first, true).outcome(), inspected_pass);
+    EXPECT_NE(rig.last_sent.options.flags & IDSLB_PICK_UP, 0);
+}
+
+}  // namespace idslb::rig
