@@ -16,7 +16,7 @@ add_project_arguments(
 add_project_arguments('-DIDSLB_PLUGIN_DIR="@0@"'.format(plugin_dir), language: 'cpp')
 if get_option('sanitize')
   sanitizers = ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all']
-  add_project_arguments(sanitizers, language: ['c', 'cpp'])
+  add_project_arguments(sanitizers, '-DIDSLB_SANITIZED', language: ['c', 'cpp'])
   add_project_link_arguments(sanitizers, language: ['c', 'cpp'])
 endif
 

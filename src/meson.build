@@ -15,14 +15,14 @@ portable_folders = {
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp'),
   'balance': files(
-    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/memory_plan.cpp', 'balance/ownership.cpp',
-    'balance/placement.cpp', 'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
+    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/fair_queue.cpp', 'balance/memory_plan.cpp',
+    'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
   'rules': files(
     'rules/address_set.cpp', 'rules/filter.cpp', 'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
-    'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/packet_layers.cpp',
-    'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp', 'rules/simple_filter.cpp',
-    'rules/static_nic_rules.cpp'),
+    'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
+    'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
+    'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
     'flow/connections.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
     'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp', 'flow/worker_events.cpp'),
@@ -37,9 +37,10 @@ portable_folders = {
 
 appliance_folders = {
   'dpdk': files(
-    'dpdk/eal.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp',
-    'dpdk/kernel_interface.cpp', 'dpdk/kernel_port.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp',
-    'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp'),
+    'dpdk/eal.cpp', 'dpdk/early_bridge.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/host_devices.cpp',
+    'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp', 'dpdk/kernel_port.cpp', 'dpdk/memory.cpp',
+    'dpdk/nic_rules.cpp', 'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp',
+    'dpdk/tap_device.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(
@@ -54,10 +55,11 @@ appliance_folders = {
     'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
     'datapath/workers/watchdog.cpp'),
   'daemon': files(
-    'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp', 'daemon/commands/drop_listing.cpp',
-    'daemon/commands/flow_listing.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp',
-    'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp', 'daemon/stats/exporters.cpp',
-    'daemon/stats/lane_status.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
+    'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
+    'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/flow_scanner.cpp',
+    'daemon/link_watch.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
+    'daemon/stats/exporters.cpp', 'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
+    'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
     'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp', 'daemon/suricata/log_handover.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
     'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp', 'daemon/workers/slot_table.cpp',

@@ -15,9 +15,11 @@ shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
 
 unit_tests = executable('unit-tests',
+  'unit/channel_test.cpp',
   'unit/flow_events_test.cpp',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',
+  'unit/overload_test.cpp',
   'unit/parser_test.cpp',
   'unit/policy_test.cpp',
   'unit/recording_test.cpp',
@@ -25,7 +27,7 @@ unit_tests = executable('unit-tests',
   'unit/server_name_test.cpp',
   'unit/settings_test.cpp',
   'unit/state_machine_test.cpp',
-  dependencies: [portable, gtest],
+  dependencies: [appliance, gtest],
   override_options: ['optimization=0'],
   build_by_default: false)
 

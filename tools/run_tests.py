@@ -15,12 +15,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from xml.etree import ElementTree
 
+from check_layers import faults
+from fuzz_seeds import write_seeds
 from harness.appliance import BUILD, CHECKOUT
 
 Command = Sequence[str | Path]
 CPUS = len(os.sched_getaffinity(0))
 SANITIZED = BUILD.with_name(BUILD.name + "-sanitized")
 FUZZ_RUNS = 100_000
+PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-n4"]
 
 
 def run(command: Command, **environment: str) -> bool:
@@ -96,6 +99,9 @@ def lint(tally: Tally) -> None:
     )
     tally.check("shellcheck", run(["shellcheck", "-x", *scripts]))
     tally.check("mypy", run(["mypy", "tools"]))
+    wrong_includes = list(faults(Path("src")))
+    print("".join(f"{line}\n" for line in wrong_includes), end="")
+    tally.check("layers", not wrong_includes)
 
 
 def tidy(tally: Tally, only: set[Path] | None) -> None:
@@ -110,6 +116,8 @@ def tidy(tally: Tally, only: set[Path] | None) -> None:
     chosen = sorted(
         (unit for unit in units if only is None or units[unit] & only), key=lambda unit: -len(units[unit])
     )
+    if not chosen:
+        return print("clang-tidy: not run, because no C or C++ file has changed")
     command: Command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", BUILD]
     with ThreadPoolExecutor(CPUS) as pool:
         results = list(pool.map(lambda unit: run([*command, unit]), chosen))
@@ -127,22 +135,41 @@ def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
 
 def sanitize_and_fuzz(tally: Tally) -> None:
     if not (SANITIZED / "build.ninja").exists():
-        run(
-            ["meson", "setup", SANITIZED, "-Dsanitize=true", "-Db_ndebug=false", "-Doptimization=0"],
-            CC="ccache clang",
-            CXX="ccache clang++",
-        )
-    fuzzers = [f"tests/fuzz-{path.stem}" for path in sorted(Path("tests/fuzz").glob("*.cpp"))]
-    if not unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED, *fuzzers):
+        options = ["-Dsanitize=true", "-Db_ndebug=false", "-Db_lundef=false", "-Doptimization=0"]
+        headers = f"-Dsuricata_headers={os.environ['IDSLB_SURICATA_HEADERS']}"
+        run(["meson", "setup", SANITIZED, *options, headers], CC="ccache clang", CXX="ccache clang++")
+    fuzzers = sorted(path.stem for path in Path("tests/fuzz").glob("*.cpp"))
+    programs = ["dpdk-ids-lb", "idslb-suricata.so", *(f"tests/fuzz-{name}" for name in fuzzers)]
+    if not unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED, *programs):
         return
-    for fuzzer in fuzzers:
-        options = [
-            "-seed=1",
-            f"-runs={FUZZ_RUNS}",
-            "-max_total_time=10",
-            f"-artifact_prefix={tally.scratch}/",
-        ]
-        tally.check(Path(fuzzer).name, run([SANITIZED / fuzzer, *options]))
+    write_seeds(seeds := tally.scratch / "seeds")
+    options = ["-seed=1", f"-runs={FUZZ_RUNS}", "-max_total_time=10", f"-artifact_prefix={tally.scratch}/"]
+    with ThreadPoolExecutor(CPUS) as pool:
+        results = pool.map(lambda name: run([SANITIZED / f"tests/fuzz-{name}", *options, seeds / name]), fuzzers)
+        for name, passed in zip(fuzzers, results, strict=True):
+            tally.check(f"fuzz-{name}", passed)
+    sanitized_integration_tests(tally)
+
+
+def sanitized_integration_tests(tally: Tally) -> None:
+    """Suricata itself is not built for ASan, so a script in its place loads the runtime first."""
+    (folder := tally.scratch / "sanitized").mkdir()
+    runtime = subprocess.check_output(["clang", "-print-file-name=libclang_rt.asan-x86_64.so"], text=True).strip()
+    (script := folder / "suricata").write_text(f'#!/bin/sh\nLD_PRELOAD={runtime} exec {shutil.which("suricata")} "$@"\n')
+    script.chmod(0o755)
+    (folder / "dpdk-ids-lb").symlink_to(SANITIZED / "dpdk-ids-lb")
+    options = f"detect_leaks=0:log_path={folder}/report"
+    tally.suite(
+        "integration tests under ASan and UBSan",
+        [*PYTEST, "-m", "sanitized"],
+        "--junitxml=",
+        PATH=f"{folder}:{os.environ['PATH']}",
+        ASAN_OPTIONS=options,
+        UBSAN_OPTIONS=options,
+    )
+    reports = [path.read_text(errors="replace")[:4000] for path in folder.glob("report*")]
+    print("".join(reports[:3]), end="")
+    tally.check("sanitizer reports", not reports)
 
 
 def with_few_drivers(scratch: Path) -> Command:
@@ -156,16 +183,7 @@ def with_few_drivers(scratch: Path) -> Command:
 
 
 def integration_tests(tally: Tally, quick: bool) -> None:
-    pytest = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-rfEs",
-        "-n4",
-        *(["-m", "not slow"] if quick else []),
-    ]
+    pytest = [*PYTEST, *(["-m", "not slow"] if quick else [])]
     corpus = "tests/integration/test_corpus.py"
     tally.suite("integration tests", [*pytest, "--ignore", corpus], "--junitxml=")
     tally.suite("corpus", [*with_few_drivers(tally.scratch), *pytest, corpus], "--junitxml=")

@@ -21,6 +21,26 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations: {summary: "Over 0.1% of packets are lost at {{ $labels.place }}. Run: idslbctl status"}
+      - alert: IdslbWorkerFrozen
+        expr: max_over_time(idslb_condition{condition="worker_frozen"}[1m]) == 1
+        labels: {severity: critical}
+        annotations: {summary: "A Suricata worker gives no verdicts. Run: idslbctl health"}
+      - alert: IdslbSuricataCannotStart
+        expr: max_over_time(idslb_condition{condition="suricata_failing"}[1m]) == 1
+        labels: {severity: critical}
+        annotations: {summary: "Suricata cannot start, so traffic goes uninspected. Run: idslbctl health"}
+      - alert: IdslbPortReceivesOnlyErrors
+        expr: max_over_time(idslb_condition{condition="port_errors"}[1m]) == 1
+        labels: {severity: critical}
+        annotations: {summary: "A port receives only errors. Check the cable and the MTU."}
+      - alert: IdslbLogDiskFull
+        expr: max_over_time(idslb_condition{condition="log_disk_full"}[1m]) == 1
+        labels: {severity: critical}
+        annotations: {summary: "The log disk is full, so Suricata's alerts are being lost."}
+      - alert: IdslbPacketsUninspected
+        expr: increase(idslb_losses_total[1m]) > 0
+        labels: {severity: warning}
+        annotations: {summary: "Packets were lost or went uninspected at {{ $labels.place }}. Run: idslbctl status"}
       - alert: IdslbSuricataCrashes
         expr: increase(idslb_suricata_crashes_total[15m]) > 0
         labels: {severity: warning}

@@ -28,6 +28,7 @@ inline constexpr auto command_options = std::to_array<CommandOption>({
     {"to", "T", "query: the same"},
     {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
     {"watch", nullptr, "status: refresh every second"},
+    {"strict", nullptr, "health: exit with status 1 when degraded, too"},
     {"since", "T", "drops: a time such as 10m", true},
     {"root", "FOLDER", "doctor, init: read sys/ and proc/ under this folder"},
     {"json", nullptr, "print JSON"},
@@ -52,7 +53,7 @@ inline constexpr auto commands = [] {
     constexpr unsigned no_timeout = CommandInfo::no_timeout;
     return std::to_array<CommandInfo>({
         {"status", "", "watch", "am I losing packets, where, and what do I do?"},
-        {"health", "", "", "exit status 0 while the wire carries traffic", looks, 2},
+        {"health", "", "strict", "exit status 0 while the wire carries traffic", looks, 2},
         {"flows", "[FILTER]", "limit", "tracked flows, heaviest first", looks, no_timeout},
         {"drops", "[FILTER]", "since limit", "recent drops, with their cause and signature or rule"},
         {"bypass", "FILTER", "for", "keep these flows from Suricata", changes, no_timeout},

@@ -16,6 +16,7 @@ inline constexpr uint32_t held_for_withdrawal = 256;
 inline constexpr uint32_t live_capture = 1024;
 inline constexpr uint32_t copier = 8192;  // the recorder's, or a mirror's
 inline constexpr uint32_t copier_in_hand = 512;
+inline constexpr uint32_t spare_for_copiers = 2 * (2048 + copier_in_hand);  // for those that a reload adds
 }  // namespace budget
 
 }  // namespace idslb

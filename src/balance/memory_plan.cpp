@@ -16,12 +16,6 @@ size_t in_cache_lines(size_t bytes) {
     return (bytes + 63) / 64 * 64;
 }
 
-uint32_t copies_budget(const Settings& settings) {
-    const auto copiers = static_cast<uint32_t>(settings.mirrors.size() + (settings.record ? 1 : 0));
-    return budget::live_capture + budget::copier_in_hand +
-           copiers * (budget::copier + budget::copier_in_hand);
-}
-
 std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const CorePlan& plan,
                                                const QueuePlan& queues, const ChannelShape& channels) {
     std::map<int, MemoryPlan::PoolPlan> pools;
@@ -41,7 +35,7 @@ std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const C
         pool.in_flight = channels.full_slots * channels.cores * channels.quota;
         pool.cores = static_cast<uint32_t>(queues.capacity() + channels.cores * held +
                                            plan.threads.size() * per_thread);
-        pool.copies = copies_budget(settings);
+        pool.copies = budget::live_capture + budget::copier_in_hand + MemoryPlan::copiers_budget(settings);
         pool.size =
             settings.dpdk.mempool_size.value_or(pool.port_queues + pool.in_flight + pool.copies + pool.cores);
     }
@@ -65,6 +59,11 @@ size_t ChannelShape::ring_pair_bytes() const {
 size_t ChannelShape::bytes() const {
     return in_cache_lines(sizeof(idslb_shared)) + slots * sizeof(idslb_lane_counters) +
            size_t{slots} * cores * (sizeof(idslb_channel) + ring_pair_bytes());
+}
+
+uint32_t MemoryPlan::copiers_budget(const Settings& settings) {
+    const auto copiers = static_cast<uint32_t>(settings.mirrors.size() + (settings.record ? 1 : 0));
+    return copiers * (budget::copier + budget::copier_in_hand) + budget::spare_for_copiers;
 }
 
 int MemoryPlan::node_of(const PortTraits& port, const CorePlan& plan) {

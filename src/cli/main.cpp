@@ -124,7 +124,8 @@ int carry_out(const CommandInfo& command, const Arguments& arguments) {
             print_result(command.name, result);
         }
         if (fflush(stdout) != 0) throw_errno("cannot write the result");
-        if (!watches) return result.value("state", "") == "failed" ? 1 : 0;
+        const std::string state = result.value("state", "");
+        if (!watches) return state == "failed" || (state == "degraded" && arguments.has("strict")) ? 1 : 0;
     }
 }
 

@@ -18,8 +18,10 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     };
     const bool links_moved = std::ranges::any_of(
         next.rules, [&](const RuleSettings& rule) { return std::ranges::any_of(rule.links, has_moved); });
-    if (next.mode != running.mode) keep("failure", running.failure, next.failure);
-    if ((next.mode != running.mode && !next.rules.empty()) || links_moved) {
+    // Between the two inline modes, ports and rings stay as they are.
+    const bool keeps_mode = next.mode != running.mode && !(next.is_inline() && running.is_inline());
+    if (keeps_mode) keep("failure", running.failure, next.failure);
+    if ((keeps_mode && !next.rules.empty()) || links_moved) {
         next.rules = running.rules;
         kept.emplace_back("rule");
     }
@@ -27,12 +29,13 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     if (!next.balance.seed) next.balance.seed = running.balance.seed;
 
     keep("name", running.name, next.name);
-    keep("mode", running.mode, next.mode);
+    if (keeps_mode) keep("mode", running.mode, next.mode);
+    keep("failure.bypass_switch", running.failure.bypass_switch, next.failure.bypass_switch);
     keep("port", running.ports, next.ports);
     keep("cores", running.cores, next.cores);
     keep("dpdk", running.dpdk, next.dpdk);
     keep("balance", running.balance, next.balance);
-    keep("suricata.threads", running.suricata.threads, next.suricata.threads);
+    if (!running.suricata.launch) keep("suricata.threads", running.suricata.threads, next.suricata.threads);
     keep("suricata.launch", running.suricata.launch, next.suricata.launch);
     keep("suricata.log_dir", running.suricata.log_dir, next.suricata.log_dir);
     if (next.suricata.workers() > max_workers)
@@ -40,8 +43,13 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     keep("flows.capacity", running.flows.capacity, next.flows.capacity);
     keep("bypass.hardware", running.bypass.hardware, next.bypass.hardware);
     keep("bypass.hardware_rules", running.bypass.hardware_rules, next.bypass.hardware_rules);
-    keep("record", running.record, next.record);
-    keep("mirror", running.mirrors, next.mirrors);
+    // DPDK's own devices are set up while its heap can still grow.
+    const auto needs_dpdk = [&running](const MirrorSettings& mirror) {
+        return std::ranges::count(running.mirrors, mirror) == 0 &&
+               std::ranges::count(mirror.devices, DeviceKind::kernel, &PortSettings::kind) !=
+                   std::ssize(mirror.devices);
+    };
+    if (std::ranges::any_of(next.mirrors, needs_dpdk)) keep("mirror", running.mirrors, next.mirrors);
     keep("suricata.user", running.suricata.user, next.suricata.user);
     keep("metrics", running.metrics, next.metrics);
     keep("log", running.json_logs, next.json_logs);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include "base/text.hpp"
 #include "config/port_settings.hpp"
@@ -41,9 +42,28 @@ uint8_t read_always_forward(const Section& section) {
     return bits;
 }
 
-FailureSettings read_failure(const Section& root, Mode mode) {
-    const Section section = root.table("failure", {"worker_down", "overload", "existing_connections",
-                                                   "always_forward", "freeze_timeout", "adopt_window"});
+BypassSwitchSettings read_bypass_switch(const Section& failure, Mode mode) {
+    const Section section = failure.table("bypass_switch", {"engage", "release"});
+    if (!failure.has("bypass_switch")) return {};
+    if (mode == Mode::ids)
+        failure.refuse("bypass_switch",
+                       R"(is for a wire that the appliance stands in, and mode is "ids". Remove it)");
+    const auto read_command = [&section](const char* key) {
+        std::vector<std::string> words = section.texts(key).value_or(std::vector<std::string>());
+        if (words.empty() || words.front().empty())
+            section.refuse(key,
+                           R"(needs a program and its arguments, such as ["/usr/local/bin/bypass", "on"])");
+        if (words.front().find('/') != std::string::npos)
+            words.front() = (std::filesystem::path(section.folder()) / words.front()).lexically_normal();
+        return words;
+    };
+    return {read_command("engage"), read_command("release")};
+}
+
+FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::string>& warnings) {
+    const Section section =
+        root.table("failure", {"worker_down", "overload", "existing_connections", "always_forward",
+                               "freeze_timeout", "adopt_window", "hung_timeout", "bypass_switch"});
     if (mode == Mode::ips && !section.has("worker_down")) {
         (root.has("failure") ? section : root)
             .refuse(
@@ -54,8 +74,7 @@ FailureSettings read_failure(const Section& root, Mode mode) {
     static constexpr auto policies = std::to_array<std::string_view>({"drop", "pass"});
     FailureSettings failure;
     assign(failure.pass_when_down, section.choice("worker_down", policies));
-    failure.overload = failure.pass_when_down ? Overload::pass : Overload::drop;
-    failure.existing = failure.pass_when_down ? ExistingConnections::pass : ExistingConnections::drop;
+    if (!failure.pass_when_down && mode == Mode::ips) failure.existing = ExistingConnections::drop;
     assign(failure.overload, section.choice("overload", overload_names));
     assign(failure.existing, section.choice("existing_connections", existing_connections_names));
     if (mode != Mode::ips) {
@@ -63,6 +82,14 @@ FailureSettings read_failure(const Section& root, Mode mode) {
         failure.overload = Overload::pass;
         if (failure.existing != ExistingConnections::inspect) failure.existing = ExistingConnections::pass;
     }
+    if (mode == Mode::ips && failure.overload == Overload::pass) {
+        warnings.push_back(
+            section.origin("overload") +
+            R"(: with overload = "pass", any fast download fills a worker, and attacks then pass uninspected. )"
+            R"(Remove it, and heavy senders are slowed instead)");
+    }
+    assign(failure.hung_timeout, section.duration("hung_timeout", 100 * millisecond, 24 * second * 3600));
+    failure.bypass_switch = read_bypass_switch(section, mode);
     failure.always_forward = read_always_forward(section);
     failure.freeze_timeout = section.duration("freeze_timeout", millisecond, 3600 * second);
     assign(failure.adopt_window, section.duration("adopt_window", 0, 3600 * second));
@@ -103,8 +130,9 @@ DpdkSettings read_dpdk(const Section& root) {
 }
 
 SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
-    const Section section = root.table("suricata", {"config", "instances", "threads", "log_dir", "args",
-                                                    "launch", "binary", "plugin", "user", "fast_lane"});
+    const Section section =
+        root.table("suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary",
+                                "plugin", "user", "fast_lane", "keep_retired"});
     SuricataSettings suricata;
     assign(suricata.binary, section.text("binary"));
     if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
@@ -114,6 +142,7 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     assign(suricata.log_dir, section.path("log_dir"));
     assign(suricata.args, section.texts("args"));
     assign(suricata.fast_lane, section.choice("fast_lane", fast_lane_names));
+    assign(suricata.keep_retired, section.number<unsigned>("keep_retired", 1, 100'000));
     assign(suricata.launch, section.flag("launch"));
     assign(suricata.instances, section.number<unsigned>("instances", 1, max_workers));
     const auto worker_cpus = std::min(static_cast<unsigned>(cores.workers.size()), max_workers);
@@ -189,17 +218,18 @@ FlowSettings read_flows(const Section& root) {
 }  // namespace
 
 Settings parse_settings(std::string_view text, const std::string& path) {
-    const Section root =
-        Section::parse(text, path,
-                       {"name", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows",
-                        "bypass", "rule", "record", "mirror", "metrics", "log", "control"});
+    const Section root = Section::parse(
+        text, path,
+        {"name", "state_dir", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows",
+         "bypass", "rule", "record", "mirror", "metrics", "log", "control"});
     Settings settings;
     settings.path = path;
     settings.folder = root.folder();
     assign(settings.name, read_name(root, "name"));
+    settings.state_dir = root.path("state_dir").value_or("/var/lib/dpdk-ids-lb/" + settings.name);
     settings.mode = read_mode(root);
     read_ports(root, settings);
-    settings.failure = read_failure(root, settings.mode);
+    settings.failure = read_failure(root, settings.mode, settings.warnings);
     settings.cores = read_cores(root, settings.ports);
     settings.dpdk = read_dpdk(root);
     settings.suricata = read_suricata(root, settings.cores);

@@ -26,13 +26,23 @@ enum class ExistingConnections : uint8_t { drop, pass, inspect, reset };
 inline constexpr auto existing_connections_names =
     std::to_array<std::string_view>({"drop", "pass", "inspect", "reset"});
 
+// Programs with their arguments. Both are given, or neither.
+struct BypassSwitchSettings {
+    std::vector<std::string> engage;
+    std::vector<std::string> release;
+
+    bool operator==(const BypassSwitchSettings&) const = default;
+};
+
 struct FailureSettings {
     bool pass_when_down = true;
-    Overload overload = Overload::pass;
-    ExistingConnections existing = ExistingConnections::pass;
+    Overload overload = Overload::slow;
+    ExistingConnections existing = ExistingConnections::inspect;
     uint8_t always_forward = 0;                 // a bit for each Keepalive
     std::optional<Nanoseconds> freeze_timeout;  // by default it depends on the CPUs
     Nanoseconds adopt_window = 60 * second;
+    Nanoseconds hung_timeout = 10 * second;
+    BypassSwitchSettings bypass_switch;
 
     bool forwards(Keepalive kind) const { return ((always_forward >> static_cast<unsigned>(kind)) & 1) != 0; }
     bool operator==(const FailureSettings&) const = default;
@@ -69,6 +79,7 @@ struct SuricataSettings {
     std::vector<std::string> args;
     unsigned instances = 1;
     unsigned threads = 1;
+    unsigned keep_retired = 8;  // log folders of replaced processes, for each instance
     bool launch = true;
     FastLane fast_lane = FastLane::on;
 
@@ -116,6 +127,7 @@ struct Settings {
     std::string path;
     std::string folder;  // where relative paths start
     std::string name = "default";
+    std::string state_dir;
     Mode mode = Mode::ids;
     std::vector<PortSettings> ports;
     std::vector<std::string> links;
@@ -135,6 +147,7 @@ struct Settings {
     std::vector<std::string> warnings;
 
     bool is_inline() const { return mode != Mode::ids; }
+    bool forwards_without_workers() const { return is_inline() && failure.pass_when_down; }
 };
 
 // Both throw InputError, with the file, the line and the likely fix.

@@ -1,7 +1,6 @@
 #include "copy/copier.hpp"
 
 #include "base/hot_loop.hpp"
-#include "base/log.hpp"
 
 namespace idslb {
 
@@ -11,21 +10,41 @@ CopyNotes::CopyNotes() {
     if (offset_ < 0) throw std::runtime_error("mbufs have no room for what the recorder and mirrors need");
 }
 
-Copier::Copier(std::string name, std::unique_ptr<Sink> sink, const Selection& selection,
-               const TunnelSettings& tunnels, unsigned rx_cores, unsigned references)
+Copier::Copier(std::string name, const Selection& selection, const TunnelSettings& tunnels, unsigned rx_cores,
+               unsigned quota)
     : name_(std::move(name)),
-      sink_(std::move(sink)),
+      quota_(quota),
       selection_(selection),
       test_(selection.filter, PacketTest::Reach::every_layer, tunnels),
       wanted_flows_(selection.filter ? 1 << 16 : 0) {
+    if (selection.filter && selection.include_bypassed) flow_filter_.emplace(selection.filter);
     while (lines_.size() < rx_cores)
-        lines_.emplace_back(PrivateRing<Reference>(std::bit_floor(references / rx_cores)));
+        lines_.emplace_back(PrivateRing<Reference>(std::bit_floor(std::max(quota / rx_cores, 2U))));
+}
+
+void Copier::start(std::unique_ptr<Sink> sink) {
+    sink_ = std::move(sink);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
 }
 
 void Copier::finish() {
     thread_ = {};
-    sink_->finish();
+    if (sink_) return sink_->finish();
+    for (Line& line : lines_) {
+        for (Reference reference{}; line.ring.pop({&reference, 1}) != 0;) rte_pktmbuf_free(reference.mbuf);
+    }
+}
+
+bool Copier::needs(const FlowName& flow) const {
+    return selection_.include_bypassed && (!flow_filter_ || flow_filter_->matches(FilterInput(flow)));
+}
+
+bool Copier::may_need(const FlowPattern& pattern) const {
+    if (!selection_.include_bypassed) return false;
+    const auto patterns = flow_filter_ ? patterns_of_filter(flow_filter_->text()) : std::nullopt;
+    return !patterns || std::ranges::any_of(*patterns, [&pattern](const FlowPattern& wanted) {
+        return wanted.intersect(pattern).has_value();
+    });
 }
 
 uint64_t Copier::missed() const {
@@ -72,23 +91,12 @@ size_t Copier::drain(Line& line) {
     return count;
 }
 
-// Once for each spell of losses.
-void Copier::log_losses() {
-    const uint64_t missed_now = missed();
-    if (std::exchange(missed_before_, missed_now) == missed_now) return;
-    const Nanoseconds now = monotonic_time();
-    if (const Nanoseconds last = std::exchange(last_loss_, now); last == 0 || now - last > 60 * second) {
-        log::warning("{} is missing packets. Forwarding and inspection are not affected", name_);
-    }
-}
-
 void Copier::run(const std::stop_token& stop) {
     pthread_setname_np(pthread_self(), "idslb-copy");
     for (Nanoseconds pause = 0;;) {
         const bool last_round = stop.stop_requested();
         size_t count = 0;
         for (Line& line : lines_) count += drain(line);
-        log_losses();
         if (count == 0 && last_round) return;
         if (count < 128) ++rounds_;
         pause = count >= 128 ? 0

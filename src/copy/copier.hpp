@@ -3,13 +3,13 @@
 #include <deque>
 #include <thread>
 
-#include "balance/budgets.hpp"
 #include "base/clock.hpp"
 #include "config/settings.hpp"
 #include "dpdk/mbuf.hpp"
 #include "dpdk/private_ring.hpp"
 #include "record/packet_test.hpp"
 #include "record/sink.hpp"
+#include "rules/simple_filter.hpp"
 
 namespace idslb {
 
@@ -45,15 +45,20 @@ public:
         alignas(64) std::atomic<uint64_t> overflowed = 0;
     };
 
-    Copier(std::string name, std::unique_ptr<Sink> sink, const Selection& selection,
-           const TunnelSettings& tunnels, unsigned rx_cores, unsigned references = budget::copier);
+    // Its rings can be filled from now on, and are emptied from start() on.
+    Copier(std::string name, const Selection& selection, const TunnelSettings& tunnels, unsigned rx_cores,
+           unsigned quota);
     ~Copier() { finish(); }
 
+    void start(std::unique_ptr<Sink> sink);
     // Once the RX cores have stopped giving.
     void finish();
 
     const std::string& name() const { return name_; }
-    const Selection& selection() const { return selection_; }
+    unsigned quota() const { return quota_; }
+    // Whether a NIC must leave these packets to software, so that they are copied. Any thread may ask.
+    bool needs(const FlowName& flow) const;
+    bool may_need(const FlowPattern& pattern) const;
     Sink& sink() const { return *sink_; }
     Line& line(unsigned core) { return lines_[core]; }
     uint64_t missed() const;
@@ -64,18 +69,17 @@ private:
     void run(const std::stop_token& stop);
     size_t drain(Line& line);
     bool wants(const Copy& copy, Disposition disposition);
-    void log_losses();
 
     std::string name_;
     std::unique_ptr<Sink> sink_;
+    unsigned quota_;
     Selection selection_;
+    std::optional<Filter> flow_filter_;
     PacketTest test_;
     std::vector<uint32_t> wanted_flows_;
     CopyNotes notes_;
     std::deque<Line> lines_;
     std::atomic<uint64_t> rounds_ = 0;
-    uint64_t missed_before_ = 0;
-    Nanoseconds last_loss_ = 0;
     std::jthread thread_;
 };
 

@@ -1,51 +1,103 @@
 #include "copy/copies.hpp"
 
+#include "balance/memory_plan.hpp"
+#include "base/error.hpp"
 #include "copy/mirror.hpp"
-#include "rules/simple_filter.hpp"
 
 namespace idslb {
 
 Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay,
-               const std::string& notes_folder) {
-    const TunnelSettings& tunnels = settings.balance.tunnels;
-    const auto add = [&](std::string name, auto sink, const Selection& selection) {
-        auto* added = sink.get();
-        copiers_.emplace_back(std::move(name), std::move(sink), selection, tunnels, rx_cores);
-        if (selection.include_bypassed)
-            filters_.push_back(selection.filter ? std::optional(Filter(selection.filter)) : std::nullopt);
-        return added;
-    };
+               std::string notes_folder)
+    : rx_cores_(rx_cores),
+      mtu_(mtu),
+      replay_(replay),
+      notes_folder_(std::move(notes_folder)),
+      budget_(MemoryPlan::copiers_budget(settings)),
+      live_copier_("a live capture", {}, settings.balance.tunnels, rx_cores, budget::live_capture) {
     std::vector<std::string> ports;
     std::ranges::transform(settings.ports, std::back_inserter(ports), &PortSettings::name);
-    live_ =
-        static_cast<LiveCapture*>(&copiers_
-                                       .emplace_back("a live capture", std::make_unique<LiveCapture>(ports),
-                                                     Selection(), tunnels, rx_cores, budget::live_capture)
-                                       .sink());
-    if (settings.record)
-        recorder_ =
-            add("the recorder", std::make_unique<Recorder>(settings, replay), settings.record->selection);
-    for (const MirrorSettings& mirror : settings.mirrors)
-        add("mirror \"" + mirror.name + "\"", std::make_unique<Mirror>(mirror, mtu, notes_folder),
-            mirror.selection);
+    live_copier_.start(std::make_unique<LiveCapture>(ports));
+    change(settings, [] {});
 }
 
-bool Copies::wants(const FlowName& flow) const {
-    return std::ranges::any_of(
-        filters_, [&flow](const auto& filter) { return !filter || filter->matches(FilterInput(flow)); });
+// New ones share what the others leave of the budget.
+std::vector<Copies::Entry> Copies::entries_for(const Settings& settings) const {
+    constexpr uint32_t least_quota = 512;
+    std::vector<Entry> entries;
+    if (settings.record) entries.push_back({std::nullopt, settings.record});
+    for (const MirrorSettings& mirror : settings.mirrors) entries.push_back({mirror, std::nullopt});
+    uint32_t left = budget_;
+    uint32_t added = 0;
+    for (Entry& entry : entries) {
+        const auto same = std::ranges::find_if(entries_, [&entry](const Entry& old) {
+            return old.mirror == entry.mirror && old.record == entry.record;
+        });
+        if (same != entries_.end()) entry = *same;
+        left -= entry.copier ? entry.copier->quota() + budget::copier_in_hand : 0;
+        added += entry.copier ? 0 : 1;
+    }
+    const uint32_t share = left / std::max(added, 1U);
+    for (Entry& entry : entries) {
+        if (entry.copier) continue;
+        if (share < least_quota + budget::copier_in_hand)
+            throw InputError(
+                "the packet buffers that were reserved at the start do not suffice for so many more mirrors. "
+                "Restart the appliance");
+        entry.copier = std::make_shared<Copier>(
+            entry.mirror ? "mirror \"" + entry.mirror->name + "\"" : "the recorder",
+            entry.mirror ? entry.mirror->selection : settings.record.value_or(RecordSettings()).selection,
+            settings.balance.tunnels, rx_cores_,
+            std::min(budget::copier, std::bit_floor(share - budget::copier_in_hand)));
+    }
+    return entries;
+}
+
+void Copies::change(const Settings& settings, const std::function<void()>& tell_cores) {
+    std::vector<Entry> earlier = std::exchange(entries_, entries_for(settings));
+    tell_cores();
+    earlier.clear();  // frees their folders and devices
+    try {
+        for (Entry& entry : entries_) {
+            if (entry.started) continue;
+            entry.copier->start(entry.mirror ? std::unique_ptr<Sink>(std::make_unique<Mirror>(
+                                                   *entry.mirror, mtu_, notes_folder_))
+                                             : std::make_unique<Recorder>(settings, replay_));
+            entry.started = true;
+        }
+    } catch (const std::exception&) {
+        earlier = entries_;  // until the cores have let go of them
+        std::erase_if(entries_, [](const Entry& entry) { return !entry.started; });
+        tell_cores();
+        throw;
+    }
+}
+
+std::vector<Copier*> Copies::standing() const {
+    std::vector<Copier*> copiers(entries_.size());
+    std::ranges::transform(entries_, copiers.begin(), [](const Entry& entry) { return entry.copier.get(); });
+    return copiers;
+}
+
+Copier* Copies::copier_of(const MirrorSettings& mirror) const {
+    const auto found =
+        std::ranges::find_if(entries_, [&mirror](const Entry& entry) { return entry.mirror == mirror; });
+    return found != entries_.end() ? found->copier.get() : nullptr;
+}
+
+Recorder* Copies::recorder() const {
+    return !entries_.empty() && entries_.front().record
+               ? &static_cast<Recorder&>(entries_.front().copier->sink())
+               : nullptr;
 }
 
 bool Copies::may_want(const FlowPattern& pattern) const {
-    return std::ranges::any_of(filters_, [&pattern](const auto& filter) {
-        const auto patterns = filter ? patterns_of_filter(filter->text()) : std::nullopt;
-        return !patterns || std::ranges::any_of(*patterns, [&pattern](const FlowPattern& wanted) {
-            return wanted.intersect(pattern).has_value();
-        });
-    });
+    return std::ranges::any_of(entries_,
+                               [&pattern](const Entry& entry) { return entry.copier->may_need(pattern); });
 }
 
 void Copies::finish() {
-    for (Copier& copier : copiers_) copier.finish();
+    live_copier_.finish();
+    for (const Entry& entry : entries_) entry.copier->finish();
 }
 
 }  // namespace idslb

@@ -1,33 +1,51 @@
 #pragma once
 
+#include <functional>
+
 #include "copy/copier.hpp"
 #include "record/live_capture.hpp"
 #include "record/recorder.hpp"
-#include "rules/static_nic_rules.hpp"
 
 namespace idslb {
 
 // Everything that takes copies of settled packets: live captures, the recorder and the mirrors.
 class Copies : Pinned {
 public:
-    Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay,
-           const std::string& notes_folder);
+    Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay, std::string notes_folder);
 
-    std::deque<Copier>& all() { return copiers_; }  // in the order above
-    LiveCapture& live() const { return *live_; }
-    Recorder* recorder() const { return recorder_; }  // null without [record]
+    // Those whose settings are the same go on. `tell_cores` has the RX cores read standing() again, so
+    // that no copy falls between an old one and its replacement. If it throws, those that had not started are
+    // left out.
+    void change(const Settings& settings, const std::function<void()>& tell_cores);
+
+    Copier& live_copier() { return live_copier_; }
+    LiveCapture& live() const { return static_cast<LiveCapture&>(live_copier_.sink()); }
+    // The recorder's, if there is one, and then each mirror's.
+    std::vector<Copier*> standing() const;
+    Copier* copier_of(const MirrorSettings& mirror) const;  // null if it could not start
+    Recorder* recorder() const;                             // null without [record]
 
     // Whether a NIC must leave these packets to software, so that they are copied.
-    bool wants(const FlowName& flow) const;
     bool may_want(const FlowPattern& pattern) const;
-
     void finish();
 
 private:
-    std::deque<Copier> copiers_;
-    LiveCapture* live_;
-    Recorder* recorder_ = nullptr;
-    std::vector<std::optional<Filter>> filters_;  // an empty one is for everything
+    struct Entry {
+        std::optional<MirrorSettings> mirror;  // or else
+        std::optional<RecordSettings> record;
+        std::shared_ptr<Copier> copier{};
+        bool started = false;
+    };
+
+    std::vector<Entry> entries_for(const Settings& settings) const;
+
+    unsigned rx_cores_;
+    uint16_t mtu_;
+    bool replay_;
+    std::string notes_folder_;
+    uint32_t budget_;
+    Copier live_copier_;
+    std::vector<Entry> entries_;
 };
 
 }  // namespace idslb

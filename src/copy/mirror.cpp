@@ -1,5 +1,6 @@
 #include "copy/mirror.hpp"
 
+#include "base/log.hpp"
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/kernel_port.hpp"
 #include "dpdk/mbuf.hpp"
@@ -46,7 +47,20 @@ void Mirror::take(const Copy& copy) {
     }
 }
 
+// Until that works, the device's copies count as missed.
+void Mirror::reopen_devices() {
+    next_check_ = monotonic_time() + second;
+    for (const Device& device : devices_) {
+        try {
+            if (device.port) device.port->reopen_if_replaced();
+        } catch (const std::exception& error) {
+            log::write(log::Level::debug, error.what());
+        }
+    }
+}
+
 void Mirror::flush() {
+    if (monotonic_time() > next_check_) reopen_devices();
     for (Device& device : devices_) {
         for (std::span<rte_mbuf*> rest = device.unsent; !rest.empty();) {
             const Sent sent = device.port->transmit(0, rest);

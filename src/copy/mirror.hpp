@@ -11,7 +11,8 @@ namespace idslb {
 // Spreads copies over devices by address pair. A device that takes no more misses them.
 class Mirror final : public Sink {
 public:
-    // Needs EAL, with its heap still open. Throws InputError.
+    // Needs EAL, and for a device that is not a kernel interface, a heap that can still grow. Throws
+    // InputError.
     Mirror(const MirrorSettings& settings, uint16_t mtu, const std::string& notes_folder);
 
     void take(const Copy& copy) override;
@@ -25,7 +26,10 @@ private:
         std::vector<rte_mbuf*> unsent;
     };
 
+    void reopen_devices();
+
     uint32_t snap_length_;
+    Nanoseconds next_check_ = 0;
     std::deque<Device> devices_;
 };
 

@@ -1,8 +1,10 @@
 #pragma once
 
 #include "base/background.hpp"
+#include "daemon/bypass_switch.hpp"
 #include "daemon/link_watch.hpp"
 #include "daemon/reloader.hpp"
+#include "daemon/stats/health.hpp"
 #include "daemon/stats/recent_stats.hpp"
 #include "daemon/suricata/upgrade_watch.hpp"
 #include "daemon/workers/rule_reload.hpp"
@@ -18,17 +20,19 @@ struct Appliance {
     Datapath& datapath;
     FlowScanner& scanner;
     RuleManager& rules;
+    BypassSwitch& bypass_switch;
 
     Nanoseconds started = monotonic_time();
     Background background{loop};
     WorkerRegistry registry{loop, settings, plan, folder, datapath};
-    Supervisor supervisor{loop, settings, folder, !datapath.queue_map().replay};
+    Supervisor supervisor{loop, settings, folder, background, !datapath.queue_map().replay};
     RollingRestart rolling_restart{loop, scanner, registry, supervisor};
     RuleReload rule_reload{loop, settings, registry};
     Reloader reloader{*this};
     LinkWatch links{loop, settings, datapath.queue_map()};
     UpgradeWatch upgrades{loop, settings, folder};
     RecentStats recent_stats{datapath};
+    Health health{*this};
     bool stopping = false;
     std::list<EventLoop::Subscription> pending_replies{};  // of commands that have yet to reply
 };

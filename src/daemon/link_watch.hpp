@@ -7,6 +7,7 @@
 namespace idslb {
 
 // Takes a port down while its peer has no link, so that the far ends see the wire as broken.
+// Reopens a device that was deleted and made again.
 class LinkWatch : Pinned {
 public:
     LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& queue_map);
@@ -21,11 +22,13 @@ private:
         std::optional<uint8_t> held{};
     };
 
+    void reopen(size_t port);
     void check(Pair& pair);
 
     const Settings& settings_;
     const QueueMap& queue_map_;
     std::vector<Pair> pairs_;
+    std::vector<std::string> last_errors_ = std::vector<std::string>(queue_map_.ports.size());
     EventLoop::Subscription checking_;
 };
 

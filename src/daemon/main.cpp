@@ -5,6 +5,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/program.hpp"
+#include "daemon/bypass_switch.hpp"
 #include "daemon/run.hpp"
 #include "idslb/abi.h"
 #include "record/packet_test.hpp"
@@ -25,15 +26,17 @@ Exit status: 0 done, 1 failed while running, 2 bad usage, config or input.
 )";
 
 int run(int count, const char* const* values) {
-    const Arguments arguments(count, values,
-                              {{"config,c", "FILE", "the sensor.toml to use"},
-                               {"check", nullptr, "check the config and exit; needs no root"},
-                               {"read,r", "IN", "replay a pcap or pcapng file in place of the ports"},
-                               {"write,w", "OUT", "with --read: save what would have been forwarded"},
-                               {"summary", "FILE", "write the status document here at exit"},
-                               {"verbose,v", nullptr, "show DPDK's own messages"},
-                               {"version", nullptr, "print the version"},
-                               {"help,h", nullptr, "print this text"}});
+    const Arguments arguments(
+        count, values,
+        {{"config,c", "FILE", "the sensor.toml to use"},
+         {"check", nullptr, "check the config and exit; needs no root"},
+         {"read,r", "IN", "replay a pcap or pcapng file in place of the ports"},
+         {"write,w", "OUT", "with --read: save what would have been forwarded"},
+         {"summary", "FILE", "write the status document here at exit"},
+         {"engage-bypass", nullptr, "run the config's command that engages the bypass switch, and exit"},
+         {"verbose,v", nullptr, "show DPDK's own messages"},
+         {"version", nullptr, "print the version"},
+         {"help,h", nullptr, "print this text"}});
     if (arguments.has("help")) {
         fmt::print(usage, arguments.help());
         return 0;
@@ -49,6 +52,10 @@ int run(int count, const char* const* values) {
     if (arguments.has("verbose")) log::show_debug();
 
     Settings settings = load_settings(arguments.get("config"));
+    if (arguments.has("engage-bypass")) {
+        const std::vector<std::string>& command = settings.failure.bypass_switch.engage;
+        return command.empty() || BypassSwitch::run(command, "engaged").empty() ? 0 : 1;
+    }
     if (settings.json_logs && !arguments.has("check")) log::use_json();
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);
     if (arguments.has("check")) {

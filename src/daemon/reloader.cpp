@@ -1,5 +1,7 @@
 #include "daemon/reloader.hpp"
 
+#include <numeric>
+
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
@@ -16,6 +18,7 @@ void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& 
     const bool dedicated = plan.workers_have_own_cpus && settings.suricata.workers() <= plan.workers.size() &&
                            std::ranges::none_of(plan.workers, shares_with_control);
     Snapshot snapshot = datapath.snapshot();
+    snapshot.mode = settings.mode;
     snapshot.failure = settings.failure;
     snapshot.timeouts = settings.flows.timeouts;
     snapshot.freeze_timeout =
@@ -54,8 +57,11 @@ void Reloader::finish() {
     };
     try {
         Loaded loaded = loading_.get();
-        const Json result = apply(loaded);
-        appliance_.rules.replace(std::move(loaded.rules), [answer, result] { answer(result); });
+        Replacement replacement;
+        const Json result = apply(loaded, replacement);
+        appliance_.rules.replace(std::move(loaded.rules), [this, replacement, answer, result] {
+            replace_workers(replacement, result, answer);
+        });
     } catch (const std::exception& error) {
         const std::string message = fmt::format("{}. Nothing was changed", error.what());
         log::warning("reload: {}", message);
@@ -64,11 +70,56 @@ void Reloader::finish() {
     if (!waiting_.empty()) start();
 }
 
-Json Reloader::apply(Loaded& loaded) {
-    std::vector<std::string> warnings = loaded.settings.warnings;
-    const unsigned instances =
-        std::exchange(loaded.settings.suricata.instances, appliance_.settings.suricata.instances);
-    appliance_.settings = std::move(loaded.settings);
+void Reloader::replace_workers(const Replacement& replacement, const Json& result,
+                               const RollingRestart::Answer& answer) {
+    if (replacement.instances == 0) return answer(result);
+    const auto conclude = [result, answer](const Json& outcome) {
+        answer(outcome.contains("error")
+                   ? ControlServer::failure(fmt::format(
+                         "the config is in force, but {}. Mend that, and run: idslbctl restart-workers",
+                         outcome["error"].get<std::string>()))
+                   : result);
+    };
+    std::vector<unsigned> instances(replacement.instances);
+    std::iota(instances.begin(), instances.end(), 0);
+    try {
+        appliance_.rolling_restart.restart(instances, replacement.drain, RollingRestart::Done::when_replaced,
+                                           conclude);
+    } catch (const std::exception& error) {
+        conclude(ControlServer::failure(error));
+    }
+}
+
+Json Reloader::apply(Loaded& loaded, Replacement& replacement) {
+    const Settings& running = appliance_.settings;
+    Settings& next = loaded.settings;
+    std::vector<std::string> warnings = next.warnings;
+    const bool changes_mode = next.mode != running.mode;
+    if ((changes_mode || next.suricata.threads != running.suricata.threads) &&
+        appliance_.rolling_restart.is_starting())
+        throw std::runtime_error("mode and threads cannot change while workers are being restarted");
+    if (next.record != running.record || next.mirrors != running.mirrors) {
+        appliance_.pending_replies.clear();  // they wait for the old recorder
+        appliance_.datapath.change_copies(running, next);
+    }
+    if (next.suricata.threads != running.suricata.threads &&
+        !appliance_.registry.set_threads(next.suricata.threads)) {
+        next.suricata.threads = running.suricata.threads;
+        loaded.kept.emplace_back("suricata.threads");
+    }
+    if (running.suricata.launch && (changes_mode || next.suricata.threads != running.suricata.threads)) {
+        // A process in the old mode would go on letting attacks through, so connections move at once if they
+        // can.
+        const bool moves_at_once =
+            changes_mode && (next.mode != Mode::ips || next.failure.existing == ExistingConnections::inspect);
+        replacement = {std::min(next.suricata.instances, running.suricata.instances),
+                       moves_at_once ? 0 : RollingRestart::default_drain};
+    } else if (changes_mode) {
+        warnings.emplace_back("workers learn the mode when they attach, so restart them");
+    }
+
+    const unsigned instances = std::exchange(next.suricata.instances, running.suricata.instances);
+    appliance_.settings = std::move(next);
     if (instances != appliance_.settings.suricata.instances && appliance_.rolling_restart.is_busy()) {
         warnings.emplace_back(
             "suricata.instances was left as it was, because workers are starting or draining. Reload again "
@@ -89,7 +140,7 @@ Json Reloader::apply(Loaded& loaded) {
             {"warnings", warnings}};
 }
 
-// One home stays spare, for restart-workers.
+// Slots for one more instance stay spare, for restart-workers.
 bool Reloader::resize(unsigned instances) {
     const unsigned before = appliance_.settings.suricata.instances;
     if (instances == before) return true;

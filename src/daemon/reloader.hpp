@@ -25,9 +25,17 @@ private:
         RuleSet rules;
     };
 
+    // Suricata learns its mode and its number of threads only when it starts.
+    struct Replacement {
+        unsigned instances = 0;
+        Nanoseconds drain = 0;
+    };
+
     void start();
     void finish();
-    Json apply(Loaded& loaded);
+    Json apply(Loaded& loaded, Replacement& replacement);
+    void replace_workers(const Replacement& replacement, const Json& result,
+                         const RollingRestart::Answer& answer);
     bool resize(unsigned instances);
 
     Appliance& appliance_;

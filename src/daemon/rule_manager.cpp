@@ -18,7 +18,7 @@ bool mark_for_review(FlowStateMachine& flows, FlowId id) {
 }  // namespace
 
 RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
-    RuleSet rules = RuleSet::compile(settings, rx_cores);
+    RuleSet rules = RuleSet::compile(settings, rx_cores, true);
     for (const std::string& warning : rules.warnings) log::warning("{}", warning);
     return rules;
 }
@@ -47,7 +47,7 @@ RuleId RuleManager::allot_id() {
 
 void RuleManager::replace(RuleSet rules, std::function<void()> done) {
     rules.carry_ids_from(configured_);
-    const bool matters = !configured_.is_empty() || !rules.is_empty();
+    const bool matters = !configured_.is_empty() || !rules.is_empty() || datapath_.offloader() != nullptr;
     configured_ = std::move(rules);
     for (Rule& rule : configured_.rules) {
         if (rule.id == no_rule) rule.id = allot_id();
@@ -66,7 +66,8 @@ void RuleManager::publish() {
     snapshot.rules.order_count = orders_.size();
     for (auto order = orders_.rbegin(); order != orders_.rend(); ++order)
         snapshot.rules.rules.insert(snapshot.rules.rules.begin(), order->rule);
-    std::vector<StaticNicRule> static_rules = static_nic_rules_of(snapshot.rules);
+    std::vector<StaticNicRule> static_rules;
+    if (datapath_.offloader() != nullptr) static_rules = static_nic_rules_of(snapshot.rules);
     std::set<RuleId> kept_in_software;
     for (const StaticNicRule& rule : static_rules) {
         if ((rule.blocks && !enforcing_) || datapath_.copies().may_want(rule.pattern))

@@ -14,6 +14,7 @@
 #include "daemon/stats/status.hpp"
 #include "daemon/systemd.hpp"
 #include "dpdk/eal.hpp"
+#include "dpdk/early_bridge.hpp"
 #include "dpdk/hugepages.hpp"
 #include "dpdk/port_factory.hpp"
 #include "dpdk/replay_port.hpp"
@@ -52,6 +53,7 @@ void adapt_to_replay(Settings& settings, const RunOptions& options) {
     settings.cores = {};
     settings.dpdk = {};
     settings.metrics = {};
+    settings.failure.bypass_switch = {};
     if (settings.flows.capacity == FlowSettings().capacity) settings.flows.capacity = replay_flows;
     if (!options.write.empty() && !settings.is_inline())
         log::warning("mode ids forwards nothing, so {} will hold no packets", options.write);
@@ -93,6 +95,10 @@ private:
     void replay(Appliance& appliance, const ReplayPort& file);
     void forward(Appliance& appliance);
     void stop(Appliance& appliance, bool replaying);
+    void finish_packets(Appliance& appliance, bool replaying);
+    void end_workers(Appliance& appliance, bool replaying);
+    // A second signal cuts the waiting short.
+    bool is_impatient(bool replaying) const { return stop_requests_ >= (replaying ? 1 : 2); }
 
     Settings& settings_;
     const RunOptions& options_;
@@ -109,33 +115,43 @@ void Run::start() {
     const bool replaying = !options_.read.empty();
     std::optional<CaptureReader> input;
     if (replaying) input.emplace(options_.read);
-    if (settings_.suricata.launch) SuricataProcess::check_installed(settings_.suricata);
+    if (settings_.suricata.launch && (replaying || !settings_.forwards_without_workers()))
+        SuricataProcess::check_installed(settings_.suricata);
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
     if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata.log_dir, folder);
     Fd metrics_listener = Exporters::listen(settings_.metrics);
-    Eal eal(eal_options(settings_, plan, folder));
+    BypassSwitch bypass_switch(settings_.failure.bypass_switch);
 
+    // They end in the opposite order: a port holds mbufs until it closes.
+    std::optional<Eal> eal;
+    Datapath::Pools pools;
+    Datapath::Ports ports;
+    std::optional<EarlyBridge> bridge;
+    if (!replaying && EarlyBridge::suits(settings_)) {
+        ports = open_ports(settings_, folder);
+        bridge.emplace(settings_, ports);
+    }
+    eal.emplace(eal_options(settings_, plan, folder));
     RuleSet compiled = RuleManager::compile(settings_, static_cast<unsigned>(plan.rx_count()));
 
-    Datapath::Ports ports;
     ReplayPort* file = nullptr;
     if (input) {
         auto output = options_.write.empty() ? std::nullopt : std::optional<CaptureWriter>(options_.write);
         ports.push_back(std::make_unique<ReplayPort>(std::move(*input), std::move(output)));
         file = static_cast<ReplayPort*>(ports.back().get());
-    } else {
+    } else if (!bridge) {
         ports = open_ports(settings_, folder);
     }
-    Datapath datapath(settings_, plan, std::move(ports), replaying, folder.path());
-    eal.seal_memory();
+    Datapath datapath(settings_, plan, pools, ports, replaying, folder.path());
+    eal->seal_memory();
 
     publish_settings(settings_, plan, datapath);
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
     FlowScanner scanner(loop_, datapath);
     RuleManager rules(loop_, datapath, scanner, std::move(compiled));
-    Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules};
+    Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules, bypass_switch};
     const TeardownDeadline deadline(folder.eal_prefix());
     appliance.registry.on_ready = [&appliance](unsigned instance) {
         appliance.supervisor.note_ready(instance);
@@ -147,13 +163,18 @@ void Run::start() {
                    });
     const Exporters exporters(loop_, std::move(metrics_listener),
                               [&appliance] { return make_status(appliance); });
+    if (bridge) {
+        const std::vector<KernelPort::Relayed>& counts = bridge->stop();
+        for (size_t port = 0; port < counts.size(); ++port)
+            datapath.count_early_frames(static_cast<uint8_t>(port), counts[port].sent, counts[port].refused);
+    }
     serve(appliance, file);
 }
 
 void Run::serve(Appliance& appliance, ReplayPort* file) {
     const auto reviewing = loop_.every(100 * millisecond, [&appliance] {
         const Stats stats = appliance.datapath.read();
-        appliance.registry.review(stats);
+        appliance.health.review(stats);
         appliance.recent_stats.note(stats);
     });
     if (!settings_.suricata.launch)
@@ -183,9 +204,11 @@ void Run::forward(Appliance& appliance) {
         appliance.datapath.publish(std::move(snapshot));
     }
     appliance.datapath.accept_packets(true);
+    appliance.bypass_switch.release();
     log::info("{} is running as {} on {} ports", settings_.name,
               mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
 
+    const auto probing = loop_.every(second, [&appliance] { appliance.registry.probe(); });
     // A read of the stats returns only once every packet thread has come round its loop.
     const Systemd systemd(loop_, [&appliance] { appliance.datapath.read(); });
     systemd.notify("READY=1");
@@ -208,40 +231,54 @@ void Run::replay(Appliance& appliance, const ReplayPort& file) {
     throw std::runtime_error("a worker left in the middle of the replay");
 }
 
-// A second signal cuts the waiting short.
 void Run::stop(Appliance& appliance, bool replaying) {
-    const unsigned impatient = replaying ? 1 : 2;
     appliance.stopping = true;
-    appliance.datapath.accept_packets(false);
+    appliance.bypass_switch.engage();
     appliance.supervisor.expect_exits();
     appliance.rolling_restart.stop();
     appliance.reloader.stop();
     appliance.background.stop();
     appliance.scanner.stop();
+
+    // Suricata may take long to flush its logs. A wire that can do without it is not cut meanwhile.
+    Json summary;
+    if (settings_.forwards_without_workers() && !appliance.datapath.queue_map().replay) {
+        const Json with_workers = make_status(appliance);
+        end_workers(appliance, false);
+        finish_packets(appliance, false);
+        summary = make_status(appliance);
+        for (const char* key : {"workers", "instances"}) summary[key] = with_workers.at(key);
+    } else {
+        finish_packets(appliance, replaying);
+        summary = make_status(appliance);
+        end_workers(appliance, replaying);
+    }
+    if (!options_.summary.empty() && !(std::ofstream(options_.summary) << to_text(summary) << std::flush))
+        throw_errno("cannot write " + options_.summary);
+}
+
+void Run::finish_packets(Appliance& appliance, bool replaying) {
+    appliance.datapath.accept_packets(false);
     if (appliance.datapath.offloader() != nullptr) appliance.datapath.offloader()->finish();
-    const auto settled = [&] {
-        return stop_requests_ >= impatient || appliance.datapath.read().in_flight == 0;
-    };
-    if (!loop_.run_until(settled, replaying ? UINT64_MAX : completion_time, millisecond) ||
-        stop_requests_ >= impatient) {
+    const auto is_empty = [&appliance] { return appliance.datapath.read().in_flight == 0; };
+    if (!loop_.run_until([&] { return is_impatient(replaying) || is_empty(); },
+                         replaying ? UINT64_MAX : completion_time, millisecond) ||
+        is_impatient(replaying)) {
         appliance.registry.give_up_on_all();
-        loop_.run_until([&] { return appliance.datapath.read().in_flight == 0; }, completion_time,
-                        millisecond);
+        loop_.run_until(is_empty, completion_time, millisecond);
     }
     appliance.datapath.read();  // by now the cores have handed over their last copies
     appliance.datapath.copies().finish();
-    const std::string summary = make_status_text(appliance);
+}
 
+void Run::end_workers(Appliance& appliance, bool replaying) {
     appliance.registry.dismiss_all();
     appliance.supervisor.stop();
     const auto gone = [&] {
         return appliance.registry.processes().empty() && appliance.supervisor.all_exited();
     };
-    loop_.run_until([&] { return stop_requests_ >= impatient || gone(); },
-                    replaying ? UINT64_MAX : flush_time);
+    loop_.run_until([&] { return is_impatient(replaying) || gone(); }, replaying ? UINT64_MAX : flush_time);
     if (!gone()) log::warning("not waiting any longer for workers to flush their logs");
-    if (!options_.summary.empty() && !(std::ofstream(options_.summary) << summary << std::flush))
-        throw_errno("cannot write " + options_.summary);
 }
 
 }  // namespace

@@ -31,7 +31,7 @@ public:
     // For calls.
     uint8_t index() const { return index_; }
     Receiver* receiver() { return receiver_.get(); }
-    const Counters& counters() const { return counters_; }
+    Counters& counters() { return counters_; }
     uint64_t in_flight() const;
     Nanoseconds busy_time() const { return busy_time_; }
 

@@ -17,11 +17,12 @@ enum class Event : uint8_t {
     matches_given_up,
     freezes,
     rejects_sent,
-    rejects_unsent
+    rejects_unsent,
+    congestion_marks
 };
 inline constexpr auto event_names = std::to_array<std::string_view>(
     {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts",
-     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent"});
+     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent", "congestion_marks"});
 
 // One thread's. Others read them through core calls.
 struct Counters {

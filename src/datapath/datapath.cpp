@@ -63,9 +63,10 @@ void add_stats(Stats& total, const Stats& part) {
 
 }  // namespace
 
-Datapath::Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay,
-                   const std::string& notes_folder)
-    : ports_(std::move(ports)),
+Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools, const Ports& ports,
+                   bool replay, const std::string& notes_folder)
+    : pools_(pools),
+      ports_(ports),
       queue_map_(settings, plan, ports_, replay),
       snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
     const MemoryPlan memory(settings, plan, queue_map_, FlowTable::bytes_for);
@@ -198,6 +199,36 @@ void Datapath::reclaim_slots(const std::vector<uint8_t>& slots) {
     on_each_receiver([&slots](Receiver& receiver) {
         for (const uint8_t slot : slots) receiver.verdict_handler().reclaim(receiver.channels()[slot]);
     });
+}
+
+void Datapath::probe_slots(const std::vector<uint8_t>& slots) {
+    on_receiver(0, [&slots](Receiver& receiver) {
+        for (const uint8_t slot : slots) receiver.probe(slot);
+    });
+}
+
+void Datapath::change_copies(const Settings& running, const Settings& next) {
+    const auto tell_cores = [this] {
+        on_each_receiver([](Receiver& receiver) { receiver.follow_copies(); });
+    };
+    try {
+        copies_->change(next, tell_cores);
+    } catch (const std::exception&) {
+        copies_->change(running, tell_cores);
+        throw;
+    }
+}
+
+void Datapath::count_early_frames(uint8_t port, uint64_t sent, uint64_t refused) {
+    const Core::Call count = [&](Core& core) {
+        Counters& counters = core.counters();
+        counters.received[port] += sent + refused;
+        counters.transmitted[queue_map_.ports[port].peer.value_or(port)] += sent;
+        counters.dispositions[Disposition(Outcome::missed, Cause::worker_down).index()] += sent;
+        counters.dispositions[Disposition(Outcome::tx_dropped, Cause::port_refused).index()] += refused;
+    };
+    cores_.front()->start_call(count);
+    cores_.front()->await_call();
 }
 
 std::vector<DropHistory::Entry> Datapath::drops() {

@@ -25,7 +25,8 @@ public:
     using Ports = std::vector<std::unique_ptr<Port>>;
 
     // Reserves all memory, starts the ports and launches the threads. They take no packets yet.
-    Datapath(const Settings& settings, const CorePlan& plan, Ports ports, bool replay,
+    // It fills `pools`, which must outlive the ports: those hold mbufs until they close.
+    Datapath(const Settings& settings, const CorePlan& plan, Pools& pools, const Ports& ports, bool replay,
              const std::string& notes_folder);
     ~Datapath();
 
@@ -43,11 +44,16 @@ public:
     void drain_slots(const std::vector<uint8_t>& slots);
     void cut_off_slots(const std::vector<uint8_t>& slots);
     void reclaim_slots(const std::vector<uint8_t>& slots);
+    void probe_slots(const std::vector<uint8_t>& slots);
 
     // Shares the pool's budget of packets in flight out among so many slots.
     void share_budget(size_t slots_taken);
 
     Copies& copies() const { return *copies_; }
+    // Starts, replaces and ends the recorder and mirrors. If it throws, they are as they were.
+    void change_copies(const Settings& running, const Settings& next);
+    // Frames that crossed the wire, uninspected, before the packet path had started.
+    void count_early_frames(uint8_t port, uint64_t sent, uint64_t refused);
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Stats read();
 
@@ -76,8 +82,8 @@ private:
     void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
     void start_ports(const CorePlan& plan, bool offloads);
 
-    Pools pools_;
-    Ports ports_;  // hold mbufs until they close, so they go before the pools
+    Pools& pools_;
+    const Ports& ports_;
     QueueMap queue_map_;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;

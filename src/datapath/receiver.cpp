@@ -40,7 +40,7 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       dispatcher_(context_, make_channels(parts)),
       classifier_(context_, flow_memory_.bytes(), parts.flow_capacity, dispatcher_, offload_, egress_,
                   rejecter_),
-      offload_(context_, flows(), parts.flow_capacity, parts.offload_rings, parts.copies),
+      offload_(context_, flows(), parts.flow_capacity, parts.offload_rings, fanout_),
       verdict_handler_(context_, dispatcher_, flows(), egress_, rejecter_),
       watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
       order_(context_, classifier_, parts.settings.balance.handshake_hold),

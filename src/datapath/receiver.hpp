@@ -36,6 +36,11 @@ public:
     std::vector<Channel>& channels() { return dispatcher_.channels(); }
     const DropHistory& drops() const { return drops_; }
     VerdictHandler& verdict_handler() { return verdict_handler_; }
+    // A notice about no flow, which shows on a quiet link whether the worker still answers.
+    void probe(uint8_t slot) {
+        if (channels()[slot].in_flight() == 0) dispatcher_.announce_end(slot, no_flow);
+    }
+    void follow_copies() { fanout_.follow_copies(); }
     void flush();
 
 private:

@@ -21,7 +21,7 @@ struct SlotStats {
     static SlotStats of(const Channel& channel) {
         return {channel.inspected,
                 channel.missed,
-                channel.in_flight(),
+                channel.awaits_only_a_notice() ? 0 : channel.in_flight(),
                 channel.state() == Channel::State::frozen,
                 channel.state() == Channel::State::cut_off,
                 channel.is_open()};

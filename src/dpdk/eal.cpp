@@ -51,6 +51,9 @@ std::vector<std::string> arguments_for(const EalOptions& options) {
                                        "--single-file-segments",
                                        "--lcores",
                                        lcores};
+#ifdef IDSLB_SANITIZED
+    arguments.emplace_back("--base-virtaddr=0x200000000000");  // the usual one lies in ASan's shadow memory
+#endif
     bool memory_given = false;
     for (const std::string& argument : options.extra_args)
         memory_given |= argument == "-m" || argument.starts_with("--socket-mem");

@@ -33,6 +33,7 @@ struct Command {
 
 KernelInterface::KernelInterface(PortSettings settings, bool inline_mode, const std::string& notes_folder)
     : settings_(std::move(settings)),
+      inline_mode_(inline_mode),
       notes_path_(notes_folder + "/restore-" + settings_.device),
       socket_(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
       index_(static_cast<int>(if_nametoindex(settings_.device.c_str()))) {
@@ -79,6 +80,14 @@ void KernelInterface::prepare() {
     for (const char* feature : {"rx-gro", "rx-gro-hw", "rx-lro"}) change(feature, 0);
     if (settings_.mtu) change("mtu", *settings_.mtu);
     change("up", 1);
+}
+
+void KernelInterface::adopt_replacement(uint16_t mtu) {
+    ::unlink(notes_path_.c_str());  // they tell of the old one
+    if (inline_mode_) refuse_routable_address();
+    index_ = static_cast<int>(if_nametoindex(settings_.device.c_str()));
+    settings_.mtu = mtu;  // the buffers were sized for it
+    prepare();
 }
 
 void KernelInterface::change(const std::string& knob, int value) {

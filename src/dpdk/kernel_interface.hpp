@@ -19,6 +19,8 @@ public:
     ~KernelInterface();
 
     void prepare();
+    // Takes over the interface that now has the name, as prepare() did the first. Throws if it is unfit.
+    void adopt_replacement(uint16_t mtu);
     bool set_up(bool up) const { return write("up", up ? 1 : 0); }
 
     int index() const { return index_; }
@@ -41,6 +43,7 @@ private:
     void refuse_routable_address() const;
 
     PortSettings settings_;
+    bool inline_mode_;
     std::string notes_path_;
     Fd socket_;
     int index_;

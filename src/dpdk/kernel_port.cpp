@@ -91,22 +91,32 @@ void KernelPort::map_rx_ring() {
 
 void KernelPort::start(const PortSetup& setup) {
     pool_ = setup.pool;
-    interface_.prepare();
-    for (uint16_t queue = 0; queue < setup.tx_queues; ++queue) {
+    open_sockets(setup.rx_queues != 0, setup.tx_queues);
+}
+
+// A second call adds TX sockets. It must not move the first, which another thread may be using.
+void KernelPort::open_sockets(bool receives, uint16_t tx_queues) {
+    if (tx_sockets_.empty()) interface_.prepare();
+    tx_sockets_.reserve(size_t{2} * max_core_threads);
+    while (tx_sockets_.size() < tx_queues) {
         const Fd& socket = tx_sockets_.emplace_back(open_socket());
         set_option(socket, SOL_SOCKET, SO_SNDBUFFORCE,
                    static_cast<int>(settings_.tx_descriptors.value_or(2048) *
                                     std::min(traits_.max_frame(), 16384U)));
         bind_to_interface(socket, 0);
     }
-    if (setup.rx_queues == 0) return;
+    if (!receives || rx_socket_) return;
 
     rx_socket_ = open_socket();
     map_rx_ring();
     // Inline, what leaves this port is our own doing. A listening sensor wants the host's side too,
     // but for loopback, where each frame shows up both ways.
-    const bool skip_outgoing = setup.tx_queues != 0 || settings_.device == "lo";
+    const bool skip_outgoing = tx_queues != 0 || settings_.device == "lo";
     set_option(rx_socket_, SOL_PACKET, PACKET_IGNORE_OUTGOING, skip_outgoing ? 1 : 0);
+    start_listening();
+}
+
+void KernelPort::start_listening() const {
     for (const auto& [wanted, kind] : {std::pair(settings_.promiscuous, PACKET_MR_PROMISC),
                                        std::pair(settings_.multicast, PACKET_MR_ALLMULTI)}) {
         if (wanted)
@@ -116,16 +126,32 @@ void KernelPort::start(const PortSetup& setup) {
     bind_to_interface(rx_socket_, ETH_P_ALL);
 }
 
+// The kernel unbinds the sockets of an interface that it deletes.
+bool KernelPort::is_bound() const {
+    sockaddr_ll address{};
+    socklen_t size = sizeof address;
+    const int socket = rx_socket_ || tx_sockets_.empty() ? rx_socket_.get() : tx_sockets_.front().get();
+    return getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) == 0 && address.sll_ifindex > 0;
+}
+
+// The same sockets are bound again, so the threads that use them need not know.
+bool KernelPort::reopen_if_replaced() {
+    if (is_bound() || if_nametoindex(settings_.device.c_str()) == 0) return false;
+    interface_.adopt_replacement(traits_.mtu);
+    for (const Fd& socket : tx_sockets_) bind_to_interface(socket, 0);
+    if (rx_socket_) start_listening();
+    return true;
+}
+
 tpacket2_hdr* KernelPort::slot(size_t index) const {
     const size_t per_block = block_size / slot_size_;
     return reinterpret_cast<tpacket2_hdr*>(
         &ring_[index / per_block * block_size + index % per_block * slot_size_]);
 }
 
-void KernelPort::copy_frame(const tpacket2_hdr& header, rte_mbuf* mbuf) const {
+size_t KernelPort::copy_frame(const tpacket2_hdr& header, uint8_t* frame) {
     const uint8_t* source = reinterpret_cast<const uint8_t*>(&header) + header.tp_mac;
     const bool tagged = (header.tp_status & TP_STATUS_VLAN_VALID) != 0;
-    uint8_t* frame = data_of(mbuf);
     uint8_t* untagged = frame + (tagged ? vlan_tag : 0);
     std::memcpy(untagged, source, header.tp_snaplen);
     finish_checksum({untagged, header.tp_snaplen},
@@ -135,29 +161,51 @@ void KernelPort::copy_frame(const tpacket2_hdr& header, rte_mbuf* mbuf) const {
         std::memmove(frame, untagged, mac_addresses);
         std::memcpy(frame + mac_addresses, tag.data(), vlan_tag);
     }
-    if ((header.tp_status & TP_STATUS_CSUM_VALID) != 0) mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
-    set_length(mbuf, header.tp_snaplen + (tagged ? vlan_tag : 0));
+    return header.tp_snaplen + (tagged ? vlan_tag : 0);
 }
 
-uint16_t KernelPort::receive(uint16_t /*queue*/, std::span<rte_mbuf*> mbufs) {
-    uint16_t count = 0;
-    for (size_t tried = 0; tried < mbufs.size(); ++tried) {
+template <typename Take>
+void KernelPort::read_ring(size_t most, Take take) {
+    for (size_t tried = 0; tried < most; ++tried) {
         tpacket2_hdr* header = slot(next_slot_);
         const std::atomic_ref status(header->tp_status);
         if ((status.load(std::memory_order_acquire) & TP_STATUS_USER) == 0) break;
         if (header->tp_len + vlan_tag > traits_.max_frame() || header->tp_snaplen != header->tp_len) {
             oversized_.fetch_add(1, std::memory_order_relaxed);
-        } else if (rte_mbuf* mbuf = rte_pktmbuf_alloc(pool_)) {
-            copy_frame(*header, mbuf);
-            mbufs[count++] = mbuf;
-        } else {
-            no_mbuf_.fetch_add(1, std::memory_order_relaxed);
+        } else if (!take(*header)) {
             break;
         }
         status.store(TP_STATUS_KERNEL, std::memory_order_release);
         next_slot_ = (next_slot_ + 1) % slot_count_;
     }
+}
+
+uint16_t KernelPort::receive(uint16_t /*queue*/, std::span<rte_mbuf*> mbufs) {
+    uint16_t count = 0;
+    read_ring(mbufs.size(), [&](const tpacket2_hdr& header) {
+        rte_mbuf* mbuf = rte_pktmbuf_alloc(pool_);
+        if (mbuf == nullptr) {
+            no_mbuf_.fetch_add(1, std::memory_order_relaxed);
+            return false;
+        }
+        set_length(mbuf, copy_frame(header, data_of(mbuf)));
+        if ((header.tp_status & TP_STATUS_CSUM_VALID) != 0) mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
+        mbufs[count++] = mbuf;
+        return true;
+    });
     return count;
+}
+
+bool KernelPort::relay_to(KernelPort& peer, Relayed& counts) {
+    relayed_frame_.resize(traits_.max_frame());
+    bool worked = false;
+    read_ring(64, [&](const tpacket2_hdr& header) {
+        const size_t size = copy_frame(header, relayed_frame_.data());
+        ++(send(peer.tx_sockets_.front().get(), relayed_frame_.data(), size, 0) >= 0 ? counts.sent
+                                                                                     : counts.refused);
+        return worked = true;
+    });
+    return worked;
 }
 
 Sent KernelPort::transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) {

@@ -59,6 +59,9 @@ public:
     // Makes the far end lose or regain its link. False if the device cannot.
     virtual bool set_link(bool /*up*/) { return false; }
 
+    // Call now and then. Returns true if the device had been deleted and made again, and works once more.
+    virtual bool reopen_if_replaced() { return false; }
+
     // Once all ports run. Null if the device takes no rte_flow rule.
     virtual std::unique_ptr<NicRules> open_rules() { return nullptr; }
     // Before any port stops.

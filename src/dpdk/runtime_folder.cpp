@@ -8,10 +8,10 @@
 #include <fstream>
 #include <iomanip>
 
+#include "api/protocol.hpp"
 #include "base/clock.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "api/protocol.hpp"
 #include "dpdk/hugepages.hpp"
 
 namespace idslb {
@@ -62,6 +62,11 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
         fs::remove(path_ + "/claims");
     }
     await_earlier_workers();
+    // A run that was killed has left the sockets of its Suricata processes.
+    for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_), {})) {
+        const std::string file = left.filename();
+        if (file.starts_with("process-") || file.starts_with("suricata-")) fs::remove_all(left);
+    }
 }
 
 RuntimeFolder::~RuntimeFolder() {

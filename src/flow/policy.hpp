@@ -25,6 +25,7 @@ struct FlowPolicy {
     Nanoseconds adopt_until = 0;
 
     bool ips() const { return mode == Mode::ips; }
+    bool slows_senders() const { return ips() && enforcing && !replay && failure.overload == Overload::slow; }
     bool passes(Disposition disposition) const { return disposition.passes() || !enforcing; }
 
     // For a packet that cannot be inspected.

@@ -44,6 +44,15 @@ Archive::Archive(const Settings& settings)
             settings.control_group.empty() ? nullptr : getgrnam(settings.control_group.c_str()))
         group_ = found->gr_gid;
 
+    open_folder();
+    std::error_code error;
+    if (const auto space = std::filesystem::space(limits_.dir, error); space.capacity < limits_.max_size) {
+        log::warning("record.max_size is more than the disk's {}, and recording stops while the disk is full",
+                     format_size(space.capacity));
+    }
+}
+
+void Archive::open_folder() {
     std::error_code error;
     const bool made = std::filesystem::create_directories(limits_.dir, error);
     folder_lock_ = Fd(::open(limits_.dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
@@ -56,10 +65,20 @@ Archive::Archive(const Settings& settings)
     if (flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0)
         throw InputError(
             fmt::format("another appliance records in {}. Give each its own record.dir", limits_.dir));
-    if (const auto space = std::filesystem::space(limits_.dir, error); space.capacity < limits_.max_size) {
-        log::warning("record.max_size is more than the disk's {}, and recording stops while the disk is full",
-                     format_size(space.capacity));
-    }
+}
+
+// If it was deleted or moved away, the files in it no longer count towards the limits.
+void Archive::remake_lost_folder() {
+    struct stat held{};
+    struct stat named{};
+    if (fstat(folder_lock_.get(), &held) == 0 && stat(limits_.dir.c_str(), &named) == 0 &&
+        held.st_ino == named.st_ino && held.st_dev == named.st_dev)
+        return;
+    close_file();
+    files_.clear();
+    bytes_ = 0;
+    open_folder();
+    log::warning("{} was gone, so the recorder has made it again", limits_.dir);
 }
 
 void Archive::adopt_earlier_files() {
@@ -134,6 +153,7 @@ void Archive::note_written(uint64_t bytes) {
 }
 
 size_t Archive::append(std::span<Chunk* const> chunks) {
+    remake_lost_folder();
     // After a failure a small write may still fit, but that is no recovery.
     if (std::exchange(failing_, true) &&
         std::filesystem::space(limits_.dir).available < IndexEntry::max_bytes)

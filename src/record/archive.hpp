@@ -40,6 +40,8 @@ private:
         Nanoseconds last_written;
     };
 
+    void open_folder();
+    void remake_lost_folder();
     void start_file();
     void close_file();
     Fd create(const std::string& path) const;

@@ -55,7 +55,8 @@ Patterns::Patterns(hs_database* database, unsigned threads) : database_(database
     }
 }
 
-std::shared_ptr<const Patterns> Patterns::of_names(const std::vector<Entry>& names, unsigned threads) {
+std::shared_ptr<const Patterns> Patterns::of_names(const std::vector<Entry>& names, unsigned threads,
+                                                   const NameCache& cache) {
     if (names.empty()) return nullptr;
     std::vector<std::string> literals(names.size());
     std::vector<const char*> starts;
@@ -68,14 +69,17 @@ std::shared_ptr<const Patterns> Patterns::of_names(const std::vector<Entry>& nam
     // With one id for many literals, Hyperscan would spend its time on removing duplicate matches.
     std::vector<unsigned> ids = rules_of(names);
     for (size_t i = 0; i < ids.size(); ++i) ids[i] += static_cast<unsigned>(i * max_rules);
-    hs_database_t* database = nullptr;
-    hs_compile_error_t* error = nullptr;
-    if (hs_compile_lit_multi(starts.data(), nullptr, ids.data(), sizes.data(),
-                             static_cast<unsigned>(ids.size()), HS_MODE_BLOCK, nullptr, &database,
-                             &error) != HS_SUCCESS) {
-        refuse(error, names);
-    }
-    return std::shared_ptr<const Patterns>(new Patterns(database, threads));
+    const auto compile = [&] {
+        hs_database_t* database = nullptr;
+        hs_compile_error_t* error = nullptr;
+        if (hs_compile_lit_multi(starts.data(), nullptr, ids.data(), sizes.data(),
+                                 static_cast<unsigned>(ids.size()), HS_MODE_BLOCK, nullptr, &database,
+                                 &error) != HS_SUCCESS)
+            refuse(error, names);
+        return database;
+    };
+    return std::shared_ptr<const Patterns>(
+        new Patterns(cache.load_or_compile(literals, ids, compile), threads));
 }
 
 std::shared_ptr<const Patterns> Patterns::of_expressions(const std::vector<Entry>& expressions,

@@ -5,6 +5,7 @@
 
 #include "config/bypass_settings.hpp"
 #include "packet/bytes.hpp"
+#include "rules/name_cache.hpp"
 
 struct hs_database;
 struct hs_scratch;
@@ -23,7 +24,8 @@ public:
     };
 
     // Both throw InputError.
-    static std::shared_ptr<const Patterns> of_names(const std::vector<Entry>& names, unsigned threads);
+    static std::shared_ptr<const Patterns> of_names(const std::vector<Entry>& names, unsigned threads,
+                                                    const NameCache& cache = {});
     static std::shared_ptr<const Patterns> of_expressions(const std::vector<Entry>& expressions,
                                                           unsigned threads);
 

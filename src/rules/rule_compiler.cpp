@@ -65,7 +65,7 @@ bool limits_addresses(const RuleSettings& rule) {
 
 }  // namespace
 
-RuleSet RuleSet::compile(const Settings& settings, unsigned threads) {
+RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches) {
     RuleSet set;
     set.bypass = settings.bypass;
     if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
@@ -114,7 +114,7 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads) {
                 "Limit its addresses with filter or addresses_file");
         }
     }
-    set.names = Patterns::of_names(all_names, threads);
+    set.names = Patterns::of_names(all_names, threads, NameCache(settings.state_dir, caches));
     set.payloads = Patterns::of_expressions(expressions, threads);
     return set;
 }

@@ -56,8 +56,9 @@ struct MatchResult {
 // All that says which flows skip inspection, compiled. Cheap to copy.
 struct RuleSet {
     // Reads the list files. Throws InputError with the file and line; may take many seconds.
-    // `threads` may scan at once. Rules get ids from 1 up.
-    static RuleSet compile(const Settings& settings, unsigned threads);
+    // `threads` may scan at once. Rules get ids from 1 up. With `caches`, long lists of
+    // names are kept in state_dir once they are compiled.
+    static RuleSet compile(const Settings& settings, unsigned threads, bool caches = false);
 
     // Gives each rule the id that it had in `earlier`, and the others no_rule.
     void carry_ids_from(const RuleSet& earlier);

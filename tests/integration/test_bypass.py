@@ -143,6 +143,7 @@ def test_a_shunt_filter_limits_shunting_and_its_absence_is_warned_of(make):
     assert "pad a connection" in make(bypass={"after_packets": 5}).run("--check").stderr
 
 
+@pytest.mark.sanitized
 def test_what_suricata_held_at_the_shunt_is_still_inspected(make):
     flow = Conversation()
     frames = [*flow.handshake(), flow.request("/attack"), *bulk(flow)]
@@ -163,6 +164,7 @@ def test_the_entry_outlives_suricatas_flow(make):
     assert rig.reply(flow.reply(b"still here"))["causes"]["bypassed"] == {"suricata": 1}
 
 
+@pytest.mark.sanitized
 def test_totals_survive_an_entry_that_ages_out_before_suricatas_flow(make):
     flow = Conversation()
     rig = Rig(make, BYPASS, flows={"closed_timeout": "1s"})
@@ -177,6 +179,7 @@ def test_totals_survive_an_entry_that_ages_out_before_suricatas_flow(make):
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
 @pytest.mark.parametrize("closes", [True, False])
+@pytest.mark.sanitized
 def test_a_new_connection_on_the_same_ports_is_inspected(make, mode, closes):
     old, new = Conversation(), Conversation(sequence=[5_000_000, 7_000_000])
     first = download(old) + (old.close() if closes else [])
@@ -321,6 +324,7 @@ def test_a_syn_flood_evicts_neither_bypassed_nor_blocked_flows(make):
     assert (flows["blocked"], flows["bypassed"], flows["openings"]) == (1, 1, 64)
 
 
+@pytest.mark.sanitized
 def test_orders_act_on_tracked_flows_and_for_a_time_on_new_ones(make):
     rig = Rig(make, worker=[])
     ask = rig.appliance.ask
@@ -372,3 +376,35 @@ def test_bad_orders_are_refused_with_their_cause(make):
     ):
         result = appliance.ctl(*arguments)
         assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+
+def two_tunnels(packet, reply):
+    return vxlan(8 if reply else 7)(packet, reply)
+
+
+@pytest.mark.sanitized
+@pytest.mark.parametrize(("path", "outcome"), [("/attack", "blocked"), ("/bulk", "bypassed")])
+def test_a_tunnel_for_each_direction_makes_no_difference(make, tmp_path, path, outcome):
+    results = []
+    for wrap in (vxlan(7), two_tunnels):
+        flow = Conversation(wrap=wrap)
+        capture = write_pcap(tmp_path / "in.pcap", [*flow.handshake(), flow.request(path), *bulk(flow)], gap=1)
+        appliance = make(ATTACK + BYPASS)
+        outcomes = appliance.replay(capture)["outcomes"]
+        (record,) = (event["flow"] for event in appliance.events("flow") if event["proto"] == "TCP")
+        results.append((outcomes[outcome] > 180, record["pkts_toserver"], record["pkts_toclient"]))
+        assert outcome == "bypassed" or outcomes["bypassed"] == 0
+    assert results == [(True, 103, 101)] * 2
+
+
+def test_duplicates_of_a_handshake_and_of_a_fragment_pass(make):
+    rig = Rig(make, BYPASS)
+    flow = Conversation()
+    syn, syn_ack, _ = Conversation().handshake()
+    rig.connect(flow)
+    rig.send(flow.request("/bulk"))
+    rig.send(syn)
+    rig.reply(syn_ack)
+    pieces = [ethernet(piece) for piece in fragments(udp_flows(1)[0].packet(False, bytes(100)), 64, 1)]
+    status = rig.send(flow.send(b"more"), *pieces, pieces[-1])
+    assert set(nonzero(status["outcomes"])) == {"inspected_pass", "bypassed"}

@@ -1,4 +1,4 @@
-"""Several RX and TX threads, on emulated NICs, with a real secondary that records what it is lent."""
+"""Several RX and TX threads, on emulated NICs, with a real secondary that records what it is sent."""
 
 import random
 import re

@@ -143,6 +143,7 @@ def feed_with_reload(pipe, capture, frames, find_pid, log, change_rules):
 
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
+@pytest.mark.sanitized
 def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(
     make, tmp_path, cleanup, quic_handshake, mode
 ):
@@ -225,6 +226,7 @@ def test_encrypted_bulk_within_the_depth_takes_the_lane_under_every_layer(make, 
 
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
+@pytest.mark.sanitized
 def test_a_lost_segment_keeps_no_other_off_the_lane(make, tmp_path, mode):
     flow = Conversation(server_port=443)
     start = tls_download(flow, 3)

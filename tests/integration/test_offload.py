@@ -87,6 +87,7 @@ def test_hardware_counts_reach_the_status_and_the_flow_record(make, model, mode,
     )
 
 
+@pytest.mark.sanitized
 def test_a_hairpin_rule_covers_one_connection_and_no_more(make):
     rig = Rig(make, BYPASS + ATTACK, "mlx5", bypass=AUTO)
     flow = open_flow(rig, "/bulk", 1, wrap=tagged(5))

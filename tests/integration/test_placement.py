@@ -109,6 +109,7 @@ def test_shuffled_fragments_follow_their_flow_and_leave_as_they_came(make, tmp_p
 
 
 @pytest.mark.parametrize("name", CUTS)
+@pytest.mark.sanitized
 def test_fragments_find_their_flow_across_rx_cores(make, name):
     rig = Rig(
         make,
@@ -221,6 +222,7 @@ def test_placement_differs_between_runs_unless_the_seed_is_set(make):
 
 
 @pytest.mark.parametrize(("model", "held"), [("mlx5", False), ("ice", True)])
+@pytest.mark.sanitized
 def test_a_worker_sees_a_two_port_tap_in_order(make, model, held):
     rig = Rig(make, model=model, worker=[], mode="ids", cores={"rx": "0-1"}, balance={"handshake_hold": "1s"})
     flows = [flow.http("/")[:6] for flow in conversations(40, 4, tagged())]

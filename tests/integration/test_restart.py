@@ -144,7 +144,7 @@ def test_reload_changes_the_number_of_instances_under_downloads(inline, network,
     assert uninspected(status) == at_start
 
 
-def test_restart_waits_for_seats_when_few_are_spare(make):
+def test_restart_waits_for_slots_when_few_are_spare(make):
     appliance = Rig(make, suricata={"threads": 4}).appliance
     appliance.configure(suricata={"instances": 3})
     appliance.ask("reload")

@@ -267,7 +267,7 @@ def test_a_new_block_reaches_flows_that_suricata_has_bypassed(make):
 def test_reload_names_what_needs_a_restart_and_leaves_it(make):
     rig = Rig(make, worker=[])
     seed = rig.settle()["seed"]
-    rig.appliance.configure(flows={"capacity": 1024, "tcp_timeout": "10m"}, mode="inline-ids")
+    rig.appliance.configure(flows={"capacity": 1024, "tcp_timeout": "10m"}, mode="ids")
     assert sorted(rig.appliance.ask("reload")["needs_restart"]) == ["failure", "flows.capacity", "mode"]
     status = rig.settle()
     assert (status["mode"], status["flows"]["capacity"], status["seed"]) == ("ips", 65536, seed)

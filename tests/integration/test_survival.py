@@ -13,7 +13,8 @@ from harness.frames import ACK, SYN, Conversation, ethernet
 from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, udp_flows
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
-PASS = {"worker_down": "pass", "adopt_window": 0, "freeze_timeout": "300ms"}
+ORPHANS_PASS = {"worker_down": "pass", "existing_connections": "pass"}
+PASS = ORPHANS_PASS | {"adopt_window": 0, "freeze_timeout": "300ms"}
 FAULTS = pytest.mark.parametrize("fault", [signal.SIGKILL, signal.SIGSTOP])
 
 
@@ -64,6 +65,7 @@ def test_under_drop_no_attack_passes_and_lacp_does(inline, network, fault):
     assert (network.curl("/index"), network.curl("/attack", timeout=1)) == (b"hello\n", None)
 
 
+@pytest.mark.sanitized
 def test_a_frozen_workers_late_writes_and_verdicts_harm_nothing(make):
     rig = Rig(make, worker=["--scribble", "--bypass"], failure=PASS)
     rig.worker.send_signal(signal.SIGSTOP)
@@ -118,7 +120,7 @@ def test_a_released_connection_whose_worker_has_gone_is_an_orphan(make):
 
 
 def test_earlier_connections_are_adopted_for_a_while_and_only_if_both_ends_speak(make):
-    rig = Rig(make, worker=[], failure={"worker_down": "pass", "adopt_window": "5s"})
+    rig = Rig(make, worker=[], failure=ORPHANS_PASS | {"adopt_window": "5s"})
     real, forged, late = (Conversation(client_port=port) for port in (1, 2, 3))
     rig.outside.send([real.send(b"x"), forged.send(b"x"), forged.reply(b"from the wrong side")])
     rig.settle()
@@ -130,7 +132,7 @@ def test_earlier_connections_are_adopted_for_a_while_and_only_if_both_ends_speak
 
 
 def test_downloads_survive_a_restart_of_the_appliance_itself(inline, network, tmp_path):
-    appliance = inline(ATTACK, failure={"worker_down": "pass"})
+    appliance = inline(ATTACK, failure=ORPHANS_PASS)
     downloads = start_downloads(network, tmp_path, 4, 3)
     appliance.stop()
     appliance.start()
@@ -155,12 +157,12 @@ def test_kills_at_random_moments_leave_the_pool_whole(inline, network, tmp_path)
 
 
 def overloaded_rig(make, **config):
-    """A worker that holds all that it is lent."""
+    """A worker that holds all that it is sent."""
     rig = Rig(
         make,
         worker=[],
         dpdk={"ring_size": 256},
-        failure={"worker_down": "pass", "freeze_timeout": "1h"},
+        failure={"worker_down": "pass", "overload": "pass", "freeze_timeout": "1h"},
         **config,
     )
     rig.connect(elephant := Conversation(client_port=1))
@@ -274,3 +276,10 @@ def test_systemd_hears_of_readiness_life_and_the_stop(make, monkeypatch):
         assert rig.appliance.ctl("health").returncode == 1  # no worker, and the policy is to drop
         rig.appliance.stop()
         wait_for(lambda: systemd.recv(100) == b"STOPPING=1", "the last word")
+
+
+def test_with_enforcement_off_drops_lists_what_the_failure_policy_would_drop(make):
+    rig = Rig(make, worker=False)
+    rig.appliance.ask("enforce", "off")
+    assert rig.send(udp_flows(1)[0].send())["causes"]["missed"] == {"enforce_off": 1}
+    assert [drop["cause"] for drop in rig.appliance.ask("drops")["drops"]] == ["worker_down"]

@@ -65,11 +65,11 @@ def test_packets_for_an_absent_worker_follow_the_policy(make, policy, outcome, f
 
 
 @pytest.mark.parametrize(("policy", "outcome"), [("pass", "missed"), ("drop", "missed_drop")])
-def test_a_dead_workers_loans_follow_the_policy_and_return_to_the_pool(make, policy, outcome):
+def test_a_dead_workers_packets_follow_the_policy_and_return_to_the_pool(make, policy, outcome):
     rig = Rig(make, worker=["--delay", "9000000"], failure={"worker_down": policy})
     frames = [flow.send() for flow in udp_flows(50)]
     rig.outside.send(frames)
-    rig.appliance.wait_until(lambda status: status["received"] == 50, "the loans")
+    rig.appliance.wait_until(lambda status: status["received"] == 50, "the packets")
     rig.worker.kill()
     status = rig.appliance.wait_until(lambda status: status["mempools"][0]["in_use"] == 0, "the pool")
     assert nonzero(status["outcomes"]) == {outcome: 50}

@@ -44,7 +44,7 @@ TEST(Settings, FillInWhatFollowsFromTheRest) {
     EXPECT_EQ(settings.links, std::vector<std::string>{"default"});
     EXPECT_EQ(settings.suricata.threads, 4);
     EXPECT_EQ(settings.suricata.log_dir, "/etc/ids/log");
-    EXPECT_TRUE(settings.failure.overload == Overload::pass && settings.failure.forwards(Keepalive::lacp));
+    EXPECT_TRUE(settings.failure.overload == Overload::slow && settings.failure.forwards(Keepalive::lacp));
     EXPECT_FALSE(settings.failure.forwards(Keepalive::arp));
 }
 

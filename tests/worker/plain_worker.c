@@ -3,7 +3,7 @@
  *
  *   plain-worker NAME [--log FILE] [--bypass] [--delay MICROSECONDS] [--nonsense-after PACKETS] [--scribble]
  *
- * One thread serves all of the instance's seats. */
+ * One thread serves all of the instance's slots. */
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>

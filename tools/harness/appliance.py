@@ -33,8 +33,11 @@ def wait_for[T](condition: Callable[[], T], what: str, timeout: float = 30) -> T
 
 
 def to_toml(config: Json) -> str:
+    def text(value: object) -> str:
+        return "{" + ", ".join(pairs(value)) + "}" if isinstance(value, dict) else json.dumps(value, default=str)
+
     def pairs(table: Json) -> list[str]:
-        return [f"{key} = {json.dumps(value, default=str)}" for key, value in table.items()]
+        return [f"{key} = {text(value)}" for key, value in table.items()]
 
     lines = pairs({key: value for key, value in config.items() if not isinstance(value, dict | list)})
     for key, value in config.items():
@@ -80,6 +83,7 @@ class Appliance:
         (folder / "test.rules").write_text(rules)
         self.config: Json = {
             "name": unique_name("t"),
+            "state_dir": "state",
             "mode": "ips",
             "failure": {"worker_down": "drop"},
             "flows": {"capacity": 65536},

@@ -1,14 +1,38 @@
 """Two hosts in network namespaces, joined only through a third that holds the appliance's ports."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from harness.appliance import Json, unique_name, wait_for
 
 CLIENT = {4: "10.77.0.1", 6: "fd77::1"}
 SERVER = {4: "10.77.0.2", 6: "fd77::2"}
+
+
+KEEP_ALIVE = Path(__file__).with_name("keep_alive.py")
+
+
+class Clients:
+    """Connections that stay open. keep_alive.py lists the orders."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self.process = process
+
+    def order(self, *words: str | float) -> Self:
+        assert self.process.stdin
+        self.process.stdin.write(" ".join(map(str, words)).encode() + b"\n")
+        self.process.stdin.flush()
+        return self
+
+    def answer(self) -> list[Any]:
+        assert self.process.stdout
+        return list(json.loads(self.process.stdout.readline()))
+
+    def get(self, path: str, timeout: float = 60) -> list[Any]:
+        return self.order("get", path, timeout).answer()
 
 
 class Network:
@@ -49,6 +73,10 @@ class Network:
         # A veth hands over frames of up to 64 KiB that no wire would carry, unless told not to.
         self.run(host, "ethtool", "-K", "eth0", "tso", "off", "gso", "off")
 
+    def replace_interface(self, host: str, port: str) -> None:
+        self.run(self.sensor, "ip", "link", "delete", port)
+        self._connect(host, port, CLIENT if host == self.client else SERVER)
+
     def _connect(self, host: str, port: str, addresses: dict[int, str]) -> None:
         self.add_interface(host, port)
         self.run(host, "ip", "address", "add", f"{addresses[4]}/24", "dev", "eth0")
@@ -69,6 +97,7 @@ class Network:
         self.processes.append(
             subprocess.Popen(
                 ["ip", "netns", "exec", namespace, *command],
+                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
             )
@@ -88,6 +117,18 @@ class Network:
             self.server, sys.executable, Path(__file__).with_name("web_server.py"), str(port), *tls_files
         )
         wait_for(lambda: self.run(self.server, "ss", "-Hltn", f"sport = {port}"), "the web server")
+
+    def serve_keep_alive(self, port: int = 8080, congestion: str = "cubic") -> None:
+        self.start(self.server, sys.executable, KEEP_ALIVE, "server", str(port), congestion)
+        wait_for(lambda: self.run(self.server, "ss", "-Hltn", f"sport = {port}"), "the web server")
+
+    def connect(self, count: int, port: int = 8080) -> Clients:
+        """Each has had its first answer."""
+        command = [KEEP_ALIVE, "client", SERVER[4], str(port), str(count)]
+        clients = Clients(self.start(self.client, sys.executable, *command))
+        if (answers := clients.get("/")) != [5] * count:
+            raise RuntimeError(f"the connections did not open: {answers}")
+        return clients
 
     def start_curl(
         self, path: str, *options: str | Path, version: int = 4, timeout: float = 20

@@ -15,6 +15,9 @@ alert udp any any -> any any (msg:"planted in UDP"; content:"idslb-udp-attack"; 
 alert udp any any -> any any (msg:"planted in QUIC"; content:"idslb-quic-attack"; sid:{QUIC_ATTACK};)
 """
 
+# With no fixed text to look for first, this runs over every byte, and makes a worker slow.
+COSTLY = 'alert tcp-pkt any any -> any any (pcre:"/(?:[^z]{8}[^y]){3}zy[0-9]+q/"; sid:9000200;)\n'
+
 # suricata-update adds these to every rule set, less those for parsers that the stock yaml leaves off.
 EVENT_KINDS = (
     "app-layer decoder dhcp dns http http2 ipsec kerberos mqtt nfs ntp quic rfb smb smtp ssh stream tls"

@@ -69,7 +69,7 @@ void drops(Appliance& appliance, const Json& request, const Reply& reply) {
     const size_t limit = limit_of(request);
     with_filter(appliance, request, reply,
                 [&appliance, since = *since, limit, reply](const std::optional<Filter>& filter) {
-                    reply(list_drops(appliance, filter, since, limit));
+                    list_drops(appliance, filter, since, limit, reply);
                 });
 }
 
@@ -120,18 +120,26 @@ void restart_workers(Appliance& appliance, const Json& request, const Reply& rep
             throw InputError(fmt::format("the instances are 0 to {}", instances.size() - 1));
         instances = {*chosen};
     }
-    appliance.rolling_restart.restart(
-        instances, duration_of(request, "drain").value_or(RollingRestart::default_drain), reply);
+    appliance.rolling_restart.restart(instances,
+                                      duration_of(request, "drain").value_or(RollingRestart::default_drain),
+                                      RollingRestart::Done::when_drained, reply);
 }
 
 void capture(Appliance& appliance, const Json& request, const Reply& reply) {
-    LiveCapture& live = appliance.datapath.copies().live();
-    if (live.viewers() == LiveCapture::max_viewers)
-        throw std::runtime_error(fmt::format("{} captures are running already", live.viewers()));
     const auto reach =
         request.value("inner", false) ? PacketTest::Reach::every_layer : PacketTest::Reach::as_tcpdump;
-    PacketTest test({operand_of(request), "the filter"}, reach, appliance.settings.balance.tunnels);
-    live.add_viewer(reply.exchange->take_socket(), std::move(test));
+    const auto test = std::make_shared<std::unique_ptr<PacketTest>>();
+    const auto compile = [test, reach, text = operand_of(request),
+                          tunnels = appliance.settings.balance.tunnels] {
+        *test = std::make_unique<PacketTest>(ConfigString{text, "the filter"}, reach, tunnels);
+    };
+    const auto start = [&live = appliance.datapath.copies().live(), test, reply] {
+        if (live.viewers() == LiveCapture::max_viewers)
+            throw std::runtime_error(fmt::format("{} captures are running already", live.viewers()));
+        live.add_viewer(reply.exchange->take_socket(), std::move(**test));
+    };
+    appliance.background.run(compile, start,
+                             [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
 }
 
 // First the recorder must have taken what has settled, and then the disk must have it.
@@ -142,7 +150,7 @@ void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
     const TunnelSettings& tunnels = appliance.settings.balance.tunnels;
     Json answer{{"dir", appliance.settings.record->dir}, {"tunnel_depth", tunnels.depth}};
     for (const UdpTunnel& tunnel : udp_tunnels) answer[tunnel.setting()] = tunnels.*tunnel.ports;
-    const Copier& copier = appliance.datapath.copies().all()[1];
+    const Copier& copier = *appliance.datapath.copies().standing().front();
     const auto call = appliance.pending_replies.emplace(appliance.pending_replies.end());
     *call = appliance.loop.every(millisecond, [=, &appliance, &copier, rounds = copier.rounds(),
                                                start = monotonic_time(), request = uint64_t{0}]() mutable {
@@ -166,7 +174,7 @@ Handler handler_of(std::string_view name) {
         {"status",
          [](Appliance& appliance, const Json&, const Reply& reply) { reply(make_status(appliance)); }},
         {"health", [](Appliance& appliance, const Json&,
-                      const Reply& reply) { reply(make_health(appliance, appliance.datapath.read())); }},
+                      const Reply& reply) { reply(appliance.health.describe(appliance.datapath.read())); }},
         {"flows", flows},
         {"drops", drops},
         {"reopen-logs", reopen_logs},

@@ -56,6 +56,20 @@ void ControlServer::Reply::operator()(const Json& document) const {
     if (exchange) exchange->answer(to_text(document, -1));
 }
 
+void ControlServer::Reply::in_background(Background& background, std::function<Json()> make) const {
+    const auto text = std::make_shared<std::string>();
+    const auto fail = [reply = *this](const std::exception& error) { reply(failure(error)); };
+    try {
+        background.run([text, make = std::move(make)] { *text = to_text(make(), -1); },
+                       [text, to = exchange] {
+                           if (to) to->answer(std::move(*text));
+                       },
+                       fail);
+    } catch (const std::exception& error) {
+        fail(error);
+    }
+}
+
 ControlServer::ControlServer(EventLoop& loop, const std::string& path, const std::string& group,
                              const Handler& handler)
     : server_(loop, listen_unix(path, SOCK_STREAM), "\n", max_request_bytes,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include "base/background.hpp"
 #include "base/json_fwd.hpp"
 #include "base/socket_server.hpp"
 
@@ -14,6 +15,8 @@ public:
         std::optional<SocketServer::Exchange> exchange;
 
         void operator()(const Json& document) const;
+        // For a long document, which `make` builds on another thread.
+        void in_background(Background& background, std::function<Json()> make) const;
     };
     // May throw instead of replying; an InputError blames the request.
     using Handler = std::function<void(const Json& request, const Reply&)>;

@@ -6,6 +6,7 @@
 namespace idslb {
 
 // The drops that match and are no older than `since` (wall time), the latest first.
-Json list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit);
+void list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit,
+                const ControlServer::Reply& reply);
 
 }  // namespace idslb

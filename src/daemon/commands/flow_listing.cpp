@@ -1,6 +1,7 @@
 #include "daemon/commands/flow_listing.hpp"
 
 #include "api/flow_json.hpp"
+#include "daemon/commands/listing_names.hpp"
 
 namespace idslb {
 
@@ -25,16 +26,15 @@ std::string_view state_of(const Flow& flow) {
     }
 }
 
-Json describe(const Appliance& appliance, const Listed& listed) {
+Json describe(const ListingNames& names, const Listed& listed) {
     const Flow& flow = listed.flow;
     const unsigned client = flow.initiator();
-    const Rule* rule = appliance.datapath.snapshot().rules.find(listed.rule);
     Json entry = describe_flow(listed.name, client);
-    entry.update({{"link", appliance.settings.links.at(flow.key.link())},
+    entry.update({{"link", names.settings.links.at(flow.key.link())},
                   {"state", state_of(flow)},
                   {"cause", flow.cause != Cause::none ? Json(cause_names.at(static_cast<size_t>(flow.cause)))
                                                       : Json()},
-                  {"rule", rule != nullptr ? Json(rule->name) : Json()},
+                  {"rule", names.rule(listed.rule)},
                   {"instance", nullptr},
                   {"thread", nullptr},
                   {"offloaded", flow.has(Flow::offloaded)},
@@ -45,11 +45,9 @@ Json describe(const Appliance& appliance, const Listed& listed) {
                   {"bytes_toserver", listed.totals.bytes[client]},
                   {"bytes_toclient", listed.totals.bytes[client ^ 1]},
                   {"idle_seconds", listed.idle_seconds}});
-    for (const WorkerRegistry::Process& process : appliance.registry.processes()) {
-        const auto slot = std::ranges::find(process.slots, flow.slot);
-        if (listed.has_its_worker && slot != process.slots.end())
-            entry.update({{"instance", process.instance}, {"thread", slot - process.slots.begin()}});
-    }
+    if (const auto worker = names.workers.find(flow.slot);
+        listed.has_its_worker && worker != names.workers.end())
+        entry.update({{"instance", worker->second.instance}, {"thread", worker->second.thread}});
     return entry;
 }
 
@@ -82,10 +80,12 @@ void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_
         return false;
     };
     const auto answer = [listing, &appliance, reply](uint64_t) {
-        std::ranges::sort_heap(listing->heaviest, std::greater(), &Listed::bytes);
-        Json flows = Json::array();
-        for (const Listed& listed : listing->heaviest) flows.push_back(describe(appliance, listed));
-        reply({{"matching", listing->matching}, {"flows", std::move(flows)}});
+        reply.in_background(appliance.background, [listing, names = ListingNames(appliance)] {
+            std::ranges::sort_heap(listing->heaviest, std::greater(), &Listed::bytes);
+            Json flows = Json::array();
+            for (const Listed& listed : listing->heaviest) flows.push_back(describe(names, listed));
+            return Json{{"matching", listing->matching}, {"flows", std::move(flows)}};
+        });
     };
     appliance.scanner.require_room();
     appliance.scanner.start({.visit = take, .done = answer});

@@ -30,6 +30,7 @@ constexpr auto metrics = std::to_array<Metric>({
     {"uptime_seconds", "uptime_seconds", "Time since the appliance started."},
     {"healthy", "health/state", "1 if nothing is amiss.", 1, "ok"},
     {"failed", "health/state", "1 if the wire carries no traffic.", 1, "failed"},
+    {"condition", "conditions/{condition}", "1 while that is amiss."},
     {"enforcing", "enforce/on", "0 while enforcement is off."},
     {"would_drop_packets_total", "enforce/would_drop",
      "Packets that passed only because enforcement was off."},

@@ -13,14 +13,6 @@ double ratio(uint64_t part, uint64_t whole, double scale) {
                       : std::round(10 * scale * static_cast<double>(part) / static_cast<double>(whole)) / 10;
 }
 
-uint64_t count_of(const Counters& counters, std::initializer_list<Cause> causes) {
-    uint64_t total = 0;
-    for (const Outcome outcome : {Outcome::missed, Outcome::missed_drop, Outcome::tx_dropped}) {
-        for (const Cause cause : causes) total += counters.dispositions[Disposition(outcome, cause).index()];
-    }
-    return total;
-}
-
 uint64_t bypassed(const Counters& counters) {
     const auto* first = &counters.dispositions[Disposition(Outcome::bypassed).index()];
     return std::accumulate(first, first + Disposition::causes, uint64_t{0});
@@ -34,21 +26,7 @@ uint64_t growth(uint64_t before, uint64_t now) {
 }  // namespace
 
 RecentStats::Sample RecentStats::sample(const Stats& stats) const {
-    PortCounters nic;
-    for (Port* port : datapath_.queue_map().devices) {
-        const PortCounters each = port->counters();
-        nic = {nic.rx_missed + each.rx_missed, nic.rx_errors + each.rx_errors,
-               nic.rx_no_mbuf + each.rx_no_mbuf, nic.tx_errors + each.tx_errors};
-    }
-    const Counters& counters = stats.counters;
-    return {monotonic_time(),
-            stats,
-            {nic.rx_missed + nic.rx_errors, nic.rx_no_mbuf + count_of(counters, {Cause::no_mbuf}),
-             count_of(counters, {Cause::handoff_full, Cause::tx_ring_full}),
-             count_of(counters, {Cause::overload, Cause::shed, Cause::opening_limit}),
-             count_of(counters, {Cause::worker_down, Cause::orphaned, Cause::predates}),
-             count_of(counters, {Cause::fragment_limit, Cause::oversize}),
-             nic.tx_errors + count_of(counters, {Cause::port_refused})}};
+    return {monotonic_time(), stats, losses_of(datapath_, stats.counters)};
 }
 
 void RecentStats::note(const Stats& stats) {
@@ -67,9 +45,9 @@ void RecentStats::add_to(Json& status, const Stats& stats) const {
         {"seconds", ratio(elapsed, second, 1)},
         {"packets_per_second", ratio(received, elapsed, second)},
         {"bypassed_percent", ratio(bypassed(stats.counters) - bypassed(before.counters), received, 100)}};
-    for (size_t place = 0; place < places.size(); ++place) {
-        status["losses"][places[place]] = now.losses[place];
-        recent["losses"][places[place]] = growth(samples_.front().losses[place], now.losses[place]);
+    for (size_t place = 0; place < loss_place_names.size(); ++place) {
+        status["losses"][loss_place_names[place]] = now.losses[place];
+        recent["losses"][loss_place_names[place]] = growth(samples_.front().losses[place], now.losses[place]);
     }
 
     uint64_t all = 0;

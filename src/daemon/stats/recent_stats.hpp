@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json_fwd.hpp"
-#include "datapath/datapath.hpp"
+#include "daemon/stats/losses.hpp"
 
 namespace idslb {
 
@@ -15,13 +15,10 @@ public:
     void add_to(Json& status, const Stats& stats) const;
 
 private:
-    static constexpr auto places = std::to_array<std::string_view>(
-        {"nic", "mempool", "ring", "worker_full", "worker_away", "malformed", "tx"});
-
     struct Sample {
         Nanoseconds time;
         Stats stats;
-        std::array<uint64_t, places.size()> losses;
+        Losses losses;
     };
 
     Sample sample(const Stats& stats) const;

@@ -79,22 +79,21 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
 
 void add_copies(Json& status, const Appliance& appliance) {
     Copies& copies = appliance.datapath.copies();
-    auto copier = copies.all().begin();
-    const auto counts = [&copier](Json entry) {
-        entry.update({{"packets", copier->sink().packets.load()}, {"missed", copier->missed()}});
-        ++copier;
+    const auto with_counts = [](const Copier* copier, Json entry) {
+        entry.update({{"packets", copier != nullptr ? copier->sink().packets.load() : 0},
+                      {"missed", copier != nullptr ? copier->missed() : 0}});
         return entry;
     };
-    status["capture"] = counts({{"clients", copies.live().viewers()}});
+    status["capture"] = with_counts(&copies.live_copier(), {{"clients", copies.live().viewers()}});
     if (const Recorder* recorder = copies.recorder()) {
         const Recorder::Report report = recorder->report();
-        status["record"] = counts({{"files", report.files},
-                                   {"stored_bytes", report.stored_bytes},
-                                   {"cut_off", recorder->cut_off()}});
+        status["record"] = with_counts(copies.standing().front(), {{"files", report.files},
+                                                                   {"stored_bytes", report.stored_bytes},
+                                                                   {"cut_off", recorder->cut_off()}});
     }
     status["mirrors"] = Json::array();
     for (const MirrorSettings& mirror : appliance.settings.mirrors)
-        status["mirrors"].push_back(counts({{"name", mirror.name}}));
+        status["mirrors"].push_back(with_counts(copies.copier_of(mirror), {{"name", mirror.name}}));
 }
 
 Json describe_ports(const Appliance& appliance, const Counters& counters, const Offloader::Report& offload) {
@@ -156,7 +155,6 @@ Json describe_cores(const Appliance& appliance, const Stats& stats) {
 
 Json make_status(Appliance& appliance) {
     const Stats stats = appliance.datapath.read();
-    appliance.registry.review(stats);
     Json status{{"name", appliance.settings.name},
                 {"mode", mode_names.at(static_cast<size_t>(appliance.settings.mode))},
                 {"version", IDSLB_VERSION},
@@ -165,7 +163,8 @@ Json make_status(Appliance& appliance) {
                 {"received", stats.received},
                 {"in_flight", stats.in_flight}};
     add_outcomes(status, stats.counters);
-    status["health"] = make_health(appliance, stats);
+    status["health"] = appliance.health.describe(stats);
+    status["conditions"] = appliance.health.conditions();
     add_workers(status, appliance, stats);
     status["fast_lane"] =
         describe_fast_lane(appliance.settings.suricata.fast_lane, appliance.datapath.shared().lanes());
@@ -188,10 +187,6 @@ Json make_status(Appliance& appliance) {
     status["seed"] =
         std::to_string(appliance.settings.balance.seed.value_or(0));  // too large for some JSON readers
     return status;
-}
-
-std::string make_status_text(Appliance& appliance) {
-    return to_text(make_status(appliance));
 }
 
 }  // namespace idslb

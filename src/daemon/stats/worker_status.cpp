@@ -1,10 +1,7 @@
-// The parts of the status document that tell of workers, and the health that follows from them.
+// The parts of the status document that tell of workers.
 
 #include "base/json.hpp"
-#include "base/text.hpp"
 #include "daemon/stats/status.hpp"
-
-#include <fmt/core.h>
 
 namespace idslb {
 
@@ -56,43 +53,6 @@ void add_workers(Json& status, const Appliance& appliance, const Stats& stats) {
         if (process.role != WorkerRegistry::Role::current)
             add_process(status, appliance, stats, process.instance, &process);
     }
-}
-
-Json make_health(const Appliance& appliance, const Stats& stats) {
-    std::vector<std::string> problems;
-    if (!appliance.rules.enforcing())
-        problems.emplace_back(
-            "ENFORCEMENT IS OFF: every packet is forwarded. Turn it on with: idslbctl enforce on");
-
-    const std::vector<uint8_t>& slots = appliance.datapath.snapshot().slots;
-    const auto ready =
-        std::ranges::count_if(slots, [&stats](uint8_t slot) { return stats.slots[slot].open; });
-    if (ready != std::ssize(slots))
-        problems.push_back(fmt::format("{} of {} worker threads are not inspecting",
-                                       std::ssize(slots) - ready, slots.size()));
-    const SuricataSettings& suricata = appliance.settings.suricata;
-    for (const Process& process : appliance.registry.processes()) {
-        const bool inspects = process.role == WorkerRegistry::Role::current && process.is_ready();
-        if (inspects && process.rules_loaded == 0 && suricata.expects_rules())
-            problems.push_back(fmt::format("instance {} has no rules, so it detects nothing. See {}",
-                                           process.instance, suricata.console_of(process.instance)));
-    }
-    bool forwarding = !appliance.stopping && (ready != 0 || appliance.settings.failure.pass_when_down ||
-                                              !appliance.rules.enforcing());
-
-    const auto& ports = appliance.datapath.queue_map().devices;
-    for (size_t port = 0; port < ports.size(); ++port) {
-        if (ports[port]->link_is_up()) continue;
-        problems.push_back(fmt::format(
-            "port \"{}\" {}", appliance.settings.ports[port].name,
-            appliance.links.holds_down(port) ? "is held down until its peer has a link" : "has no link"));
-        forwarding = false;
-    }
-    if (const Recorder* recorder = appliance.datapath.copies().recorder();
-        recorder != nullptr && !recorder->report().problem.empty())
-        problems.push_back(recorder->report().problem);
-    if (!appliance.upgrades.problem().empty()) problems.push_back(appliance.upgrades.problem());
-    return {{"state", !forwarding ? "failed" : problems.empty() ? "ok" : "degraded"}, {"problems", problems}};
 }
 
 }  // namespace idslb

@@ -4,6 +4,7 @@
 
 #include <sys/stat.h>
 #include <filesystem>
+#include <set>
 
 #include "base/log.hpp"
 
@@ -32,6 +33,23 @@ void hand_over_logs(const std::string& home, SuricataProcess* old, SuricataProce
         fs::remove(staging);
     } catch (const fs::filesystem_error& error) {
         log::warning("the new Suricata's logs stay in {}: {}", staging.string(), error.what());
+    }
+}
+
+void prune_retired_logs(const std::string& home, unsigned keep, const std::vector<std::string>& in_use) {
+    std::set<fs::path> folders;  // their names sort by time
+    std::error_code absent;
+    for (const auto& entry : fs::directory_iterator(home, absent)) {
+        if (entry.path().filename().string().starts_with("retired-") &&
+            fs::is_directory(entry.symlink_status()))
+            folders.insert(entry);
+    }
+    for (; folders.size() > keep; folders.erase(folders.begin())) {
+        const fs::path& folder = *folders.begin();
+        if (std::ranges::count(in_use, folder.string()) != 0) continue;
+        for (const fs::path& file : std::vector<fs::path>(fs::directory_iterator(folder), {}))
+            unlink(file.c_str());
+        rmdir(folder.c_str());
     }
 }
 

@@ -26,11 +26,14 @@ bool needs_its_worker(const ScannedFlow& scanned) {
 struct RollingRestart::Job {
     std::deque<unsigned> instances;
     Nanoseconds drain;
-    ControlServer::Reply reply;
+    Done done;
+    Answer reply;
     Nanoseconds start_deadline = 0;  // 0 with no successor yet
     Json results = Json::array();
 
-    void answer(const Json& document) { std::exchange(reply, {})(document); }
+    void answer(const Json& document) {
+        if (reply) std::exchange(reply, {})(document);
+    }
     // The last of its drains to end drops the last reference.
     static void finish(Job* job) {
         job->answer({{"instances", job->results}});
@@ -49,18 +52,22 @@ RollingRestart::RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegi
           count_connections();
       })) {}
 
-void RollingRestart::restart(const std::vector<unsigned>& instances, Nanoseconds drain,
-                             ControlServer::Reply reply) {
+void RollingRestart::restart(const std::vector<unsigned>& instances, Nanoseconds drain, Done done,
+                             Answer answer) {
     if (starting_ || !ticking_)
         throw std::runtime_error(
             "workers are being restarted or stopped already. Try again when that is done");
-    starting_ =
-        std::shared_ptr<Job>(new Job{{instances.begin(), instances.end()}, drain, reply}, Job::finish);
+    starting_ = std::shared_ptr<Job>(
+        new Job{{instances.begin(), instances.end()}, drain, done, std::move(answer)}, Job::finish);
     start_next();
 }
 
 void RollingRestart::start_next() {
-    if (starting_->instances.empty()) return starting_.reset();
+    if (starting_->instances.empty()) {
+        const std::shared_ptr<Job> job = std::exchange(starting_, nullptr);
+        if (job->done == Done::when_replaced) job->answer({{"instances", job->results}});
+        return;
+    }
     const unsigned instance = starting_->instances.front();
     starting_->start_deadline = 0;
     if (registry_.slot_table().spare_instances() == 0) return;  // until an old process has gone

@@ -15,8 +15,12 @@ public:
 
     RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegistry& registry, Supervisor& supervisor);
 
-    // Replies at the first failure, or once the old processes are gone.
-    void restart(const std::vector<unsigned>& instances, Nanoseconds drain, ControlServer::Reply reply);
+    using Answer = std::function<void(const Json&)>;
+    enum class Done : uint8_t { when_drained, when_replaced };
+
+    // Answers once: at the first failure, or when it is done.
+    void restart(const std::vector<unsigned>& instances, Nanoseconds drain, Done done, Answer answer);
+    bool is_starting() const { return starting_ != nullptr; }
     // For a process that the registry has set to drain.
     void drain(const WorkerRegistry::Process& process);
     bool is_busy() const { return starting_ != nullptr || !drains_.empty(); }

@@ -16,6 +16,14 @@ SlotTable::SlotTable(Datapath& datapath, unsigned instances, unsigned threads)
     for (unsigned slot = 0; slot < first_workers_; ++slot) last_instances_[slot] = slot / threads;
 }
 
+// Instances are replaced one by one, and each needs its new slots while it still has the old.
+bool SlotTable::set_threads(unsigned threads) {
+    if (free_.size() < threads || (instance_slots_.size() + 1) * threads > datapath_.shared().shape().slots)
+        return false;
+    threads_ = threads;
+    return true;
+}
+
 SlotTable::Slots SlotTable::take_spare() {
     Slots slots(free_.begin(), free_.begin() + threads_);
     free_.erase(free_.begin(), free_.begin() + threads_);
@@ -44,10 +52,12 @@ void SlotTable::resize(unsigned instances) {
 void SlotTable::publish() {
     Snapshot snapshot = datapath_.snapshot();
     snapshot.slots.clear();
-    for (const Slots& slots_of_instance : instance_slots_)
-        snapshot.slots.insert(snapshot.slots.end(), slots_of_instance.begin(), slots_of_instance.end());
-    for (size_t worker = 0; worker < snapshot.slots.size(); ++worker)
-        last_instances_[snapshot.slots[worker]] = static_cast<unsigned>(worker / threads_);
+    for (unsigned instance = 0; instance < instance_slots_.size(); ++instance) {
+        for (const uint8_t slot : instance_slots_[instance]) {
+            snapshot.slots.push_back(slot);
+            last_instances_[slot] = instance;
+        }
+    }
     for (size_t link = 0; link < snapshot.buckets.size(); ++link) {
         std::vector<uint8_t> all(snapshot.slots.size());
         std::iota(all.begin(), all.end(), 0);

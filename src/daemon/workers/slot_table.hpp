@@ -4,8 +4,8 @@
 
 namespace idslb {
 
-// Which slots are taken, and which of them get new flows. Each instance has a home of one slot for
-// each thread, and keeps it while its process is away.
+// Which slots are taken, and which of them get new flows. Each instance has one slot for each
+// thread, and keeps them while its process is away.
 class SlotTable {
 public:
     using Slots = std::vector<uint8_t>;
@@ -16,10 +16,12 @@ public:
     unsigned last_instance_in(uint8_t slot) const { return last_instances_[slot]; }
     unsigned spare_instances() const { return static_cast<unsigned>(free_.size() / threads_); }
 
+    // How many slots are taken for an instance from now on. False if every instance could not have so many.
+    bool set_threads(unsigned threads);
     Slots take_spare();  // needs spare_instances()
     void give_back(const Slots& slots);
 
-    // After these the old homes are still taken.
+    // After these the old slots are still taken.
     void move_instance(unsigned instance, Slots slots);
     void resize(unsigned instances);
 

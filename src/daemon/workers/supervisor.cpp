@@ -10,13 +10,18 @@
 
 namespace idslb {
 
-Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts)
+Supervisor::Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder,
+                       Background& background, bool restarts)
     : loop_(loop),
       settings_(settings),
       folder_(folder),
+      background_(background),
       restarts_(restarts),
       instances_(settings.suricata.launch ? settings.suricata.instances : 0) {
-    for (unsigned number = 0; number < instances_.size(); ++number) start(number);
+    for (unsigned number = 0; number < instances_.size(); ++number) {
+        keeps_trying() ? try_to_start(number) : start(number);
+        if (restarts) prune_logs(number);
+    }
     checking_starts_ = loop.every(10 * second, [this] {
         for (const Instance& instance : instances_) {
             if (instance.process && !instance.ready && monotonic_time() - instance.started > max_start)
@@ -29,6 +34,7 @@ void Supervisor::start(unsigned number) {
     Instance& instance = instances_[number];
     instance.ready = false;
     instance.started = monotonic_time();
+    SuricataProcess::check_installed(settings_.suricata);
     instance.process = std::make_unique<SuricataProcess>(settings_, folder_, number, log_dir(number));
     watch(number);
 }
@@ -44,7 +50,7 @@ void Supervisor::try_to_start(unsigned number) {
 
 void Supervisor::watch(unsigned number) {
     Instance& instance = instances_[number];
-    instance.process->name_socket(fmt::format("{}/suricata-{}.sock", folder_.path(), number));
+    instance.process->name_socket(socket_of(number));
     instance.waiting =
         loop_.when_readable(instance.process->exit_event(), [this, number] { note_exit(number); });
 }
@@ -62,7 +68,7 @@ void Supervisor::note_exit(unsigned number) {
         clean_ = false;
         return log::warning("{}", news);
     }
-    if (!instance.ever_ready || !restarts_) throw std::runtime_error(news);
+    if (!restarts_ || (!instance.ever_ready && !keeps_trying())) throw std::runtime_error(news);
     ++instance.restarts;
     ++crashes_;
     start_later(number, news);
@@ -70,6 +76,7 @@ void Supervisor::note_exit(unsigned number) {
 
 void Supervisor::start_later(unsigned number, const std::string& why) {
     Instance& instance = instances_[number];
+    if (!instance.ready) instance.start_failure = why;
     const Nanoseconds wait = instance.back_off.after_exit(monotonic_time() - instance.started);
     log::warning("{}. Starting it again in {}", why, format_duration(wait));
     instance.waiting = loop_.every(wait, [this, number] {
@@ -78,7 +85,25 @@ void Supervisor::start_later(unsigned number, const std::string& why) {
 }
 
 void Supervisor::note_ready(unsigned instance) {
-    if (instance < instances_.size()) instances_[instance].ready = instances_[instance].ever_ready = true;
+    if (instance >= instances_.size()) return;
+    instances_[instance].ready = instances_[instance].ever_ready = true;
+    instances_[instance].start_failure.clear();
+}
+
+std::string Supervisor::start_problem() const {
+    const auto failing = std::ranges::find_if(
+        instances_, [](const Instance& instance) { return !instance.start_failure.empty(); });
+    return failing != instances_.end() ? failing->start_failure : "";
+}
+
+void Supervisor::prune_logs(unsigned number) {
+    std::vector<std::string> in_use;
+    for (const Instance& instance : retired_) in_use.push_back(instance.process->log_dir());
+    background_.run(
+        [home = log_dir(number), keep = settings_.suricata.keep_retired, in_use] {
+            prune_retired_logs(home, keep, in_use);
+        },
+        [] {}, [](const std::exception& error) { log::warning("cannot delete old logs: {}", error.what()); });
 }
 
 void Supervisor::signal(pid_t pid, int number) {
@@ -102,7 +127,10 @@ void Supervisor::retire(Instance& instance) {
 
 void Supervisor::resize(unsigned instances) {
     if (!settings_.suricata.launch) return;
-    for (; instances_.size() > instances; instances_.pop_back()) retire(instances_.back());
+    for (; instances_.size() > instances; instances_.pop_back()) {
+        retire(instances_.back());
+        unlink(socket_of(static_cast<unsigned>(instances_.size() - 1)).c_str());
+    }
     while (instances_.size() < instances) {
         instances_.emplace_back().ever_ready = true;  // its failure must not end the run
         try_to_start(static_cast<unsigned>(instances_.size() - 1));
@@ -128,6 +156,7 @@ void Supervisor::promote_successor() {
     instance.started = monotonic_time();
     note_ready(succeeded_);
     watch(succeeded_);
+    prune_logs(succeeded_);
 }
 
 void Supervisor::abandon_successor() {

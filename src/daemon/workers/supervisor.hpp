@@ -3,23 +3,27 @@
 #include <list>
 
 #include "balance/worker_life.hpp"
-#include "base/event_loop.hpp"
+#include "base/background.hpp"
 #include "daemon/suricata/suricata_process.hpp"
 
 namespace idslb {
 
-// Keeps the configured Suricata instances running. An instance that fails before it was ever
-// ready, or during a replay, ends the run: its exception comes out of the event loop.
+// Keeps the configured Suricata instances running. An instance that fails before it was ever ready ends
+// the run, unless the wire can do without it. So does any failure in a replay. The exception comes out of
+// the event loop.
 class Supervisor : Pinned {
 public:
     static constexpr Nanoseconds max_start = 900 * second;
 
-    Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, bool restarts);
+    Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, Background& background,
+               bool restarts);
 
     void note_ready(unsigned instance);
     // To the process that we started, if `pid` is that or a child of it.
     void signal(pid_t pid, int number);
     void resize(unsigned instances);
+    // Why instances that keep failing to start do so. Empty if none does.
+    std::string start_problem() const;
     uint64_t crashes() const { return crashes_; }
     uint64_t restarts(unsigned instance) const {
         return instance < instances_.size() ? instances_[instance].restarts : 0;
@@ -47,10 +51,14 @@ private:
         Nanoseconds started = 0;
         RestartBackOff back_off{};
         uint64_t restarts = 0;
+        std::string start_failure{};
     };
 
     std::string log_dir(unsigned number) const {
         return settings_.suricata.log_dir + "/" + std::to_string(number);
+    }
+    std::string socket_of(unsigned number) const {
+        return folder_.path() + "/suricata-" + std::to_string(number) + ".sock";
     }
     void start(unsigned number);
     void try_to_start(unsigned number);
@@ -58,10 +66,13 @@ private:
     void note_exit(unsigned number);
     void start_later(unsigned number, const std::string& why);
     void retire(Instance& instance);
+    void prune_logs(unsigned number);
+    bool keeps_trying() const { return restarts_ && settings_.forwards_without_workers(); }
 
     EventLoop& loop_;
     const Settings& settings_;
     const RuntimeFolder& folder_;
+    Background& background_;
     bool restarts_;
     bool stopping_ = false;
     bool clean_ = true;

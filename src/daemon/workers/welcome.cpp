@@ -16,12 +16,14 @@ void add_cpus(idslb_cpu_set& set, const std::vector<unsigned>& cpus) {
 
 }  // namespace
 
-idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance, bool replay) {
+idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance,
+                           const std::vector<uint8_t>& slots, bool replay) {
     idslb_welcome welcome{};
     welcome.preamble = idslb_own_preamble();
     welcome.instance = instance;
     welcome.instance_count = settings.suricata.instances;
-    welcome.thread_count = settings.suricata.threads;
+    welcome.thread_count = static_cast<uint32_t>(slots.size());
+    std::ranges::copy(slots, welcome.seats);
     welcome.mode = static_cast<uint32_t>(settings.mode);
     if (replay) welcome.flags |= IDSLB_REPLAY;
     if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;

@@ -7,6 +7,7 @@
 namespace idslb {
 
 // What an instance is told when it attaches, but for its slots and the shared memory.
-idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance, bool replay);
+idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance,
+                           const std::vector<uint8_t>& slots, bool replay);
 
 }  // namespace idslb

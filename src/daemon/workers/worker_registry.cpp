@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "base/log.hpp"
+#include "base/units.hpp"
 #include "base/unix_socket.hpp"
 #include "daemon/workers/welcome.hpp"
 #include "idslb/client.h"
@@ -112,14 +113,15 @@ void WorkerRegistry::greet(Process& process, Bytes message) {
         send(process.socket.get(), &refusal, sizeof refusal, MSG_NOSIGNAL);
         return;
     }
-    idslb_welcome welcome = make_welcome(settings_, plan_, process.instance, datapath_.queue_map().replay);
-    welcome.shared = datapath_.shared().header();
-    folder_.eal_prefix().copy(welcome.file_prefix, sizeof welcome.file_prefix - 1);
+    process.mode = settings_.mode;
     if (succeeding_ == process.instance) process.role = Role::successor;
     process.slots = process.role == Role::successor ? slot_table_.take_spare()
                                                     : slot_table_.slots_of_instance(process.instance);
     for (const uint8_t slot : process.slots) datapath_.prepare_slot(slot);
-    std::ranges::copy(process.slots, welcome.seats);
+    idslb_welcome welcome =
+        make_welcome(settings_, plan_, process.instance, process.slots, datapath_.queue_map().replay);
+    welcome.shared = datapath_.shared().header();
+    folder_.eal_prefix().copy(welcome.file_prefix, sizeof welcome.file_prefix - 1);
     process.threads.assign(process.slots.size(), WorkerState::starting);
     send(process.socket.get(), &welcome, sizeof welcome, MSG_NOSIGNAL);
 }
@@ -221,7 +223,29 @@ void WorkerRegistry::review(const Stats& stats) {
                                  : slot.open ? WorkerEvent::seen_open
                                              : WorkerEvent::seen_closed);
         }
+        end_if_hung(process);
     }
+}
+
+// One that someone else started is theirs to end.
+void WorkerRegistry::end_if_hung(Process& process) {
+    const Nanoseconds now = monotonic_time();
+    if (!process.has(WorkerState::frozen)) {
+        process.frozen_since = 0;
+    } else if (process.frozen_since == 0) {
+        process.frozen_since = now;
+    } else if (settings_.suricata.launch && now - process.frozen_since >= settings_.failure.hung_timeout) {
+        cut_off(process, "has been frozen for " + format_duration(settings_.failure.hung_timeout));
+    }
+}
+
+void WorkerRegistry::probe() const {
+    SlotTable::Slots slots;
+    for (const Process& process : processes_) {
+        if (settings_.suricata.launch && !process.dismissed)
+            slots.insert(slots.end(), process.slots.begin(), process.slots.end());
+    }
+    datapath_.probe_slots(slots);
 }
 
 void WorkerRegistry::cut_off(Process& process, std::string_view reason) {

@@ -26,6 +26,8 @@ public:
         Role role = Role::current;
         SlotTable::Slots slots{};  // none until its hello
         std::vector<WorkerState> threads{};
+        Mode mode = Mode::ids;  // as it was told when it attached
+        Nanoseconds frozen_since = 0;
         bool dismissed = false;
         bool attached = false;
         uint32_t rules_loaded = 0;
@@ -43,7 +45,7 @@ public:
                    const RuntimeFolder& folder, Datapath& datapath);
 
     std::function<void(unsigned instance)> on_ready;  // all the threads of its current process are
-    std::function<void(pid_t)> on_cut_off;
+    std::function<void(pid_t)> on_cut_off;            // also if it has hung
 
     const std::list<Process>& processes() const { return processes_; }
     const Process* find(unsigned instance, Role role = Role::current) const;
@@ -55,11 +57,15 @@ public:
     void promote(unsigned instance);
     // The processes of instances that no longer exist start to drain.
     void resize(unsigned instances);
+    // For the processes that attach as successors or new instances from now on. False if slots are short.
+    bool set_threads(unsigned threads) { return slot_table_.set_threads(threads); }
     void order_reload(unsigned instance);
     size_t order_reopening() const;  // of logs; returns how many were told
 
     // Acts on what the RX cores have found out about workers.
     void review(const Stats& stats);
+    // Has the workers that we started show that they still answer, even on a quiet link.
+    void probe() const;
     // Completes all packets in flight by the failure policy.
     void give_up_on_all();
     // Each tells workers to finish and exit. The second admits no more.
@@ -74,6 +80,7 @@ private:
     void take_report(Process& process, Bytes message);
     void take_ready(Process& process, const idslb_report& report);
     void follow_vlan_tracking(const Process& process, bool tracks);
+    void end_if_hung(Process& process);
     void vacate(unsigned instance, const SlotTable::Slots& slots_of_instance);
     void cut_off(Process& process, std::string_view reason);
     void remove(Process& process);

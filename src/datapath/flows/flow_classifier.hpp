@@ -39,7 +39,7 @@ public:
         if (!FlowStateMachine::has_short_cut(flow, packet.parsed)) return false;
         if (flow.state == FlowState::inspected) {
             Channel& channel = burst.channels[flow.slot];
-            if (flow.generation() != channel.generation() || !channel.below_watermark()) return false;
+            if (flow.generation() != channel.generation() || !channel.allows_short_cut()) return false;
             flows_.take_short_cut(flow, packet.parsed, packet.length, burst.clock);
             burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.hidden_flow,
                                             flow.pick_up_flags());

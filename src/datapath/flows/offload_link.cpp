@@ -15,7 +15,7 @@ std::optional<uint16_t> first_tag(const Packet& packet) {
 }  // namespace
 
 OffloadLink::OffloadLink(const RxContext& context, FlowStateMachine& flows, uint32_t capacity,
-                         OffloadRings* rings, const Copies& copies)
+                         OffloadRings* rings, const CopyFanout& copies)
     : context_(context), flows_(flows), rings_(rings), copies_(copies) {
     if (rings == nullptr) return;
     to_withdraw_.reserve(capacity);

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "copy/copies.hpp"
 #include "datapath/rx_context.hpp"
+#include "datapath/tx/copy_fanout.hpp"
 #include "flow/state_machine.hpp"
 #include "offload/messages.hpp"
 
@@ -13,7 +13,7 @@ public:
     static constexpr size_t max_held = budget::held_for_withdrawal;
 
     OffloadLink(const RxContext& context, FlowStateMachine& flows, uint32_t capacity, OffloadRings* rings,
-                const Copies& copies);
+                const CopyFanout& copies);
 
     // For each packet of a bypassed or blocked flow, once it is counted.
     void note_packet(const Packet& packet, FlowId id, const Flow& flow) {
@@ -40,7 +40,7 @@ private:
     const RxContext& context_;
     FlowStateMachine& flows_;
     OffloadRings* rings_;
-    const Copies& copies_;
+    const CopyFanout& copies_;
     uint32_t tagged_links_ = 0;
     std::vector<FlowId> to_withdraw_;  // no more than are pinned
     std::vector<std::pair<FlowId, Packet>> held_;

@@ -14,6 +14,10 @@ public:
     bool is_active() const { return !outlets_.empty(); }
     // Live captures come and go.
     void follow_viewers();
+    // While the control thread waits, after it has changed the recorder or the mirrors.
+    void follow_copies();
+    // Whether a NIC must leave the flow to software, so that it is copied.
+    bool wants(const FlowName& flow) const;
 
     // While active, each packet is noted when it is parsed, and again once its flow is known.
     void note_arrival(const Packet& packet) {
@@ -45,9 +49,11 @@ private:
     uint8_t core_;
     CopyNotes notes_;
     PlacementHash pair_hash_;
+    std::vector<Copier*> standing_;
     std::vector<Outlet> outlets_;  // that of live captures last
     bool viewed_ = false;
     uint64_t last_arrival_ = 0;
+    uint64_t noted_since_ = 0;  // an arrival before this is left over from an mbuf's earlier packet
 };
 
 }  // namespace idslb

@@ -21,7 +21,7 @@ void Channel::open(uint16_t generation) {
 
 void Channel::set_state(State state) {
     state_ = state;
-    watermark_ = state == State::open ? Shedding::begins_at(quota_) : 0;
+    set_quota(quota_);
     if (state == State::open || state == State::frozen) return;
     generation_ = 0;
     publish();
@@ -31,6 +31,7 @@ void Channel::set_state(State state) {
 void Channel::set_quota(uint32_t quota) {
     quota_ = quota;
     watermark_ = is_open() ? Shedding::begins_at(quota) : 0;
+    follow_congestion();
 }
 
 void Channel::close() {
@@ -38,6 +39,7 @@ void Channel::close() {
     enqueued_ = published_ = answered_ = fragments = half_open = without_outcome_due = 0;
     overloaded = draining = false;
     timed_since_ = 0;
+    fair_queue.forget_congestion();
 }
 
 void Channel::publish() {

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "balance/fair_queue.hpp"
 #include "base/clock.hpp"
 #include "base/hot_loop.hpp"
 #include "client/ring_ends.h"
@@ -25,6 +26,7 @@ struct InFlight {
         fragment = 8,
         half_open = 16,
         drop_after_log = 32,
+        in_fair_queue = 64,
     };
 
     rte_mbuf* mbuf;
@@ -65,10 +67,16 @@ public:
     SlotView view() const { return {generation_, is_open(), state_ == State::frozen, draining, overloaded}; }
 
     uint32_t in_flight() const { return enqueued_ - answered_; }
+    bool awaits_only_a_notice() const {
+        return in_flight() == 1 && in_flight_[answered_ & mask_].has(InFlight::notice);
+    }
     uint32_t quota() const { return quota_; }
     void set_quota(uint32_t quota);  // at most the first
     bool has_room() const { return is_open() && in_flight() < quota_; }
-    bool below_watermark() const { return in_flight() < watermark_; }  // open, and short of shedding
+    bool below_watermark() const { return in_flight() < watermark_; }         // open, and short of shedding
+    bool allows_short_cut() const { return in_flight() < short_cut_limit_; }  // and no sender is being slowed
+    // Call when the fair queue may have changed its mind.
+    void follow_congestion() { short_cut_limit_ = fair_queue.is_congested() ? 0 : watermark_; }
 
     // Needs has_room(). The worker sees the descriptor after publish().
     [[gnu::always_inline]] void enqueue(idslb_descriptor descriptor, const InFlight& record) {
@@ -103,19 +111,25 @@ public:
     const InFlight& take_oldest() { return in_flight_[answered_++ & mask_]; }
     void forget_oldest(uint32_t count) { answered_ += count; }
 
-    // One packet at a time is timed. The second call returns its wait, once it has been answered.
+    // One packet at a time is timed. The second call tells of it, once it has been answered.
+    struct Timing {
+        Nanoseconds wait;
+        uint32_t backlog;
+    };
     void start_timing(Nanoseconds now) {
-        if (timed_since_ == 0) std::tie(timed_, timed_since_) = std::pair(enqueued_ - 1, now);
+        if (timed_since_ == 0)
+            std::tie(timed_, timed_backlog_, timed_since_) = std::tuple(enqueued_ - 1, in_flight(), now);
     }
-    std::optional<Nanoseconds> finish_timing(Nanoseconds now) {
+    std::optional<Timing> finish_timing(Nanoseconds now) {
         if (timed_since_ == 0 || static_cast<int32_t>(answered_ - timed_) <= 0) return std::nullopt;
-        return now - std::exchange(timed_since_, 0);
+        return Timing{now - std::exchange(timed_since_, 0), timed_backlog_};
     }
 
     void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
     void reset_counts() { shared_->missed = missed = inspected = 0; }
 
     // Kept by the stages that use the channel.
+    FairQueue fair_queue;
     uint64_t inspected = 0;
     uint64_t missed = 0;
     uint32_t fragments = 0;  // among the packets in flight
@@ -131,9 +145,11 @@ private:
     uint32_t enqueued_ = 0;
     uint32_t published_ = 0;
     uint32_t answered_ = 0;
+    uint32_t short_cut_limit_ = 0;
     uint32_t watermark_ = 0;
     uint32_t mask_;
     uint32_t timed_ = 0;
+    uint32_t timed_backlog_ = 0;
     Nanoseconds timed_since_ = 0;
     uint16_t generation_ = 0;
     State state_ = State::closed;

@@ -1,5 +1,6 @@
 #include "datapath/workers/dispatcher.hpp"
 #include "balance/shedding.hpp"
+#include "packet/congestion_mark.hpp"
 
 namespace idslb {
 namespace {
@@ -60,6 +61,21 @@ std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& p
     }
     if (!channel.has_room()) return Cause::overload;
     if (!is_first && options.flow_bytes > Shedding::max_flow(channel.in_flight(), quota)) return Cause::shed;
+    return context_.settings->slows_senders() ? slow_sender(channel, packet, options.flow) : std::nullopt;
+}
+
+std::optional<Cause> Dispatcher::slow_sender(Channel& channel, const Packet& packet, FlowRef flow) {
+    const bool is_tcp = packet.parsed.key.is_tcp();
+    if (!channel.fair_queue.is_congested() || flow.id == no_flow || packet.forwarded ||
+        (is_tcp && packet.parsed.payload_length == 0))
+        return std::nullopt;
+    const auto advice =
+        channel.fair_queue.judge(static_cast<uint32_t>(flow.hash), is_tcp, channel.in_flight(), context_.now);
+    if (advice == FairQueue::Advice::take) return std::nullopt;
+    if (advice == FairQueue::Advice::refuse) return is_tcp ? Cause::slowed : Cause::shed;
+    if (!mark_congestion({data_of(packet.mbuf), packet.length}, packet.parsed))
+        return is_tcp ? std::optional(Cause::slowed) : std::nullopt;
+    context_.counters.count(Event::congestion_marks);
     return std::nullopt;
 }
 
@@ -75,6 +91,9 @@ FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, cons
     InFlight record = record_for(packet, options.flow);
     record.flags |= (fragment ? InFlight::fragment : 0) | (options.half_open ? InFlight::half_open : 0) |
                     (options.drop_after_log ? InFlight::drop_after_log : 0);
+    if (channel.fair_queue.is_congested() && record.flow != no_flow &&
+        channel.fair_queue.enter(record.flow_hash))
+        record.flags |= InFlight::in_fair_queue;
     record.shunted_for = options.shunted_for;
 
     // With nothing exempt here, a worker is left to behave as it would alone.

@@ -21,7 +21,7 @@ public:
     FlowHost::Dispatch dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options);
     // To be ORed with a flow's id: no_flow if a worker's flow flags are unwanted.
     FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
-    // The channel must be below its watermark.
+    // The channel must allow the short cut.
     [[gnu::always_inline]] void dispatch_plain(Channel& channel, uint8_t slot, const Packet& packet,
                                                FlowRef flow, FlowId shown, unsigned flags) {
         if (!channel.awaited) [[unlikely]]
@@ -54,6 +54,7 @@ private:
     void enqueue(uint8_t slot, const idslb_descriptor& descriptor, const InFlight& record);
     template <typename Test>
     std::optional<uint8_t> find_slot(const ParsedPacket& packet, Test fits) const;
+    std::optional<Cause> slow_sender(Channel& channel, const Packet& packet, FlowRef flow);
     std::optional<Cause> find_shortage(Channel& channel, const Packet& packet,
                                        const DispatchOptions& options);
 

@@ -44,6 +44,7 @@ bool VerdictHandler::collect(Channel& channel) {
     if (left == 0) return false;
     channel.last_progress = context_.now;
     channel.answered_lately = true;
+    const bool is_probe = channel.awaits_only_a_notice();
     for (left -= pass_plain(channel, left); left != 0; left -= 1 + pass_plain(channel, left - 1)) {
         const idslb_verdict verdict = channel.verdict();
         if (!channel.is_due(verdict) || verdict.action > IDSLB_DROP) {
@@ -53,7 +54,13 @@ bool VerdictHandler::collect(Channel& channel) {
         complete_unusual(channel, channel.take_oldest(), verdict);
     }
     channel.free_verdicts();
-    if (const auto wait = channel.finish_timing(context_.now)) context_.counters.verdict_times.add(*wait);
+    if (const auto timing = channel.finish_timing(context_.now)) {
+        if (!is_probe) context_.counters.verdict_times.add(timing->wait);
+        channel.fair_queue.note_wait(context_.settings->slows_senders() ? timing->wait : 0, timing->backlog,
+                                     context_.now);
+        channel.follow_congestion();
+    }
+    if (channel.in_flight() == 0) channel.fair_queue.note_empty();
     if (channel.in_flight() <= Shedding::ends_at(channel.quota())) channel.overloaded = false;
     if (channel.state() == Channel::State::frozen && channel.in_flight() == 0)
         channel.set_state(Channel::State::open);
@@ -80,7 +87,8 @@ void VerdictHandler::end_flight(Channel& channel, const InFlight& record) {
     if (record.has(InFlight::half_open)) --channel.half_open;
     if (record.has(InFlight::notice | InFlight::abandoned)) --channel.without_outcome_due;
     if (record.has(InFlight::abandoned)) egress_.release(record.mbuf);
-    if (record.has(InFlight::notice)) flows_.on_totals_read(record.flow);
+    if (record.has(InFlight::in_fair_queue)) channel.fair_queue.leave(record.flow_hash);
+    if (record.has(InFlight::notice) && record.flow != no_flow) flows_.on_totals_read(record.flow);
 }
 
 Disposition VerdictHandler::disposition_without_verdict(Channel& channel, const InFlight& record) {

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <future>
+
+#include "base/fd.hpp"
+#include "base/pinned.hpp"
+#include "config/settings.hpp"
+
+namespace idslb {
+
+// Runs the operator's commands that take the wire round the appliance and back. A small child process
+// waits on a pipe, and engages the switch if the appliance dies without having done so.
+class BypassSwitch : Pinned {
+public:
+    // Make it early: the child starts as a copy of this process.
+    explicit BypassSwitch(BypassSwitchSettings settings);
+    ~BypassSwitch();
+
+    // Once the ports forward. Does not wait.
+    void release();
+    // Before they stop. Does nothing unless release() came first.
+    void engage();
+    // Empty unless the release has failed.
+    std::string problem() const;
+
+    // Returns why it failed, which it has logged, or nothing.
+    static std::string run(const std::vector<std::string>& command, std::string_view what);
+
+private:
+    void set_armed(bool armed) const;
+
+    BypassSwitchSettings settings_;
+    Fd to_guard_;
+    pid_t guard_ = 0;
+    std::shared_future<std::string> releasing_;
+};
+
+}  // namespace idslb

@@ -1,0 +1,36 @@
+#include "dpdk/early_bridge.hpp"
+
+namespace idslb {
+
+bool EarlyBridge::suits(const Settings& settings) {
+    const ExistingConnections existing = settings.failure.existing;
+    return settings.forwards_without_workers() &&
+           (existing == ExistingConnections::pass || existing == ExistingConnections::inspect) &&
+           std::ranges::count(settings.ports, DeviceKind::kernel, &PortSettings::kind) ==
+               std::ssize(settings.ports) &&
+           std::ranges::count(settings.rules, Action::block, &RuleSettings::action) == 0;
+}
+
+EarlyBridge::EarlyBridge(const Settings& settings, const std::vector<std::unique_ptr<Port>>& ports)
+    : counts_(ports.size()) {
+    const auto port_at = [&ports](size_t index) { return static_cast<KernelPort*>(ports[index].get()); };
+    for (size_t port = 0; port < ports.size(); ++port) {
+        port_at(port)->open_sockets(true, 1);
+        ways_.emplace_back(port_at(port), port_at(settings.ports[port].peer.value_or(port)));
+    }
+    thread_ = std::jthread([this](const std::stop_token& stop) {
+        while (!stop.stop_requested()) {
+            bool worked = false;
+            for (size_t way = 0; way < ways_.size(); ++way)
+                worked |= ways_[way].first->relay_to(*ways_[way].second, counts_[way]);
+            if (!worked) sleep_for(100 * microsecond);
+        }
+    });
+}
+
+const std::vector<KernelPort::Relayed>& EarlyBridge::stop() {
+    thread_ = {};
+    return counts_;
+}
+
+}  // namespace idslb

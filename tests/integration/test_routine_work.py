@@ -1,0 +1,157 @@
+"""Commands, reloads and restarts that must not stall the appliance or cut the wire."""
+
+import signal
+import subprocess
+
+import pytest
+
+from harness.appliance import BUILD, CHECKOUT, wait_for
+from harness.frames import write_pcap
+from harness.nic import Wire
+from support import ATTACK, Rig, start_downloads, udp_flows
+
+PASS = {"worker_down": "pass"}
+
+
+def lost(status):
+    return [status["outcomes"][name] for name in ("missed", "missed_drop", "tx_dropped")]
+
+
+def test_the_appliance_answers_during_a_long_command(make, tmp_path):
+    capture = write_pcap(tmp_path / "in.pcap", [flow.send() for flow in udp_flows(2000)])
+    appliance = make(
+        port=[{"name": "a", "device": f"net_loop0,file={capture},copies=100", "peer": "b"}, {"name": "b", "device": "net_loop1"}],
+        dpdk={"eal_args": ["-d", BUILD / "tests/libnet_loop.so"]},
+        flows={"capacity": 1_000_000},
+        rule=[{"action": "bypass", "filter": "udp"}],
+        suricata={"launch": False},
+    ).start()
+    appliance.wait_until(lambda status: status["flows"]["tracked"] > 150_000, "the flows")
+    hosts = " or ".join(f"host 192.0.{n // 250}.{n % 250}" for n in range(200))
+    block = subprocess.Popen(["idslbctl", "--name", appliance.name, "block", hosts], stdout=subprocess.DEVNULL)
+    answers = 0
+    while block.poll() is None:
+        appliance.ask("enforce", "off")
+        answers += block.poll() is None
+    assert block.returncode == 0
+    assert answers >= 3
+
+
+def test_reload_goes_from_inline_ids_to_ips_and_back(inline, network, tmp_path):
+    network.serve_keep_alive()
+    appliance = inline(ATTACK, mode="inline-ids", failure=PASS)
+    old, downloads = network.connect(2), start_downloads(network, tmp_path, 4)
+    at_start = lost(appliance.status())
+    assert network.curl("/attack") == b"hello\n"
+
+    appliance.configure(mode="ips")
+    assert appliance.ask("reload")["needs_restart"] == []
+    assert network.curl("/attack", timeout=1) is None
+    appliance.wait_until(lambda status: len(status["instances"]) == 1, "the old process to go")
+    assert old.get("/attack", 1) == ["TimeoutError"] * 2
+
+    appliance.configure(mode="inline-ids")
+    appliance.ask("reload")
+    assert network.curl("/attack") == b"hello\n"
+    assert all(downloads())
+    assert lost(appliance.status()) == at_start
+
+
+def test_reload_changes_the_number_of_threads(inline, network, tmp_path):
+    appliance = inline(ATTACK, balance={"key": "five-tuple"})
+    at_start, downloads = lost(appliance.status()), start_downloads(network, tmp_path, 3)
+    for threads in (3, 2):
+        appliance.configure(suricata={"threads": threads})
+        assert appliance.ask("reload")["needs_restart"] == []
+        assert [each["state"] for each in appliance.status()["workers"]].count("ready") == threads
+        assert network.curl("/attack", timeout=1) is None
+    assert all(downloads())
+    assert lost(appliance.status()) == at_start
+
+    appliance.configure(suricata={"threads": 40})
+    assert appliance.ask("reload")["needs_restart"] == ["suricata.threads"]
+
+
+@pytest.mark.sanitized
+def test_reload_starts_changes_and_ends_the_recorder_and_mirrors(make, network):
+    rig = Rig(lambda *rules, **config: make(*rules, network.sensor, **config), worker=[])
+    appliance = rig.appliance
+
+    def reload_and_send(count, **config):
+        appliance.configure(**config)
+        assert appliance.ask("reload")["needs_restart"] == []
+        rig.send(*(flow.send() for flow in udp_flows(count)))
+        return appliance.ask("query", "-w", appliance.folder / "out.pcapng")["packets"]
+
+    assert reload_and_send(5, record={"dir": "capture", "max_size": "64MiB"}) == 5
+    assert reload_and_send(7, record={"max_size": "99MiB"}, mirror=[{"devices": ["copy0"]}]) == 12
+    assert reload_and_send(3, mirror=[{"devices": ["copy0"], "snap_length": 64}]) == 15
+    appliance.wait_until(lambda status: status["mirrors"][0]["packets"] == 3, "the copies")
+
+    appliance.configure(record={"dir": "/proc/absent"})
+    assert "Nothing was changed" in appliance.ctl("reload").stderr
+    assert reload_and_send(2, record={"dir": "capture"}, mirror=[]) == 17
+    assert "copy0" not in network.run(network.sensor, "ip", "link")
+    status = appliance.wait_until(lambda status: status["mempools"][0]["in_use"] == 0, "every mbuf")
+    assert (len(rig.inside.frames), lost(status)) == (17, [0, 0, 0])
+
+    appliance.configure(mirror=[{"devices": [Wire(2).device]}])
+    assert appliance.ask("reload")["needs_restart"] == ["mirror"]
+
+
+def test_the_wire_carries_traffic_while_suricata_flushes_its_logs(inline, network, tmp_path):
+    (wrapper := tmp_path / "suricata").write_text(f'#!/bin/sh\nsuricata "$@"\ntouch {tmp_path}/slow\nuntil [ -e {tmp_path}/go ]; do sleep 0.05; done\n')
+    wrapper.chmod(0o755)
+    appliance = inline(ATTACK, failure=PASS, suricata={"binary": wrapper})
+    appliance.process.terminate()
+    wait_for((tmp_path / "slow").exists, "Suricata's exit")
+    assert network.curl("/index", timeout=5) == b"hello\n"
+    (tmp_path / "go").touch()
+    assert appliance.process.wait(60) == 0
+    assert appliance.summary()["causes"]["missed"]["worker_down"] > 0
+
+
+def test_the_wire_carries_traffic_while_names_compile_and_they_compile_once(make, network):
+    network.serve()
+    rule = {"action": "inspect", "server_names_file": "names"}
+    appliance = make(ATTACK, network.sensor, port=network.ports, failure=PASS, rule=[rule])
+    (appliance.folder / "names").write_text("".join(f"host{n * 7919 % 1000003}.example\n" for n in range(100_000)))
+    with (appliance.folder / "stderr").open("wb") as errors:
+        appliance.process = subprocess.Popen(appliance.command("--summary", appliance.folder / "summary.json"), stderr=errors)
+    wait_for(lambda: "compiling 100000 server names" in appliance.stderr(), "the compiler")
+    assert network.curl("/index") == b"hello\n"
+    assert "is running" not in appliance.stderr()
+    assert appliance.wait_for_workers()["causes"]["missed"]["worker_down"] >= 8
+
+    appliance.stop()
+    assert "compiling" not in appliance.start().stderr()
+    (cache,) = (appliance.folder / "state").iterdir()
+    cache.write_bytes(cache.read_bytes()[:-100] + bytes(range(100)))
+    appliance.ask("reload")
+    assert "compiling" in appliance.stderr()
+
+
+@pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
+def test_the_bypass_switch_follows_the_ports(make, tmp_path, ending):
+    calls = tmp_path / "calls"
+    (program := tmp_path / "switch").write_text(f'#!/bin/sh\necho "$1" >>{calls}\n')
+    program.chmod(0o755)
+    switch = {"engage": [program, "on; $HOME"], "release": [program, "off"]}
+    appliance = Rig(make, worker=[], failure={"bypass_switch": switch}).appliance
+    wait_for(lambda: calls.exists() and calls.read_text() == "off\n", "the release")
+    appliance.process.send_signal(ending)
+    appliance.process.wait()
+    wait_for(lambda: calls.read_text() == "off\non; $HOME\n", "the switch")
+    assert appliance.run("--engage-bypass").returncode == 0
+    assert calls.read_text().count("on") == 2
+
+
+def test_a_bypass_switch_that_fails_makes_the_appliance_degraded(make):
+    appliance = Rig(make, worker=[], failure={"bypass_switch": {"engage": ["true"], "release": ["false"]}}).appliance
+    appliance.wait_until(lambda status: status["conditions"]["bypass_switch_failed"], "the failure")
+
+
+def test_systemd_tries_again_after_a_missing_device(make):
+    result = make(mode="ids", port=[{"device": "not-there-yet"}]).run()
+    unit = (CHECKOUT / "conf/dpdk-ids-lb.service.in").read_text()
+    assert (result.returncode, "Restart=on-failure" in unit, "RestartPreventExitStatus" in unit) == (2, True, False)

@@ -1,0 +1,38 @@
+"""Valid inputs for each fuzzer to start from, built as the tests build theirs."""
+
+import random
+from pathlib import Path
+
+from harness.appliance import CHECKOUT
+from harness.frames import Conversation, ethernet, fragments
+from harness.hellos import client_hello
+from harness.layers import ENCAPSULATIONS
+
+
+def seeds() -> dict[str, list[bytes]]:
+    hello = client_hello("seed.example")
+    pieces = fragments(Conversation().packet(False, bytes(100)), 48, 1)
+    crypto_frame = b"\x06\x00" + (0x4000 | len(hello) - 5).to_bytes(2) + hello[5:]
+    configs = [path.read_bytes() for path in sorted(CHECKOUT.glob("conf/*.toml"))]
+    recordings = [path.read_bytes()[:8192] for path in sorted(CHECKOUT.glob("tests/data/*/**/*.pcapng"))]
+    return {
+        "flow_events": [random.Random(seed).randbytes(81) for seed in range(32)],
+        "http_name": [b"GET / HTTP/1.1\r\nHost: seed.example:80\r\n\r\n", b"STARTTLS\r\n" + hello],
+        "lists": [b"10.0.0.0/8\r\nfd00::/16 # b\n", b"*.a.example\n0.0.0.0 b.example\n", b"net 10.0.0.0/8 and tcp port 1"],
+        "parser": [
+            *(Conversation(wrap=wrap).request("/") for _, wrap in ENCAPSULATIONS.values()),
+            b"\xfe\xfe".join(ethernet(piece) for piece in reversed(pieces)),
+        ],
+        "quic_name": [crypto_frame],
+        "recording": [*recordings, b"2026-01-31T12:00:00Z", b"10m ago"],
+        "settings": [config[config.index(b"\n[") :] for config in configs],
+        "tls_name": [hello, hello[5:]],
+    }
+
+
+def write_seeds(folder: Path) -> None:
+    """Makes a folder for each fuzzer."""
+    for fuzzer, inputs in seeds().items():
+        (folder / fuzzer).mkdir(parents=True)
+        for number, data in enumerate(inputs):
+            (folder / fuzzer / str(number)).write_bytes(data)
