@@ -1,5 +1,5 @@
 project('dpdk-ids-lb', 'c', 'cpp',
-  version: '0.1.0',
+  version: '0.2.0',
   license: ['BSD-3-Clause', 'GPL-2.0-only'],
   meson_version: '>= 1.1',
   default_options: [

@@ -6,7 +6,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import bypass, fast_lane, recording, round_trip, rules, survival, with_suricata
+from benchmarks import bypass, fast_lane, real_tcp, recording, round_trip, routine, rules, survival, with_suricata
 from benchmarks.plots import target_chart
 from benchmarks.report import Bench, describe
 from benchmarks.sweep import SYSTEMS, sweep
@@ -19,6 +19,8 @@ GROUPS = {
     "suricata": with_suricata.rows,
     "fast-lane": fast_lane.rows,
     "survival": survival.rows,
+    "real-tcp": real_tcp.rows,
+    "routine": routine.rows,
     "recording": recording.rows,
 }
 

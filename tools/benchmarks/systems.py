@@ -157,7 +157,7 @@ class Ours(System):
             self.folder,
             mode="ids",
             port=ports,
-            failure={"worker_down": "pass", "adopt_window": 0},
+            failure={"worker_down": "pass", "adopt_window": 0, "hung_timeout": "1h"},
             cores={"rx": "1", "tx": "1", "workers": "1"},
             flows={"capacity": 1_000_000},
             dpdk={"ring_size": 8192},
