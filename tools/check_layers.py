@@ -33,7 +33,9 @@ def fault_of(folder: str, header: str) -> str | None:
         return None
     if target in LAST_LAYER or RANK[target] > rank:
         return "a later layer"
-    return "behind the facade" if folder == "daemon" and target == "datapath" and header not in FACADE else None
+    return (
+        "behind the facade" if folder == "daemon" and target == "datapath" and header not in FACADE else None
+    )
 
 
 def faults(sources: Path) -> Iterator[str]:

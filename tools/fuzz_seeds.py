@@ -18,7 +18,11 @@ def seeds() -> dict[str, list[bytes]]:
     return {
         "flow_events": [random.Random(seed).randbytes(81) for seed in range(32)],
         "http_name": [b"GET / HTTP/1.1\r\nHost: seed.example:80\r\n\r\n", b"STARTTLS\r\n" + hello],
-        "lists": [b"10.0.0.0/8\r\nfd00::/16 # b\n", b"*.a.example\n0.0.0.0 b.example\n", b"net 10.0.0.0/8 and tcp port 1"],
+        "lists": [
+            b"10.0.0.0/8\r\nfd00::/16 # b\n",
+            b"*.a.example\n0.0.0.0 b.example\n",
+            b"net 10.0.0.0/8 and tcp port 1",
+        ],
         "parser": [
             *(Conversation(wrap=wrap).request("/") for _, wrap in ENCAPSULATIONS.values()),
             b"\xfe\xfe".join(ethernet(piece) for piece in reversed(pieces)),

@@ -145,7 +145,9 @@ def sanitize_and_fuzz(tally: Tally) -> None:
     write_seeds(seeds := tally.scratch / "seeds")
     options = ["-seed=1", f"-runs={FUZZ_RUNS}", "-max_total_time=10", f"-artifact_prefix={tally.scratch}/"]
     with ThreadPoolExecutor(CPUS) as pool:
-        results = pool.map(lambda name: run([SANITIZED / f"tests/fuzz-{name}", *options, seeds / name]), fuzzers)
+        results = pool.map(
+            lambda name: run([SANITIZED / f"tests/fuzz-{name}", *options, seeds / name]), fuzzers
+        )
         for name, passed in zip(fuzzers, results, strict=True):
             tally.check(f"fuzz-{name}", passed)
     sanitized_integration_tests(tally)
@@ -154,8 +156,12 @@ def sanitize_and_fuzz(tally: Tally) -> None:
 def sanitized_integration_tests(tally: Tally) -> None:
     """Suricata itself is not built for ASan, so a script in its place loads the runtime first."""
     (folder := tally.scratch / "sanitized").mkdir()
-    runtime = subprocess.check_output(["clang", "-print-file-name=libclang_rt.asan-x86_64.so"], text=True).strip()
-    (script := folder / "suricata").write_text(f'#!/bin/sh\nLD_PRELOAD={runtime} exec {shutil.which("suricata")} "$@"\n')
+    runtime = subprocess.check_output(
+        ["clang", "-print-file-name=libclang_rt.asan-x86_64.so"], text=True
+    ).strip()
+    (script := folder / "suricata").write_text(
+        f'#!/bin/sh\nLD_PRELOAD={runtime} exec {shutil.which("suricata")} "$@"\n'
+    )
     script.chmod(0o755)
     (folder / "dpdk-ids-lb").symlink_to(SANITIZED / "dpdk-ids-lb")
     options = f"detect_leaks=0:log_path={folder}/report"

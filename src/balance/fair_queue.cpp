@@ -23,6 +23,8 @@ FairQueue::Advice FairQueue::judge(uint32_t flow_hash, bool is_tcp, uint32_t in_
     Bucket& bucket = bucket_of(flow_hash);
     const uint32_t share = std::max(budget_ / std::max(active_, 1U), 4U);
     if (in_flight <= budget_ || bucket.flow_hash != flow_hash || bucket.queued < share) return Advice::take;
+    // Light flows leave most of their shares unused. The heaviest must not be the one to get that room.
+    if (uint64_t{bucket.queued} * queued_ < queued_squares_) return Advice::take;
     // Only TCP is sure to send again, so it alone gets room to respond before it loses more.
     if (is_tcp ? bucket.queued >= 2 * share + usual_burst && in_flight > 2 * budget_
                : bucket.queued >= share + usual_burst)
@@ -35,13 +37,18 @@ FairQueue::Advice FairQueue::judge(uint32_t flow_hash, bool is_tcp, uint32_t in_
 bool FairQueue::enter(uint32_t flow_hash) {
     Bucket& bucket = bucket_of(flow_hash);
     if (bucket.queued != 0 && bucket.flow_hash != flow_hash) return false;
+    ++queued_;
+    queued_squares_ += 2 * bucket.queued + 1;
     active_ += bucket.queued++ == 0 ? 1 : 0;
     bucket.flow_hash = flow_hash;
     return true;
 }
 
 void FairQueue::leave(uint32_t flow_hash) {
-    active_ -= --bucket_of(flow_hash).queued == 0 ? 1 : 0;
+    const uint32_t left = --bucket_of(flow_hash).queued;
+    --queued_;
+    queued_squares_ -= 2 * left + 1;
+    active_ -= left == 0 ? 1 : 0;
 }
 
 }  // namespace idslb

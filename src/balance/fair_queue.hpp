@@ -46,8 +46,10 @@ private:
     Bucket& bucket_of(uint32_t flow_hash) { return buckets_[flow_hash % buckets_.size()]; }
 
     std::vector<Bucket> buckets_ = std::vector<Bucket>(512);
-    uint32_t active_ = 0;    // buckets with packets queued
-    uint32_t budget_ = 128;  // packets that the worker gets through within the target
+    uint32_t active_ = 0;          // buckets with packets queued
+    uint32_t budget_ = 128;        // packets that the worker gets through within the target
+    uint32_t queued_ = 0;          // in all buckets
+    uint64_t queued_squares_ = 0;  // over queued_, the length of the average packet's bucket
     uint64_t backlog_sum_ = 0;
     Nanoseconds wait_sum_ = 0;
     Nanoseconds above_since_ = 0;

@@ -36,7 +36,7 @@ struct MemoryPlan {
     static int node_of(const PortTraits& port, const CorePlan& plan);
     // Mbufs that the recorder and the mirrors have between them, however a reload changes them.
     static uint32_t copiers_budget(const Settings& settings);
-    // An mbuf's buffer, with its headroom, and all that so many mbufs take.
+    // An mbuf's buffer, with its headroom. Some drivers round its size down to a multiple of 1024.
     static uint32_t data_room(uint32_t max_frame) { return 128 + (max_frame + 1023) / 1024 * 1024; }
     static uint64_t pool_bytes(uint32_t mbufs, uint32_t max_frame) {
         return uint64_t{mbufs} * (192 + data_room(max_frame));

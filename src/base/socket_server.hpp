@@ -2,8 +2,8 @@
 
 #include <map>
 
-#include "base/fd.hpp"
 #include "base/event_loop.hpp"
+#include "base/fd.hpp"
 
 namespace idslb {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "base/fd.hpp"
 #include "base/event_loop.hpp"
+#include "base/fd.hpp"
 
 namespace idslb {
 

@@ -11,10 +11,6 @@
 #include "dpdk/hugepages.hpp"
 
 namespace idslb {
-namespace {
-
-// Drivers round their buffer size down, some to a multiple of 1024.
-}  // namespace
 
 static_assert(RTE_PKTMBUF_HEADROOM == 128 && sizeof(rte_mbuf) == 128, "MemoryPlan counts on these");
 

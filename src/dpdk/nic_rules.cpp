@@ -10,7 +10,7 @@ namespace {
 
 constexpr uint32_t own_group = 1;
 constexpr uint32_t ice_flow_director = 2;
-enum Priority : uint32_t { static_rules, single_flow, last_resort };
+enum Priority : uint32_t { static_rule, single_flow, last_resort };
 
 template <typename Item>
 struct Masked {
@@ -161,8 +161,7 @@ void NicRules::probe() {
     can.exact = takes({.pattern = flow, .exact = true}) && takes({.pattern = flow, .exact = true, .vlan = 1});
     can.hairpin = hairpin_queue_ && takes({.pattern = flow, .forward = true, .count = can.count});
     can.ipv6 = takes({.pattern = trial_pattern("2001:db8::", "2001:db8::1"), .count = can.count});
-    can.prefixes = takes({.pattern = trial_pattern("192.0.2.0/31", "192.0.2.254/31"), .static_rules = true});
-    if (!can.drop) can = {};
+    can.prefixes = takes({.pattern = trial_pattern("192.0.2.0/31", "192.0.2.254/31"), .is_static = true});
 }
 
 NicRules::Rule NicRules::create(uint32_t group, uint32_t priority, const rte_flow_item* items,
@@ -187,7 +186,7 @@ NicRules::Rule NicRules::add(const NicRuleSpec& spec) const {
     actions.push_back(spec.forward ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &hairpin}
                                    : rte_flow_action{RTE_FLOW_ACTION_TYPE_DROP, nullptr});
     actions.push_back({});
-    return create(group_, jump_ && !spec.static_rules ? single_flow : static_rules, Items(spec).get(),
+    return create(group_, jump_ && !spec.is_static ? single_flow : static_rule, Items(spec).get(),
                   actions.data());
 }
 

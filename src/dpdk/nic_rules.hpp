@@ -29,8 +29,8 @@ struct NicRuleSpec {
     FlowPattern pattern;  // with an IP version and TCP or UDP
     bool forward = false;
     bool count = false;
-    bool static_rules = false;  // ranks above the rules for single flows
-    bool exact = false;         // matches `vlan`, and no SYN, FIN or RST
+    bool is_static = false;  // ranks above the rules for single flows
+    bool exact = false;      // matches `vlan`, and no SYN, FIN or RST
     std::optional<uint16_t> vlan{};
     uint32_t age_seconds = 0;
     void* age_context = nullptr;

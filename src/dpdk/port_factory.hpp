@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "config/settings.hpp"
-#include "dpdk/runtime_folder.hpp"
 #include "dpdk/port.hpp"
+#include "dpdk/runtime_folder.hpp"
 
 namespace idslb {
 

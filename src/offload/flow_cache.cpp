@@ -38,7 +38,7 @@ bool FlowCache::step() {
     if (now_ >= next_review_) review();
     if (now_ >= next_line_up_) line_up();
     worked |= place_next();  // one at a time, so that a withdrawal never waits for more than one insert
-    send_event();
+    send_events();
     return worked;
 }
 
@@ -60,7 +60,7 @@ void FlowCache::take(uint8_t core, const OffloadRequest& request) {
     if (request.kind == OffloadRequest::first_sample)
         entries_.try_emplace(key, Entry{core, request.flow, request.name, request.forward});
     const auto found = entries_.find(key);
-    if (found == entries_.end()) return;  // it crossed our news that the flow is gone
+    if (found == entries_.end()) return;  // it crossed our event that the flow is gone
     Entry& entry = found->second;
     if (request.kind == OffloadRequest::withdraw ||
         (entry.directions.empty() && entries_.size() > max_entries_))
@@ -69,24 +69,24 @@ void FlowCache::take(uint8_t core, const OffloadRequest& request) {
         entry.closes_at = std::min(entry.closes_at, now_ + count_delay);
         return;
     }
-    auto one_way = std::ranges::find_if(entry.directions, [&](const Direction& each) {
+    auto direction = std::ranges::find_if(entry.directions, [&](const Direction& each) {
         return each.port == request.port && each.direction == request.direction;
     });
-    if (one_way == entry.directions.end())
-        one_way = entry.directions.insert(
-            one_way, {&entry, request.port, request.direction, request.vlan, request.length});
-    one_way->default_length = (3 * one_way->default_length + request.length) / 4;
-    one_way->weight += uint64_t{request.length} * packets_per_sample;
-    one_way->last_active = now_;
+    if (direction == entry.directions.end())
+        direction = entry.directions.insert(
+            direction, {&entry, request.port, request.direction, request.vlan, request.length});
+    direction->default_length = (3 * direction->default_length + request.length) / 4;
+    direction->weight += uint64_t{request.length} * packets_per_sample;
+    direction->last_active = now_;
 }
 
 // A rule that cannot tell VLANs apart is safe only on a link that has none.
-bool FlowCache::fits(const Direction& one_way) const {
-    const NicPort& port = ports_[one_way.port];
+bool FlowCache::fits(const Direction& direction) const {
+    const NicPort& port = ports_[direction.port];
     const NicAbilities can = port.abilities();
-    if (!can.drop || (one_way.entry->name.key.is_ipv6() && !can.ipv6)) return false;
-    if (one_way.entry->forward) return can.hairpin && can.exact;
-    return can.exact || (!one_way.vlan && std::ranges::none_of(all_rings_, [&](const OffloadRings* rings) {
+    if (!can.drop || (direction.entry->name.key.is_ipv6() && !can.ipv6)) return false;
+    if (direction.entry->forward) return can.hairpin && can.exact;
+    return can.exact || (!direction.vlan && std::ranges::none_of(all_rings_, [&](const OffloadRings* rings) {
                return (rings->tagged_links >> port.link() & 1) != 0;
            }));
 }
@@ -94,9 +94,9 @@ bool FlowCache::fits(const Direction& one_way) const {
 void FlowCache::line_up() {
     Ranking ranking;
     for (const auto& [key, entry] : entries_) {
-        for (const Direction& one_way : entry.directions) {
-            if (!one_way.rule.handle && entry.closes_at == UINT64_MAX && fits(one_way))
-                ranking.emplace_back(one_way.weight, key);
+        for (const Direction& direction : entry.directions) {
+            if (!direction.rule.handle && entry.closes_at == UINT64_MAX && fits(direction))
+                ranking.emplace_back(direction.weight, key);
         }
     }
     waiting_ = keys_by(ranking, std::less());
@@ -109,30 +109,30 @@ bool FlowCache::place_next() {
     waiting_.pop_back();
     if (found == entries_.end()) return true;
     Entry& entry = found->second;
-    Direction& one_way = *std::ranges::max_element(entry.directions, {}, [this](const Direction& each) {
+    Direction& direction = *std::ranges::max_element(entry.directions, {}, [this](const Direction& each) {
         return each.rule.handle || !fits(each) ? 0 : each.weight + 1;
     });
-    NicPort& port = ports_[one_way.port];
-    if (one_way.rule.handle || !fits(one_way) || !(port.has_room(now_) || make_room_for(one_way)))
+    NicPort& port = ports_[direction.port];
+    if (direction.rule.handle || !fits(direction) || !(port.has_room(now_) || make_room_for(direction)))
         return true;
-    one_way.rule = port.place({.pattern = FlowPattern::of(entry.name, one_way.direction),
-                               .forward = entry.forward,
-                               .exact = port.abilities().exact,
-                               .vlan = one_way.vlan,
-                               .age_seconds = port.abilities().age ? idle_seconds : 0,
-                               .age_context = &one_way});
-    one_way.placed_at = one_way.last_active = now_;
+    direction.rule = port.place({.pattern = FlowPattern::of(entry.name, direction.direction),
+                                 .forward = entry.forward,
+                                 .exact = port.abilities().exact,
+                                 .vlan = direction.vlan,
+                                 .age_seconds = port.abilities().age ? idle_seconds : 0,
+                                 .age_context = &direction});
+    direction.placed_at = direction.last_active = now_;
     return true;
 }
 
 // Only a rule with a counter has a known weight. The others make room when their lease ends.
-bool FlowCache::make_room_for(const Direction& one_way) {
-    for (std::vector<uint64_t>& placed = placed_[one_way.port]; !placed.empty(); placed.pop_back()) {
+bool FlowCache::make_room_for(const Direction& direction) {
+    for (std::vector<uint64_t>& placed = placed_[direction.port]; !placed.empty(); placed.pop_back()) {
         const auto found = entries_.find(placed.back());
         if (found == entries_.end()) continue;
         for (Direction& other : found->second.directions) {
-            if (other.port != one_way.port || !other.rule.counts) continue;
-            if (one_way.weight < 4 * other.weight) return false;
+            if (other.port != direction.port || !other.rule.counts) continue;
+            if (direction.weight < 4 * other.weight) return false;
             unplace(other);
             return true;
         }
@@ -142,20 +142,20 @@ bool FlowCache::make_room_for(const Direction& one_way) {
 
 void FlowCache::review() {
     for (const NicPort& port : ports_) {
-        for (void* one_way : port.aged()) unplace(*static_cast<Direction*>(one_way));
+        for (void* direction : port.aged()) unplace(*static_cast<Direction*>(direction));
     }
     std::vector<Ranking> rankings(ports_.size());
     max_entries_ = max_candidates;
     for (auto next = entries_.begin(); next != entries_.end();) {
         auto& [key, entry] = *next++;
         bool alive = false;
-        for (Direction& one_way : entry.directions) {
-            one_way.weight /= 2;
-            if (one_way.rule.handle && is_spent(one_way)) unplace(one_way);
-            if (one_way.rule.counts && now_ > one_way.placed_at + count_delay)
-                rankings[one_way.port].emplace_back(one_way.weight, key);
-            max_entries_ += one_way.rule.handle ? 1 : 0;
-            alive |= one_way.rule.handle || now_ < one_way.last_active + 2 * second;
+        for (Direction& direction : entry.directions) {
+            direction.weight /= 2;
+            if (direction.rule.handle && is_spent(direction)) unplace(direction);
+            if (direction.rule.counts && now_ > direction.placed_at + count_delay)
+                rankings[direction.port].emplace_back(direction.weight, key);
+            max_entries_ += direction.rule.handle ? 1 : 0;
+            alive |= direction.rule.handle || now_ < direction.last_active + 2 * second;
         }
         if (!alive || now_ >= entry.closes_at) withdraw(entry);
     }
@@ -164,37 +164,37 @@ void FlowCache::review() {
     next_review_ = now_ + second;
 }
 
-bool FlowCache::is_spent(Direction& one_way) {
-    if (!collect(one_way) || !fits(one_way)) return true;
-    const NicAbilities can = ports_[one_way.port].abilities();
-    if (!can.exact && one_way.entry->name.key.is_tcp() && now_ > one_way.placed_at + flagless_lease)
+bool FlowCache::is_spent(Direction& direction) {
+    if (!collect(direction) || !fits(direction)) return true;
+    const NicAbilities can = ports_[direction.port].abilities();
+    if (!can.exact && direction.entry->name.key.is_tcp() && now_ > direction.placed_at + flagless_lease)
         return true;
     if (can.age) return false;
-    return one_way.rule.counts ? now_ > one_way.last_active + idle_seconds * second
-                               : now_ > one_way.placed_at + blind_lease;
+    return direction.rule.counts ? now_ > direction.last_active + idle_seconds * second
+                                 : now_ > direction.placed_at + blind_lease;
 }
 
 // Returns false if the NIC has lost the rule.
-bool FlowCache::collect(Direction& one_way) {
-    const auto increase = ports_[one_way.port].collect(one_way.rule, one_way.default_length);
+bool FlowCache::collect(Direction& direction) {
+    const auto increase = ports_[direction.port].collect(direction.rule, direction.default_length);
     if (increase && increase->packets != 0) {
-        unsent_[one_way.entry->core].push_back(
-            {one_way.entry->flow, false, one_way.direction, increase->packets, increase->bytes});
-        one_way.weight += increase->bytes;
-        one_way.last_active = now_;
+        unsent_[direction.entry->core].push_back(
+            {direction.entry->flow, false, direction.direction, increase->packets, increase->bytes});
+        direction.weight += increase->bytes;
+        direction.last_active = now_;
     }
     return increase.has_value();
 }
 
-// The way must earn its place again.
-void FlowCache::unplace(Direction& one_way) {
-    collect(one_way);
-    ports_[one_way.port].remove(one_way.rule);
-    one_way.weight = 0;
+// Its weight starts again, so it is placed again only if it is still heavy.
+void FlowCache::unplace(Direction& direction) {
+    collect(direction);
+    ports_[direction.port].remove(direction.rule);
+    direction.weight = 0;
 }
 
 void FlowCache::withdraw(Entry& entry) {
-    for (Direction& one_way : entry.directions) unplace(one_way);
+    for (Direction& direction : entry.directions) unplace(direction);
     unsent_[entry.core].push_back({entry.flow, true});
     entries_.erase(key_of(entry.core, entry.flow));
 }
@@ -203,11 +203,11 @@ void FlowCache::withdraw_all() {
     while (!entries_.empty()) withdraw(entries_.begin()->second);
 }
 
-bool FlowCache::has_news() const {
+bool FlowCache::has_unsent_events() const {
     return !std::ranges::all_of(unsent_, &std::deque<OffloadEvent>::empty);
 }
 
-void FlowCache::send_event() {
+void FlowCache::send_events() {
     for (size_t core = 0; core < all_rings_.size(); ++core) {
         while (!unsent_[core].empty() && all_rings_[core]->events.push(unsent_[core].front()))
             unsent_[core].pop_front();

@@ -17,8 +17,8 @@ public:
     // Returns whether there was work.
     bool step();
     void withdraw_all();
-    bool has_news() const;
-    void send_event();
+    bool has_unsent_events() const;
+    void send_events();
 
 private:
     struct Entry;
@@ -47,14 +47,14 @@ private:
 
     bool take_requests();
     void take(uint8_t core, const OffloadRequest& request);
-    bool fits(const Direction& one_way) const;
+    bool fits(const Direction& direction) const;
     void line_up();
     bool place_next();
-    bool make_room_for(const Direction& one_way);
+    bool make_room_for(const Direction& direction);
     void review();
-    bool is_spent(Direction& one_way);
-    bool collect(Direction& one_way);
-    void unplace(Direction& one_way);
+    bool is_spent(Direction& direction);
+    bool collect(Direction& direction);
+    void unplace(Direction& direction);
     void withdraw(Entry& entry);
 
     std::vector<NicPort>& ports_;

@@ -37,7 +37,7 @@ void Offloader::run(const std::stop_token& stop) {
     for (Nanoseconds next_report = 0; !stop.stop_requested() && !finishing_;) {
         if (!cache_.step()) sleep_for(millisecond);
         if (monotonic_time() < next_report) continue;
-        for (Standing& static_rules : static_rules_) collect(static_rules);
+        for (PlacedStaticRule& placed : static_rules_) collect(placed);
         if (const auto wanted = publish()) replace_static_rules(*wanted);
         next_report = monotonic_time() + 50 * millisecond;
     }
@@ -48,24 +48,24 @@ void Offloader::run(const std::stop_token& stop) {
         sleep_for(1100 * millisecond);
     }
     replace_static_rules({});
-    for (cache_.withdraw_all(); cache_.has_news(); sleep_for(millisecond)) cache_.send_event();
+    for (cache_.withdraw_all(); cache_.has_unsent_events(); sleep_for(millisecond)) cache_.send_events();
     publish();
 }
 
-void Offloader::collect(Standing& static_rules) {
-    if (const auto increase = ports_[static_rules.port].collect(static_rules.rule, 0)) {
-        rule_reports_[static_rules.wanted.id].packets += increase->packets;
-        rule_reports_[static_rules.wanted.id].bytes += increase->bytes;
+void Offloader::collect(PlacedStaticRule& placed) {
+    if (const auto increase = ports_[placed.port].collect(placed.rule, 0)) {
+        rule_reports_[placed.wanted.id].packets += increase->packets;
+        rule_reports_[placed.wanted.id].bytes += increase->bytes;
     }
 }
 
 // Rules that stay are not touched: their traffic could swamp the RX cores for a moment.
 void Offloader::replace_static_rules(const std::vector<StaticNicRule>& wanted) {
-    static_rules_.remove_if([&](Standing& static_rules) {
-        if (std::ranges::find(wanted, static_rules.wanted) != wanted.end()) return false;
-        collect(static_rules);
-        ports_[static_rules.port].remove(static_rules.rule);
-        --rule_reports_[static_rules.wanted.id].placed;
+    static_rules_.remove_if([&](PlacedStaticRule& placed) {
+        if (std::ranges::find(wanted, placed.wanted) != wanted.end()) return false;
+        collect(placed);
+        ports_[placed.port].remove(placed.rule);
+        --rule_reports_[placed.wanted.id].placed;
         return true;
     });
     for (const StaticNicRule& rule : wanted) rule_reports_[rule.id].whole = rule.whole;
@@ -76,18 +76,18 @@ void Offloader::replace_static_rules(const std::vector<StaticNicRule>& wanted) {
             const bool forward = forwards_ && !rule.blocks;
             const bool fits = can.prefixes && (can.hairpin || !forward) &&
                               (can.ipv6 || rule.pattern.ipv6 == false) && port.has_room(monotonic_time());
-            const auto is_this = [&](const Standing& static_rules) {
-                return static_rules.port == index && static_rules.wanted == rule;
+            const auto is_this = [&](const PlacedStaticRule& placed) {
+                return placed.port == index && placed.wanted == rule;
             };
             if ((!rule.links.empty() && std::ranges::count(rule.links, port.link()) == 0) ||
                 std::ranges::any_of(static_rules_, is_this))
                 continue;
-            PlacedRule placed =
-                fits ? port.place({.pattern = rule.pattern, .forward = forward, .static_rules = true})
+            PlacedRule made =
+                fits ? port.place({.pattern = rule.pattern, .forward = forward, .is_static = true})
                      : PlacedRule();
-            rule_reports_[rule.id].whole &= placed.handle != nullptr;
-            if (!placed.handle) continue;
-            static_rules_.push_back({rule, index, std::move(placed)});
+            rule_reports_[rule.id].whole &= made.handle != nullptr;
+            if (!made.handle) continue;
+            static_rules_.push_back({rule, index, std::move(made)});
             ++rule_reports_[rule.id].placed;
         }
     }

@@ -36,7 +36,7 @@ public:
     void finish();
 
 private:
-    struct Standing {
+    struct PlacedStaticRule {
         StaticNicRule wanted;
         size_t port;
         PlacedRule rule;
@@ -44,12 +44,12 @@ private:
 
     void run(const std::stop_token& stop);
     void replace_static_rules(const std::vector<StaticNicRule>& wanted);
-    void collect(Standing& static_rules);
+    void collect(PlacedStaticRule& placed);
 
     std::vector<NicPort> ports_;
     bool forwards_;
     FlowCache cache_;
-    std::list<Standing> static_rules_;
+    std::list<PlacedStaticRule> static_rules_;
     std::map<RuleId, RuleReport> rule_reports_;
     std::atomic<bool> finishing_ = false;
 

@@ -43,7 +43,8 @@ AWKWARD = [
     'tcp any PORT -> any any (content:!"e"; flow:established;',
     'ip any any -> any any (pcre:"/id=[0-9]{4}/";',
     'tcp any any -> any any (pcre:"/^\\x17\\x03\\x03\\x00/";',
-    'tcp any any -> any any (content:"haystack"; byte_extract:1,0,next,relative; byte_test:1,>,next,0,relative;',
+    'tcp any any -> any any (content:"haystack"; byte_extract:1,0,next,relative;'
+    " byte_test:1,>,next,0,relative;",
     'udp any any -> any any (content:"needle"; xbits:set,seen,track ip_pair;',
     "tcp any any -> any PORT (xbits:isset,seen,track ip_pair; dsize:>1300;",
     'tcp any any -> any PORT (tcp.hdr; content:"|05 0a|"; offset:20;',
@@ -65,7 +66,8 @@ PORTS = [443, 8443, 22, 80, 7000]
 def awkward_rules(chance, action, first_sid=1):
     """Two thirds of them, and of those some with `action`."""
     return "".join(
-        f"{action if chance.random() < 0.15 else 'alert'} {rule.replace('PORT', str(chance.choice(PORTS)))} sid:{sid};)\n"
+        f"{action if chance.random() < 0.15 else 'alert'} "
+        f"{rule.replace('PORT', str(chance.choice(PORTS)))} sid:{sid};)\n"
         for sid, rule in enumerate(AWKWARD, first_sid)
         if chance.random() < 2 / 3
     )

@@ -388,7 +388,9 @@ def test_a_tunnel_for_each_direction_makes_no_difference(make, tmp_path, path, o
     results = []
     for wrap in (vxlan(7), two_tunnels):
         flow = Conversation(wrap=wrap)
-        capture = write_pcap(tmp_path / "in.pcap", [*flow.handshake(), flow.request(path), *bulk(flow)], gap=1)
+        capture = write_pcap(
+            tmp_path / "in.pcap", [*flow.handshake(), flow.request(path), *bulk(flow)], gap=1
+        )
         appliance = make(ATTACK + BYPASS)
         outcomes = appliance.replay(capture)["outcomes"]
         (record,) = (event["flow"] for event in appliance.events("flow") if event["proto"] == "TCP")

@@ -123,7 +123,7 @@ def test_rough_traffic_and_awkward_rules_give_stock_suricatas_events(
 
 
 def feed_with_reload(pipe, capture, frames, find_pid, log, change_rules):
-    """ARP frames, which raise nothing, push the first half through, and keep Suricata reading while it reloads."""
+    """ARP frames raise nothing. They push the first half through, and keep Suricata reading meanwhile."""
     data = capture.read_bytes()
     middle = 24 + sum(16 + len(frame) for frame in frames[: len(frames) // 2])
     filler = (

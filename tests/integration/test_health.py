@@ -34,7 +34,10 @@ def test_a_spell_of_uninspected_packets_has_a_start_and_an_end(make):
         assert rig.send(flow.send(b"orphan"))["health"]["state"] == "degraded"
     assert [rig.appliance.ctl("health", *option).returncode for option in ([], ["--strict"])] == [0, 1]
     holds(rig.appliance, "packets_lost", False)
-    assert lines_with(rig.appliance, "degraded: packets are being lost or going uninspected, at: worker_away") == 1
+    assert (
+        lines_with(rig.appliance, "degraded: packets are being lost or going uninspected, at: worker_away")
+        == 1
+    )
     assert lines_with(rig.appliance, "no packets are being lost") == 1
 
 
@@ -45,7 +48,8 @@ def test_a_port_that_receives_only_errors_is_named(inline, network):
         network.run(namespace, "ip", "link", "set", device, "mtu", "9000")
     too_long = udp_flows(1)[0].send(bytes(4000))
     appliance.wait_until(
-        lambda status: network.send_frame(network.client, too_long) or status["conditions"]["port_errors"], "the errors"
+        lambda status: network.send_frame(network.client, too_long) or status["conditions"]["port_errors"],
+        "the errors",
     )
     assert 'port "outside" receives only errors' in appliance.ctl("health").stdout
     holds(appliance, "port_errors", False)
@@ -136,7 +140,9 @@ def test_the_wire_carries_traffic_while_suricata_cannot_start(inline, network, t
 
 
 def test_an_instance_that_is_killed_while_it_loads_is_started_again(inline, network, tmp_path):
-    (wrapper := tmp_path / "suricata").write_text(f'#!/bin/sh\nmkdir {tmp_path}/once && kill -9 $$\nexec suricata "$@"\n')
+    (wrapper := tmp_path / "suricata").write_text(
+        f'#!/bin/sh\nmkdir {tmp_path}/once && kill -9 $$\nexec suricata "$@"\n'
+    )
     wrapper.chmod(0o755)
     appliance = inline(ATTACK, failure=PASS, suricata={"binary": wrapper})
     assert appliance.status()["crashes"] == 1

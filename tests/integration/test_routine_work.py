@@ -20,7 +20,10 @@ def lost(status):
 def test_the_appliance_answers_during_a_long_command(make, tmp_path):
     capture = write_pcap(tmp_path / "in.pcap", [flow.send() for flow in udp_flows(2000)])
     appliance = make(
-        port=[{"name": "a", "device": f"net_loop0,file={capture},copies=100", "peer": "b"}, {"name": "b", "device": "net_loop1"}],
+        port=[
+            {"name": "a", "device": f"net_loop0,file={capture},copies=100", "peer": "b"},
+            {"name": "b", "device": "net_loop1"},
+        ],
         dpdk={"eal_args": ["-d", BUILD / "tests/libnet_loop.so"]},
         flows={"capacity": 1_000_000},
         rule=[{"action": "bypass", "filter": "udp"}],
@@ -28,7 +31,9 @@ def test_the_appliance_answers_during_a_long_command(make, tmp_path):
     ).start()
     appliance.wait_until(lambda status: status["flows"]["tracked"] > 150_000, "the flows")
     hosts = " or ".join(f"host 192.0.{n // 250}.{n % 250}" for n in range(200))
-    block = subprocess.Popen(["idslbctl", "--name", appliance.name, "block", hosts], stdout=subprocess.DEVNULL)
+    block = subprocess.Popen(
+        ["idslbctl", "--name", appliance.name, "block", hosts], stdout=subprocess.DEVNULL
+    )
     answers = 0
     while block.poll() is None:
         appliance.ask("enforce", "off")
@@ -100,7 +105,9 @@ def test_reload_starts_changes_and_ends_the_recorder_and_mirrors(make, network):
 
 
 def test_the_wire_carries_traffic_while_suricata_flushes_its_logs(inline, network, tmp_path):
-    (wrapper := tmp_path / "suricata").write_text(f'#!/bin/sh\nsuricata "$@"\ntouch {tmp_path}/slow\nuntil [ -e {tmp_path}/go ]; do sleep 0.05; done\n')
+    (wrapper := tmp_path / "suricata").write_text(
+        f'#!/bin/sh\nsuricata "$@"\ntouch {tmp_path}/slow\nuntil [ -e {tmp_path}/go ]; do sleep 0.05; done\n'
+    )
     wrapper.chmod(0o755)
     appliance = inline(ATTACK, failure=PASS, suricata={"binary": wrapper})
     appliance.process.terminate()
@@ -115,9 +122,13 @@ def test_the_wire_carries_traffic_while_names_compile_and_they_compile_once(make
     network.serve()
     rule = {"action": "inspect", "server_names_file": "names"}
     appliance = make(ATTACK, network.sensor, port=network.ports, failure=PASS, rule=[rule])
-    (appliance.folder / "names").write_text("".join(f"host{n * 7919 % 1000003}.example\n" for n in range(100_000)))
+    (appliance.folder / "names").write_text(
+        "".join(f"host{n * 7919 % 1000003}.example\n" for n in range(100_000))
+    )
     with (appliance.folder / "stderr").open("wb") as errors:
-        appliance.process = subprocess.Popen(appliance.command("--summary", appliance.folder / "summary.json"), stderr=errors)
+        appliance.process = subprocess.Popen(
+            appliance.command("--summary", appliance.folder / "summary.json"), stderr=errors
+        )
     wait_for(lambda: "compiling 100000 server names" in appliance.stderr(), "the compiler")
     assert network.curl("/index") == b"hello\n"
     assert "is running" not in appliance.stderr()
@@ -147,11 +158,17 @@ def test_the_bypass_switch_follows_the_ports(make, tmp_path, ending):
 
 
 def test_a_bypass_switch_that_fails_makes_the_appliance_degraded(make):
-    appliance = Rig(make, worker=[], failure={"bypass_switch": {"engage": ["true"], "release": ["false"]}}).appliance
+    appliance = Rig(
+        make, worker=[], failure={"bypass_switch": {"engage": ["true"], "release": ["false"]}}
+    ).appliance
     appliance.wait_until(lambda status: status["conditions"]["bypass_switch_failed"], "the failure")
 
 
 def test_systemd_tries_again_after_a_missing_device(make):
     result = make(mode="ids", port=[{"device": "not-there-yet"}]).run()
     unit = (CHECKOUT / "conf/dpdk-ids-lb.service.in").read_text()
-    assert (result.returncode, "Restart=on-failure" in unit, "RestartPreventExitStatus" in unit) == (2, True, False)
+    assert (result.returncode, "Restart=on-failure" in unit, "RestartPreventExitStatus" in unit) == (
+        2,
+        True,
+        False,
+    )

@@ -2,11 +2,11 @@
 
 #include <numeric>
 
-#include "base/error.hpp"
-#include "frames.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/core_plan.hpp"
 #include "balance/ownership.hpp"
+#include "base/error.hpp"
+#include "frames.hpp"
 
 using namespace idslb;
 

@@ -76,7 +76,7 @@ TEST(Reload, KeepsRulesThatWereCheckedAgainstAnotherMode) {
     const Settings running = parse_settings("mode = 'ids'", "f");
     Settings next =
         parse_settings("mode = 'ips'\n[failure]\nworker_down = 'pass'\n[[rule]]\naction = 'block'", "f");
-    EXPECT_EQ(keep_fixed_settings(running, next), (std::vector<std::string>{"rule", "mode"}));
+    EXPECT_EQ(keep_fixed_settings(running, next), (std::vector<std::string>{"failure", "rule", "mode"}));
     EXPECT_TRUE(next.rules.empty());
 }
 

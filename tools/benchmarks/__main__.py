@@ -6,7 +6,17 @@ import os
 import tempfile
 from pathlib import Path
 
-from benchmarks import bypass, fast_lane, real_tcp, recording, round_trip, routine, rules, survival, with_suricata
+from benchmarks import (
+    bypass,
+    fast_lane,
+    real_tcp,
+    recording,
+    round_trip,
+    routine,
+    rules,
+    survival,
+    with_suricata,
+)
 from benchmarks.plots import target_chart
 from benchmarks.report import Bench, describe
 from benchmarks.sweep import SYSTEMS, sweep

@@ -48,7 +48,17 @@ def arguments_in(folder: Path, settings: list[str]) -> list[str]:
 class StockIps:
     def __init__(self, bench: Bench, network: Network, *settings: str) -> None:
         self.network, self.folder = network, bench.folder / unique_name("s")
-        self.command = ["taskset", "-c", "1", "suricata", "-c", STOCK_YAML, "-l", str(self.folder), "--af-packet"]
+        self.command = [
+            "taskset",
+            "-c",
+            "1",
+            "suricata",
+            "-c",
+            STOCK_YAML,
+            "-l",
+            str(self.folder),
+            "--af-packet",
+        ]
         self.command += arguments_in(self.folder, list(settings))
         self.process = self.start()
 
@@ -99,15 +109,20 @@ def overload_rows(bench: Bench) -> Iterator[Json]:
     with hosts() as first, hosts() as second, our_ips(bench, first).start():
         StockIps(bench, second)
         for congestion in PORTS:
-            rounds = [[download(bench, each, congestion) for each in (first, second)] for _ in range(bench.rounds)]
+            rounds = [
+                [download(bench, each, congestion) for each in (first, second)] for _ in range(bench.rounds)
+            ]
             ours, stock = ([each[side] for each in rounds] for side in (0, 1))
             goodputs = [[each["goodput"] for each in side] for side in (ours, stock)]
-            yield ratio_row(f"goodput, {congestion}", goodputs[0], "the AF_PACKET IPS", goodputs[1], 1, "Mbit/s")
+            yield ratio_row(
+                f"goodput, {congestion}", goodputs[0], "the AF_PACKET IPS", goodputs[1], 1, "Mbit/s"
+            )
             for name, side in (("ours", ours), ("tail drop", stock)):
                 waits = [1000 * wait for each in side for wait in each["waits"]]
+                through = sum(each["through"] for each in side)
                 yield {
                     "name": f"beside {HEAVY} downloads, {congestion}, {name}",
-                    "attacks through": f"{sum(each['through'] for each in side)} of {2 * HEAVY * bench.rounds}",
+                    "attacks through": f"{through} of {2 * HEAVY * bench.rounds}",
                     "light requests": len(waits),
                     "median ms": round(statistics.median(waits), 1),
                     "p99 ms": round(statistics.quantiles(waits, n=100, method="inclusive")[-1], 1),
@@ -130,7 +145,9 @@ def outliving_rows(bench: Bench) -> Iterator[Json]:
         stock = StockIps(bench, second, "stream.midstream=true")
         for event, number in (("a crash", signal.SIGKILL), ("a restart", signal.SIGTERM)):
             for name, network in (("ours", first), ("stock with stream.midstream", second)):
-                idle, busy = ([network.connect(HEAVY // 2, port) for port in PORTS.values()] for _ in range(2))
+                idle, busy = (
+                    [network.connect(HEAVY // 2, port) for port in PORTS.values()] for _ in range(2)
+                )
                 for each in busy:
                     each.order("get", "/for/8", 60)
                 time.sleep(1)

@@ -20,7 +20,9 @@ def restart_row(bench: Bench) -> Json:
     suricata = {"config": STOCK_YAML, "args": suricata_arguments(folder, None, [], "")}
     with Network() as network:
         # The replayer needs both ends of the wire in one namespace.
-        network.run(network.server, "ip", "link", "set", "eth0", "netns", network.client, "name", "eth1", "up")
+        network.run(
+            network.server, "ip", "link", "set", "eth0", "netns", network.client, "name", "eth1", "up"
+        )
         config: Json = {"port": network.ports, "failure": {"worker_down": "pass"}, "suricata": suricata}
         with Appliance(folder, namespace=network.sensor, **config).start() as appliance:
 

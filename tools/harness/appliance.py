@@ -34,7 +34,9 @@ def wait_for[T](condition: Callable[[], T], what: str, timeout: float = 30) -> T
 
 def to_toml(config: Json) -> str:
     def text(value: object) -> str:
-        return "{" + ", ".join(pairs(value)) + "}" if isinstance(value, dict) else json.dumps(value, default=str)
+        return (
+            "{" + ", ".join(pairs(value)) + "}" if isinstance(value, dict) else json.dumps(value, default=str)
+        )
 
     def pairs(table: Json) -> list[str]:
         return [f"{key} = {text(value)}" for key, value in table.items()]

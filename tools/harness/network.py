@@ -124,7 +124,7 @@ class Network:
 
     def connect(self, count: int, port: int = 8080) -> Clients:
         """Each has had its first answer."""
-        command = [KEEP_ALIVE, "client", SERVER[4], str(port), str(count)]
+        command: list[str | Path] = [KEEP_ALIVE, "client", SERVER[4], str(port), str(count)]
         clients = Clients(self.start(self.client, sys.executable, *command))
         if (answers := clients.get("/")) != [5] * count:
             raise RuntimeError(f"the connections did not open: {answers}")

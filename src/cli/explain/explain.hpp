@@ -1,7 +1,7 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "base/json_fwd.hpp"
+#include "config/settings.hpp"
 
 namespace idslb {
 

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "config/settings.hpp"
 #include "base/json_fwd.hpp"
 #include "base/socket_server.hpp"
+#include "config/settings.hpp"
 
 namespace idslb {
 

@@ -2,8 +2,8 @@
 
 #include <span>
 
-#include "config/settings.hpp"
 #include "base/json_fwd.hpp"
+#include "config/settings.hpp"
 #include "idslb/abi.h"
 
 namespace idslb {
