@@ -13,3 +13,6 @@ endforeach
 
 plugin_includes = include_directories('.')
 plugin_args = ['-fno-plt', '-isystem', suricata_headers, '-DHAVE_CONFIG_H', '-D__SCFILENAME__="idslb"']
+if get_option('sanitize')
+  plugin_args += '-fno-sanitize=alignment'  # Suricata lays its header structs over frames, at any address
+endif

@@ -85,8 +85,8 @@ class Appliance:
         (folder / "test.rules").write_text(rules)
         self.config: Json = {
             "name": unique_name("t"),
-            "state_dir": "state",
             "mode": "ips",
+            "state_dir": "state",
             "failure": {"worker_down": "drop"},
             "flows": {"capacity": 65536},
             "suricata": {"config": SURICATA_YAML, "log_dir": "log", "args": ["-S", "test.rules"]},

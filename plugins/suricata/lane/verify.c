@@ -46,7 +46,7 @@ static void absorb(uint64_t* digest, const void* data, size_t size) {
 /* Not the lock and the links, which other threads change. */
 static void absorb_flow(uint64_t* digest, const Flow* flow) {
     absorb(digest, &flow->flow_hash, offsetof(Flow, parent_id) - offsetof(Flow, flow_hash));
-    absorb(digest, &flow->protoctx, offsetof(Flow, storage) - offsetof(Flow, protoctx));
+    absorb(digest, (const void*)&flow->protoctx, offsetof(Flow, storage) - offsetof(Flow, protoctx));
 }
 
 uint64_t digest_of_variables(const Flow* flow) {

@@ -25,7 +25,11 @@ Egress::Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, Fr
 Disposition Egress::apply_switch(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
                                  DropReason why) {
     if (disposition.passes()) return disposition;
-    if (forwarded) return Disposition(Outcome::missed, disposition.cause());
+    if (forwarded) {  // in inline-ids, where a block is left over from ips
+        return disposition.outcome() == Outcome::missed_drop
+                   ? Disposition(Outcome::missed, disposition.cause())
+                   : disposition.unenforced();
+    }
     drops_.note(frame, port, disposition, why, now_);
     return enforcing ? disposition : disposition.unenforced();
 }
