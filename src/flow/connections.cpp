@@ -31,6 +31,7 @@ FlowId FlowStateMachine::start(const PacketEvent& packet, const FlowKey& key) {
     Flow& flow = table_[id];
     const bool is_old = predates_us(parsed);
     flow.last_seen = clock_;
+    if (!policy_->ips()) table_.extra(id).predates_ips = true;
     // Of a connection whose start is unknown, the end with the higher port is likely the client.
     if (is_old ? key.port(1) > key.port(0) : parsed.initiator() == 1) flow.set(Flow::started_by_1);
     if ((parsed.tcp_flags & tcp::syn) != 0 && packet.needs_order) flow.set(Flow::ordering);

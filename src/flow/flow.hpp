@@ -114,10 +114,11 @@ struct FlowExtra {
     RuleId rule : 9;  // the last [[rule]] that matched
     bool saw_syn : 1;
     bool shuntable : 1;
-    bool had_drop : 1;     // so it may never go uninspected
-    bool has_gap : 1;      // Suricata has missed a part
-    bool withdrawing : 1;  // from the NICs
-    // Two bits are free.
+    bool had_drop : 1;      // so it may never go uninspected
+    bool has_gap : 1;       // Suricata has missed a part
+    bool withdrawing : 1;   // from the NICs
+    bool blocked_end : 1;   // whose packet matched the rule that blocks it
+    bool predates_ips : 1;  // it began in another mode, and no worker in ips has had it
 
     bool is_released() const { return by_command == Action::release || by_order == Action::release; }
 };

@@ -99,7 +99,7 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
         (flow.state == FlowState::inspected && host_.view(flow.slot).serves(flow.generation())))
         return false;
     const FlowExtra& extra = table_.extra(id);
-    const bool picks_up = policy_->failure.existing == ExistingConnections::inspect;
+    const bool picks_up = policy_->existing_for(extra.predates_ips) == ExistingConnections::inspect;
     if (flow.state == FlowState::inspected) {
         const bool had_session =
             flow.key.is_tcp() && (flow.has(Flow::established) ||
@@ -108,6 +108,7 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
         if (had_session && policy_->ips()) {
             transitions_.orphan(id, Cause::orphaned);
         } else {
+            table_.extra(id).predates_ips = !policy_->ips();
             had_session&& picks_up ? transitions_.pick_up(id, slot) : transitions_.place(id, slot);
             return false;
         }
@@ -122,6 +123,7 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
         host_.view(flow.slot).takes_new_flows() ? flow.slot : host_.choose_slot(packet.parsed, true);
     if (const SlotView worker = host_.view(slot); !worker.open || (was_shed && worker.overloaded))
         return false;
+    table_.extra(id).predates_ips = !policy_->ips();
     transitions_.pick_up(id, slot);
     return true;
 }
@@ -199,7 +201,7 @@ Effects FlowStateMachine::finish_exempt(const PacketEvent& packet, FlowId id) {
 // While no worker could take it, a connection that waits for one follows worker_down.
 Effects FlowStateMachine::finish_orphan(const PacketEvent& packet, FlowId id) {
     const Flow& flow = table_[id];
-    const ExistingConnections existing = policy_->failure.existing;
+    const ExistingConnections existing = policy_->existing_for(table_.extra(id).predates_ips);
     host_.count_missed(flow.slot);
     const bool has_worker = host_.view(host_.choose_slot(packet.parsed, false)).open;
     Cause cause = flow.cause;

@@ -26,6 +26,10 @@ struct FlowPolicy {
 
     bool ips() const { return mode == Mode::ips; }
     bool slows_senders() const { return ips() && enforcing && !replay && failure.overload == Overload::slow; }
+    // A change of mode must end no connection, whatever becomes of them after a failure.
+    ExistingConnections existing_for(bool predates_ips) const {
+        return predates_ips && ips() ? ExistingConnections::inspect : failure.existing;
+    }
     bool passes(Disposition disposition) const { return disposition.passes() || !enforcing; }
 
     // For a packet that cannot be inspected.

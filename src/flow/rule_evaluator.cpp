@@ -30,6 +30,16 @@ const Rule* RuleEvaluator::unless_untrusted(const Rule* rule, FlowId id) const {
     return lets_through && extra.joined != 0 && extra.untrusted != 0 ? nullptr : rule;
 }
 
+// While the rule stands, only the tunnel that matched it can show that it no longer does.
+bool RuleEvaluator::is_blocked_in_other_tunnel(const PacketEvent& packet, FlowId id) const {
+    const FlowExtra& extra = table_.extra(id);
+    if (extra.joined == 0 || table_[id].state != FlowState::blocked ||
+        extra.blocked_end == (packet.parsed.direction != 0))
+        return false;
+    const Rule* rule = rules().find(table_[id].rule());
+    return rule != nullptr && rule->action == Action::block;
+}
+
 void RuleEvaluator::review(const PacketEvent& packet, FlowId id) {
     Flow& flow = table_[id];
     FlowExtra& extra = table_.extra(id);
@@ -41,6 +51,8 @@ void RuleEvaluator::review(const PacketEvent& packet, FlowId id) {
     extra.untrusted = (extra.untrusted & ~end_bit) | (layers.is_trusted() ? 0 : end_bit);
 
     const Rule* order = unless_untrusted(rules().match_orders(layers), id);
+    if (is_blocked_in_other_tunnel(packet, id) && (order == nullptr || order->action != Action::release))
+        return;
     if (order != nullptr && extra.by_order != order->action) ++counts[order->id].hits;
     extra.by_order = order != nullptr ? order->action : Action::inspect;
     review_rules(packet, layers, id);
@@ -51,6 +63,7 @@ void RuleEvaluator::review(const PacketEvent& packet, FlowId id) {
         if (extra.by_rule == Action::bypass) extra.by_rule = Action::inspect;
     }
     transitions_.resolve(id, *policy_, order != nullptr ? order->id : no_rule);
+    if (flow.state == FlowState::blocked) extra.blocked_end = packet.parsed.direction != 0;
     if (flow.state == FlowState::inspected &&
         (extra.shuntable || extra.phase != Phase::none || extra.rule != no_rule))
         flow.set(Flow::needs_l7);

@@ -32,6 +32,7 @@ public:
 private:
     const RuleSet& rules() const { return policy_->rules; }
     const Rule* unless_untrusted(const Rule* rule, FlowId id) const;
+    bool is_blocked_in_other_tunnel(const PacketEvent& packet, FlowId id) const;
     void review_rules(const PacketEvent& packet, const PacketLayers& layers, FlowId id);
     void take_rule(FlowId id, const Rule* rule);
     void note_hit(FlowId id, const Rule& rule);

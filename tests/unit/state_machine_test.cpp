@@ -132,6 +132,23 @@ TEST(TwoTunnels, ABlockHoldsBothWaysAndLasts) {
     EXPECT_EQ(rig.send(two_tunnels, true), blocked);
 }
 
+TEST(TwoTunnels, ARuleThatMatchesOneBlocksBothUntilItGoes) {
+    const Connection connection{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
+    for (const auto& [filter, from_client] :
+         {std::pair("host 10.0.3.133", true), {"host 10.0.2.154", false}}) {
+        for (const bool timed : {false, true}) {
+            Rig rig;
+            rig.open(connection);
+            timed ? rig.command(Action::block, filter, true)
+                  : rig.reload(ips + "[[rule]]\naction = 'block'\nfilter = '" + filter + "'");
+            for (const bool sender : {from_client, !from_client, from_client, !from_client})
+                EXPECT_EQ(rig.send(connection, sender), blocked) << filter << timed;
+            timed ? rig.expire_orders() : rig.reload(ips);
+            EXPECT_NE(rig.send(connection, !from_client), blocked) << filter << timed;
+        }
+    }
+}
+
 TEST(TwoTunnels, SuricatasBypassTakesBothWaysAndTheTotalsAreOne) {
     Rig rig;
     rig.open(two_tunnels);
