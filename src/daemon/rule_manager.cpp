@@ -140,11 +140,11 @@ void RuleManager::order(Action action, const Filter& filter, std::optional<Nanos
 }
 
 void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
-    enforcing_ = on;
+    const bool was_on = std::exchange(enforcing_, on);
     flips_at_ = time ? std::optional(monotonic_time() + *time) : std::nullopt;
     publish();
     log::warning("{}", on ? "enforcement is on" : "ENFORCEMENT IS OFF: every packet is forwarded");
-    if (on) return;
+    if (on || !was_on || datapath_.offloader() == nullptr) return;
     scanner_.start({[](const ScannedFlow& scanned) {
                         return scanned.flow.state == FlowState::blocked && scanned.flow.has(Flow::offloaded);
                     },

@@ -9,6 +9,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "packet/capture_file.hpp"
+#include "rules/address_set.hpp"
 
 namespace idslb {
 
@@ -38,6 +39,19 @@ std::string find_objection(const std::vector<std::string>& words, bool for_frame
         }
     }
     return "";
+}
+
+// Null unless the filter is a long "host A or net B or ...", which libpcap would go through one by one.
+std::shared_ptr<const AddressSet> as_address_list(const std::vector<std::string>& words) {
+    constexpr size_t fewest = 16;
+    std::vector<Prefix> prefixes;
+    for (size_t at = 0; at + 1 < words.size() && words.size() % 3 == 2; at += 3) {
+        const auto prefix = Prefix::parse(words[at + 1]);
+        if (!prefix || (words[at] != "host" && words[at] != "net") || (at != 0 && words[at - 1] != "or"))
+            return nullptr;
+        prefixes.push_back(*prefix);
+    }
+    return prefixes.size() >= fewest ? std::make_shared<const AddressSet>(prefixes) : nullptr;
 }
 
 }  // namespace
@@ -153,9 +167,11 @@ Filter::Filter(const ConfigString& expression, bool for_frames) : text_(expressi
         refuse(std::string(pcap_geterr(format.get())) + ". Filters use tcpdump's syntax; see pcap-filter(7)");
     }
     program_ = program;
+    addresses_ = as_address_list(words);
 }
 
 bool Filter::matches(const FilterInput& input) const {
+    if (addresses_ && input.is_ip()) return addresses_->has_either(input.name());
     for (const bool reply : {false, true}) {
         FilterInput::Frame frame;
         input.write(frame, reply, names_vlans_);

@@ -44,6 +44,8 @@ private:
     bool is_ip_ = true;
 };
 
+class AddressSet;
+
 // A compiled tcpdump expression. Cheap to copy, and safe to use from any thread.
 class Filter {
 public:
@@ -60,6 +62,7 @@ public:
 private:
     std::string text_;
     std::shared_ptr<const bpf_program> program_;
+    std::shared_ptr<const AddressSet> addresses_;
     bool names_vlans_ = false;
 };
 

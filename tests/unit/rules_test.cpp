@@ -28,6 +28,23 @@ std::string random_filter(frames::Chance& chance, int depth) {
     return options[chance.below(options.size())];
 }
 
+TEST(Filter, ALongListOfAddressesMatchesAsLibpcapDoes) {
+    frames::Chance chance;
+    std::string text = "net 10.0.0.64/28 or host fd00::1";
+    for (int i = 0; i < 20; ++i) text += " or host 10.0.0." + std::to_string(chance.below(256));
+    const Filter list({text, "test"});
+    const Filter compiled({"(" + text + ")", "test"});
+    int matches = 0;
+    for (int flow = 0; flow < 500; ++flow) {
+        const FlowName name{
+            {0x0a000000'0a000000 | uint64_t{chance.below(256)} << 32 | chance.below(256), 6ULL << 32, 0}, {}};
+        ASSERT_EQ(list.matches(FilterInput(name)), compiled.matches(FilterInput(name)));
+        matches += list.matches(FilterInput(name)) ? 1 : 0;
+    }
+    EXPECT_GT(matches, 50);
+    EXPECT_LT(matches, 250);
+}
+
 // What stands in a NIC must take exactly what the filter takes in software.
 TEST(SimpleFilter, AgreesWithLibpcap) {
     frames::Chance chance;

@@ -45,7 +45,7 @@ def answer_rows(bench: Bench) -> Iterator[Json]:
     hosts = " or ".join(f"host 192.0.{number // 250}.{number % 250}" for number in range(200))
     with Appliance(bench.folder) as appliance:
         bypassing(copies * FLOWS).start(appliance, looped_ports(bench.folder, small_packets(FLOWS), copies))
-        for command in (["block", hosts], ["flows"], ["reload"]):
+        for command in (["block", hosts], ["bypass", hosts.replace("host", "src")], ["flows"], ["reload"]):
             start, waits = time.monotonic(), []
             with subprocess.Popen(
                 ["idslbctl", "--name", appliance.name, *command], stdout=subprocess.DEVNULL
