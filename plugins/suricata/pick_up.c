@@ -7,6 +7,7 @@
 #include "action-globals.h"
 #include "app-layer-events.h"
 #include "output.h"
+#include "packet.h"
 #include "stream-tcp-private.h"
 #include "suricata.h"
 
@@ -124,8 +125,14 @@ void update_picked_up_stream(ThreadVars* thread, struct flow_worker* worker, Pac
 
 static TmEcode run_pick_up(ThreadVars* thread, Packet* packet, void* data) {
     struct flow_worker* worker = data;
-    if (!is_picked_up(packet) || (packet->flags & PKT_WANTS_FLOW) == 0 || find_unknown_engine(worker) != NULL)
+    if (!is_picked_up(packet) || (packet->flags & PKT_WANTS_FLOW) == 0 || !has_known_layout(worker))
         return next_in_slot(thread, packet, data);
+    DetectEngineThreadCtx* detector = worker->detector;
+    if (detector != NULL && detector->de_ctx->PreFlowHook != NULL &&
+        (detector->de_ctx->PreFlowHook(thread, detector, packet) & ACTION_DROP) != 0) {
+        PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FW_FLOW_PRE_HOOK);
+        return OutputLoggerLog(thread, packet, worker->outputs);
+    }
     FlowHandlePacket(thread, &worker->lookup, packet);
     Flow* flow = packet->flow;
     if (flow == NULL) return next_in_slot(thread, packet, data);
@@ -134,9 +141,8 @@ static TmEcode run_pick_up(ThreadVars* thread, Packet* packet, void* data) {
         FLOWLOCK_UNLOCK(flow);
         return next_in_slot(thread, packet, data);
     }
-    DetectEngineThreadCtx* detector = worker->detector;
     update_flow(thread, worker, detector, packet);
-    Detect(thread, packet, detector);
+    if (detector != NULL) Detect(thread, packet, detector);
     OutputLoggerLog(thread, packet, worker->outputs);
     release_flow(packet);
     /* Only the flow worker logs the flows that a lookup has ended. */

@@ -92,3 +92,28 @@ def test_a_bypassed_connections_fragmented_segment_passes(make):
     pieces = [flow.wrap(piece, False) for piece in fragments(flow.packet(False, bytes(100)), 64, 1)]
     rig.send(*pieces)
     assert rig.inside.frames[-len(pieces) :] == pieces
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["--disable-detection"],
+        [
+            "-S",
+            "test.rules",
+            "--set",
+            "multi-detect.enabled=yes",
+            "--set",
+            "multi-detect.default=yes",
+            "--set",
+            "multi-detect.selector=direct",
+        ],
+    ],
+    ids=["no detection", "tenants"],
+)
+def test_a_connection_is_picked_up_by_an_engine_that_has_no_fast_lane(make, arguments):
+    rig = Rig(make, ATTACK, failure={"worker_down": "pass"}, suricata={"args": arguments})
+    rig.connect(flow := Conversation())
+    crash(rig.appliance)
+    before = rig.settle()["outcomes"]["inspected_pass"]
+    assert rig.send(flow.request("/index"))["outcomes"]["inspected_pass"] == before + 1

@@ -68,11 +68,14 @@ static bool has_other_plugin(void) {
     return count > 1;
 }
 
-const char* find_unknown_engine(const struct flow_worker* worker) {
-    const DetectEngineThreadCtx* detector = FlowWorkerGetDetectCtxPtr((void*)worker);
-    if (detector == NULL) return "detection is off";
-    if (worker->detector != detector || worker->lookup.dtv != worker->decoder)
-        return "this Suricata's flow worker is not laid out as the plugin expects";
+bool has_known_layout(const struct flow_worker* worker) {
+    return worker->detector == FlowWorkerGetDetectCtxPtr((void*)worker) &&
+           worker->lookup.dtv == worker->decoder;
+}
+
+static const char* find_unknown_engine(const struct flow_worker* worker) {
+    if (!has_known_layout(worker)) return "this Suricata's flow worker is not laid out as the plugin expects";
+    if (worker->detector == NULL) return "detection is off";
     if (EngineModeIsFirewall()) return "Suricata runs as a firewall";
     if (DetectEngineMultiTenantEnabled()) return "Suricata has several tenants";
     return NULL;

@@ -52,7 +52,7 @@ static void inspect_pseudo_packets(ThreadVars* thread, struct flow_worker* worke
                                    DetectEngineThreadCtx* detector) {
     while (worker->pseudo_packets.len != 0) {
         Packet* pseudo = PacketDequeueNoLock(&worker->pseudo_packets);
-        Detect(thread, pseudo, detector);
+        if (detector != NULL) Detect(thread, pseudo, detector);
         OutputLoggerLog(thread, pseudo, worker->outputs);
         FramesPrune(pseudo->flow, pseudo);
         StreamTcpPruneSession(pseudo->flow, STREAM_FLAGS_FOR_PACKET(pseudo));

@@ -40,8 +40,7 @@ struct flow_worker {
 
 /* bars.c: what keeps every packet of this process out. */
 enum idslb_hold find_bar(const struct flow_worker* worker);
-const char* find_unknown_engine(
-    const struct flow_worker* worker); /* why flow_steps.c cannot stand in for it */
+bool has_known_layout(const struct flow_worker* worker);
 
 TmEcode StreamTcp(ThreadVars* thread, Packet* packet, void* stream, PacketQueueNoLock* pseudo_packets);
 /* pick_up.c: StreamTcp() for a connection whose start this process did not see. */
