@@ -40,6 +40,7 @@ subdir('src')
 executable('dpdk-ids-lb', 'src/daemon/main.cpp', dependencies: appliance, install: true)
 executable('idslbctl', cli_sources, dependencies: portable, install: true)
 executable('idslb-replay', 'src/replay/main.cpp', 'src/replay/player.cpp', dependencies: appliance, install: true)
+executable('idslb-selftest', selftest_sources, dependencies: appliance, install: true)
 
 subdir('plugins/suricata')
 if suricata_headers != ''
@@ -64,7 +65,7 @@ subdir('conf')
 subdir('tests')
 
 install_headers('include/idslb/abi.h', 'include/idslb/client.h', subdir: 'idslb')
-install_man('docs/man/dpdk-ids-lb.8', 'docs/man/idslbctl.8', 'docs/man/idslb-replay.8')
+install_man('docs/man/dpdk-ids-lb.8', 'docs/man/idslbctl.8', 'docs/man/idslb-replay.8', 'docs/man/idslb-selftest.8')
 install_subdir('docs', install_dir: doc_dir, strip_directory: true, exclude_directories: 'man')
 import('pkgconfig').generate(
   name: 'idslb-client',

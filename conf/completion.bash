@@ -11,4 +11,4 @@ _idslb_complete() {
   mapfile -t COMPREPLY < <(compgen -W "$words" -- "$2")
 }
 
-complete -o default -F _idslb_complete idslbctl dpdk-ids-lb idslb-replay
+complete -o default -F _idslb_complete idslbctl dpdk-ids-lb idslb-replay idslb-selftest

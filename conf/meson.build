@@ -10,7 +10,7 @@ install_data('tap.toml', 'ips-100g.toml', 'kernel-interfaces.toml', 'monitoring/
 install_data('logrotate', rename: 'dpdk-ids-lb', install_dir: get_option('sysconfdir') / 'logrotate.d')
 install_data('completion.bash', rename: 'idslbctl',
   install_dir: get_option('datadir') / 'bash-completion' / 'completions')
-foreach program : ['dpdk-ids-lb', 'idslb-replay']
+foreach program : ['dpdk-ids-lb', 'idslb-replay', 'idslb-selftest']
   install_symlink(program, pointing_to: 'idslbctl',
     install_dir: get_option('datadir') / 'bash-completion' / 'completions')
 endforeach

@@ -5,8 +5,8 @@
 portable_folders = {
   'base': files(
     'base/arguments.cpp', 'base/background.cpp', 'base/child.cpp', 'base/event_loop.cpp', 'base/log.cpp',
-    'base/program.cpp', 'base/socket_server.cpp', 'base/text.cpp', 'base/time_text.cpp', 'base/units.cpp',
-    'base/unix_socket.cpp'),
+    'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
+    'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
     'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp', 'packet/ip_layers.cpp',
     'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp', 'packet/rejection.cpp',
@@ -15,8 +15,9 @@ portable_folders = {
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp'),
   'balance': files(
-    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/fair_queue.cpp', 'balance/memory_plan.cpp',
-    'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
+    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
+    'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_plan.cpp',
+    'balance/worker_life.cpp'),
   'rules': files(
     'rules/address_set.cpp', 'rules/filter.cpp', 'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
@@ -37,10 +38,10 @@ portable_folders = {
 
 appliance_folders = {
   'dpdk': files(
-    'dpdk/eal.cpp', 'dpdk/early_bridge.cpp', 'dpdk/ethdev_port.cpp', 'dpdk/host_devices.cpp',
-    'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp', 'dpdk/kernel_port.cpp', 'dpdk/memory.cpp',
-    'dpdk/nic_rules.cpp', 'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp',
-    'dpdk/tap_device.cpp'),
+    'dpdk/eal.cpp', 'dpdk/early_bridge.cpp', 'dpdk/ethdev_counters.cpp', 'dpdk/ethdev_port.cpp',
+    'dpdk/ethdev_rss.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp',
+    'dpdk/kernel_port.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp', 'dpdk/port_factory.cpp',
+    'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(
@@ -58,7 +59,8 @@ appliance_folders = {
     'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
     'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/flow_scanner.cpp',
     'daemon/link_watch.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
-    'daemon/stats/exporters.cpp', 'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
+    'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp',
+    'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
     'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
     'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp', 'daemon/suricata/log_handover.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
@@ -67,10 +69,14 @@ appliance_folders = {
 }
 
 cli_sources = files(
-    'cli/doctor/doctor.cpp', 'cli/doctor/doctor_cpus.cpp', 'cli/doctor/doctor_ports.cpp',
-    'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
+    'cli/doctor/doctor.cpp', 'cli/doctor/doctor_cards.cpp', 'cli/doctor/doctor_cpus.cpp',
+    'cli/doctor/doctor_ports.cpp', 'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
     'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
-    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/table.cpp', 'cli/views.cpp')
+    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/views.cpp')
+
+selftest_sources = files(
+    'selftest/cable.cpp', 'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',
+    'selftest/rule_checks.cpp')
 
 parts = []
 foreach name, sources : portable_folders

@@ -8,7 +8,7 @@ executable('plain-worker', 'worker/plain_worker.c', dependencies: client)
 executable('distributor', 'peers/distributor.c', dependencies: dpdk)
 
 driver_dependencies = [portable, dpdk, meson.get_compiler('cpp').find_library('rte_bus_vdev')]
-shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp',
+shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp', 'nic/models.cpp',
   include_directories: 'nic',
   override_options: ['unity=off'],
   dependencies: driver_dependencies)
@@ -16,6 +16,7 @@ shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencie
 
 unit_tests = executable('unit-tests',
   'unit/channel_test.cpp',
+  'unit/drivers_test.cpp',
   'unit/flow_events_test.cpp',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',

@@ -20,7 +20,7 @@ LAYERS = [
 ]
 RANK = {folder: rank for rank, layer in enumerate(LAYERS) for folder in layer}
 # The programs that stop short, and the last layer that each may use.
-LAST_LAYER = {"cli": "record", "replay": "dpdk"}
+LAST_LAYER = {"cli": "record", "replay": "dpdk", "selftest": "dpdk"}
 FACADE = {"datapath/datapath.hpp", "datapath/queue_map.hpp"}
 
 

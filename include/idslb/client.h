@@ -44,6 +44,9 @@ const struct idslb_welcome* idslb_appliance(const struct idslb_client* client);
 /* True once the appliance has asked this process to stop, or has died. */
 bool idslb_stop_requested(const struct idslb_client* client);
 
+/* Moves the calling thread to its CPUs. Call it before the thread allocates, to get memory of their node. */
+void idslb_pin(const struct idslb_client* client, uint32_t thread);
+
 /* Moves the calling thread to its CPUs, and tells the appliance to start sending it packets.
  * `ready->kind` is set for you. Returns NULL if there is no such thread or no memory. */
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready);

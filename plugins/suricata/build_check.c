@@ -4,6 +4,8 @@
  * and with configure options. A wrong layout would corrupt memory, so check what can be checked. */
 #include "plugin.h"
 
+#include "flow-hash.h"
+#include "flow-private.h"
 #include "suricata.h"
 #include "tm-modules.h"
 
@@ -24,15 +26,35 @@ static const char* find_mismatch(const char* version) {
     return NULL;
 }
 
-void refuse_other_suricata(void) {
-    char text[sizeof built_for];
-    for (size_t i = 0; i < sizeof text; ++i) text[i] = built_for[i];
-    const char* mismatch = find_mismatch(strrchr(text, ' ') + 1);
-    if (mismatch == NULL) return;
+static void refuse(const char* text, const char* mismatch) {
     /* Not through Suricata's logging, which is among the things in doubt. */
     fprintf(stderr,
             "Error: the idslb plugin was %s, and this is %s (%s). Rebuild the plugin with this Suricata's "
             "headers\n",
             text, GetProgramVersion(), mismatch);
     exit(EXIT_FAILURE);
+}
+
+void refuse_other_suricata(void) {
+    char text[sizeof built_for];
+    for (size_t i = 0; i < sizeof text; ++i) text[i] = built_for[i];
+    const char* mismatch = find_mismatch(strrchr(text, ' ') + 1);
+    if (mismatch != NULL) refuse(text, mismatch);
+}
+
+/* CAPTURE_OFFLOAD adds no symbol, only a flow state. A build without it gives that a new flow's timeout. */
+void refuse_other_flow_states(void) {
+    FlowProtoTimeout* timeouts = &flow_timeouts_normal[FLOW_PROTO_DEFAULT];
+    const FlowProtoTimeout configured = *timeouts; /* no other thread runs yet */
+    *timeouts = (FlowProtoTimeout){.bypassed_timeout = 1};
+    FlowBucket row = {0};
+    Flow flow = {.fb = &row, .protomap = FLOW_PROTO_DEFAULT};
+    FlowUpdateState(&flow, FLOW_STATE_LOCAL_BYPASSED + 1);
+    const bool has_offload = flow.timeout_policy == 1;
+    *timeouts = configured;
+#ifdef CAPTURE_OFFLOAD
+    if (!has_offload) refuse("built with CAPTURE_OFFLOAD", "built without it");
+#else
+    if (has_offload) refuse("built without CAPTURE_OFFLOAD", "built with it");
+#endif
 }

@@ -15,6 +15,13 @@
 #include "stream-tcp.h"
 #include "suricata.h"
 
+/* A plain ./configure has only the second. Suricata then never asks whether the flow is still active. */
+#ifdef CAPTURE_OFFLOAD
+#define BYPASSED_STATE FLOW_STATE_CAPTURE_BYPASSED
+#else
+#define BYPASSED_STATE FLOW_STATE_LOCAL_BYPASSED
+#endif
+
 SC_ATOMIC_EXTERN(unsigned int, flow_flags);
 
 static bool is_dropped(const Flow* flow) {
@@ -39,7 +46,7 @@ void note_flow_state(const Packet* packet) {
         inspection.verdict.flags |= IDSLB_BLOCK_FLOW;
     } else if (FlowIsBypassed(flow)) {
         inspection.verdict.flags |= IDSLB_BYPASS_FLOW;
-        FlowUpdateState(flow, FLOW_STATE_CAPTURE_BYPASSED);
+        FlowUpdateState(flow, BYPASSED_STATE);
     } else if (shunts) {
         inspection.verdict.flags |= IDSLB_BYPASS_FLOW;
         inspection.shunted = flow;
@@ -85,7 +92,7 @@ bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker) {
                                                     .flags = IDSLB_BLOCK_FLOW,
                                                     .reason = IDSLB_REASON_FLOW};
     } else {
-        FlowUpdateState(flow, FLOW_STATE_CAPTURE_BYPASSED);
+        FlowUpdateState(flow, BYPASSED_STATE);
         FlowCleanupAppLayer(flow);
         if (flow->proto == IPPROTO_TCP) StreamTcpSessionCleanup(flow->protoctx);
     }

@@ -26,6 +26,7 @@ struct capture {
 };
 
 static TmEcode start_capture(ThreadVars* thread, const void* number, void** data) {
+    idslb_pin(appliance, *(const uint32_t*)number); /* so that the later modules' memory is on its node */
     struct capture* capture = SCCalloc(1, sizeof *capture);
     if (capture == NULL) return TM_ECODE_FAILED;
     capture->thread = thread;

@@ -53,6 +53,7 @@ static int start_workers(void) {
         FatalError(
             "Suricata was started as an IPS, but the appliance's mode is not ips. Remove --simulate-ips");
     }
+    refuse_other_flow_states();
     DatalinkSetGlobalType(LINKTYPE_ETHERNET); /* for the packets that Suricata makes itself */
     if ((welcome->flags & IDSLB_REPLAY) != 0) TimeModeSetOffline();
     static uint32_t numbers[IDSLB_MAX_THREADS];

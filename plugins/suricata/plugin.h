@@ -30,6 +30,7 @@ extern _Thread_local struct inspection inspection __attribute__((tls_model("init
 
 /* build_check.c: exits unless this Suricata is the one whose headers we were built with. */
 void refuse_other_suricata(void);
+void refuse_other_flow_states(void); /* once the flow engine is set up */
 
 /* overrides.c: the settings that sharing a suricata.yaml, or a packet, makes necessary. */
 void override_settings(const struct idslb_welcome* welcome);

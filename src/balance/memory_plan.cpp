@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "balance/drivers.hpp"
 #include "balance/shedding.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
@@ -89,7 +90,12 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
     } else {
         pools = plan_pools(settings, plan, queues, channels);
     }
-    bytes_by_node[plan.threads.front().node] = channels.bytes();
+    for (const QueuePlan::PortPlan& port : queues.ports) {
+        if (settings.bypass.hardware != Hardware::off)
+            heap_reserve +=
+                facts_of_driver(port.traits.driver).heap_for_rules(settings.bypass.hardware_rules);
+    }
+    bytes_by_node[plan.threads.front().node] = channels.bytes() + heap_reserve;
     for (uint32_t core = 0; core < cores; ++core) bytes_by_node[plan.threads[core].node] += table_bytes;
     for (const auto& [node, pool] : pools) bytes_by_node[node] += pool_bytes(pool.size, pool.max_frame);
 }

@@ -46,6 +46,7 @@ struct MemoryPlan {
     void report() const;
 
     ChannelShape channels{};
+    uint64_t heap_reserve = 8 << 20;  // for what drivers and starting workers take later
     uint32_t flows_per_core = 0;
     size_t table_bytes = 0;         // of each RX core
     std::map<int, PoolPlan> pools;  // by NUMA node

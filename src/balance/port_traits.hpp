@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string>
 
 namespace idslb {
@@ -20,10 +19,11 @@ struct PortTraits {
     uint16_t max_tx_queues = 1;
     uint16_t rx_descriptors = 0;  // mbufs that each queue may hold
     uint16_t tx_descriptors = 0;
-    uint16_t rss_table_size = 0;         // 0 without RSS
-    std::string clock;                   // ports with the same clock stamp packets comparably; empty if none
-    bool sends_chains = false;           // frames in several buffers
-    std::optional<uint16_t> hairpin_id;  // its ethdev id, if it can forward to another port by itself
+    uint16_t rss_table_size = 0;      // 0 without RSS
+    std::string clock;                // ports with the same clock stamp packets comparably; empty if none
+    bool sends_chains = false;        // frames in several buffers
+    uint16_t max_hairpin_queues = 0;  // with which it forwards to another port by itself
+    uint16_t ethdev_id = 0;
 
     // The Ethernet header, two VLAN tags and the CRC.
     uint32_t max_frame() const { return mtu + 26U; }

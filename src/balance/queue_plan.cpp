@@ -25,11 +25,12 @@ QueuePlan::QueuePlan(const Settings& settings, const CorePlan& plan, const std::
         link_nodes.insert(traits[i].node);
     }
     for (size_t link = 0; link < settings.links.size(); ++link)
-        plan_link(static_cast<uint8_t>(link), plan, link_nodes);
+        plan_link(static_cast<uint8_t>(link), plan, link_nodes, settings.balance.nic_timestamps);
     plan_rings();
 }
 
-void QueuePlan::plan_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes) {
+void QueuePlan::plan_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes,
+                          bool timestamps) {
     std::vector<PortPlan*> members;
     std::set<int> nodes;
     std::set<std::string> clocks;
@@ -60,7 +61,7 @@ void QueuePlan::plan_link(uint8_t link, const CorePlan& plan, const std::set<int
         PortPlan& port = *members[index];
         const PortTraits& traits = port.traits;
         port.needs_order = !forwards && members.size() > 1;
-        port.timestamps = port.needs_order && clocks.size() == 1 && !traits.clock.empty();
+        port.timestamps = timestamps && port.needs_order && clocks.size() == 1 && !traits.clock.empty();
         // Ports of one queue take turns at the cores. With more, queue i is core i's, as RSS assumes.
         const size_t first = traits.max_rx_queues == 1 && !port.timestamps ? index : 0;
         for (size_t queue = 0; queue < std::min<size_t>(traits.max_rx_queues, cores.size()); ++queue) {

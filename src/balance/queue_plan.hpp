@@ -42,7 +42,7 @@ struct QueuePlan {
     RingSizes return_sizes;                          // TX core to RX core: sent, and still to be inspected
 
 private:
-    void plan_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes);
+    void plan_link(uint8_t link, const CorePlan& plan, const std::set<int>& link_nodes, bool timestamps);
     void plan_rings();
 };
 

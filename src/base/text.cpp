@@ -132,6 +132,13 @@ std::string read_text_file(const std::string& path, size_t max_bytes) {
     return text;
 }
 
+std::vector<std::string> read_lines(const std::string& path) {
+    std::vector<std::string> all;
+    std::ifstream file(path);
+    for (std::string line; std::getline(file, line);) all.push_back(line);
+    return all;
+}
+
 std::string read_line(const std::string& path) {
     std::ifstream file(path);
     std::string line;

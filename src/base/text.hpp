@@ -31,5 +31,6 @@ std::string read_text_file(const std::string& path, size_t max_bytes);
 
 // The first line of a file in /sys or /proc; empty if there is none.
 std::string read_line(const std::string& path);
+std::vector<std::string> read_lines(const std::string& path);
 
 }  // namespace idslb

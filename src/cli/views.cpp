@@ -5,7 +5,7 @@
 #include <map>
 
 #include "base/json.hpp"
-#include "cli/table.hpp"
+#include "base/table.hpp"
 
 namespace idslb {
 

@@ -33,6 +33,10 @@ static void hold_for_life(pthread_mutex_t* life) {
     pthread_mutex_lock(life);
 }
 
+void idslb_pin(const struct idslb_client* client, uint32_t thread) {
+    if (thread < client->welcome.thread_count) idslb_run_on(&client->welcome.thread_cpus[thread]);
+}
+
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready) {
     const struct idslb_welcome* welcome = &client->welcome;
     if (ready->thread >= welcome->thread_count) return NULL;
@@ -45,7 +49,7 @@ struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_
         .channel_count = cores,
         .report = *ready,
     };
-    idslb_run_on(&welcome->thread_cpus[ready->thread]);
+    idslb_pin(client, ready->thread);
     hold_for_life(&worker->channels->life);
     report(worker, IDSLB_READY);
     return worker;

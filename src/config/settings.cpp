@@ -166,7 +166,9 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
 }
 
 BalanceSettings read_balance(const Section& root) {
-    Section::Keys keys{"key", "seed", "tunnel_depth", "fragment_hold", "fragment_packets", "handshake_hold"};
+    Section::Keys keys{
+        "key",           "seed", "tunnel_depth", "fragment_hold", "fragment_packets", "handshake_hold",
+        "nic_timestamps"};
     std::ranges::transform(udp_tunnels, std::back_inserter(keys), &UdpTunnel::setting);
     const Section section = root.table("balance", keys);
     BalanceSettings balance;
@@ -178,6 +180,7 @@ BalanceSettings read_balance(const Section& root) {
     assign(balance.fragment_hold, section.duration("fragment_hold", millisecond, 60 * second));
     assign(balance.fragment_packets, section.number<uint32_t>("fragment_packets", 16, 16384));
     assign(balance.handshake_hold, section.duration("handshake_hold", 0, second));
+    assign(balance.nic_timestamps, section.flag("nic_timestamps"));
     return balance;
 }
 

@@ -100,6 +100,7 @@ struct BalanceSettings {
     Nanoseconds fragment_hold = 200 * millisecond;
     uint32_t fragment_packets = 1024;
     Nanoseconds handshake_hold = 5 * millisecond;
+    bool nic_timestamps = false;
 
     bool operator==(const BalanceSettings&) const = default;
 };

@@ -25,6 +25,7 @@ Copier::Copier(std::string name, const Selection& selection, const TunnelSetting
 void Copier::start(std::unique_ptr<Sink> sink) {
     sink_ = std::move(sink);
     thread_ = std::jthread([this](const std::stop_token& stop) { run(stop); });
+    has_started_ = true;
 }
 
 void Copier::finish() {
@@ -48,7 +49,7 @@ bool Copier::may_need(const FlowPattern& pattern) const {
 }
 
 uint64_t Copier::missed() const {
-    uint64_t total = sink_->missed;
+    uint64_t total = has_started_ ? sink_->missed.load() : 0;
     for (const Line& line : lines_) total += line.overflowed;
     return total;
 }

@@ -59,6 +59,7 @@ public:
     // Whether a NIC must leave these packets to software, so that they are copied. Any thread may ask.
     bool needs(const FlowName& flow) const;
     bool may_need(const FlowPattern& pattern) const;
+    bool has_started() const { return has_started_; }
     Sink& sink() const { return *sink_; }
     Line& line(unsigned core) { return lines_[core]; }
     uint64_t missed() const;
@@ -80,6 +81,7 @@ private:
     CopyNotes notes_;
     std::deque<Line> lines_;
     std::atomic<uint64_t> rounds_ = 0;
+    std::atomic<bool> has_started_ = false;
     std::jthread thread_;
 };
 

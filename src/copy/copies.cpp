@@ -17,7 +17,7 @@ Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool r
     std::vector<std::string> ports;
     std::ranges::transform(settings.ports, std::back_inserter(ports), &PortSettings::name);
     live_copier_.start(std::make_unique<LiveCapture>(ports));
-    change(settings, [] {});
+    replace(entries_for(settings), settings, [] {})();
 }
 
 // New ones share what the others leave of the budget.
@@ -52,24 +52,25 @@ std::vector<Copies::Entry> Copies::entries_for(const Settings& settings) const {
     return entries;
 }
 
-void Copies::change(const Settings& settings, const std::function<void()>& tell_cores) {
-    std::vector<Entry> earlier = std::exchange(entries_, entries_for(settings));
+std::function<void()> Copies::replace(std::vector<Entry> entries, const Settings& settings,
+                                      const std::function<void()>& tell_cores) {
+    auto earlier = std::make_shared<std::vector<Entry>>(std::exchange(entries_, std::move(entries)));
     tell_cores();
-    earlier.clear();  // frees their folders and devices
-    try {
-        for (Entry& entry : entries_) {
-            if (entry.started) continue;
+    return [this, earlier, settings] {
+        earlier->clear();  // waits for their disks, and frees their folders and devices
+        for (const Entry& entry : entries_) {
+            if (entry.copier->has_started()) continue;
             entry.copier->start(entry.mirror ? std::unique_ptr<Sink>(std::make_unique<Mirror>(
                                                    *entry.mirror, mtu_, notes_folder_))
                                              : std::make_unique<Recorder>(settings, replay_));
-            entry.started = true;
         }
-    } catch (const std::exception&) {
-        earlier = entries_;  // until the cores have let go of them
-        std::erase_if(entries_, [](const Entry& entry) { return !entry.started; });
+    };
+}
+
+void Copies::drop_unstarted(const std::function<void()>& tell_cores) {
+    const std::vector<Entry> earlier = entries_;  // until the cores have let go of them
+    if (std::erase_if(entries_, [](const Entry& entry) { return !entry.copier->has_started(); }) != 0)
         tell_cores();
-        throw;
-    }
 }
 
 std::vector<Copier*> Copies::standing() const {
@@ -81,11 +82,11 @@ std::vector<Copier*> Copies::standing() const {
 Copier* Copies::copier_of(const MirrorSettings& mirror) const {
     const auto found =
         std::ranges::find_if(entries_, [&mirror](const Entry& entry) { return entry.mirror == mirror; });
-    return found != entries_.end() ? found->copier.get() : nullptr;
+    return found != entries_.end() && found->copier->has_started() ? found->copier.get() : nullptr;
 }
 
 Recorder* Copies::recorder() const {
-    return !entries_.empty() && entries_.front().record
+    return !entries_.empty() && entries_.front().record && entries_.front().copier->has_started()
                ? &static_cast<Recorder&>(entries_.front().copier->sink())
                : nullptr;
 }

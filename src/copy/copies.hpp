@@ -11,34 +11,34 @@ namespace idslb {
 // Everything that takes copies of settled packets: live captures, the recorder and the mirrors.
 class Copies : Pinned {
 public:
+    struct Entry {
+        std::optional<MirrorSettings> mirror;  // or else
+        std::optional<RecordSettings> record;
+        std::shared_ptr<Copier> copier{};
+    };
+
     Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay, std::string notes_folder);
 
-    // Those whose settings are the same go on. `tell_cores` has the RX cores read standing() again, so
-    // that no copy falls between an old one and its replacement. If it throws, those that had not started are
-    // left out.
-    void change(const Settings& settings, const std::function<void()>& tell_cores);
+    // A change has three steps. The first can be slow, and the job that the second returns can be, so those
+    // may run on any thread. Those whose settings are the same go on. `tell_cores` has the RX cores read
+    // standing() again, so that no copy falls between an old one and its replacement.
+    std::vector<Entry> entries_for(const Settings& settings) const;
+    std::function<void()> replace(std::vector<Entry> entries, const Settings& settings,
+                                  const std::function<void()>& tell_cores);
+    void drop_unstarted(const std::function<void()>& tell_cores);
 
     Copier& live_copier() { return live_copier_; }
     LiveCapture& live() const { return static_cast<LiveCapture&>(live_copier_.sink()); }
     // The recorder's, if there is one, and then each mirror's.
     std::vector<Copier*> standing() const;
     Copier* copier_of(const MirrorSettings& mirror) const;  // null if it could not start
-    Recorder* recorder() const;                             // null without [record]
+    Recorder* recorder() const;                             // null without [record], and until it has started
 
     // Whether a NIC must leave these packets to software, so that they are copied.
     bool may_want(const FlowPattern& pattern) const;
     void finish();
 
 private:
-    struct Entry {
-        std::optional<MirrorSettings> mirror;  // or else
-        std::optional<RecordSettings> record;
-        std::shared_ptr<Copier> copier{};
-        bool started = false;
-    };
-
-    std::vector<Entry> entries_for(const Settings& settings) const;
-
     unsigned rx_cores_;
     uint16_t mtu_;
     bool replay_;

@@ -34,6 +34,7 @@ struct Appliance {
     RecentStats recent_stats{datapath};
     Health health{*this};
     bool stopping = false;
+    bool ports_are_shut = false;
     std::list<EventLoop::Subscription> pending_replies{};  // of commands that have yet to reply
 };
 

@@ -65,7 +65,7 @@ std::string BypassSwitch::run(const std::vector<std::string>& command, std::stri
 }
 
 void BypassSwitch::release() {
-    if (settings_.release.empty()) return;
+    if (settings_.release.empty() || releasing_.valid()) return;
     set_armed(true);
     releasing_ = std::async(std::launch::async, [this] { return run(settings_.release, "released"); });
 }

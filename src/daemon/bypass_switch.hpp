@@ -16,7 +16,7 @@ public:
     explicit BypassSwitch(BypassSwitchSettings settings);
     ~BypassSwitch();
 
-    // Once the ports forward. Does not wait.
+    // Once the ports forward. Does not wait, and acts only once.
     void release();
     // Before they stop. Does nothing unless release() came first.
     void engage();

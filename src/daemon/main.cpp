@@ -7,6 +7,7 @@
 #include "base/program.hpp"
 #include "daemon/bypass_switch.hpp"
 #include "daemon/run.hpp"
+#include "dpdk/port_factory.hpp"
 #include "idslb/abi.h"
 #include "record/packet_test.hpp"
 #include "rules/rule_set.hpp"
@@ -34,6 +35,7 @@ int run(int count, const char* const* values) {
          {"write,w", "OUT", "with --read: save what would have been forwarded"},
          {"summary", "FILE", "write the status document here at exit"},
          {"engage-bypass", nullptr, "run the config's command that engages the bypass switch, and exit"},
+         {"lower-links", nullptr, "lower the links that inline NICs keep up after a crash, and exit"},
          {"verbose,v", nullptr, "show DPDK's own messages"},
          {"version", nullptr, "print the version"},
          {"help,h", nullptr, "print this text"}});
@@ -55,6 +57,10 @@ int run(int count, const char* const* values) {
     if (arguments.has("engage-bypass")) {
         const std::vector<std::string>& command = settings.failure.bypass_switch.engage;
         return command.empty() || BypassSwitch::run(command, "engaged").empty() ? 0 : 1;
+    }
+    if (arguments.has("lower-links")) {
+        lower_inline_links(settings);
+        return 0;
     }
     if (settings.json_logs && !arguments.has("check")) log::use_json();
     for (const std::string& warning : settings.warnings) log::warning("{}", warning);

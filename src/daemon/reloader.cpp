@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "config/changes.hpp"
 #include "daemon/appliance.hpp"
+#include "dpdk/port_factory.hpp"
 
 namespace idslb {
 
@@ -31,43 +32,108 @@ void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& 
 void Reloader::reload(ControlServer::Reply reply) {
     if (waiting_.size() == 64) return reply(ControlServer::failure("too many reloads are waiting"));
     waiting_.push_back(reply);
-    if (!loading_.valid()) start();
+    if (!loaded_) start();
+}
+
+void Reloader::stop() {
+    checking_.reset();
+    if (has_changed_copies_ && working_.valid()) working_.wait();  // the copiers are about to be finished
 }
 
 void Reloader::start() {
     serving_ = std::exchange(waiting_, {});
-    loading_ = std::async(std::launch::async,
-                          [running = appliance_.settings, cores = appliance_.datapath.rx_count()] {
-                              Loaded loaded{load_settings(running.path), {}, {}};
-                              loaded.kept = keep_fixed_settings(running, loaded.settings);
-                              if (running.suricata.launch)
-                                  SuricataProcess::check_installed(loaded.settings.suricata);
-                              loaded.rules = RuleManager::compile(loaded.settings, cores);
-                              return loaded;
-                          });
-    checking_ = appliance_.loop.every(10 * millisecond, [this] {
-        if (loading_.wait_for(std::chrono::seconds(0)) == std::future_status::ready) finish();
+    loaded_ = std::make_shared<Loaded>();
+    const auto load = [loaded = loaded_, running = appliance_.settings, &datapath = appliance_.datapath] {
+        Settings& next = loaded->settings;
+        next = load_settings(running.path);
+        loaded->kept = keep_fixed_settings(running, next);
+        if (running.suricata.launch) SuricataProcess::check_installed(next.suricata);
+        loaded->rules = RuleManager::compile(next, datapath.rx_count());
+        if (next.record != running.record || next.mirrors != running.mirrors)
+            loaded->copies = datapath.copies().entries_for(next);
+    };
+    run_aside(load, [this] { check_loaded(); });
+}
+
+// `next` follows on the control thread, unless `work` throws.
+void Reloader::run_aside(Step work, Step next) {
+    working_ = std::async(std::launch::async, std::move(work));
+    checking_ = appliance_.loop.every(10 * millisecond, [this, next = std::move(next)] {
+        if (working_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+        Reloader& reloader = *this;
+        const Step step = next;  // the next line may destroy this closure
+        checking_.reset();
+        try {
+            reloader.working_.get();
+            step();
+        } catch (const std::exception& error) {
+            reloader.fail(error);
+        }
     });
 }
 
-void Reloader::finish() {
-    checking_.reset();
-    const auto answer = [serving = std::exchange(serving_, {})](const Json& document) {
+void Reloader::refuse_during_restart() const {
+    const Settings& running = appliance_.settings;
+    const Settings& next = loaded_->settings;
+    if ((next.mode != running.mode || next.suricata.threads != running.suricata.threads) &&
+        appliance_.rolling_restart.is_starting())
+        throw std::runtime_error("mode and threads cannot change while workers are being restarted");
+}
+
+void Reloader::check_loaded() {
+    refuse_during_restart();
+    if (!loaded_->copies) return finish();
+    has_changed_copies_ = true;
+    claim_devices(loaded_->settings, appliance_.folder);
+    change_copies(std::move(*loaded_->copies), loaded_->settings, [this] { finish(); });
+}
+
+void Reloader::change_copies(std::vector<Copies::Entry> entries, const Settings& settings, Step next) {
+    Datapath& datapath = appliance_.datapath;
+    appliance_.pending_replies.clear();  // they wait for the old recorder
+    run_aside(
+        datapath.copies().replace(std::move(entries), settings, [&datapath] { datapath.follow_copies(); }),
+        std::move(next));
+}
+
+RollingRestart::Answer Reloader::take_clients() {
+    auto answer = [serving = std::exchange(serving_, {})](const Json& document) {
         for (const ControlServer::Reply& reply : serving) reply(document);
     };
-    try {
-        Loaded loaded = loading_.get();
-        Replacement replacement;
-        const Json result = apply(loaded, replacement);
-        appliance_.rules.replace(std::move(loaded.rules), [this, replacement, answer, result] {
-            replace_workers(replacement, result, answer);
-        });
-    } catch (const std::exception& error) {
-        const std::string message = fmt::format("{}. Nothing was changed", error.what());
-        log::warning("reload: {}", message);
-        answer(ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr));
-    }
+    loaded_.reset();
+    has_changed_copies_ = false;
     if (!waiting_.empty()) start();
+    return answer;
+}
+
+void Reloader::finish() {
+    refuse_during_restart();
+    Replacement replacement;
+    const Json result = apply(*loaded_, replacement);
+    RuleSet rules = std::move(loaded_->rules);
+    appliance_.rules.replace(std::move(rules), [this, replacement, answer = take_clients(), result] {
+        replace_workers(replacement, result, answer);
+    });
+}
+
+void Reloader::fail(const std::exception& error) {
+    const bool is_undoing = has_changed_copies_ && !loaded_->copies;
+    const std::string message = fmt::format(
+        "{}. {}", error.what(),
+        is_undoing ? "The earlier recorder or mirrors did not start again" : "Nothing was changed");
+    log::warning("reload: {}", message);
+    const Json failure = ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr);
+    Datapath& datapath = appliance_.datapath;
+    datapath.copies().drop_unstarted([&datapath] { datapath.follow_copies(); });
+    if (!has_changed_copies_ || is_undoing) return take_clients()(failure);
+    loaded_->copies.reset();
+    const auto entries = std::make_shared<std::vector<Copies::Entry>>();
+    run_aside([entries, &datapath,
+               running = appliance_.settings] { *entries = datapath.copies().entries_for(running); },
+              [this, entries, failure] {
+                  change_copies(std::move(*entries), appliance_.settings,
+                                [this, failure] { take_clients()(failure); });
+              });
 }
 
 void Reloader::replace_workers(const Replacement& replacement, const Json& result,
@@ -95,25 +161,15 @@ Json Reloader::apply(Loaded& loaded, Replacement& replacement) {
     Settings& next = loaded.settings;
     std::vector<std::string> warnings = next.warnings;
     const bool changes_mode = next.mode != running.mode;
-    if ((changes_mode || next.suricata.threads != running.suricata.threads) &&
-        appliance_.rolling_restart.is_starting())
-        throw std::runtime_error("mode and threads cannot change while workers are being restarted");
-    if (next.record != running.record || next.mirrors != running.mirrors) {
-        appliance_.pending_replies.clear();  // they wait for the old recorder
-        appliance_.datapath.change_copies(running, next);
-    }
     if (next.suricata.threads != running.suricata.threads &&
         !appliance_.registry.set_threads(next.suricata.threads)) {
         next.suricata.threads = running.suricata.threads;
         loaded.kept.emplace_back("suricata.threads");
     }
     if (running.suricata.launch && (changes_mode || next.suricata.threads != running.suricata.threads)) {
-        // A process in the old mode would go on letting attacks through, so connections move at once if they
-        // can.
-        const bool moves_at_once =
-            changes_mode && (next.mode != Mode::ips || next.failure.existing == ExistingConnections::inspect);
+        // A process in the old mode would go on letting attacks through, so connections move at once.
         replacement = {std::min(next.suricata.instances, running.suricata.instances),
-                       moves_at_once ? 0 : RollingRestart::default_drain};
+                       changes_mode ? 0 : RollingRestart::default_drain};
     } else if (changes_mode) {
         warnings.emplace_back("workers learn the mode when they attach, so restart them");
     }

@@ -9,20 +9,21 @@ namespace idslb {
 
 struct Appliance;
 
-// Applies sensor.toml again. Rules compile on a thread of their own, and any error changes nothing.
+// Applies sensor.toml again. What can be slow runs on another thread, and any error changes nothing.
 class Reloader : Pinned {
 public:
     explicit Reloader(Appliance& appliance) : appliance_(appliance) {}
 
     // One that is asked for during another follows it, because the files may have changed again.
     void reload(ControlServer::Reply reply);
-    void stop() { checking_.reset(); }
+    void stop();
 
 private:
     struct Loaded {
         Settings settings;
         std::vector<std::string> kept;
         RuleSet rules;
+        std::optional<std::vector<Copies::Entry>> copies{};  // if they change
     };
 
     // Suricata learns its mode and its number of threads only when it starts.
@@ -31,8 +32,16 @@ private:
         Nanoseconds drain = 0;
     };
 
+    using Step = std::function<void()>;
+
     void start();
+    void run_aside(Step work, Step next);
+    void check_loaded();
+    void refuse_during_restart() const;
+    void change_copies(std::vector<Copies::Entry> entries, const Settings& settings, Step next);
     void finish();
+    void fail(const std::exception& error);
+    RollingRestart::Answer take_clients();
     Json apply(Loaded& loaded, Replacement& replacement);
     void replace_workers(const Replacement& replacement, const Json& result,
                          const RollingRestart::Answer& answer);
@@ -41,7 +50,9 @@ private:
     Appliance& appliance_;
     std::vector<ControlServer::Reply> serving_;
     std::vector<ControlServer::Reply> waiting_;
-    std::future<Loaded> loading_;
+    std::shared_ptr<Loaded> loaded_;  // during a reload
+    bool has_changed_copies_ = false;
+    std::future<void> working_;
     EventLoop::Subscription checking_;
 };
 

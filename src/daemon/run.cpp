@@ -145,7 +145,7 @@ void Run::start() {
         ports = open_ports(settings_, folder);
     }
     Datapath datapath(settings_, plan, pools, ports, replaying, folder.path());
-    eal->seal_memory();
+    Eal::seal_memory(datapath.heap_reserve());
 
     publish_settings(settings_, plan, datapath);
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
@@ -204,7 +204,13 @@ void Run::forward(Appliance& appliance) {
         appliance.datapath.publish(std::move(snapshot));
     }
     appliance.datapath.accept_packets(true);
-    appliance.bypass_switch.release();
+    // Under worker_down = "drop", the wire carries nothing until the workers are there.
+    const auto release_switch = [&] {
+        if (settings_.failure.pass_when_down || appliance.registry.all_ready())
+            appliance.bypass_switch.release();
+    };
+    release_switch();
+    const auto releasing = loop_.every(50 * millisecond, release_switch);
     log::info("{} is running as {} on {} ports", settings_.name,
               mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
 
@@ -258,6 +264,7 @@ void Run::stop(Appliance& appliance, bool replaying) {
 }
 
 void Run::finish_packets(Appliance& appliance, bool replaying) {
+    appliance.ports_are_shut = true;
     appliance.datapath.accept_packets(false);
     if (appliance.datapath.offloader() != nullptr) appliance.datapath.offloader()->finish();
     const auto is_empty = [&appliance] { return appliance.datapath.read().in_flight == 0; };

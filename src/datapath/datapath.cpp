@@ -5,6 +5,7 @@
 
 #include "datapath/core.hpp"
 #include "dpdk/hugepages.hpp"
+#include "dpdk/port_factory.hpp"
 #include "offload/start.hpp"
 
 namespace idslb {
@@ -71,6 +72,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
       snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
     const MemoryPlan memory(settings, plan, queue_map_, FlowTable::bytes_for);
     require_hugepages(memory.bytes());
+    heap_reserve_ = memory.heap_reserve;
     if (!replay) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels);
     for (const auto& [node, pool] : memory.pools) {
@@ -96,7 +98,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
                                                                                 : Core::Idling::backs_off;
         cores_.push_back(std::make_unique<Core>(thread, parts, idling));
     }
-    start_ports(plan, offloads);
+    start_ports(ports_, port_setups(plan, offloads), settings.bypass.hardware == Hardware::required);
     if (offloads) offloader_ = start_offloader(settings, ports_, offload_rings_);
 
     for (const auto& core : cores_) core->launch();
@@ -108,21 +110,19 @@ Datapath::~Datapath() {
     for (const auto& port : ports_) port->unbind_hairpin();
 }
 
-void Datapath::start_ports(const CorePlan& plan, bool offloads) {
-    const auto queues_of = [](const QueuePlan::PortPlan& port) {
-        return QueueCounts{static_cast<uint16_t>(port.pollers.size()),
-                           static_cast<uint16_t>(port.senders.size())};
-    };
-    for (size_t index = 0; index < ports_.size(); ++index) {
-        const QueuePlan::PortPlan& port = queue_map_.ports[index];
-        PortSetup setup{pools_.at(MemoryPlan::node_of(port.traits, plan))->get(), queues_of(port).rx,
-                        queues_of(port).tx, &queue_map_.owners[port.link], port.timestamps};
-        if (offloads && port.peer && port.traits.hairpin_id) {
-            const QueuePlan::PortPlan& peer = queue_map_.ports[*port.peer];
-            if (const auto id = peer.traits.hairpin_id) setup.hairpin = {*id, queues_of(peer)};
-        }
-        ports_[index]->start(setup);
+std::vector<PortSetup> Datapath::port_setups(const CorePlan& plan, bool offloads) const {
+    std::vector<PortSetup> setups;
+    setups.reserve(ports_.size());
+    for (const QueuePlan::PortPlan& port : queue_map_.ports) {
+        setups.push_back({.pool = pools_.at(MemoryPlan::node_of(port.traits, plan))->get(),
+                          .rx_queues = static_cast<uint16_t>(port.pollers.size()),
+                          .tx_queues = static_cast<uint16_t>(port.senders.size()),
+                          .ownership = &queue_map_.owners[port.link],
+                          .timestamps = port.timestamps,
+                          .lowers_link_at_end = port.peer.has_value(),
+                          .hairpin_to = offloads ? port.peer : std::nullopt});
     }
+    return setups;
 }
 
 void Datapath::halt() {
@@ -207,16 +207,8 @@ void Datapath::probe_slots(const std::vector<uint8_t>& slots) {
     });
 }
 
-void Datapath::change_copies(const Settings& running, const Settings& next) {
-    const auto tell_cores = [this] {
-        on_each_receiver([](Receiver& receiver) { receiver.follow_copies(); });
-    };
-    try {
-        copies_->change(next, tell_cores);
-    } catch (const std::exception&) {
-        copies_->change(running, tell_cores);
-        throw;
-    }
+void Datapath::follow_copies() {
+    on_each_receiver([](Receiver& receiver) { receiver.follow_copies(); });
 }
 
 void Datapath::count_early_frames(uint8_t port, uint64_t sent, uint64_t refused) {

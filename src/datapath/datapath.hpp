@@ -50,8 +50,7 @@ public:
     void share_budget(size_t slots_taken);
 
     Copies& copies() const { return *copies_; }
-    // Starts, replaces and ends the recorder and mirrors. If it throws, they are as they were.
-    void change_copies(const Settings& running, const Settings& next);
+    void follow_copies();  // after they have changed
     // Frames that crossed the wire, uninspected, before the packet path had started.
     void count_early_frames(uint8_t port, uint64_t sent, uint64_t refused);
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
@@ -74,17 +73,19 @@ public:
     const QueueMap& queue_map() const { return queue_map_; }
     const SharedArea& shared() const { return *shared_; }
     const Pools& pools() const { return pools_; }
+    uint64_t heap_reserve() const { return heap_reserve_; }
     unsigned rx_count() const { return shared_->shape().cores; }
 
 private:
     void on_each_core(const std::function<void(Core&)>& call);
     void on_each_receiver(const std::function<void(Receiver&)>& call);
     void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
-    void start_ports(const CorePlan& plan, bool offloads);
+    std::vector<PortSetup> port_setups(const CorePlan& plan, bool offloads) const;
 
     Pools& pools_;
     const Ports& ports_;
     QueueMap queue_map_;
+    uint64_t heap_reserve_ = 0;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
     std::unique_ptr<Copies> copies_;

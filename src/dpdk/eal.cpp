@@ -9,6 +9,7 @@
 #include <rte_memory.h>
 
 #include <cstring>
+#include <memory>
 #include <mutex>
 
 #include "base/error.hpp"
@@ -20,7 +21,6 @@ namespace idslb {
 namespace {
 
 constexpr size_t pinned_megabytes = 16;
-constexpr size_t reserve_bytes = 8 << 20;
 
 std::mutex errors_lock;
 std::vector<std::string> errors;
@@ -56,7 +56,8 @@ std::vector<std::string> arguments_for(const EalOptions& options) {
 #endif
     bool memory_given = false;
     for (const std::string& argument : options.extra_args)
-        memory_given |= argument == "-m" || argument.starts_with("--socket-mem");
+        memory_given |=
+            argument == "-m" || argument.starts_with("--socket-mem") || argument.starts_with("--numa-mem");
     if (!memory_given) arguments.insert(arguments.end(), {"-m", std::to_string(pinned_megabytes)});
     if (options.pci_devices.empty()) arguments.insert(arguments.end(), {"--no-pci", "--iova-mode=va"});
     for (const std::string& device : options.pci_devices) arguments.insert(arguments.end(), {"-a", device});
@@ -99,7 +100,6 @@ Eal::Eal(const EalOptions& options) : file_prefix_(options.file_prefix) {
         throw std::runtime_error(fmt::format("DPDK did not start: {}{}", rte_strerror(cause), take_errors()));
     }
     hide_vdevs_from_secondaries();
-    reserve_ = rte_malloc("reserve", reserve_bytes, 0);
 }
 
 Eal::~Eal() {
@@ -107,9 +107,22 @@ Eal::~Eal() {
     remove_eal_files(file_prefix_);
 }
 
-void Eal::seal_memory() {
-    rte_free(reserve_);
-    reserve_ = nullptr;
+void Eal::seal_memory(uint64_t reserve) {
+    // In parts, because free pages need not lie side by side.
+    constexpr uint64_t part = 4 << 20;
+    constexpr uint64_t header = 4096;  // or each part would take one more page
+    std::vector<std::unique_ptr<void, void (*)(void*)>> parts;
+    while (parts.size() * part < reserve) {
+        if (!parts.emplace_back(rte_malloc("reserve", part - header, 0), rte_free))
+            throw_no_hugepages("the drivers' rules", reserve, 0);
+    }
+    // Otherwise freeing the reserve, or anything else, gives its pages back to the kernel for good.
+    rte_memseg_walk(
+        [](const rte_memseg_list* list, const rte_memseg* page, void*) {
+            rte_mem_virt2memseg(page->addr, list)->flags |= RTE_MEMSEG_FLAG_DO_NOT_FREE;
+            return 0;
+        },
+        nullptr);
     for (unsigned i = 0; i < rte_socket_count(); ++i) {
         rte_mem_alloc_validator_register(
             "sealed", [](int, size_t, size_t) { return -1; }, rte_socket_id_by_idx(i), 0);

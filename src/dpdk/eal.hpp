@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -21,15 +22,14 @@ public:
     explicit Eal(const EalOptions& options);
     ~Eal();
 
-    // Ends heap growth, which a frozen secondary could stall. A reserve stays for drivers' needs.
-    void seal_memory();
+    // Ends heap growth, which a frozen secondary could stall. `reserve` bytes stay free in it.
+    static void seal_memory(uint64_t reserve);
 
     // What DPDK logged as errors since the last call, as " (DPDK: ...)"; empty if nothing.
     static std::string take_errors();
 
 private:
     std::string file_prefix_;
-    void* reserve_ = nullptr;
 };
 
 }  // namespace idslb

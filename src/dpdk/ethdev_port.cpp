@@ -4,6 +4,8 @@
 #include <rte_dev.h>
 
 #include <algorithm>
+#include <bit>
+#include <numeric>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -25,24 +27,33 @@ uint16_t find_device(const PortSettings& port) {
         rte_eth_dev_info info{};
         if (rte_eth_dev_info_get(id, &info) == 0 && port.device == rte_dev_name(info.device)) return id;
     }
-    refuse_port(port,
-                fmt::format("DPDK cannot drive {}{}. Check the device's name and arguments, and that its "
-                            "driver package (librte-net-*) is installed",
-                            port.device, Eal::take_errors()));
+    const DriverFacts& facts = facts_of_pci_device(pci_folder(port));
+    const std::string problem = fmt::format(
+        "DPDK cannot drive {}{}. Check the device's name and arguments, and that its driver package ({}) is "
+        "installed{}",
+        port.device, Eal::take_errors(), facts.package.empty() ? "librte-net-*" : facts.package,
+        facts.firmware_file.empty() ? "" : fmt::format(", with /lib/firmware/{}", facts.firmware_file));
+    if (port.kind == DeviceKind::pci) fail_port(port, problem);
+    refuse_port(port, problem);
 }
 
 }  // namespace
 
-EthdevPort::EthdevPort(PortSettings settings) : settings_(std::move(settings)), id_(find_device(settings_)) {
-    check(rte_eth_dev_info_get(id_, &info_), "read its abilities");
+EthdevPort::EthdevPort(PortSettings settings)
+    : settings_(std::move(settings)),
+      id_(find_device(settings_)),
+      info_(read_info()),
+      facts_(facts_of_driver(info_.driver_name)),
+      counters_(id_, settings_.name, facts_) {
     traits_.driver = info_.driver_name;
+    traits_.ethdev_id = id_;
     traits_.node = rte_eth_dev_socket_id(id_);
     choose_mtu();
     traits_.rx_descriptors = choose_descriptors("rx_descriptors", settings_.rx_descriptors,
                                                 PortTraits::usual_rx_descriptors, info_.rx_desc_lim);
     traits_.tx_descriptors = choose_descriptors("tx_descriptors", settings_.tx_descriptors,
                                                 PortTraits::usual_tx_descriptors, info_.tx_desc_lim);
-    if (rss_types() != 0 && info_.hash_key_size != 0) traits_.rss_table_size = info_.reta_size;
+    traits_.rss_table_size = find_rss_table_size();
     // A vdev's queues are fed by whatever is behind it; a NIC without RSS feeds only the first.
     const bool feeds_all_queues = traits_.rss_table_size != 0 || settings_.kind == DeviceKind::vdev;
     traits_.max_rx_queues = feeds_all_queues ? info_.max_rx_queues : 1;
@@ -50,7 +61,7 @@ EthdevPort::EthdevPort(PortSettings settings) : settings_(std::move(settings)), 
     // A NIC would need an offload that slows it, for frames that are past its MTU anyway.
     traits_.sends_chains = settings_.kind == DeviceKind::vdev;
     if (rte_eth_hairpin_cap hairpin{}; rte_eth_dev_hairpin_capability_get(id_, &hairpin) == 0)
-        traits_.hairpin_id = id_;
+        traits_.max_hairpin_queues = hairpin.max_nb_queues;
     if ((info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0) {
         // The functions of one PCI slot are one adapter, with one clock.
         traits_.clock = settings_.kind == DeviceKind::pci
@@ -59,9 +70,32 @@ EthdevPort::EthdevPort(PortSettings settings) : settings_(std::move(settings)), 
     }
 }
 
+// Stopping a port does not lower its link on mlx5, and on ice it raises one that was up at first.
 EthdevPort::~EthdevPort() {
+    rss_.reset();
     rte_eth_dev_stop(id_);
+    if (setup_ && setup_->lowers_link_at_end && settings_.propagate_link) rte_eth_dev_set_link_down(id_);
     rte_eth_dev_close(id_);
+}
+
+rte_eth_dev_info EthdevPort::read_info() const {
+    rte_eth_dev_info info{};
+    check(rte_eth_dev_info_get(id_, &info), "report its abilities");
+    return info;
+}
+
+std::string EthdevPort::firmware() const {
+    std::array<char, 128> text{};
+    return rte_eth_dev_fw_version_get(id_, text.data(), text.size()) == 0 ? text.data() : "";
+}
+
+// bnxt reports no table until it has been configured with some queue.
+uint16_t EthdevPort::find_rss_table_size() const {
+    if (EthdevRss::types_for(info_) == 0) return 0;
+    if (info_.reta_size != 0) return info_.reta_size;
+    const rte_eth_conf plain{};
+    check(rte_eth_dev_configure(id_, 1, 1, &plain), "be configured");
+    return read_info().reta_size;
 }
 
 void EthdevPort::choose_mtu() {
@@ -77,21 +111,17 @@ void EthdevPort::choose_mtu() {
 uint16_t EthdevPort::choose_descriptors(const char* key, std::optional<uint16_t> asked, uint16_t usual,
                                         const rte_eth_desc_lim& limits) const {
     const uint16_t step = std::max<uint16_t>(limits.nb_align, 1);
-    if (!asked)
-        return static_cast<uint16_t>(std::max(limits.nb_min, std::min(usual, limits.nb_max)) / step * step);
-    if (*asked < limits.nb_min || *asked > limits.nb_max || *asked % step != 0) {
+    if (asked && (*asked < limits.nb_min || *asked > limits.nb_max || *asked % step != 0)) {
         refuse_port(settings_, fmt::format("{} is {}, but {} takes {} to {} in steps of {}", key, *asked,
                                            traits_.driver, limits.nb_min, limits.nb_max, step));
     }
-    return *asked;
-}
-
-// Addresses only, so that fragments share a queue with their flow. A NIC that can hash TCP and UDP
-// only with their ports still spreads the load, and its packets then cross to their owners.
-uint64_t EthdevPort::rss_types() const {
-    const bool addresses_only = (info_.flow_type_rss_offloads & RTE_ETH_RSS_IPV4) != 0;
-    return info_.flow_type_rss_offloads &
-           (RTE_ETH_RSS_IP | (addresses_only ? 0 : RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP));
+    const unsigned count =
+        asked.value_or(std::max(limits.nb_min, std::min(usual, limits.nb_max)) / step * step);
+    if (!facts_.wants_power_of_two || std::has_single_bit(count)) return static_cast<uint16_t>(count);
+    const unsigned rounded = std::min<unsigned>(std::bit_ceil(count), std::bit_floor(limits.nb_max));
+    log::info("port \"{}\" gets {} {}, because {} needs a power of two", settings_.name, rounded, key,
+              traits_.driver);
+    return static_cast<uint16_t>(rounded);
 }
 
 // No offload but timestamps and checksums: stripping, merging and fast free would each change or corrupt
@@ -99,79 +129,76 @@ uint64_t EthdevPort::rss_types() const {
 void EthdevPort::configure(const PortSetup& setup) {
     rte_eth_conf conf{};
     conf.rxmode.mtu = traits_.mtu;
-    conf.rxmode.offloads = info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
+    // With it, virtio and its like hand over frames whose checksum is not filled in yet.
+    if (facts_.is_known()) conf.rxmode.offloads = info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
     if (setup.timestamps) conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
-    if (traits_.rss_table_size != 0 && setup.rx_queues > 1) {
-        for (unsigned i = 0; i < info_.hash_key_size; ++i) {
-            rss_key_.push_back(static_cast<uint8_t>(Ownership::rss_key_word >> (i % 2 == 0 ? 8 : 0)));
-        }
-        conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-        conf.rx_adv_conf.rss_conf.rss_key = rss_key_.data();
-        conf.rx_adv_conf.rss_conf.rss_key_len = info_.hash_key_size;
-        conf.rx_adv_conf.rss_conf.rss_hf = rss_types();
-    }
+    if (traits_.rss_table_size != 0 && setup.rx_queues > 1)
+        rss_.emplace(id_, settings_.name, info_, setup).add_to(conf);
     // Some drivers cannot start without a TX queue.
     const uint16_t tx_queues = std::min(std::max<uint16_t>(setup.tx_queues, 1), info_.max_tx_queues);
-    const int extra = setup.hairpin ? 1 : 0;
+    const int extra = setup.hairpin ? setup.hairpin->hairpin_queues : 0;
     check(rte_eth_dev_configure(id_, setup.rx_queues + extra, tx_queues + extra, &conf), "be configured");
     if (const int result = rte_eth_dev_set_mtu(id_, traits_.mtu); result != -ENOTSUP)
         check(result, "set its MTU");
 
     const auto node = static_cast<unsigned>(setup.pool->socket_id);
+    const uint16_t rx_size = std::min(traits_.rx_descriptors, setup.most_descriptors);
+    const uint16_t tx_size = std::min(traits_.tx_descriptors, setup.most_descriptors);
     rte_eth_rxconf rx = info_.default_rxconf;
     rx.rx_drop_en = 1;  // one full queue must not stall the others
-    for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) {
-        check(rte_eth_rx_queue_setup(id_, queue, traits_.rx_descriptors, node, &rx, setup.pool),
-              "set up an RX queue");
-    }
+    for (uint16_t queue = 0; queue < setup.rx_queues; ++queue)
+        check(rte_eth_rx_queue_setup(id_, queue, rx_size, node, &rx, setup.pool), "set up an RX queue");
     rte_eth_txconf tx = info_.default_txconf;
     tx.offloads = 0;
-    for (uint16_t queue = 0; queue < tx_queues; ++queue) {
-        check(rte_eth_tx_queue_setup(id_, queue, traits_.tx_descriptors, node, &tx), "set up a TX queue");
-    }
+    for (uint16_t queue = 0; queue < tx_queues; ++queue)
+        check(rte_eth_tx_queue_setup(id_, queue, tx_size, node, &tx), "set up a TX queue");
     if (setup.hairpin) add_hairpin_queues({setup.rx_queues, tx_queues}, *setup.hairpin);
 }
 
 void EthdevPort::add_hairpin_queues(QueueCounts own, const HairpinPeer& peer) {
-    const char* action = "set up a hairpin queue (bypass.hardware = \"off\" needs none)";
-    rte_eth_hairpin_conf conf{};
-    conf.peer_count = conf.manual_bind = conf.tx_explicit = 1;
-    conf.peers[0] = {peer.id, peer.queues.tx};
-    check(rte_eth_rx_hairpin_queue_setup(id_, own.rx, 0, &conf), action);
-    conf.peers[0] = {peer.id, peer.queues.rx};
-    check(rte_eth_tx_hairpin_queue_setup(id_, own.tx, 0, &conf), action);
-    hairpin_ = peer;
+    const char* action = "set up a hairpin queue";
+    rte_eth_hairpin_cap can{};
+    check(rte_eth_dev_hairpin_capability_get(id_, &can), action);
+    for (uint16_t i = 0; i < peer.hairpin_queues; ++i) {
+        rte_eth_hairpin_conf conf{};
+        conf.peer_count = conf.manual_bind = conf.tx_explicit = 1;
+        conf.peers[0] = {peer.id, static_cast<uint16_t>(peer.queues.tx + i)};
+        check(rte_eth_rx_hairpin_queue_setup(id_, own.rx + i, 0, &conf), action);
+        conf.peers[0] = {peer.id, static_cast<uint16_t>(peer.queues.rx + i)};
+        conf.use_rte_memory = can.tx_cap.rte_memory;  // which mlx5's guide advises for throughput
+        check(rte_eth_tx_hairpin_queue_setup(id_, own.tx + i, 0, &conf), action);
+    }
+}
+
+std::vector<NicRules::Destination> EthdevPort::accepted_destinations() const {
+    if (settings_.promiscuous) return {{}};
+    constexpr rte_ether_addr all{{0xff, 0xff, 0xff, 0xff, 0xff, 0xff}};
+    constexpr rte_ether_addr group_bit{{1, 0, 0, 0, 0, 0}};
+    rte_ether_addr own{};
+    rte_eth_macaddr_get(id_, &own);
+    const rte_ether_addr groups = settings_.multicast ? group_bit : all;
+    return {{own, all}, {groups, groups}};
 }
 
 // What this port receives leaves by its peer, so the peer is the TX side of this binding.
 std::unique_ptr<NicRules> EthdevPort::open_rules() {
-    if (hairpin_ && rte_eth_hairpin_bind(hairpin_->id, id_) != 0) hairpin_.reset();
-    auto rules = std::make_unique<NicRules>(id_, NicRules::Spread{rss_key_, rss_types(), rss_queues_},
-                                            hairpin_ ? std::optional(rx_queues_) : std::nullopt);
+    if (!setup_ || facts_.matching == RuleMatching::unknown) return nullptr;
+    std::optional<HairpinPeer>& peer = setup_->hairpin;
+    if (const int result = peer ? rte_eth_hairpin_bind(peer->id, id_) : 0; result != 0) {
+        log::warning("port \"{}\" cannot bind its hairpin queues ({}), so it forwards in software",
+                     settings_.name, error_text(result));
+        peer.reset();
+    }
+    std::vector<uint16_t> hairpin_queues(peer ? peer->hairpin_queues : 0);
+    std::iota(hairpin_queues.begin(), hairpin_queues.end(), setup_->rx_queues);
+    auto rules = std::make_unique<NicRules>(id_, facts_, rss_ ? rss_->spread() : NicRules::Spread(),
+                                            accepted_destinations(), std::move(hairpin_queues));
     Eal::take_errors();  // refusals are how abilities are learnt
     return rules->abilities().drop ? std::move(rules) : nullptr;
 }
 
 void EthdevPort::unbind_hairpin() {
-    if (hairpin_) rte_eth_hairpin_unbind(hairpin_->id, id_);
-}
-
-void EthdevPort::spread_over_queues(const PortSetup& setup) {
-    std::vector<rte_eth_rss_reta_entry64> table((traits_.rss_table_size + RTE_ETH_RETA_GROUP_SIZE - 1U) /
-                                                RTE_ETH_RETA_GROUP_SIZE);
-    for (size_t entry = 0; entry < traits_.rss_table_size; ++entry) {
-        rte_eth_rss_reta_entry64& group = table[entry / RTE_ETH_RETA_GROUP_SIZE];
-        group.mask |= 1ULL << (entry % RTE_ETH_RETA_GROUP_SIZE);
-        group.reta[entry % RTE_ETH_RETA_GROUP_SIZE] =
-            setup.ownership->queue_of_table_entry(entry) % setup.rx_queues;
-    }
-    // A rule's RSS action repeats its list of queues across the table, as this does.
-    for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) rss_queues_.push_back(queue);
-    if (const int result = rte_eth_dev_rss_reta_update(id_, table.data(), traits_.rss_table_size);
-        result != 0) {
-        log::warning("port \"{}\" keeps its own RSS table ({}); its packets will cross between RX cores",
-                     settings_.name, error_text(result));
-    }
+    if (setup_ && setup_->hairpin) rte_eth_hairpin_unbind(setup_->hairpin->id, id_);
 }
 
 void EthdevPort::open_filters() {
@@ -192,26 +219,35 @@ void EthdevPort::open_filters() {
     }
 }
 
-void EthdevPort::start(const PortSetup& setup) {
+void EthdevPort::start_queues(const PortSetup& setup) {
+    rss_.reset();
+    if (std::exchange(setup_, setup)) rte_eth_dev_stop(id_);
     Eal::take_errors();
-    rx_queues_ = setup.rx_queues;
     configure(setup);
     check(rte_eth_dev_start(id_), "start");
-    if (!rss_key_.empty()) spread_over_queues(setup);
+    if (rss_) rss_->write_table(*setup.ownership);
+}
+
+void EthdevPort::start(const PortSetup& setup) {
+    start_queues(setup);
+    if (rss_ && facts_.needs_hash_rules && !rss_->leave_out_ports()) {
+        log::warning("port \"{}\" cannot leave ports out of its RSS; its packets will cross between RX cores",
+                     settings_.name);
+        start_queues(setup);
+    }
     open_filters();
+    const size_t cores = setup.ownership->cores().size();
+    if (setup.rx_queues < cores && settings_.kind == DeviceKind::pci) {
+        log::warning("port \"{}\" has {} RX queues for {} RX cores, so more RX cores will not make it faster",
+                     settings_.name, setup.rx_queues, cores);
+    }
 }
 
 void EthdevPort::check(int result, const char* action) const {
     if (result >= 0) return;
-    refuse_port(settings_,
-                fmt::format("{} could not {}: {}{}. Check the port's settings against the driver's guide",
-                            settings_.device, action, error_text(result), Eal::take_errors()));
-}
-
-PortCounters EthdevPort::counters() {
-    rte_eth_stats stats{};
-    rte_eth_stats_get(id_, &stats);
-    return {stats.imissed, stats.ierrors, stats.rx_nombuf, stats.oerrors};
+    fail_port(settings_,
+              fmt::format("{} could not {}: {}{}. Check the port's settings against the driver's guide",
+                          settings_.device, action, error_text(result), Eal::take_errors()));
 }
 
 bool EthdevPort::link_is_up() {

@@ -3,19 +3,23 @@
 #include <rte_ethdev.h>
 
 #include "config/settings.hpp"
-#include "dpdk/port.hpp"
+#include "dpdk/ethdev_counters.hpp"
+#include "dpdk/ethdev_rss.hpp"
 
 namespace idslb {
 
 // A PCI device or a vdev, driven by DPDK.
 class EthdevPort final : public Port {
 public:
-    // Throws InputError if the device is missing, or lacks something that the settings ask for.
+    // Throws InputError if the device lacks something that the settings ask for. Any other failure, here
+    // or in start(), may pass, and is another exception.
     explicit EthdevPort(PortSettings settings);
     ~EthdevPort() override;
 
     void start(const PortSetup& setup) override;
-    PortCounters counters() override;
+    std::string firmware() const override;
+    PortCounters counters() override { return counters_.read(); }
+    void refresh_counters() override { counters_.read_hidden_losses(); }
     bool link_is_up() override;
     bool set_link(bool up) override;
     std::unique_ptr<NicRules> open_rules() override;
@@ -27,20 +31,22 @@ private:
     void choose_mtu();
     uint16_t choose_descriptors(const char* key, std::optional<uint16_t> asked, uint16_t usual,
                                 const rte_eth_desc_lim& limits) const;
-    uint64_t rss_types() const;
+    rte_eth_dev_info read_info() const;
+    uint16_t find_rss_table_size() const;
+    void start_queues(const PortSetup& setup);
     void configure(const PortSetup& setup);
     void add_hairpin_queues(QueueCounts own, const HairpinPeer& peer);
-    void spread_over_queues(const PortSetup& setup);
     void open_filters();
+    std::vector<NicRules::Destination> accepted_destinations() const;
     void check(int result, const char* action) const;
 
     PortSettings settings_;
-    uint16_t id_ = 0;
-    rte_eth_dev_info info_{};
-    std::vector<uint8_t> rss_key_;
-    std::vector<uint16_t> rss_queues_;
-    std::optional<HairpinPeer> hairpin_;
-    uint16_t rx_queues_ = 0;
+    uint16_t id_;
+    rte_eth_dev_info info_;
+    const DriverFacts& facts_;
+    EthdevCounters counters_;
+    std::optional<EthdevRss> rss_;
+    std::optional<PortSetup> setup_;  // once it has been started
 };
 
 }  // namespace idslb

@@ -1,18 +1,31 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "config/settings.hpp"
 
 namespace idslb {
 
-// Throws an InputError that names the port and its line in the config.
+// Both name the port and its line in the config. The first throws InputError, for a fault in the settings.
+// The second is for a fault of the device, which may be gone at the next try.
 [[noreturn]] void refuse_port(const PortSettings& port, const std::string& problem);
+[[noreturn]] void fail_port(const PortSettings& port, const std::string& problem);
 
-// Refuses a PCI address that is absent, no network device, or bound to a driver that DPDK cannot use.
+std::string pci_folder(const PortSettings& port);
+
+// Throws if a PCI address is absent, no network device, or bound to a driver that DPDK cannot use.
 void check_pci_device(const PortSettings& port);
 
 // The NUMA node of a PCI device or kernel interface; 0 if it has none.
 int node_of_device(const PortSettings& port);
+
+// The kernel's interfaces on this port. A PCI device has one if its kernel driver stays, as mlx5's does.
+std::vector<std::string> interfaces_of(const PortSettings& port);
+
+// Refuses a port that the host uses itself. Link-local addresses do not count.
+void refuse_routable_address(const PortSettings& port);
+// The same, and also one that lies under a bond, a bridge or a VLAN.
+void refuse_port_of_the_host(const PortSettings& port);
 
 }  // namespace idslb

@@ -3,29 +3,14 @@
 #include <fmt/core.h>
 
 #include <filesystem>
-#include <fstream>
 #include <map>
 
+#include "base/mounts.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 
 namespace idslb {
 namespace {
-
-// Mount point -> page size.
-std::map<std::string, uint64_t> hugetlbfs_mounts() {
-    std::map<std::string, uint64_t> mounts;
-    std::ifstream table("/proc/mounts");
-    for (std::string line; std::getline(table, line);) {
-        const auto fields = split(line, ' ');
-        if (fields.size() < 4 || fields[2] != "hugetlbfs") continue;
-        for (const std::string_view option : split(fields[3], ',')) {
-            if (option.starts_with("pagesize="))
-                mounts[std::string(fields[1])] = parse_size(option.substr(9)).value_or(0);
-        }
-    }
-    return mounts;
-}
 
 std::string counter_path(uint64_t page_size, const char* counter) {
     return fmt::format("/sys/kernel/mm/hugepages/hugepages-{}kB/{}_hugepages", page_size >> 10, counter);
@@ -39,7 +24,8 @@ uint64_t read_counter(uint64_t page_size, const char* counter) {
 
 void require_hugepages(uint64_t bytes) {
     std::map<uint64_t, uint64_t> free_pages;
-    for (const auto& [path, size] : hugetlbfs_mounts()) free_pages[size] = read_counter(size, "free");
+    for (const auto& [path, size] : hugetlbfs_mounts(read_lines("/proc/mounts")))
+        free_pages[size] = read_counter(size, "free");
     if (free_pages.empty()) {
         throw std::runtime_error(
             "no hugepages are mounted. Run: mkdir -p /dev/hugepages && "
@@ -66,7 +52,7 @@ void remove_eal_files(const std::string& file_prefix) {
     namespace fs = std::filesystem;
     std::error_code ignored;
     const std::string stem = file_prefix + "map_";
-    for (const auto& [mount, size] : hugetlbfs_mounts()) {
+    for (const auto& [mount, size] : hugetlbfs_mounts(read_lines("/proc/mounts"))) {
         for (const auto& file : fs::directory_iterator(mount, ignored)) {
             const std::string name = file.path().filename();
             if (name.starts_with(stem) && parse_number<unsigned>(name.substr(stem.size())))

@@ -1,15 +1,12 @@
 #include "dpdk/kernel_interface.hpp"
 
 #include <fmt/core.h>
-#include <ifaddrs.h>
 #include <linux/ethtool.h>
 #include <linux/sockios.h>
 #include <net/if_arp.h>
-#include <netdb.h>
 #include <sys/ioctl.h>
 
 #include <fstream>
-#include <memory>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -45,34 +42,12 @@ KernelInterface::KernelInterface(PortSettings settings, bool inline_mode, const 
     if (request.ifr_hwaddr.sa_family != ARPHRD_ETHER && request.ifr_hwaddr.sa_family != ARPHRD_LOOPBACK) {
         refuse_port(settings_, settings_.device + " is not an Ethernet interface. Choose one that is");
     }
-    if (inline_mode) refuse_routable_address();
+    if (inline_mode) refuse_routable_address(settings_);
     restore();
 }
 
 KernelInterface::~KernelInterface() {
     restore();
-}
-
-void KernelInterface::refuse_routable_address() const {
-    ifaddrs* list = nullptr;
-    if (getifaddrs(&list) != 0) throw_errno("cannot list the host's addresses");
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
-    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-        const std::string label = entry->ifa_name;  // an alias is "eth0:1"
-        if (entry->ifa_addr == nullptr || label.substr(0, label.find(':')) != settings_.device) continue;
-        const int family = entry->ifa_addr->sa_family;
-        if (family != AF_INET && family != AF_INET6) continue;
-        std::array<char, NI_MAXHOST> text{};
-        getnameinfo(entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-                    text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-        const std::string address = text.data();
-        if (address.starts_with("169.254.") || address.starts_with("fe80:")) continue;
-        refuse_port(
-            settings_,
-            fmt::format("{0} has the address {1}, so the host uses it, and inline it would bridge "
-                        "the host's own network. Choose another interface, or run: ip address flush dev {0}",
-                        settings_.device, address));
-    }
 }
 
 void KernelInterface::prepare() {
@@ -84,7 +59,7 @@ void KernelInterface::prepare() {
 
 void KernelInterface::adopt_replacement(uint16_t mtu) {
     ::unlink(notes_path_.c_str());  // they tell of the old one
-    if (inline_mode_) refuse_routable_address();
+    if (inline_mode_) refuse_routable_address(settings_);
     index_ = static_cast<int>(if_nametoindex(settings_.device.c_str()));
     settings_.mtu = mtu;  // the buffers were sized for it
     prepare();

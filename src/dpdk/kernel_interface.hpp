@@ -40,7 +40,6 @@ private:
     bool ethtool(void* command) const;
     int flags() const;
     std::optional<size_t> feature_index(const std::string& name) const;
-    void refuse_routable_address() const;
 
     PortSettings settings_;
     bool inline_mode_;

@@ -33,14 +33,18 @@ inline void set_length(rte_mbuf* mbuf, size_t length) {
 class TimestampField {
 public:
     TimestampField() {
-        if (rte_mbuf_dyn_rx_timestamp_register(&offset_, nullptr) != 0)
+        if (rte_mbuf_dyn_rx_timestamp_register(&offset_, &flag_) != 0)
             throw std::runtime_error("mbufs have no room for a timestamp");
     }
 
     uint64_t& of(rte_mbuf* mbuf) const { return *RTE_MBUF_DYNFIELD(mbuf, offset_, uint64_t*); }
+    // The field of an mbuf that its driver did not stamp holds some earlier packet's time.
+    uint64_t or_zero(rte_mbuf* mbuf) const { return (mbuf->ol_flags & flag_) != 0 ? of(mbuf) : 0; }
+    uint64_t flag() const { return flag_; }
 
 private:
     int offset_ = 0;
+    uint64_t flag_ = 0;
 };
 
 }  // namespace idslb

@@ -1,5 +1,9 @@
 #include "dpdk/nic_rules.hpp"
 
+#include <dlfcn.h>
+#include <rte_ethdev.h>
+#include <rte_malloc.h>
+
 #include <cstring>
 
 #include "packet/parsed_packet.hpp"
@@ -30,7 +34,12 @@ void put_address(const std::optional<Prefix>& prefix, void* spec, void* mask, si
 // The IP protocol is left to the TCP or UDP item: Intel's drivers refuse a mask on it.
 class Items : Pinned {
 public:
-    explicit Items(const NicRuleSpec& rule) {
+    Items(const NicRuleSpec& rule, RuleMatching matching) {
+        // Fragments are always inspected. Intel's rules never match them, and take no such mask.
+        if (matching == RuleMatching::masks) {
+            ipv4_.mask.hdr.fragment_offset = htobe16(RTE_IPV4_HDR_MF_FLAG | RTE_IPV4_HDR_OFFSET_MASK);
+            ipv6_.mask.has_frag_ext = 1;
+        }
         if (rule.exact) {
             ethernet_.spec.has_vlan = rule.vlan ? 1 : 0;
             ethernet_.mask.has_vlan = 1;
@@ -96,6 +105,23 @@ FlowPattern trial_pattern(const char* source, const char* destination) {
             Prefix::parse(source)->ipv6};
 }
 
+// Drivers are plugins, so a function of theirs is looked up in the library that receives for the port.
+void* driver_function(uint16_t port, std::string_view name) {
+    Dl_info driver{};
+    if (name.empty() || dladdr(reinterpret_cast<void*>(rte_eth_fp_ops[port].rx_pkt_burst), &driver) == 0)
+        return nullptr;
+    void* library = dlopen(driver.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    return library != nullptr ? dlsym(library, std::string(name).c_str()) : nullptr;
+}
+
+// The heap cannot grow, and a worker needs some of it to start.
+bool heap_has_room() {
+    constexpr size_t kept_free = 256 << 10;
+    void* trial = rte_malloc("trial", kept_free, 0);
+    rte_free(trial);
+    return trial != nullptr;
+}
+
 }  // namespace
 
 std::vector<std::string> NicAbilities::names() const {
@@ -117,15 +143,20 @@ void NicRules::Destroy::operator()(rte_flow* rule) const {
     rte_flow_destroy(port, rule, &error);
 }
 
-NicRules::NicRules(uint16_t port, const Spread& spread, std::optional<uint16_t> hairpin_queue)
-    : port_(port), hairpin_queue_(hairpin_queue) {
-    if (open_own_group(spread)) group_ = own_group;
+NicRules::NicRules(uint16_t port, const DriverFacts& facts, const Spread& spread,
+                   const std::vector<Destination>& destinations, std::vector<uint16_t> hairpin_queues)
+    : port_(port),
+      facts_(facts),
+      hairpin_queues_(std::move(hairpin_queues)),
+      barrier_(reinterpret_cast<Barrier*>(driver_function(port, facts.barrier))) {
+    if (facts.matching == RuleMatching::masks && open_own_group(spread, destinations)) group_ = own_group;
     probe();
+    await_changes();
 }
 
 // mlx5 inserts slowly in group 0. What misses in a later group would not get the port's RSS.
-bool NicRules::open_own_group(const Spread& spread) {
-    const std::array<rte_flow_item, 2> everything{{{RTE_FLOW_ITEM_TYPE_ETH, nullptr, nullptr, nullptr}, {}}};
+bool NicRules::open_own_group(const Spread& spread, const std::vector<Destination>& destinations) {
+    std::array<rte_flow_item, 2> items{{{RTE_FLOW_ITEM_TYPE_ETH, nullptr, nullptr, nullptr}, {}}};
     const rte_flow_action_rss rss{RTE_ETH_HASH_FUNCTION_DEFAULT,
                                   0,
                                   spread.types,
@@ -134,14 +165,23 @@ bool NicRules::open_own_group(const Spread& spread) {
                                   spread.key.data(),
                                   spread.queues.data()};
     const rte_flow_action_queue first{0};
+    catch_all_ = create(port_, own_group, last_resort, items.data(),
+                        {spread.queues.empty() ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &first}
+                                               : rte_flow_action{RTE_FLOW_ACTION_TYPE_RSS, &rss}});
     const rte_flow_action_jump jump{own_group};
-    std::array<rte_flow_action, 2> actions{{{RTE_FLOW_ACTION_TYPE_RSS, &rss}, {}}};
-    if (spread.queues.empty()) actions[0] = {RTE_FLOW_ACTION_TYPE_QUEUE, &first};
-    catch_all_ = create(own_group, last_resort, everything.data(), actions.data());
-    actions[0] = {RTE_FLOW_ACTION_TYPE_JUMP, &jump};
-    if (catch_all_) jump_ = create(0, 0, everything.data(), actions.data());
-    if (!jump_) catch_all_.reset();
-    return jump_ != nullptr;
+    for (const Destination& destination : destinations) {
+        Masked<rte_flow_item_eth> ethernet;
+        ethernet.spec.hdr.dst_addr = destination.address;
+        ethernet.mask.hdr.dst_addr = destination.mask;
+        items[0] = {RTE_FLOW_ITEM_TYPE_ETH, &ethernet.spec, nullptr, &ethernet.mask};
+        if (catch_all_ &&
+            jumps_.emplace_back(create(port_, 0, 0, items.data(), {{RTE_FLOW_ACTION_TYPE_JUMP, &jump}})))
+            continue;
+        jumps_.clear();
+        await_changes();
+        catch_all_.reset();
+    }
+    return catch_all_ != nullptr;
 }
 
 void NicRules::probe() {
@@ -149,45 +189,60 @@ void NicRules::probe() {
     const auto takes = [this](const NicRuleSpec& spec) { return add(spec) != nullptr; };
     NicAbilities& can = abilities_;
     can.count = takes({.pattern = flow, .count = true});
-    if (!can.count && !jump_) {
+    if (!can.count && !catch_all_) {
         group_ = ice_flow_director;
-        can.count = takes({.pattern = flow, .count = true});
+        can.count = facts_.matching == RuleMatching::whole_fields && takes({.pattern = flow, .count = true});
         if (!can.count) group_ = 0;
     }
     can.drop = can.count || takes({.pattern = flow});
     if (!can.drop) return;
-    can.late_counts = can.count && jump_;
+    can.ipv6 = takes({.pattern = trial_pattern("2001:db8::", "2001:db8::1"), .count = can.count});
+    // Even for a moment, a rule whose masks are ignored would take other people's traffic.
+    if (facts_.matching != RuleMatching::masks) return;
+    can.late_counts = can.count;
     can.age = takes({.pattern = flow, .count = can.count, .age_seconds = 1});
     can.exact = takes({.pattern = flow, .exact = true}) && takes({.pattern = flow, .exact = true, .vlan = 1});
-    can.hairpin = hairpin_queue_ && takes({.pattern = flow, .forward = true, .count = can.count});
-    can.ipv6 = takes({.pattern = trial_pattern("2001:db8::", "2001:db8::1"), .count = can.count});
+    can.hairpin = !hairpin_queues_.empty() && takes({.pattern = flow,
+                                                     .forward = true,
+                                                     .count = can.count,
+                                                     .exact = can.exact,
+                                                     .age_seconds = can.age ? 1U : 0U});
     can.prefixes = takes({.pattern = trial_pattern("192.0.2.0/31", "192.0.2.254/31"), .is_static = true});
 }
 
-NicRules::Rule NicRules::create(uint32_t group, uint32_t priority, const rte_flow_item* items,
-                                const rte_flow_action* actions) const {
+NicRules::Rule NicRules::create(uint16_t port, uint32_t group, uint32_t priority, const rte_flow_item* items,
+                                std::vector<rte_flow_action> actions) {
     rte_flow_attr attributes{};
     attributes.group = group;
     attributes.priority = priority;
     attributes.ingress = 1;
+    actions.push_back({});
     rte_flow_error error{};
-    return {rte_flow_create(port_, &attributes, items, actions, &error), Destroy{port_}};
+    return {rte_flow_create(port, &attributes, items, actions.data(), &error), Destroy{port}};
 }
 
 NicRules::Rule NicRules::add(const NicRuleSpec& spec) const {
+    if (facts_.heap_per_rule != 0 && !heap_has_room()) return {};
     const rte_flow_action_count counter{};
     rte_flow_action_age age{};
     age.timeout = spec.age_seconds;
     age.context = spec.age_context;
-    const rte_flow_action_queue hairpin{hairpin_queue_.value_or(0)};
+    rte_flow_action_rss hairpin{};
+    hairpin.types = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
+    hairpin.queue_num = static_cast<uint32_t>(hairpin_queues_.size());
+    hairpin.queue = hairpin_queues_.data();
     std::vector<rte_flow_action> actions;
     if (spec.count) actions.push_back({RTE_FLOW_ACTION_TYPE_COUNT, &counter});
     if (spec.age_seconds != 0) actions.push_back({RTE_FLOW_ACTION_TYPE_AGE, &age});
-    actions.push_back(spec.forward ? rte_flow_action{RTE_FLOW_ACTION_TYPE_QUEUE, &hairpin}
+    actions.push_back(spec.forward ? rte_flow_action{RTE_FLOW_ACTION_TYPE_RSS, &hairpin}
                                    : rte_flow_action{RTE_FLOW_ACTION_TYPE_DROP, nullptr});
-    actions.push_back({});
-    return create(group_, jump_ && !spec.is_static ? single_flow : static_rule, Items(spec).get(),
-                  actions.data());
+    return create(port_, group_, catch_all_ && !spec.is_static ? single_flow : static_rule,
+                  Items(spec, facts_.matching).get(), std::move(actions));
+}
+
+void NicRules::await_changes() const {
+    constexpr uint32_t ingress = 1;  // MLX5_DOMAIN_BIT_NIC_RX
+    if (barrier_ != nullptr) barrier_(port_, ingress);
 }
 
 std::optional<NicCount> NicRules::read(const Rule& rule) const {

@@ -6,12 +6,13 @@
 #include <string>
 #include <vector>
 
+#include "balance/drivers.hpp"
 #include "base/pinned.hpp"
 #include "packet/flow_pattern.hpp"
 
 namespace idslb {
 
-// What a port took when it was tried.
+// What a port took when it was tried, and its driver is known to mean.
 struct NicAbilities {
     bool drop = false;
     bool hairpin = false;  // to its peer
@@ -52,30 +53,45 @@ public:
 
     // The port's own spreading, for packets that match no rule in the group that holds ours.
     struct Spread {
-        std::vector<uint8_t> key;
-        uint64_t types;
-        std::vector<uint16_t> queues;  // empty: there is only the first
+        std::vector<uint8_t> key{};
+        uint64_t types = 0;
+        std::vector<uint16_t> queues{};  // empty: there is only the first
+    };
+
+    // MAC addresses that the port takes. Rules come before its own filter.
+    struct Destination {
+        rte_ether_addr address{};
+        rte_ether_addr mask{};
     };
 
     // Learns the abilities by making rules: drivers validate rules that they then refuse.
-    NicRules(uint16_t port, const Spread& spread, std::optional<uint16_t> hairpin_queue);
+    NicRules(uint16_t port, const DriverFacts& facts, const Spread& spread,
+             const std::vector<Destination>& destinations, std::vector<uint16_t> hairpin_queues);
+
+    // Null if refused.
+    static Rule create(uint16_t port, uint32_t group, uint32_t priority, const rte_flow_item* items,
+                       std::vector<rte_flow_action> actions);
 
     const NicAbilities& abilities() const { return abilities_; }
     Rule add(const NicRuleSpec& spec) const;               // null if refused
     std::optional<NicCount> read(const Rule& rule) const;  // nothing if the rule is gone
     std::vector<void*> aged() const;
+    // Until this returns, a new rule may not match yet, and a destroyed one may still.
+    void await_changes() const;
 
 private:
-    Rule create(uint32_t group, uint32_t priority, const rte_flow_item* items,
-                const rte_flow_action* actions) const;
-    bool open_own_group(const Spread& spread);
+    using Barrier = int(uint16_t port, uint32_t domains);
+
+    bool open_own_group(const Spread& spread, const std::vector<Destination>& destinations);
     void probe();
 
     uint16_t port_;
-    std::optional<uint16_t> hairpin_queue_;
+    const DriverFacts& facts_;
+    std::vector<uint16_t> hairpin_queues_;
+    Barrier* barrier_;
     uint32_t group_ = 0;
     Rule catch_all_;
-    Rule jump_;
+    std::vector<Rule> jumps_;
     NicAbilities abilities_;
 };
 

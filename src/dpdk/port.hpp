@@ -24,6 +24,7 @@ struct QueueCounts {
 struct HairpinPeer {
     uint16_t id;
     QueueCounts queues;
+    uint16_t hairpin_queues;
 };
 
 struct PortSetup {
@@ -31,16 +32,20 @@ struct PortSetup {
     uint16_t rx_queues;
     uint16_t tx_queues;
     const Ownership* ownership;
-    bool timestamps;
+    bool timestamps = false;
+    bool lowers_link_at_end = false;  // so that the far end does not send into a stopped appliance
+    uint16_t most_descriptors = UINT16_MAX;
+    std::optional<uint8_t> hairpin_to{};  // the index of a port; start_ports() makes `hairpin` of it
     std::optional<HairpinPeer> hairpin{};
 };
 
 // Counted by the device, outside the outcomes.
 struct PortCounters {
-    uint64_t rx_missed = 0;  // dropped because an RX queue was full
+    uint64_t rx_missed = 0;  // dropped because a queue or the port's buffer was full
     uint64_t rx_errors = 0;
     uint64_t rx_no_mbuf = 0;  // failed allocations, not packets
     uint64_t tx_errors = 0;
+    uint64_t hairpin_missed = 0;  // the part of rx_missed that a rule had counted as forwarded
 };
 
 struct Sent {
@@ -53,8 +58,12 @@ public:
     virtual ~Port() = default;
 
     const PortTraits& traits() const { return traits_; }
+    virtual std::string firmware() const { return {}; }
+    // A second call starts it anew, with the new setup.
     virtual void start(const PortSetup& setup) = 0;
+    // Those that are slow to read can be a second old, unless they were just refreshed.
     virtual PortCounters counters() = 0;
+    virtual void refresh_counters() {}
     virtual bool link_is_up() = 0;
     // Makes the far end lose or regain its link. False if the device cannot.
     virtual bool set_link(bool /*up*/) { return false; }

@@ -5,6 +5,8 @@
 
 #include <filesystem>
 
+#include "base/error.hpp"
+#include "base/log.hpp"
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/host_devices.hpp"
 #include "dpdk/kernel_port.hpp"
@@ -13,12 +15,35 @@ namespace idslb {
 
 namespace {
 
+constexpr uint16_t hairpin_queues = 4;  // one may not carry 100G
+
+std::string identity_of(const PortSettings& port) {
+    if (port.kind != DeviceKind::kernel)
+        return port.device + (port.kind == DeviceKind::vdev ? "," + port.device_args : "");
+    return fmt::format("interface {} in {}", if_nametoindex(port.device.c_str()),
+                       std::filesystem::read_symlink("/proc/self/ns/net").string());
+}
+
+// An mlx5 port can be named by its PCI address or by its interface.
+std::vector<std::string> claims_on(const PortSettings& port) {
+    std::vector<std::string> claims{"uses " + identity_of(port)};
+    for (const std::string& name :
+         port.kind == DeviceKind::pci ? interfaces_of(port) : std::vector<std::string>())
+        claims.push_back("uses " + identity_of(port_of_device(name, port.origin)));
+    return claims;
+}
+
+std::vector<PortSettings> devices_of(const Settings& settings) {
+    std::vector<PortSettings> ports = settings.ports;
+    for (const MirrorSettings& mirror : settings.mirrors)
+        ports.insert(ports.end(), mirror.devices.begin(), mirror.devices.end());
+    return ports;
+}
+
 // Every packet socket gets its own copy, so one appliance would forward what the other drops.
 void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder) {
-    const unsigned index = if_nametoindex(port.device.c_str());
-    if (index == 0) return;
-    const std::string network = std::filesystem::read_symlink("/proc/self/ns/net");
-    if (const auto other = folder.claim(fmt::format("interface {} in {}", index, network))) {
+    if (if_nametoindex(port.device.c_str()) == 0) return;
+    if (const auto other = folder.claim(identity_of(port))) {
         refuse_port(port, fmt::format("the appliance \"{}\" is inline on {} already. Stop it, or choose "
                                       "another interface",
                                       *other, port.device));
@@ -28,14 +53,15 @@ void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folde
 }  // namespace
 
 std::vector<std::string> pci_devices_of(const Settings& settings) {
-    std::vector<PortSettings> ports = settings.ports;
-    for (const MirrorSettings& mirror : settings.mirrors)
-        ports.insert(ports.end(), mirror.devices.begin(), mirror.devices.end());
     std::vector<std::string> devices;
-    for (const PortSettings& port : ports) {
+    for (const PortSettings& port : devices_of(settings)) {
         if (port.kind != DeviceKind::pci) continue;
         check_pci_device(port);
-        devices.push_back(port.device_args.empty() ? port.device : port.device + "," + port.device_args);
+        const std::string arguments =
+            settings.bypass.hardware == Hardware::off
+                ? port.device_args
+                : facts_of_pci_device(pci_folder(port)).with_offload_arguments(port.device_args);
+        devices.push_back(arguments.empty() ? port.device : port.device + "," + arguments);
     }
     return devices;
 }
@@ -47,6 +73,7 @@ std::set<int> nodes_of_ports(const Settings& settings) {
 }
 
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder) {
+    claim_devices(settings, folder);
     std::vector<std::unique_ptr<Port>> ports;
     for (const PortSettings& port : settings.ports) {
         if (port.kind == DeviceKind::kernel) {
@@ -72,6 +99,60 @@ std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const Ru
         }
     }
     return ports;
+}
+
+void start_ports(const std::vector<std::unique_ptr<Port>>& ports, std::vector<PortSetup> setups,
+                 bool needs_hairpin) {
+    bool has_hairpin = false;
+    for (size_t index = 0; index < ports.size(); ++index) {
+        const std::optional<uint8_t> peer = setups[index].hairpin_to;
+        if (!peer) continue;
+        const PortTraits& own = ports[index]->traits();
+        const PortTraits& other = ports[*peer]->traits();
+        const uint16_t count = std::min({hairpin_queues, own.max_hairpin_queues, other.max_hairpin_queues});
+        if (count == 0 || own.driver != other.driver ||
+            facts_of_driver(own.driver).matching != RuleMatching::masks)
+            continue;
+        setups[index].hairpin = {other.ethdev_id, {setups[*peer].rx_queues, setups[*peer].tx_queues}, count};
+        has_hairpin = true;
+    }
+    try {
+        for (size_t index = 0; index < ports.size(); ++index) ports[index]->start(setups[index]);
+    } catch (const std::runtime_error& error) {
+        // mlx5 offers hairpin whenever DevX is on, and finds out only as it starts.
+        if (!has_hairpin || needs_hairpin) throw;
+        log::warning("{}. Trying again without hairpin queues", error.what());
+        for (size_t index = 0; index < ports.size(); ++index) {
+            setups[index].hairpin.reset();
+            ports[index]->start(setups[index]);
+        }
+    }
+}
+
+void claim_devices(const Settings& settings, const RuntimeFolder& folder) {
+    for (const PortSettings& port : devices_of(settings)) {
+        for (const std::string& claim : claims_on(port)) folder.claim(claim);
+    }
+}
+
+std::optional<std::string> user_of_device(const PortSettings& port) {
+    for (const std::string& claim : claims_on(port)) {
+        if (auto user = RuntimeFolder::claimant_of(claim)) return user;
+    }
+    return std::nullopt;
+}
+
+void lower_inline_links(const Settings& settings) {
+    for (const PortSettings& port : settings.ports) {
+        if (!settings.is_inline() || !facts_of_pci_device(pci_folder(port)).keeps_link_up ||
+            !port.propagate_link || user_of_device(port))
+            continue;
+        refuse_port_of_the_host(port);  // the start may have failed because the config names the wrong port
+        for (const std::string& name : interfaces_of(port)) {
+            if (!KernelInterface(port_of_device(name, port.origin), false, "/nonexistent").set_up(false))
+                fail_port(port, "cannot lower the link of " + name + ": " + error_text());
+        }
+    }
 }
 
 }  // namespace idslb

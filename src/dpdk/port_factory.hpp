@@ -17,4 +17,15 @@ std::set<int> nodes_of_ports(const Settings& settings);
 // Finds every port and checks each pair, without changing any.
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder);
 
+// Where hairpin queues keep a port from starting, and are not required, it starts without them.
+void start_ports(const std::vector<std::unique_ptr<Port>>& ports, std::vector<PortSetup> setups,
+                 bool needs_hairpin);
+
+// Notes which devices this process uses, and finds a running process that uses one.
+void claim_devices(const Settings& settings, const RuntimeFolder& folder);
+std::optional<std::string> user_of_device(const PortSettings& port);
+
+// For after a crash: a NIC that keeps its kernel driver also keeps its link up.
+void lower_inline_links(const Settings& settings);
+
 }  // namespace idslb

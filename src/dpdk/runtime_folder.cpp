@@ -41,6 +41,19 @@ void make_folder(const std::string& path) {
     chmod(path.c_str(), 0755);  // whatever the umask, the control group must reach its socket
 }
 
+std::optional<std::string> find_claimant(const std::string& what, const std::string& own_name) {
+    std::error_code none_has_run;
+    for (const auto& folder : fs::directory_iterator(IDSLB_RUNTIME_ROOT, none_has_run)) {
+        if (folder.path().filename() == own_name) continue;
+        std::ifstream claims(folder.path() / "claims");
+        for (std::string theirs; claims >> std::quoted(theirs);) {
+            if (theirs == what && !try_lock(open_lock(folder.path() / "appliance.lock")))
+                return folder.path().filename();
+        }
+    }
+    return std::nullopt;
+}
+
 }  // namespace
 
 RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
@@ -78,15 +91,12 @@ RuntimeFolder::~RuntimeFolder() {
 std::optional<std::string> RuntimeFolder::claim(const std::string& what) const {
     const Fd root = lock_root();
     std::ofstream(path_ + "/claims", std::ios::app) << std::quoted(what) << '\n';
-    for (const auto& folder : fs::directory_iterator(IDSLB_RUNTIME_ROOT)) {
-        if (folder.path().filename() == name_) continue;
-        std::ifstream claims(folder.path() / "claims");
-        for (std::string theirs; claims >> std::quoted(theirs);) {
-            if (theirs == what && !try_lock(open_lock(folder.path() / "appliance.lock")))
-                return folder.path().filename();
-        }
-    }
-    return std::nullopt;
+    return find_claimant(what, name_);
+}
+
+std::optional<std::string> RuntimeFolder::claimant_of(const std::string& what) {
+    const Fd root = lock_root();
+    return find_claimant(what, "");
 }
 
 void RuntimeFolder::remove_dead_replays() {

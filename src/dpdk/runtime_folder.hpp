@@ -24,6 +24,7 @@ public:
 
     // Notes that this appliance uses `what`. Returns the name of a running one that does too.
     std::optional<std::string> claim(const std::string& what) const;
+    static std::optional<std::string> claimant_of(const std::string& what);
 
 private:
     static std::string eal_prefix_for(const std::string& name) { return "idslb-" + name; }

@@ -208,6 +208,7 @@ bool FlowCache::has_unsent_events() const {
 }
 
 void FlowCache::send_events() {
+    for (NicPort& port : ports_) port.await_changes();  // a core acts on a flow once it hears of that
     for (size_t core = 0; core < all_rings_.size(); ++core) {
         while (!unsent_[core].empty() && all_rings_[core]->events.push(unsent_[core].front()))
             unsent_[core].pop_front();

@@ -80,7 +80,12 @@ public:
 
     void remove(PlacedRule& rule) {
         counters_.rules -= rule.handle ? 1 : 0;
+        has_removed_ |= rule.handle != nullptr;
         rule = {};
+    }
+
+    void await_changes() {
+        if (std::exchange(has_removed_, false)) rules_->await_changes();
     }
 
 private:
@@ -90,6 +95,7 @@ private:
     uint64_t rules_at_refusal_ = 0;
     Nanoseconds retry_at_ = 0;
     Nanoseconds back_off_ = 0;
+    bool has_removed_ = false;
     OffloadCounters counters_;
 };
 

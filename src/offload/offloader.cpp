@@ -8,6 +8,7 @@ Offloader::Offloader(std::vector<NicPort> ports, std::vector<OffloadRings*> all_
     : ports_(std::move(ports)),
       forwards_(forwards),
       cache_(ports_, std::move(all_rings)),
+      forwarded_(ports_.size()),
       report_{std::vector<OffloadCounters>(ports_.size()), {}},
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
@@ -19,6 +20,11 @@ void Offloader::set_static_rules(std::vector<StaticNicRule> rules) {
 Offloader::Report Offloader::report() const {
     const std::scoped_lock guard(lock_);
     return report_;
+}
+
+void Offloader::leave_out_missed(Report& report, size_t port, uint64_t missed) {
+    uint64_t& counted = report.ports[port].forwarded;
+    counted = forwarded_[port] = std::max(forwarded_[port], counted - std::min(counted, missed));
 }
 
 void Offloader::finish() {

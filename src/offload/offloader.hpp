@@ -32,6 +32,8 @@ public:
     // Replaces the rules that stand in the NICs whatever the traffic.
     void set_static_rules(std::vector<StaticNicRule> rules);
     Report report() const;
+    // A rule counts a packet before the hairpin queue may drop it. `missed` must be newer than `report`.
+    void leave_out_missed(Report& report, size_t port, uint64_t missed);
     // Hands the last counts to the RX cores, which must still be running, and removes every rule.
     void finish();
 
@@ -52,6 +54,7 @@ private:
     std::list<PlacedStaticRule> static_rules_;
     std::map<RuleId, RuleReport> rule_reports_;
     std::atomic<bool> finishing_ = false;
+    std::vector<uint64_t> forwarded_;  // by port, as last reported; the control thread's
 
     mutable std::mutex lock_;  // for the next two
     std::optional<std::vector<StaticNicRule>> wanted_;

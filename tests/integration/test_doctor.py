@@ -81,7 +81,53 @@ MLX5 = {
     "sys/class/net/ens1/type": "1",
     "sys/class/net/ens1/speed": "100000",
 }
+DRIVERS = "usr/lib/x86_64-linux-gnu/dpdk/pmds-25.0"
+E810 = {
+    f"{NIC}.0/vendor": "0x8086",
+    f"{NIC}.0/device": "0x1592",
+    f"{DRIVERS}/librte_net_ice.so.25": "",
+    "lib/firmware/intel/ice/ddp/ice.pkg": "",
+}
+CONNECTX = MLX5 | {
+    f"{NIC}.0/vendor": "0x15b3",
+    f"{NIC}.0/device": "0x101d",
+    f"{NIC}.0/infiniband_verbs/uverbs0": "",
+    f"{DRIVERS}/librte_net_mlx5.so.25": "",
+}
+LISTENS = {"mode": "ids"}
 FAULTS = [
+    ("driver", E810 | {f"{DRIVERS}/librte_net_ice.so.25": None}, {}, "install librte-net-ice25"),
+    ("driver", {f"{NIC}.0/vendor": "0x14e4", f"{NIC}.0/device": "0x1750"}, {}, "install librte-net-bnxt25"),
+    ("driver", {f"{NIC}.0/vendor": "0x8086", f"{NIC}.0/device": "0x1572"}, {}, "install librte-net-i40e25"),
+    ("firmware", E810 | {"lib/firmware/intel/ice/ddp/ice.pkg": None}, {}, "firmware-intel-misc"),
+    ("driver", CONNECTX | {f"{NIC}.0/driver": "-> vfio-pci"}, LISTENS, "--bind mlx5_core"),
+    (
+        "driver",
+        {name: value for name, value in CONNECTX.items() if "verbs" not in name},
+        LISTENS,
+        "ib_uverbs",
+    ),
+    ("firmware", CONNECTX | {f"{NIC}.0/class": "0x020700"}, LISTENS, "LINK_TYPE_P1=ETH"),
+    (
+        "card",
+        E810
+        | {
+            f"{NIC}.0/device": "0x1572",
+            f"{DRIVERS}/librte_net_i40e.so": "",
+            f"{NIC}.2/class": "0x020000",
+            f"{NIC}.2/net/eno3/x": "",
+        },
+        {},
+        "vfio-pci 0000:d8:00.2",
+    ),
+    ("ipv6", CONNECTX | {"proc/sys/net/ipv6/conf/ens1/disable_ipv6": "0"}, LISTENS, "ens1/disable_ipv6=1"),
+    (
+        "hugepages",
+        {"proc/mounts": "hugetlbfs /dev/hugepages hugetlbfs rw,pagesize=2M 0 0"},
+        {},
+        "pagesize=1G",
+    ),
+    ("hugepages", {"proc/mounts": "nodev /srv/huge hugetlbfs rw,pagesize=1024M 0 0"}, {}, "ReadWritePaths"),
     ("hugepages", {f"{NODE}/node1/hugepages/hugepages-1048576kB/nr_hugepages": "0"}, {}, "node1/hugepages"),
     ("hugepages", {"proc/mounts": ""}, {}, "mount -t hugetlbfs"),
     ("device", {f"{NIC}.1/class": "0x010000"}, {}, "idslbctl init"),
@@ -91,7 +137,7 @@ FAULTS = [
     ("pcie", MLX5 | {f"{NIC}.0/{kind}_link_width": "4" for kind in ("current", "max")}, {}, "lspci"),
     (
         "numa",
-        {f"{CPU}/isolated": "2", f"{NODE}/node0/hugepages/hugepages-2048kB/nr_hugepages": "99"},
+        {f"{CPU}/isolated": "2", f"{NODE}/node0/hugepages/hugepages-1048576kB/nr_hugepages": "1"},
         {"cores": {"rx": "2"}},
         "8-15,24-31",
     ),
@@ -143,6 +189,24 @@ def test_offloads_and_pause_frames_are_read_with_ethtool(make, tmp_path, monkeyp
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     remedies = [finding["remedy"] for finding in examine(make, build(tmp_path / "root", MLX5))]
     assert remedies == ["ethtool -K ens1 gro off lro off", "ethtool -A ens1 autoneg off rx off tx off"]
+
+
+@pytest.mark.parametrize(
+    ("script", "remedies"),
+    [
+        ('echo "$4  True(1)"', ["mstconfig -d 0000:d8:00.0 set KEEP_ETH_LINK_UP_P1=0"]),
+        ('echo "$4  False(0)"', []),
+        ("exit 1", ["apt-get install mstflint"]),
+    ],
+)
+def test_whether_a_connectx_keeps_its_link_up_is_read_with_mstconfig(
+    make, tmp_path, monkeypatch, script, remedies
+):
+    (mstconfig := tmp_path / "mstconfig").write_text(f"#!/bin/sh\n{script}\n")
+    mstconfig.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    findings = examine(make, build(tmp_path / "root", CONNECTX))
+    assert [finding["remedy"].partition("  #")[0] for finding in findings] == remedies
 
 
 @pytest.mark.parametrize("made_up", [True, False])

@@ -60,7 +60,7 @@ def test_every_example_config_is_valid(tmp_path, text):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-@pytest.mark.parametrize("program", ["dpdk-ids-lb", "idslbctl", "idslb-replay"])
+@pytest.mark.parametrize("program", ["dpdk-ids-lb", "idslbctl", "idslb-replay", "idslb-selftest"])
 def test_each_man_page_has_every_option_and_command(program):
     usage = run(program, "--help").stdout
     page = (DOCS / f"man/{program}.8").read_text().replace("\\-", "-")

@@ -221,10 +221,14 @@ def test_placement_differs_between_runs_unless_the_seed_is_set(make):
     assert placement(seed=7) == placement(seed=7)
 
 
-@pytest.mark.parametrize(("model", "held"), [("mlx5", False), ("ice", True)])
+@pytest.mark.parametrize(
+    ("model", "asked", "held"),
+    [("mlx5", True, False), ("mlx5", False, True), ("ice", True, True), ("i40e", True, True)],
+)
 @pytest.mark.sanitized
-def test_a_worker_sees_a_two_port_tap_in_order(make, model, held):
-    rig = Rig(make, model=model, worker=[], mode="ids", cores={"rx": "0-1"}, balance={"handshake_hold": "1s"})
+def test_a_worker_sees_a_two_port_tap_in_order(make, model, asked, held):
+    balance = {"handshake_hold": "1s"} | ({"nic_timestamps": True} if asked else {})
+    rig = Rig(make, model=model, worker=[], mode="ids", cores={"rx": "0-1"}, balance=balance)
     flows = [flow.http("/")[:6] for flow in conversations(40, 4, tagged())]
     rig.outside.pause(True)
     for number, frames in enumerate(flows):

@@ -28,29 +28,35 @@ def test_the_appliance_answers_during_a_long_command(make, tmp_path):
         flows={"capacity": 1_000_000},
         rule=[{"action": "bypass", "filter": "udp"}],
         suricata={"launch": False},
+        failure=PASS,
     ).start()
     appliance.wait_until(lambda status: status["flows"]["tracked"] > 150_000, "the flows")
-    hosts = " or ".join(f"host 192.0.{n // 250}.{n % 250}" for n in range(200))
+    hosts = " or ".join(f"src host 192.0.{n // 250}.{n % 250}" for n in range(200))
     block = subprocess.Popen(
         ["idslbctl", "--name", appliance.name, "block", hosts], stdout=subprocess.DEVNULL
     )
     answers = 0
     while block.poll() is None:
-        appliance.ask("enforce", "off")
+        for command in (["health"], ["status"], ["enforce", "off"]):
+            appliance.ask(*command)
         answers += block.poll() is None
     assert block.returncode == 0
     assert answers >= 3
 
 
-def test_reload_goes_from_inline_ids_to_ips_and_back(inline, network, tmp_path):
+@pytest.mark.parametrize("worker_down", ["pass", "drop"])
+def test_reload_goes_from_inline_ids_to_ips_and_back(inline, network, tmp_path, worker_down):
     network.serve_keep_alive()
-    appliance = inline(ATTACK, mode="inline-ids", failure=PASS)
+    appliance = inline(ATTACK, mode="inline-ids", failure={"worker_down": worker_down})
     old, downloads = network.connect(2), start_downloads(network, tmp_path, 4)
     at_start = lost(appliance.status())
     assert network.curl("/attack") == b"hello\n"
 
+    appliance.ask("enforce", "off")
     appliance.configure(mode="ips")
     assert appliance.ask("reload")["needs_restart"] == []
+    assert network.curl("/attack") == b"hello\n"
+    appliance.ask("enforce", "on")
     assert network.curl("/attack", timeout=1) is None
     appliance.wait_until(lambda status: len(status["instances"]) == 1, "the old process to go")
     assert old.get("/attack", 1) == ["TimeoutError"] * 2
@@ -113,6 +119,7 @@ def test_the_wire_carries_traffic_while_suricata_flushes_its_logs(inline, networ
     appliance.process.terminate()
     wait_for((tmp_path / "slow").exists, "Suricata's exit")
     assert network.curl("/index", timeout=5) == b"hello\n"
+    assert appliance.ask("health")["state"] == "degraded"
     (tmp_path / "go").touch()
     assert appliance.process.wait(60) == 0
     assert appliance.summary()["causes"]["missed"]["worker_down"] > 0
@@ -148,7 +155,10 @@ def test_the_bypass_switch_follows_the_ports(make, tmp_path, ending):
     (program := tmp_path / "switch").write_text(f'#!/bin/sh\necho "$1" >>{calls}\n')
     program.chmod(0o755)
     switch = {"engage": [program, "on; $HOME"], "release": [program, "off"]}
-    appliance = Rig(make, worker=[], failure={"bypass_switch": switch}).appliance
+    appliance = Rig(make, worker=False, failure={"bypass_switch": switch}).appliance
+    appliance.wait_until(lambda status: status["uptime_seconds"] > 1, "a second")
+    assert not calls.exists()  # with no worker, this appliance would drop everything
+    appliance.start_plain_worker()
     wait_for(lambda: calls.exists() and calls.read_text() == "off\n", "the release")
     appliance.process.send_signal(ending)
     appliance.process.wait()

@@ -1,6 +1,9 @@
 // The emulated NIC's ethdev operations.
 #include <rte_flow_driver.h>
+#include <rte_ip.h>
 #include <sys/socket.h>
+
+#include <bit>
 
 #include "base/unix_socket.hpp"
 #include "dpdk/mbuf.hpp"
@@ -12,7 +15,6 @@ namespace {
 using Op = DeviceOperation;
 
 constexpr uint8_t queue_state_hairpin = 2;
-constexpr uint16_t table_size = 512;
 
 template <typename Action>
 int locked(rte_eth_dev* device, Action action) {
@@ -25,6 +27,24 @@ int locked(rte_eth_dev* device, Action action) {
     }
 }
 
+// The same, for a call that `fail` can name.
+template <typename Action>
+int failable(const char* call, rte_eth_dev* device, Action action) {
+    return state_of<Nic>(device).failing_call == call ? -EIO : locked(device, action);
+}
+
+bool has_valid_checksum(const Headers& headers) {
+    if (headers.transport.empty() || headers.is_fragment ||
+        idslb::be16(headers.ip, headers.version == 4 ? 2 : 4) + (headers.version == 4 ? 0U : 40U) >
+            headers.ip.size())
+        return false;
+    return (headers.version == 4
+                ? rte_ipv4_udptcp_cksum_verify(reinterpret_cast<const rte_ipv4_hdr*>(headers.ip.data()),
+                                               headers.transport.data())
+                : rte_ipv6_udptcp_cksum_verify(reinterpret_cast<const rte_ipv6_hdr*>(headers.ip.data()),
+                                               headers.transport.data())) == 0;
+}
+
 uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
     static const idslb::TimestampField timestamp;
     Queue& queue = *static_cast<Queue*>(handle);
@@ -34,14 +54,20 @@ uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
     for (; !Nic::paused && count < most && !queue.frames.empty(); queue.frames.pop_front()) {
         rte_mbuf* mbuf = rte_pktmbuf_alloc(queue.pool);
         if (mbuf == nullptr) {
-            ++queue.nic->stats.rx_nombuf;
+            ++queue.nic->no_mbuf;
             break;
         }
         std::ranges::copy(queue.frames.front().bytes, idslb::data_of(mbuf));
         idslb::set_length(mbuf, queue.frames.front().bytes.size());
-        const bool stamps =
-            (queue.nic->device->data->dev_conf.rxmode.offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0;
-        timestamp.of(mbuf) = stamps ? queue.frames.front().timestamp : 0;
+        const uint64_t offloads = queue.nic->device->data->dev_conf.rxmode.offloads;
+        if ((offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0) {
+            // Nothing starts ice's clock but rte_eth_timesync_enable (ice/ice_ethdev.c:6650).
+            timestamp.of(mbuf) = queue.nic->model == Model::ice ? 0 : queue.frames.front().timestamp;
+            mbuf->ol_flags |= timestamp.flag();
+        }
+        if ((offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM) != 0 &&
+            (queue.nic->fault == "trusts_checksums" || has_valid_checksum(Headers(idslb::frame_of(mbuf)))))
+            mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
         mbufs[count++] = mbuf;
     }
     return count;
@@ -52,36 +78,35 @@ uint16_t transmit(void* handle, rte_mbuf** mbufs, uint16_t count) {
     const std::scoped_lock guard(Nic::lock);
     uint16_t sent = 0;
     while (sent < count && queue.nic->link_is_up() &&
-           queue.nic->send(WireHeader::frame, static_cast<int16_t>(queue.id), idslb::frame_of(mbufs[sent]))) {
+           queue.nic->transmit(static_cast<int16_t>(queue.id), idslb::frame_of(mbufs[sent]))) {
         rte_pktmbuf_free(mbufs[sent++]);
     }
     return sent;
 }
 
-int describe(rte_eth_dev* device, rte_eth_dev_info* info) {
-    const Model model = state_of<Nic>(device).model;
-    info->max_rx_queues = info->max_tx_queues = 16;
-    info->max_mac_addrs = 1;
-    info->max_rx_pktlen = 9728;
-    info->reta_size = table_size;
-    info->hash_key_size = model == Model::ice || model == Model::i40e ? 52 : 40;
-    info->flow_type_rss_offloads = RTE_ETH_RSS_IP | RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP;
-    if (model == Model::i40e) info->flow_type_rss_offloads &= ~(RTE_ETH_RSS_IPV4 | RTE_ETH_RSS_IPV6);
-    info->rx_offload_capa =
-        RTE_ETH_RX_OFFLOAD_VLAN_STRIP | (model == Model::mlx5 ? RTE_ETH_RX_OFFLOAD_TIMESTAMP : 0);
-    info->tx_offload_capa = info->default_txconf.offloads = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;
-    info->rx_desc_lim = info->tx_desc_lim = {
-        .nb_max = 8160, .nb_min = 64, .nb_align = 32, .nb_seg_max = 8, .nb_mtu_seg_max = 8};
-    return 0;
-}
-
 int configure(Nic& nic) {
     const rte_eth_conf& conf = nic.device->data->dev_conf;
+    std::erase_if(nic.rx,
+                  [&nic](const auto& queue) { return queue.first >= nic.device->data->nb_rx_queues; });
+    std::erase_if(nic.tx,
+                  [&nic](const auto& queue) { return queue.first >= nic.device->data->nb_tx_queues; });
+    nic.table_size = nic.model == Model::bnxt ? 64 : 512;
     nic.rss = {};
     if (conf.rxmode.mq_mode != RTE_ETH_MQ_RX_RSS) return 0;
     const rte_eth_rss_conf& rss = conf.rx_adv_conf.rss_conf;
+    nic.rss = {{rss.rss_key, rss.rss_key + rss.rss_key_len}, rss.rss_hf, {}};
+    return 0;
+}
+
+// mlx5 makes its hairpin queues only now (mlx5/mlx5_devx.c:629).
+int start(Nic& nic) {
+    const auto own = static_cast<uint16_t>(
+        std::ranges::count_if(nic.rx, [](const auto& queue) { return !queue.second.hairpin; }));
+    if (nic.failing_call == "start_with_hairpin" && own != nic.rx.size()) return -EIO;
+    if (nic.model == Model::mlx5 && std::has_single_bit(own)) nic.table_size = own;
     // Until the table is written, everything lands on the first queue.
-    nic.rss = {{rss.rss_key, rss.rss_key + rss.rss_key_len}, rss.rss_hf, std::vector<uint16_t>(table_size)};
+    nic.rss.table.assign(nic.rss.key.empty() ? 0 : nic.table_size, 0);
+    nic.started = true;
     return 0;
 }
 
@@ -89,14 +114,14 @@ Queue& add_queue(Nic& nic, bool rx, uint16_t id, uint16_t size) {
     Queue& queue = (rx ? nic.rx : nic.tx)[id];
     queue.nic = &nic;
     queue.id = id;
-    queue.size = size;
+    queue.size = nic.model == Model::mlx5 ? std::bit_ceil(size) : size;  // mlx5/mlx5_rxq.c:666
     (rx ? nic.device->data->rx_queues : nic.device->data->tx_queues)[id] = &queue;
     return queue;
 }
 
 template <bool rx>
 int add_hairpin_queue(rte_eth_dev* device, uint16_t id, uint16_t size, const rte_eth_hairpin_conf* conf) {
-    return locked(device, [=](Nic& nic) {
+    return failable("hairpin_queue_setup", device, [=](Nic& nic) {
         if (conf->peer_count != 1 || conf->manual_bind == 0 || conf->tx_explicit == 0 ||
             !Nic::all.contains(conf->peers[0].port))
             return -EINVAL;
@@ -108,6 +133,7 @@ int add_hairpin_queue(rte_eth_dev* device, uint16_t id, uint16_t size, const rte
 
 // Both ports must run, and each end must name the other.
 int bind_hairpin(Nic& nic, uint16_t rx_port) {
+    int result = -ENODEV;
     for (auto& [id, queue] : nic.tx) {
         if (!queue.hairpin || queue.hairpin->port != rx_port) continue;
         Nic& other = *Nic::all.at(rx_port);
@@ -115,9 +141,9 @@ int bind_hairpin(Nic& nic, uint16_t rx_port) {
         const auto back = other.rx[queue.hairpin->queue].hairpin;
         if (!back || back->port != nic.device->data->port_id || back->queue != id) return -EINVAL;
         queue.bound = true;
-        return 0;
+        result = 0;
     }
-    return -ENODEV;
+    return result;
 }
 
 void add_queue_operations(Operations& operations) {
@@ -125,16 +151,17 @@ void add_queue_operations(Operations& operations) {
                                           const rte_eth_rxconf*, rte_mempool* pool) {
         if (rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM < device->data->mtu + 26)
             return -ENOSPC;  // no scatter
-        return locked(device, [=](Nic& nic) { add_queue(nic, true, id, size).pool = pool; });
+        return failable("rx_queue_setup", device,
+                        [=](Nic& nic) { add_queue(nic, true, id, size).pool = pool; });
     });
-    operations.set(Op::tx_queue_setup,
-                   [](rte_eth_dev* device, uint16_t id, uint16_t size, unsigned, const rte_eth_txconf* conf) {
-                       if ((conf->offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
-                           return -EINVAL;  // would corrupt shared mbufs in silence
-                       return locked(device, [=](Nic& nic) { add_queue(nic, false, id, size); });
-                   });
+    operations.set(Op::tx_queue_setup, [](rte_eth_dev* device, uint16_t id, uint16_t size, unsigned,
+                                          const rte_eth_txconf* conf) {
+        if ((conf->offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
+            return -EINVAL;  // would corrupt shared mbufs in silence
+        return failable("tx_queue_setup", device, [=](Nic& nic) { add_queue(nic, false, id, size); });
+    });
     operations.set(Op::reta_update, [](rte_eth_dev* device, rte_eth_rss_reta_entry64* groups, uint16_t size) {
-        return locked(device, [=](Nic& nic) {
+        return failable("reta_update", device, [=](Nic& nic) {
             if (size != nic.rss.table.size()) return -EINVAL;
             for (size_t i = 0; i < size; ++i)
                 nic.rss.table[i] = groups[i / RTE_ETH_RETA_GROUP_SIZE].reta[i % RTE_ETH_RETA_GROUP_SIZE];
@@ -143,16 +170,39 @@ void add_queue_operations(Operations& operations) {
     });
 }
 
+void add_counter_operations(Operations& operations) {
+    operations.set(Op::stats_get, [](rte_eth_dev* device, rte_eth_stats* stats) {
+        return failable("stats_get", device, [stats](Nic& nic) { *stats = usual_statistics(nic); });
+    });
+    operations.set(Op::xstats_get_names, [](rte_eth_dev* device, rte_eth_xstat_name* names, unsigned room) {
+        return locked(device, [=](Nic& nic) {
+            const auto all = extended_statistics(nic);
+            for (size_t i = 0; names != nullptr && i < std::min<size_t>(room, all.size()); ++i)
+                names[i].name[all[i].first.copy(names[i].name, RTE_ETH_XSTATS_NAME_SIZE - 1)] = 0;
+            return static_cast<int>(all.size());
+        });
+    });
+    operations.set(Op::xstats_get, [](rte_eth_dev* device, rte_eth_xstat* values, unsigned room) {
+        return failable("xstats_get", device, [=](Nic& nic) {
+            const auto all = extended_statistics(nic);
+            for (size_t i = 0; i < std::min<size_t>(room, all.size()); ++i) values[i] = {i, all[i].second};
+            return static_cast<int>(all.size());
+        });
+    });
+}
+
 void add_hairpin_operations(Operations& operations) {
     operations.set(Op::hairpin_cap_get, [](rte_eth_dev*, rte_eth_hairpin_cap* abilities) {
-        abilities->max_nb_queues = abilities->max_rx_2_tx = abilities->max_tx_2_rx = 1;
+        abilities->max_nb_queues = UINT16_MAX;
+        abilities->tx_cap.rte_memory = 1;
+        abilities->max_rx_2_tx = abilities->max_tx_2_rx = 1;
         abilities->max_nb_desc = 8192;
         return 0;
     });
     operations.set(Op::rx_hairpin_queue_setup, add_hairpin_queue<true>);
     operations.set(Op::tx_hairpin_queue_setup, add_hairpin_queue<false>);
     operations.set(Op::hairpin_bind, [](rte_eth_dev* device, uint16_t rx_port) {
-        return locked(device, [=](Nic& nic) { return bind_hairpin(nic, rx_port); });
+        return failable("hairpin_bind", device, [=](Nic& nic) { return bind_hairpin(nic, rx_port); });
     });
     operations.set(Op::hairpin_unbind, [](rte_eth_dev* device, uint16_t) {
         return locked(device, [](Nic& nic) {
@@ -161,9 +211,15 @@ void add_hairpin_operations(Operations& operations) {
     });
 }
 
-template <bool Nic::* field, bool value>
-int set_flag(rte_eth_dev* device) {
-    return locked(device, [](Nic& nic) { nic.*field = value; });
+template <bool value>
+int set_promiscuous(rte_eth_dev* device) {
+    return failable(value ? "promiscuous" : "promiscuous_disable", device,
+                    [](Nic& nic) { nic.promiscuous = value; });
+}
+
+template <bool value>
+int set_link(rte_eth_dev* device) {
+    return failable("set_link", device, [](Nic& nic) { nic.set_enabled(value); });
 }
 
 int close_device(rte_eth_dev* device) {
@@ -175,31 +231,32 @@ int close_device(rte_eth_dev* device) {
 
 Operations make_operations(Model model) {
     Operations operations;
-    operations.set(Op::infos_get, describe);
-    operations.set(Op::configure, [](rte_eth_dev* device) { return locked(device, configure); });
-    operations.set(Op::start, set_flag<&Nic::started, true>);
+    operations.set(Op::infos_get, [](rte_eth_dev* device, rte_eth_dev_info* info) {
+        return failable("infos_get", device, [info](Nic& nic) { describe_device(nic, *info); });
+    });
+    operations.set(Op::configure,
+                   [](rte_eth_dev* device) { return failable("configure", device, configure); });
+    operations.set(Op::start, [](rte_eth_dev* device) { return failable("start", device, start); });
     operations.set(Op::stop, [](rte_eth_dev* device) {
         return locked(device, [](Nic& nic) {
             const std::string text = nic.describe();  // tells the test what was left behind
-            nic.send(WireHeader::describe, 0, {reinterpret_cast<const uint8_t*>(text.data()), text.size()});
+            nic.send(WireHeader::stop_port, 0, {reinterpret_cast<const uint8_t*>(text.data()), text.size()});
             nic.stop();
         });
     });
     operations.set(Op::close, close_device);
-    operations.set(Op::set_link_up, set_flag<&Nic::enabled, true>);
-    operations.set(Op::set_link_down, set_flag<&Nic::enabled, false>);
-    operations.set(Op::promiscuous_enable, set_flag<&Nic::promiscuous, true>);
-    operations.set(Op::promiscuous_disable, set_flag<&Nic::promiscuous, false>);
+    operations.set(Op::set_link_up, set_link<true>);
+    operations.set(Op::set_link_down, set_link<false>);
+    operations.set(Op::promiscuous_enable, set_promiscuous<true>);
+    operations.set(Op::promiscuous_disable, set_promiscuous<false>);
     operations.set(Op::mtu_set, [](rte_eth_dev* device, uint16_t) {
-        return locked(device, [](Nic& nic) { return nic.started ? -EBUSY : 0; });
+        return failable("mtu_set", device, [](Nic& nic) { return nic.started ? -EBUSY : 0; });
     });
     operations.set(Op::link_update, [](rte_eth_dev* device, int) {
         return locked(device,
                       [](Nic& nic) { nic.device->data->dev_link.link_status = nic.link_is_up() ? 1 : 0; });
     });
-    operations.set(Op::stats_get, [](rte_eth_dev* device, rte_eth_stats* stats) {
-        return locked(device, [stats](Nic& nic) { *stats = nic.stats; });
-    });
+    add_counter_operations(operations);
     add_queue_operations(operations);
     if (model != Model::ice) {
         operations.set(Op::flow_ctrl_get, [](rte_eth_dev*, rte_eth_fc_conf* conf) {
@@ -207,7 +264,8 @@ Operations make_operations(Model model) {
             return 0;
         });
         operations.set(Op::flow_ctrl_set, [](rte_eth_dev* device, rte_eth_fc_conf* conf) {
-            return locked(device, [conf](Nic& nic) { nic.pause_frames = conf->mode != RTE_ETH_FC_NONE; });
+            return failable("flow_ctrl_set", device,
+                            [conf](Nic& nic) { nic.pause_frames = conf->mode != RTE_ETH_FC_NONE; });
         });
     }
     if (model != Model::none) {
@@ -220,23 +278,24 @@ Operations make_operations(Model model) {
     return operations;
 }
 
+template <Model model>
 int probe(rte_vdev_device* vdev) {
-    static const std::map<std::string, Model> models{
-        {"none", Model::none}, {"mlx5", Model::mlx5}, {"ice", Model::ice}, {"i40e", Model::i40e}};
-    static std::map<Model, Operations> operations;
-    const auto model = models.find(device_argument(vdev, "model", "none"));
+    static const Operations operations = make_operations(model);
     auto nic = std::make_unique<Nic>();
     nic->wire = idslb::connect_unix(device_argument(vdev, "wire"), SOCK_SEQPACKET, 0);
-    if (model == models.end() || !nic->wire) return -EINVAL;
+    if (!nic->wire) return -EINVAL;
     const int buffer = 64 << 20;
     setsockopt(nic->wire.get(), SOL_SOCKET, SO_SNDBUFFORCE, &buffer, sizeof buffer);
-    nic->model = model->second;
+    nic->model = model;
+    nic->table_size = model == Model::bnxt ? 0 : 512;
+    nic->failing_call = device_argument(vdev, "fail");
+    nic->fault = device_argument(vdev, "fault");
+    nic->blocks_per_rule = std::stoul(device_argument(vdev, "blocks", "2"));
     nic->rule_capacity = std::stoul(device_argument(vdev, "rules", "8192"));
     const idslb::TimestampField registered_while_the_heap_may_grow;
-    nic->device =
-        create_device(vdev, operations.try_emplace(nic->model, make_operations(nic->model)).first->second,
-                      nic.get(), receive, transmit);
+    nic->device = create_device(vdev, operations, nic.get(), receive, transmit);
     if (nic->device == nullptr) return -ENODEV;
+    nic->device->data->mac_addrs[0] = {{2, 0, 0, 0, 0xee, 0xee}};
     nic->hardware = std::thread(&Nic::run_hardware, nic.get());
     const std::scoped_lock guard(Nic::lock);
     const uint16_t id = nic->device->data->port_id;
@@ -244,7 +303,18 @@ int probe(rte_vdev_device* vdev) {
     return 0;
 }
 
-rte_vdev_driver driver;
-[[maybe_unused]] const bool registered = register_driver(driver, "net_emu", probe);
+// A device gets the first driver whose name or alias begins its own name.
+template <Model model>
+bool register_model(const char* name, const char* alias) noexcept {
+    static rte_vdev_driver driver;
+    driver.alias = alias;
+    return register_driver(driver, name, probe<model>);
+}
+
+[[maybe_unused]] const bool registered = register_model<Model::mlx5>("mlx5_pci", "net_emu_mlx5") &&
+                                         register_model<Model::ice>("net_ice", "net_emu_ice") &&
+                                         register_model<Model::i40e>("net_i40e", "net_emu_i40e") &&
+                                         register_model<Model::bnxt>("net_bnxt", "net_emu_bnxt") &&
+                                         register_model<Model::none>("net_emu", nullptr);
 
 }  // namespace

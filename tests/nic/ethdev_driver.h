@@ -77,6 +77,8 @@ enum class DeviceOperation : uint8_t {
     allmulticast_disable = 15,
     mtu_set = 20,
     stats_get = 21,
+    xstats_get = 23,
+    xstats_get_names = 25,
     infos_get = 27,
     rx_queue_setup = 45,
     tx_queue_setup = 49,

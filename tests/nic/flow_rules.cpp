@@ -1,4 +1,4 @@
-// The emulated NIC's rte_flow operations, and what each model refuses.
+// The emulated NIC's rte_flow operations.
 #include <rte_flow_driver.h>
 
 #include <algorithm>
@@ -6,20 +6,15 @@
 #include "nic.hpp"
 #include "vdev.hpp"
 
+void require(bool condition, const char* reason, int code) {
+    if (!condition) throw Refusal{code, reason};
+}
+
 namespace {
 
 using Disposition = rte_flow::Disposition;
 
 constexpr size_t ice_counters = 256;
-
-struct Refusal {
-    int code;
-    const char* reason;
-};
-
-void require(bool condition, const char* reason, int code = ENOTSUP) {
-    if (!condition) throw Refusal{code, reason};
-}
 
 // An item's spec and mask.
 template <typename Item>
@@ -46,8 +41,7 @@ Pattern read_pattern(const rte_flow_item* item) {
     for (; item->type != RTE_FLOW_ITEM_TYPE_END; ++item) {
         if (item->type == RTE_FLOW_ITEM_TYPE_ETH) {
             const auto [spec, mask] = read_item<rte_flow_item_eth>(*item);
-            require(rte_is_zero_ether_addr(&mask.hdr.dst_addr) != 0,
-                    "this emulation matches no MAC addresses");
+            pattern.destination = read_header<rte_flow_item_eth>(*item);
             if (mask.has_vlan != 0) pattern.tagged = spec.has_vlan != 0;
         } else if (item->type == RTE_FLOW_ITEM_TYPE_VLAN) {
             const auto [spec, mask] = read_item<rte_flow_item_vlan>(*item);
@@ -58,6 +52,12 @@ Pattern read_pattern(const rte_flow_item* item) {
             pattern.version = item->type == RTE_FLOW_ITEM_TYPE_IPV4 ? 4 : 6;
             pattern.ip = pattern.version == 4 ? read_header<rte_flow_item_ipv4>(*item)
                                               : read_header<rte_flow_item_ipv6>(*item);
+            if (pattern.version == 6) {
+                const auto [spec, mask] = read_item<rte_flow_item_ipv6>(*item);
+                if (mask.has_frag_ext != 0) pattern.fragment = spec.has_frag_ext != 0;
+            }
+        } else if (item->type == RTE_FLOW_ITEM_TYPE_SCTP) {
+            pattern.protocol = IPPROTO_SCTP;
         } else {
             require((item->type == RTE_FLOW_ITEM_TYPE_TCP || item->type == RTE_FLOW_ITEM_TYPE_UDP) &&
                         pattern.version != 0,
@@ -91,50 +91,8 @@ void read_action(const rte_flow_action& action, rte_flow& rule) {
     } else {
         require(action.type == RTE_FLOW_ACTION_TYPE_RSS, "unsupported action");
         const auto& rss = *static_cast<const rte_flow_action_rss*>(action.conf);
-        rule.disposition = Disposition::rss;
+        rule.disposition = rss.queue_num != 0 ? Disposition::rss : Disposition::hash_only;
         rule.rss = {{rss.key, rss.key + rss.key_len}, rss.types, {rss.queue, rss.queue + rss.queue_num}};
-    }
-}
-
-void check_mlx5(const Nic& nic, const rte_flow& rule) {
-    require(rule.pattern.vlans.size() <= 1, "multiple VLAN layers are not supported");
-    require(rule.attributes.priority < (rule.attributes.group == 0 ? 2 : 21844), "priority out of range");
-    require(rule.disposition != Disposition::jump || rule.target > rule.attributes.group,
-            "a jump must go to a later group", EINVAL);
-    if (rule.disposition != Disposition::rss) return;
-    require(rule.rss.key.size() == 40 && !rule.rss.table.empty(), "RSS needs queues and a key of 40 bytes");
-    for (const uint16_t queue : rule.rss.table)
-        require(nic.rx.contains(queue) && !nic.rx.at(queue).hairpin, "RSS over a hairpin queue");
-}
-
-// Intel's flow director: whole fields of the 5-tuple, and the same ones in every rule of a type.
-void check_flow_director(const Nic& nic, const rte_flow& rule) {
-    const Pattern& pattern = rule.pattern;
-    const bool ice = nic.model == Model::ice;
-    require(rule.attributes.priority == 0 && (ice || rule.attributes.group == 0),
-            "group and priority must be 0", EINVAL);
-    require((rule.disposition == Disposition::drop || rule.disposition == Disposition::queue) && !rule.age &&
-                (ice || !rule.counts),
-            "unsupported action");
-    require(pattern.version != 0 && !pattern.tagged && !pattern.more_vlans &&
-                pattern.vlans.size() <= (ice ? 0 : 1),
-            "unsupported pattern", EINVAL);
-    const auto check_fields = [](const Masked& header, size_t first, size_t size) {
-        for (size_t i = 0; i < header.mask.size(); ++i) {
-            const bool in_field = i >= first && i < first + 2 * size;
-            const uint8_t whole = in_field && header.mask[first + (i - first) / size * size] != 0 ? 0xff : 0;
-            require(header.mask[i] == whole, "only whole addresses and ports can be matched", EINVAL);
-        }
-    };
-    check_fields(pattern.ip, pattern.version == 4 ? 12 : 8, pattern.version == 4 ? 4 : 16);
-    check_fields(pattern.transport, 0, 2);
-    for (const rte_flow& other : nic.rules) {
-        if (other.pattern.version != pattern.version || other.pattern.protocol != pattern.protocol) continue;
-        require(other.pattern != pattern, "the rule exists", EEXIST);
-        require(other.pattern.ip.mask == pattern.ip.mask &&
-                    other.pattern.transport.mask == pattern.transport.mask &&
-                    other.pattern.vlans.size() == pattern.vlans.size(),
-                "conflicts with this flow type's input set", EINVAL);
     }
 }
 
@@ -149,7 +107,7 @@ rte_flow read_rule(const Nic& nic, const rte_flow_attr* attributes, const rte_fl
     require(rule.disposition != Disposition::none, "no fate action", EINVAL);
     require(rule.disposition != Disposition::queue || nic.rx.contains(static_cast<uint16_t>(rule.target)),
             "no such queue", EINVAL);
-    (nic.model == Model::mlx5 ? check_mlx5 : check_flow_director)(nic, rule);
+    translate_rule(nic, rule);
     return rule;
 }
 
@@ -179,11 +137,15 @@ rte_flow* create(rte_eth_dev* device, const rte_flow_attr* attributes, const rte
         ++nic.rules_refused;
         require(nic.started, "the port is stopped", ENODEV);
         rte_flow rule = read_rule(nic, attributes, items, actions);
+        // On i40e this turns off the RSS that was configured, even if the rule then fails.
+        if (rule.disposition == Disposition::hash_only) nic.rss.types = 0;
+        require(nic.failing_call != "flow_create", "told to fail", EIO);
         require(nic.rules.size() < nic.rule_capacity, "the table is full", ENOSPC);
         const bool counter_free =
             nic.model != Model::ice ||
             std::cmp_less(std::ranges::count(nic.rules, true, &rte_flow::counts), ice_counters);
         require(!rule.counts || counter_free, "no counter is free", ENOSPC);
+        allocate_for_rule(nic, rule);
         --nic.rules_refused;
         rule.last_hit = rule.last_refresh = idslb::monotonic_time();
         made = &nic.rules.emplace_back(std::move(rule));
@@ -205,7 +167,7 @@ int query(rte_eth_dev* device, rte_flow* handle, const rte_flow_action* action, 
         }
         auto& count = *static_cast<rte_flow_query_count*>(data);
         count.hits_set = 1;
-        count.hits = rule.visible[0];
+        count.hits = nic.fault == "counts_nothing" ? 0 : rule.visible[0];
         count.bytes_set = nic.model == Model::mlx5 ? 1 : 0;
         count.bytes = nic.model == Model::mlx5 ? rule.visible[1] : 0xbadbadbad;
         return 0;
@@ -217,7 +179,8 @@ int get_aged(rte_eth_dev* device, void** contexts, uint32_t most, rte_flow_error
         require(nic.model == Model::mlx5, "no ageing");
         uint32_t count = 0;
         for (rte_flow& rule : nic.rules) {
-            if (!rule.age || idslb::monotonic_time() - rule.last_hit < rule.age->timeout * idslb::second)
+            if (!rule.age || nic.fault == "never_ages" ||
+                idslb::monotonic_time() - rule.last_hit < rule.age->timeout * idslb::second)
                 continue;
             if (most != 0 && count == most) break;
             if (most != 0) contexts[count] = rule.age->context != nullptr ? rule.age->context : &rule;
@@ -228,6 +191,13 @@ int get_aged(rte_eth_dev* device, void** contexts, uint32_t most, rte_flow_error
 }
 
 }  // namespace
+
+// mlx5 promises that a destroyed rule is gone only after this (mlx5/rte_pmd_mlx5.h:46).
+extern "C" int rte_pmd_mlx5_sync_flow(uint16_t port, uint32_t /*domains*/) {
+    const std::scoped_lock guard(Nic::lock);
+    Nic::all.at(port)->destroyed_rules.clear();
+    return 0;
+}
 
 const rte_flow_ops* flow_operations() {
     static const rte_flow_ops operations = [] {
@@ -241,7 +211,10 @@ const rte_flow_ops* flow_operations() {
         };
         made.destroy = [](rte_eth_dev* device, rte_flow* handle, rte_flow_error* error) {
             return guarded(device, error, [handle](Nic& nic) {
-                nic.rules.erase(find_rule(nic, handle));
+                const auto rule = find_rule(nic, handle);
+                rule->gone_at = idslb::monotonic_time() + 5 * idslb::second;
+                nic.destroyed_rules.splice(nic.destroyed_rules.end(), nic.rules, rule);
+                if (nic.model != Model::mlx5) nic.destroyed_rules.clear();
                 return 0;
             });
         };

@@ -1,16 +1,19 @@
-// net_emu0,model=mlx5,wire=PATH[,rules=N]: an emulated NIC, for tests only.
+// net_emu[_MODEL_]0,wire=PATH[,rules=N][,blocks=N][,fail=CALL][,fault=NAME]: an emulated NIC, for tests only.
 //
 // Its wire is a SOCK_SEQPACKET connection to the test. A thread plays the hardware: it applies
-// rte_flow rules and RSS to each frame, whether or not anyone polls. The models' limits come from
-// the real drivers' source. Where that leaves a behaviour open, the less convenient one is used.
+// rte_flow rules and RSS to each frame, whether or not anyone polls. A model has its driver's name,
+// and misleads as that does: see models.cpp. Where the source leaves a behaviour open, the less
+// convenient one is used. `fail` makes one driver call fail, and `fault` makes the hardware misbehave.
 #pragma once
 
 #include <rte_ethdev.h>
+#include <rte_malloc.h>
 
 #include <atomic>
 #include <deque>
 #include <list>
 #include <map>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -21,15 +24,19 @@
 #include "ethdev_driver.h"
 #include "headers.hpp"
 
-enum class Model : uint8_t { none, mlx5, ice, i40e };
+enum class Model : uint8_t { none, mlx5, ice, i40e, bnxt };
+
+// Where a frame can be lost. A model shows each in its usual statistics, or only in an extended one.
+enum class Loss : uint8_t { none, port_buffer, bad_crc, hairpin_queue, tx_buffer, rx_queue, too_long, count };
 
 struct WireHeader {
     enum Kind : uint16_t {
         frame,
         describe,  // answered with JSON
-        carrier,   // `queue` is 1 or 0
+        carrier,   // `queue` is 1 or 0; each end says whether it drives the cable
         hold,      // `queue` 1: no emulated port delivers until 0
         stop_port,
+        lose,  // from now on, frames are lost at the place `queue`
     };
     static constexpr int16_t by_rss = -1;   // inbound
     static constexpr int16_t hairpin = -1;  // outbound
@@ -44,6 +51,7 @@ struct Rss {
     std::vector<uint8_t> key;
     uint64_t types = 0;
     std::vector<uint16_t> table;
+    uint64_t types_without_ports = 0;
 
     uint16_t queue_for(const Headers& headers) const;
 };
@@ -58,6 +66,7 @@ struct Masked {
 };
 
 struct Pattern {
+    Masked destination;
     std::optional<bool> tagged;
     std::vector<std::pair<uint16_t, uint16_t>> vlans;  // id and mask
     std::optional<bool> more_vlans;
@@ -65,13 +74,19 @@ struct Pattern {
     uint8_t protocol = 0;
     Masked ip;
     Masked transport;
+    std::optional<bool> fragment;
 
     bool matches(const Headers& headers) const;
     bool operator==(const Pattern&) const = default;
 };
 
+struct FreeBlock {
+    void operator()(void* block) const { rte_free(block); }
+};
+using HeapBlock = std::unique_ptr<void, FreeBlock>;
+
 struct rte_flow {
-    enum class Disposition : uint8_t { none, drop, queue, jump, rss };
+    enum class Disposition : uint8_t { none, drop, queue, jump, rss, hash_only };
 
     rte_flow_attr attributes{};
     Pattern pattern;
@@ -84,6 +99,8 @@ struct rte_flow {
     idslb::Nanoseconds last_refresh = 0;
     std::array<uint64_t, 2> live{};  // packets and bytes
     std::array<uint64_t, 2> visible{};
+    std::vector<HeapBlock> memory;
+    idslb::Nanoseconds gone_at = UINT64_MAX;  // once it has been destroyed
 };
 
 struct Nic;
@@ -112,10 +129,18 @@ struct Nic {
     void run_hardware();
     void take_frame(const WireHeader& header, idslb::Bytes frame);
     bool send(WireHeader::Kind kind, int16_t queue, idslb::Bytes bytes) const;
+    bool transmit(int16_t queue, idslb::Bytes frame);  // false if the wire is busy
+    void lose(Loss place) { ++lost.at(static_cast<size_t>(place)); }
     std::string describe() const;
     void stop();
+    void set_enabled(bool value);
+    // mlx5 reads back the flag that it set, whatever the firmware does with the cable.
     bool link_is_up() const { return carrier && enabled; }
+    bool drives_cable() const { return enabled || fault == "keeps_link"; }
 
+    std::string failing_call;
+    std::string fault;
+    size_t blocks_per_rule = 0;
     Model model = Model::none;
     size_t rule_capacity = 0;
     rte_eth_dev* device = nullptr;
@@ -130,10 +155,33 @@ struct Nic {
     std::map<uint16_t, Queue> rx;
     std::map<uint16_t, Queue> tx;
     std::list<rte_flow> rules;
-    rte_eth_stats stats{};
+    std::list<rte_flow> destroyed_rules;  // that still match
+    std::map<std::thread::id, HeapBlock> thread_caches;
+    uint16_t table_size = 0;
+    Loss losing_at = Loss::none;
+
+    // The ledger, which no driver call shows.
+    uint64_t frames_in = 0;
+    uint64_t frames_out = 0;
+    std::array<uint64_t, static_cast<size_t>(Loss::count)> lost{};
+    uint64_t no_mbuf = 0;
     uint64_t dropped_by_rules = 0;
     uint64_t hairpinned = 0;
     uint64_t rules_refused = 0;
 };
 
+// flow_rules.cpp
+struct Refusal {
+    int code;
+    const char* reason;
+};
+void require(bool condition, const char* reason, int code = ENOTSUP);
 const struct rte_flow_ops* flow_operations();
+
+// models.cpp
+void describe_device(const Nic& nic, rte_eth_dev_info& info);
+// Throws Refusal, or changes the rule to what the driver would really program.
+void translate_rule(const Nic& nic, rte_flow& rule);
+void allocate_for_rule(Nic& nic, rte_flow& rule);
+rte_eth_stats usual_statistics(const Nic& nic);
+std::vector<std::pair<std::string, uint64_t>> extended_statistics(const Nic& nic);

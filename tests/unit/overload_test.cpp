@@ -154,7 +154,7 @@ TEST(MemoryPlan, HasABufferForEveryPlaceThatCanHoldOne) {
     const MemoryPlan::PoolPlan& pool = plan.pools.at(0);
     EXPECT_EQ(pool.port_queues, 2 * (2000 + burst_size));
     EXPECT_EQ(pool.in_flight, 2 * 2048);  // a worker and its successor
-    EXPECT_EQ(plan.bytes(), plan.channels.bytes() + 1'000'000 + uint64_t{pool.size} * 2368);
+    EXPECT_EQ(plan.bytes(), plan.channels.bytes() + (8 << 20) + 1'000'000 + uint64_t{pool.size} * 2368);
 }
 
 }  // namespace idslb::overload_tests

@@ -39,13 +39,26 @@ bool has_good_checksum(const Packet* packet) {
     return sum % UINT16_MAX == 0;
 }
 
+/* i40e calls a checksum good that it has not looked at, as under headers that it does not parse. */
+static bool follows_plain_ethernet(const Packet* packet, const void* ip_header) {
+    const uint8_t* frame = GET_PKT_DATA(packet);
+    const ptrdiff_t offset = (const uint8_t*)ip_header - frame;
+    return offset == ETHERNET_HEADER_LEN ||
+           (offset == ETHERNET_HEADER_LEN + 4 && (frame[12] << 8 | frame[13]) == ETHERNET_TYPE_VLAN);
+}
+
 /* Only where the NIC cannot have meant another header, or another destination: it may know tunnels over
  * UDP that Suricata does not. */
 static bool was_verified(const Packet* packet) {
-    return (inspection.descriptor->flags & IDSLB_CHECKSUM_GOOD) != 0 && packet->root == NULL &&
-           PacketIsTCP(packet) &&
-           (PacketIsIPv4(packet) ? IPV4_GET_RAW_HLEN(PacketGetIPv4(packet)) == IPV4_HEADER_LEN
-                                 : IPV6_GET_RAW_NH(PacketGetIPv6(packet)) == IPPROTO_TCP);
+    if ((inspection.descriptor->flags & IDSLB_CHECKSUM_GOOD) == 0 || packet->root != NULL ||
+        !PacketIsTCP(packet))
+        return false;
+    if (PacketIsIPv4(packet)) {
+        const IPV4Hdr* header = PacketGetIPv4(packet);
+        return IPV4_GET_RAW_HLEN(header) == IPV4_HEADER_LEN && follows_plain_ethernet(packet, header);
+    }
+    const IPV6Hdr* header = PacketGetIPv6(packet);
+    return IPV6_GET_RAW_NH(header) == IPPROTO_TCP && follows_plain_ethernet(packet, header);
 }
 
 void precompute_checksum(Packet* packet) {

@@ -39,6 +39,11 @@ private:
     void check_hugepages();
     void check_rings();
 
+    // doctor_cards.cpp
+    void check_card(const PortSettings& port, const Host::Nic& nic);
+    void check_whole_card(const Host::Nic& nic);
+    void check_link_settings(const PortSettings& port, const Host::Nic& nic);
+
     // doctor_cpus.cpp
     void check_placement();
     void check_isolation();

@@ -6,6 +6,7 @@
 
 #include "balance/memory_plan.hpp"
 #include "base/child.hpp"
+#include "base/mounts.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/doctor/doctor.hpp"
@@ -22,7 +23,11 @@ void Doctor::check_port(const PortSettings& port) {
     port_nodes_.insert(nic->node);
     if (!nic->pci.empty()) check_pcie(*nic);
     if (!nic->interface.empty()) check_interface(nic->interface);
-    if (port.kind != DeviceKind::pci || nic->driver.starts_with("mlx") || nic->driver == "mana") return;
+    if (port.kind != DeviceKind::pci) return;
+    check_card(port, *nic);
+    if (!host_.facts_of(*nic).kernel_driver.empty() || nic->driver.starts_with("mlx") ||
+        nic->driver == "mana")
+        return;
 
     if (nic->driver != "vfio-pci" && nic->driver.find("uio") == std::string::npos) {
         fail("driver",
@@ -81,13 +86,15 @@ void Doctor::check_interface(const std::string& name) {
 // Only a running appliance can ask a driver, so this assumes a NIC that takes the usual settings.
 PortTraits Doctor::likely_traits(const PortSettings& port) const {
     PortTraits traits;
-    traits.node = host_.nic_of(port).value_or(Host::Nic()).node;
+    const Host::Nic nic = host_.nic_of(port).value_or(Host::Nic());
+    traits.node = nic.node;
     traits.max_tx_queues = max_core_threads;
     if (port.kind == DeviceKind::kernel) {
         traits.mtu = port.mtu.value_or(
             std::min<uint64_t>(host_.number("/sys/class/net/" + port.device + "/mtu"), 65000));
         return traits;
     }
+    if (const auto& names = host_.facts_of(nic).names; !names.empty()) traits.driver = names.front();
     traits.mtu = port.mtu.value_or(PortTraits::jumbo_mtu);
     traits.max_rx_queues = max_core_threads;
     traits.rx_descriptors = port.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
@@ -96,11 +103,17 @@ PortTraits Doctor::likely_traits(const PortSettings& port) const {
 }
 
 void Doctor::check_hugepages() {
-    if (std::ranges::none_of(host_.lines("/proc/mounts"), [](const std::string& line) {
-            return line.find(" hugetlbfs ") != std::string::npos;
-        })) {
-        fail("hugepages", "no hugetlbfs is mounted",
-             "mkdir -p /dev/hugepages && mount -t hugetlbfs hugetlbfs /dev/hugepages");
+    std::set<uint64_t> mounted;  // page sizes; DPDK skips the others
+    for (const auto& [path, size] : hugetlbfs_mounts(host_.lines("/proc/mounts"))) {
+        mounted.insert(size);
+        if (path.starts_with("/dev/hugepages") || path == "/mnt/huge" || path == "/mnt/huge_1GB") continue;
+        warn("hugepages",
+             fmt::format("the service cannot write to {}, unless its unit has been told to", path),
+             "systemctl edit dpdk-ids-lb  # add it to ReadWritePaths");
+    }
+    if (mounted.empty()) {
+        return fail("hugepages", "no hugetlbfs is mounted",
+                    "mkdir -p /dev/hugepages && mount -t hugetlbfs hugetlbfs /dev/hugepages");
     }
     if (std::ranges::count(findings_, "device", &Finding::check) != 0) return;  // its needs are unknown
     constexpr uint64_t for_eal = 32 << 20;
@@ -114,14 +127,24 @@ void Doctor::check_hugepages() {
         const std::string folder = host_.has("/sys/devices/system/node")
                                        ? fmt::format("/sys/devices/system/node/node{}/hugepages", node)
                                        : "/sys/kernel/mm/hugepages";
-        const uint64_t large = host_.number(folder + "/hugepages-1048576kB/nr_hugepages") << 30;
-        const uint64_t reserved = large + (host_.number(folder + "/hugepages-2048kB/nr_hugepages") << 21);
+        const auto counter = [&folder](uint64_t size) {
+            return fmt::format("{}/hugepages-{}kB/nr_hugepages", folder, size >> 10);
+        };
+        uint64_t reserved = 0;
+        for (const uint64_t size : mounted) reserved += host_.number(counter(size)) * size;
         if (reserved >= needed) continue;
-        fail("hugepages",
-             fmt::format("node {} has {} of hugepages, and needs about {}", node, format_size(reserved),
-                         format_size(needed)),
-             fmt::format("echo {} >{}/hugepages-2048kB/nr_hugepages",
-                         (((needed - large) >> 21) + 127) / 64 * 64, folder));
+        const std::string problem = fmt::format("node {} has {} of mounted hugepages, and needs about {}",
+                                                node, format_size(reserved), format_size(needed));
+        constexpr uint64_t large = 1 << 30;
+        if (!mounted.contains(large) && reserved + host_.number(counter(large)) * large >= needed) {
+            fail("hugepages", problem,
+                 "mkdir -p /mnt/huge && mount -t hugetlbfs -o pagesize=1G hugetlbfs /mnt/huge");
+            continue;
+        }
+        const uint64_t size = *mounted.begin();
+        const uint64_t more = (needed - reserved + (128 << 20)) / size + 1;
+        fail("hugepages", problem,
+             fmt::format("echo {} >{}", host_.number(counter(size)) + more, counter(size)));
     }
 }
 

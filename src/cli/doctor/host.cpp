@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <fstream>
 
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -37,10 +36,7 @@ std::vector<std::string> Host::names_in(const std::string& folder) const {
 }
 
 std::vector<std::string> Host::lines(const std::string& path) const {
-    std::vector<std::string> all;
-    std::ifstream file(root_ + path);
-    for (std::string line; std::getline(file, line);) all.push_back(line);
-    return all;
+    return read_lines(root_ + path);
 }
 
 bool Host::has(const std::string& path) const {

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "balance/core_plan.hpp"
+#include "balance/drivers.hpp"
 
 namespace idslb {
 
@@ -29,6 +30,9 @@ public:
 
     std::vector<Nic> nics() const;
     std::optional<Nic> nic_of(const PortSettings& port) const;
+    const DriverFacts& facts_of(const Nic& nic) const {
+        return facts_of_pci_device(root_ + "/sys/bus/pci/devices/" + nic.pci);
+    }
     Topology topology() const;
 
 private:

@@ -100,7 +100,8 @@ void order(Appliance& appliance, const Json& request, const Reply& reply) {
 void enforce(Appliance& appliance, const Json& request, const Reply& reply) {
     const std::string word = lowercase(operand_of(request));
     if (word != "on" && word != "off") throw InputError("enforce takes off or on");
-    require_ips(appliance);
+    if (!appliance.settings.is_inline())
+        require_ips(appliance);  // in inline-ids, it is for the change to ips
     const auto time = duration_of(request, "for");
     if (word == "on" && time && (appliance.rules.enforcing() || appliance.rules.enforce_flips_at())) {
         throw InputError("enforcement would go off for good when that time ends. Use: enforce on");
@@ -145,7 +146,7 @@ void capture(Appliance& appliance, const Json& request, const Reply& reply) {
 // First the recorder must have taken what has settled, and then the disk must have it.
 void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
     Recorder* recorder = appliance.datapath.copies().recorder();
-    if (recorder == nullptr)
+    if (recorder == nullptr || !appliance.settings.record)
         throw InputError("this appliance records nothing. Add a [record] section to its config");
     const TunnelSettings& tunnels = appliance.settings.balance.tunnels;
     Json answer{{"dir", appliance.settings.record->dir}, {"tunnel_depth", tunnels.depth}};

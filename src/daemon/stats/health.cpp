@@ -1,7 +1,5 @@
 #include "daemon/stats/health.hpp"
 
-#include <sys/statvfs.h>
-
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
@@ -28,7 +26,7 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"copies_missed", "the recorder and the mirrors miss no packets any more"},
     {"log_disk_full", "the log disk has room again"},
     {"recorder_failing", ""},
-    {"upgrade_broken", ""},
+    {"upgrade_broken", "a new worker could attach again"},
     {"bypass_switch_failed", ""},
 });
 
@@ -49,7 +47,7 @@ void Health::review(const Stats& stats) {
     now_ = monotonic_time();
     problems_.clear();
     appliance_.registry.review(stats);
-    carries_traffic_ = !appliance_.stopping || appliance_.datapath.queue_map().replay;
+    carries_traffic_ = !appliance_.ports_are_shut || appliance_.datapath.queue_map().replay;
     if (!appliance_.rules.enforcing())
         add(Condition::enforcement_off,
             "ENFORCEMENT IS OFF: every packet is forwarded. Turn it on with: idslbctl enforce on");
@@ -141,21 +139,12 @@ void Health::check_copies() {
         add(Condition::recorder_failing, recorder->report().problem);
 }
 
-// Suricata says nothing when it cannot write an alert.
 void Health::check_log_disk() {
-    constexpr uint64_t least_room = 1 << 20;
     const SuricataSettings& suricata = appliance_.settings.suricata;
-    for (unsigned instance = 0; suricata.launch && instance < suricata.instances; ++instance) {
-        const std::string folder = suricata.log_dir + "/" + std::to_string(instance);
-        struct statvfs disk{};
-        if (statvfs(folder.c_str(), &disk) != 0 || disk.f_blocks == 0) continue;
-        const uint64_t room = (suricata.user.empty() ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
-        if (room > std::min(least_room, disk.f_blocks * disk.f_frsize / 100) &&
-            (disk.f_files == 0 || disk.f_ffree != 0))
-            continue;
-        return add(Condition::log_disk_full,
-                   fmt::format("the disk of {} is full, so Suricata's alerts are being lost", folder));
-    }
+    std::vector<std::string> folders;
+    for (unsigned instance = 0; suricata.launch && instance < suricata.instances; ++instance)
+        folders.push_back(suricata.log_dir + "/" + std::to_string(instance));
+    add(Condition::log_disk_full, log_disk_.problem(folders));
 }
 
 void Health::log_changes() {

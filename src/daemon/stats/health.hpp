@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/json_fwd.hpp"
+#include "daemon/stats/disk_watch.hpp"
 #include "daemon/stats/losses.hpp"
 
 namespace idslb {
@@ -70,6 +71,7 @@ private:
     std::array<Watched, max_ports> port_errors_;
     std::array<Watched, max_ports> port_packets_;
     std::map<std::string, Watched> copies_;
+    DiskWatch log_disk_;
 };
 
 }  // namespace idslb

@@ -96,12 +96,13 @@ void add_copies(Json& status, const Appliance& appliance) {
         status["mirrors"].push_back(with_counts(copies.copier_of(mirror), {{"name", mirror.name}}));
 }
 
-Json describe_ports(const Appliance& appliance, const Counters& counters, const Offloader::Report& offload) {
+Json describe_ports(const Appliance& appliance, const Counters& counters, Offloader::Report& offload) {
     Json ports = Json::array();
     for (size_t i = 0; i < appliance.settings.ports.size(); ++i) {
         const PortSettings& settings = appliance.settings.ports[i];
         const QueuePlan::PortPlan& queues = appliance.datapath.queue_map().ports[i];
         Port& port = *appliance.datapath.queue_map().devices[i];
+        port.refresh_counters();
         const PortCounters device = port.counters();
         ports.push_back({{"name", settings.name},
                          {"device", settings.device},
@@ -117,8 +118,10 @@ Json describe_ports(const Appliance& appliance, const Counters& counters, const 
                          {"rx_errors", device.rx_errors},
                          {"rx_no_mbuf", device.rx_no_mbuf},
                          {"tx_errors", device.tx_errors}});
-        if (const Offloader* offloader = appliance.datapath.offloader())
+        if (Offloader* offloader = appliance.datapath.offloader()) {
+            offloader->leave_out_missed(offload, i, device.hairpin_missed);
             ports.back()["hardware"] = describe_hardware(offloader->abilities(i), offload.ports[i]);
+        }
     }
     return ports;
 }
@@ -168,8 +171,8 @@ Json make_status(Appliance& appliance) {
     add_workers(status, appliance, stats);
     status["fast_lane"] =
         describe_fast_lane(appliance.settings.suricata.fast_lane, appliance.datapath.shared().lanes());
-    const auto offload = appliance.datapath.offloader() != nullptr ? appliance.datapath.offloader()->report()
-                                                                   : Offloader::Report();
+    auto offload = appliance.datapath.offloader() != nullptr ? appliance.datapath.offloader()->report()
+                                                             : Offloader::Report();
     status["ports"] = describe_ports(appliance, stats.counters, offload);
     add_rules(status, appliance.rules, stats, offload);
     add_copies(status, appliance);

@@ -32,7 +32,6 @@ void UpgradeWatch::check() {
                                : "Suricata, its plugin or DPDK has changed on disk, and a worker that "
                                  "crashed now could not attach again: " +
                                      why;
-        if (!why.empty()) log::warning("{}", problem_);
         trial_.reset();
     };
     if (trial_) {

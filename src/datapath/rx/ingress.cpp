@@ -29,10 +29,13 @@ Ingress::Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, C
 size_t Ingress::poll_ports(bool accepting, size_t most) {
     size_t total = 0;
     for (auto& [link, merge] : merges_) {
-        std::array<TapMerge::Arrival, size_t{2} * burst_size> arrivals;
+        TapMerge::Arrivals arrivals;
         const size_t count = merge.receive(arrivals, accepting);
-        for (TapMerge::Arrival& arrival : std::span(arrivals.data(), count))
-            receive({&arrival.mbuf, 1}, arrival.port);
+        for (size_t i = 0; i < count; ++i) __builtin_prefetch(data_of(arrivals.mbufs[i]));
+        for (size_t first = 0, end = 0; first < count; first = end) {
+            while (end < count && arrivals.ports[end] == arrivals.ports[first]) ++end;
+            receive({&arrivals.mbufs[first], end - first}, arrivals.ports[first]);
+        }
         total += count;
     }
     if (!accepting) return total;

@@ -10,7 +10,8 @@ TapMerge::Lane* TapMerge::earliest() {
     Lane* best = nullptr;
     for (Lane& lane : lanes_) {
         if (lane.is_empty()) continue;
-        if (best == nullptr || timestamp_.of(lane.mbufs[lane.next]) < timestamp_.of(best->mbufs[best->next]))
+        if (best == nullptr ||
+            timestamp_.or_zero(lane.mbufs[lane.next]) < timestamp_.or_zero(best->mbufs[best->next]))
             best = &lane;
     }
     const auto in_doubt = [best](const Lane& lane) {
@@ -19,9 +20,9 @@ TapMerge::Lane* TapMerge::earliest() {
     return best == nullptr || std::ranges::any_of(lanes_, in_doubt) ? nullptr : best;
 }
 
-size_t TapMerge::receive(std::span<Arrival> arrivals, bool poll) {
+size_t TapMerge::receive(Arrivals& arrivals, bool poll) {
     size_t count = 0;
-    for (unsigned round = 0; round < 4 && count < arrivals.size(); ++round) {
+    for (unsigned round = 0; round < 4 && count < burst_size; ++round) {
         for (Lane& lane : lanes_) {
             if (!lane.is_empty()) continue;
             lane.count = poll ? lane.queue.port->receive(lane.queue.id, lane.mbufs) : 0;
@@ -29,8 +30,9 @@ size_t TapMerge::receive(std::span<Arrival> arrivals, bool poll) {
             lane.polled = ++polls_;
         }
         if (is_empty()) break;
-        for (Lane* lane = earliest(); lane != nullptr && count < arrivals.size(); lane = earliest()) {
-            arrivals[count++] = {lane->mbufs[lane->next++], lane->queue.port_index};
+        for (Lane* lane = earliest(); lane != nullptr && count < burst_size; lane = earliest()) {
+            arrivals.mbufs[count] = lane->mbufs[lane->next++];
+            arrivals.ports[count++] = lane->queue.port_index;
         }
     }
     return count;

@@ -16,15 +16,15 @@ struct RxQueue {
 // Reads the ports of one link in the order of their NIC timestamps.
 class TapMerge {
 public:
-    struct Arrival {
-        rte_mbuf* mbuf;
-        uint8_t port;
+    struct Arrivals {
+        std::array<rte_mbuf*, burst_size> mbufs;
+        std::array<uint8_t, burst_size> ports;
     };
 
     void add(const RxQueue& queue) { lanes_.push_back({queue}); }
 
     // Returns how many arrivals are certain of their place. Without `poll`, it only empties itself.
-    size_t receive(std::span<Arrival> arrivals, bool poll);
+    size_t receive(Arrivals& arrivals, bool poll);
 
     bool is_empty() const;
 

@@ -2,29 +2,10 @@
 
 #include <cmath>
 #include <random>
-#include <vector>
 
-#include "packet/bytes.hpp"
+#include "packet/data.hpp"
 
 namespace idslb {
-
-using Data = std::vector<uint8_t>;
-
-// In network order.
-inline void append_number(Data& data, uint64_t value, unsigned size) {
-    while (size-- != 0) data.push_back(static_cast<uint8_t>(value >> (8 * size)));
-}
-
-inline Data number_in(unsigned size, uint64_t value) {
-    Data data;
-    append_number(data, value, size);
-    return data;
-}
-
-inline Data operator+(Data left, Bytes right) {
-    left.insert(left.end(), right.begin(), right.end());
-    return left;
-}
 
 // With its length in front.
 inline Data sized(unsigned width, Bytes body) {
