@@ -1,0 +1,56 @@
+import argparse
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from guest.machine import boot
+
+TOOLS = Path(__file__).resolve().parents[1]
+DRIVERS = {"igb": ("igb", "net_e1000_igb"), "virtio": ("virtio-net-pci", "net_virtio")}
+TEST_UNIT = """[Unit]
+Requires=basic.target
+After=basic.target
+
+[Service]
+Environment=PYTHONPATH=/opt/tools
+ExecStart=python3 -Bu -m guest.service
+StandardOutput=tty
+TTYPath=/dev/console
+"""
+
+
+def test_driver(name: str) -> bool:
+    nic, driver = DRIVERS[name]
+    environment = ["/usr/bin/env", f"PATH={os.environ['PATH']}", f"PYTHONPATH={TOOLS}"]
+    return boot(
+        Path("/"), [*environment, "python3", "-Bu", "-m", "guest.drivers", driver], nic, "hugepages=256"
+    )
+
+
+def test_service(root: Path) -> bool:
+    shutil.copytree(TOOLS, root / "opt/tools", dirs_exist_ok=True)
+    (root / "etc/systemd/system/test.service").write_text(TEST_UNIT)
+    options = "hugepagesz=1G hugepages=1 systemd.unit=test.service systemd.firstboot=off"
+    # The only hugepages are large ones, where DPDK's guide mounts them.
+    return boot(root, ["/usr/lib/systemd/systemd"], "igb", f"{options} systemd.mask=dev-hugepages.mount")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        prog="tools/test-qemu", description="Tests on real PCI drivers, in QEMU."
+    )
+    parser.add_argument("--nic", choices=DRIVERS, help="test this driver alone")
+    parser.add_argument(
+        "--service", type=Path, metavar="ROOT", help="boot a root that has the packages and systemd"
+    )
+    arguments = parser.parse_args()
+    if arguments.service:
+        return 0 if test_service(arguments.service) else 1
+    results = {name: test_driver(name) for name in ([arguments.nic] if arguments.nic else DRIVERS)}
+    for name, passed in results.items():
+        print(f"{name}: {'passed' if passed else 'failed'}")
+    return 0 if all(results.values()) else 1
+
+
+sys.exit(main())
