@@ -19,7 +19,7 @@ from harness.rules import EDGE_ATTACKS
 
 # Flows pile up for 16 loops, which bring half as many packets as later ones.
 WARM_UP_LOOPS = {"edge": 8.5, "bulk-tls": 1.5}
-BUSY_SHARE = 0.7
+BUSY_SHARE = 0.6  # so that neither loses a packet when the host pauses it
 HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
 # The lane does not know xbits, and this signature fits every packet.
 BARS_EVERY_FLOW = (
@@ -126,7 +126,7 @@ def warm_up(system: System) -> float:
 
 def whole_sensor(bench: Bench) -> Json:
     systems: dict[str, System] = {
-        "ours": Ours(bench.folder, bench.rules, outputs="", dpdk={"ring_size": 32768}),
+        "ours": Ours(bench.folder, bench.rules, outputs="", ring_bits=14, dpdk={"ring_size": 32768}),
         "stock": Stock(bench.folder, bench.rules, "workers", outputs=""),
     }
     rates: dict[str, float] = {}

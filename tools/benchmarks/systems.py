@@ -140,6 +140,7 @@ class Ours(System):
         rules: Path | None,
         settings: Sequence[str] = (),
         outputs: str = ALERTS_ONLY,
+        ring_bits: int = 12,
         **config: Any,
     ) -> None:
         super().__init__(folder)
@@ -149,7 +150,7 @@ class Ours(System):
             {"name": str(number), "device": memif(number, self.folder, "server"), "propagate_link": False}
             for number in range(1 + inline)
         ]
-        self.replay += ["--port", memif(0, self.folder, "client")]
+        self.replay += ["--port", memif(0, self.folder, "client", ring_bits)]
         if inline:
             ports[0]["peer"] = "1"
             self.replay += ["--return-port", memif(1, self.folder, "client")]

@@ -12,9 +12,10 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-PORTS = {"outside": "0000:00:05.0", "inside": "0000:00:06.0"}
-HOSTS = {"outside": "0000:00:07.0", "inside": "0000:00:08.0"}
-CABLED = ["0000:00:09.0", "0000:00:0a.0"]
+# Each igb also takes two slots, 16 further on, for its virtual functions.
+PORTS = {"outside": "0000:00:05.0", "inside": "0000:00:07.0"}
+HOSTS = {"outside": "0000:00:06.0", "inside": "0000:00:08.0"}
+CABLED = ["0000:00:09.0", "0000:00:0b.0"]
 QUEUES = 4
 PASSED = "The guest's test has passed"
 
