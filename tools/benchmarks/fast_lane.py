@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.forwarders import rate_of
@@ -19,6 +20,7 @@ from harness.rules import EDGE_ATTACKS
 
 # Flows pile up for 16 loops, which bring half as many packets as later ones.
 WARM_UP_LOOPS = {"edge": 8.5, "bulk-tls": 1.5}
+WARM_UP_TURNS = 8
 BUSY_SHARE = 0.6  # so that neither loses a packet when the host pauses it
 HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
 # The lane does not know xbits, and this signature fits every packet.
@@ -114,31 +116,24 @@ def never_on_the_lane(bench: Bench) -> Json:
     return with_alerts(row, systems["on"].folder, systems["off"].folder)
 
 
-def warm_up(system: System) -> float:
-    """Returns the rate that keeps the sensor's core at BUSY_SHARE."""
-    rate, offered = 20_000.0, 0
-    while offered < WARM_UP_LOOPS["edge"] * loop_length("edge"):
-        result = trial(system, "edge", rate, "--for", "6s")
-        offered += result["offered"]
-        rate *= min(1.5, BUSY_SHARE * result["seconds"] / result["cpu_seconds"])
-    return rate
-
-
 def whole_sensor(bench: Bench) -> Json:
     systems: dict[str, System] = {
         "ours": Ours(bench.folder, bench.rules, outputs="", ring_bits=14, dpdk={"ring_size": 32768}),
         "stock": Stock(bench.folder, bench.rules, "workers", outputs=""),
     }
-    rates: dict[str, float] = {}
+    rates = dict.fromkeys(systems, 40_000.0)
     trials: dict[str, list[Json]] = {name: [] for name in systems}
     with ExitStack() as stack:
-        for name, system in take_turns(bench, systems, stack):
-            if name not in rates:
-                rates[name] = warm_up(system)
-            trials[name].append(trial(system, "edge", rates[name], "--for", f"{3 * bench.seconds}s"))
+        # They warm up in turns too. After a long stop, all of a system's flows would time out at once.
+        for name, system in take_turns(replace(bench, rounds=WARM_UP_TURNS + bench.rounds), systems, stack):
+            trials[name].append(result := trial(system, "edge", rates[name], "--for", "6s"))
+            if result["loss"]:
+                raise RuntimeError(f"{name} lost packets: {result}")
+            if len(trials[name]) < WARM_UP_TURNS:
+                rates[name] *= min(1.5, BUSY_SHARE * result["seconds"] / result["cpu_seconds"])
         for system in systems.values():
             system.signal(signal.SIGKILL)
-    ours, stock = (per_cpu_second(trials[name], "bytes") for name in systems)
+    ours, stock = (per_cpu_second(trials[name][WARM_UP_TURNS:], "bytes") for name in systems)
     row = ratio_row("bytes per busy CPU-second, edge", ours, "AF_PACKET workers", stock, 4, "MB")
     return with_alerts(row, systems["ours"].folder, systems["stock"].folder)
 
