@@ -104,8 +104,11 @@ def lint(tally: Tally) -> None:
     tally.check("layers", not wrong_includes)
 
 
-def tidy(tally: Tally, only: set[Path] | None) -> None:
-    """Checks the build's units: most are a whole folder, which spares reading system headers again."""
+def tidy(only: set[Path] | None) -> tuple[int, bool]:
+    """Checks the build's units: most are a whole folder, which spares reading system headers again.
+
+    Returns how many files that was, and whether all passed.
+    """
 
     def sources_in(unit: Path) -> set[Path]:
         paths = re.findall(r"#include<(.*)>", unit.read_text()) if unit.is_relative_to(BUILD) else [unit]
@@ -116,12 +119,19 @@ def tidy(tally: Tally, only: set[Path] | None) -> None:
     chosen = sorted(
         (unit for unit in units if only is None or units[unit] & only), key=lambda unit: -len(units[unit])
     )
-    if not chosen:
-        return print("clang-tidy: not run, because no C or C++ file has changed")
-    command: Command = ["clang-tidy", "--quiet", "--config-file=.clang-tidy", "-p", BUILD]
+    command: Command = [
+        "chrt",
+        "--idle",
+        "0",
+        "clang-tidy",
+        "--quiet",
+        "--config-file=.clang-tidy",
+        "-p",
+        BUILD,
+    ]
     with ThreadPoolExecutor(CPUS) as pool:
         results = list(pool.map(lambda unit: run([*command, unit]), chosen))
-    tally.check(f"clang-tidy on {sum(len(units[unit]) for unit in chosen)} files", all(results))
+    return sum(len(units[unit]) for unit in chosen), all(results)
 
 
 def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
@@ -204,14 +214,20 @@ def main() -> int:
     )
     quick = parser.parse_args().quick
     os.chdir(CHECKOUT)
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as background:
         tally = Tally(Path(scratch))
         lint(tally)
         unit_tests(tally, "unit tests", BUILD)
+        # It runs in the time that the integration tests spend waiting.
+        tidying = background.submit(tidy, changed_files() if quick else None)
         integration_tests(tally, quick)
         if not quick:
             sanitize_and_fuzz(tally)
-        tidy(tally, changed_files() if quick else None)
+        files, is_tidy = tidying.result()
+        if files:
+            tally.check(f"clang-tidy on {files} files", is_tidy)
+        else:
+            print("clang-tidy: not run, because no C or C++ file has changed")
     if tally.counts["skipped"]:
         print(f"{tally.counts['skipped']} skipped: they need the test data in ../shared")
     print(f"{tally.counts['passed']} passed, {tally.counts['failed']} failed")
