@@ -8,18 +8,19 @@ portable_folders = {
     'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
     'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
-    'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp', 'packet/ip_layers.cpp',
-    'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp', 'packet/rejection.cpp',
-    'packet/tunnel_layers.cpp'),
+    'packet/burst_parser.cpp', 'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp',
+    'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp',
+    'packet/rejection.cpp', 'packet/super_packet.cpp', 'packet/tunnel_layers.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
-    'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_plan.cpp',
-    'balance/worker_life.cpp'),
+    'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
+    'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
   'rules': files(
-    'rules/address_set.cpp', 'rules/filter.cpp', 'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
+    'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
+    'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
     'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
@@ -40,12 +41,13 @@ appliance_folders = {
   'dpdk': files(
     'dpdk/eal.cpp', 'dpdk/early_bridge.cpp', 'dpdk/ethdev_counters.cpp', 'dpdk/ethdev_port.cpp',
     'dpdk/ethdev_rss.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp',
-    'dpdk/kernel_port.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp', 'dpdk/port_factory.cpp',
-    'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp'),
+    'dpdk/kernel_port.cpp', 'dpdk/kernel_queue.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp',
+    'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp',
+    'dpdk/xdp_port.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(
-    'copy/copier.cpp', 'copy/copies.cpp', 'copy/mirror.cpp'),
+    'copy/copier.cpp', 'copy/copies.cpp', 'copy/copy_ring.cpp', 'copy/mirror.cpp'),
   'datapath': files(
     'datapath/core.cpp', 'datapath/datapath.cpp', 'datapath/flows/flow_classifier.cpp',
     'datapath/flows/flow_lookup.cpp', 'datapath/flows/offload_link.cpp', 'datapath/queue_map.cpp',

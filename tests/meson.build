@@ -6,6 +6,7 @@ endif
 # Test tools. None of them is installed.
 executable('plain-worker', 'worker/plain_worker.c', dependencies: client)
 executable('distributor', 'peers/distributor.c', dependencies: dpdk)
+executable('hash-forwarder', 'peers/hash_forwarder.c', dependencies: dpdk)
 
 driver_dependencies = [portable, dpdk, meson.get_compiler('cpp').find_library('rte_bus_vdev')]
 shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp', 'nic/models.cpp',
@@ -20,6 +21,7 @@ unit_tests = executable('unit-tests',
   'unit/flow_events_test.cpp',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',
+  'unit/kernel_frames_test.cpp',
   'unit/overload_test.cpp',
   'unit/parser_test.cpp',
   'unit/policy_test.cpp',
@@ -34,7 +36,8 @@ unit_tests = executable('unit-tests',
 
 test('unit', unit_tests, protocol: 'gtest', timeout: 120)
 
-foreach target : ['flow_events', 'http_name', 'lists', 'parser', 'quic_name', 'recording', 'settings', 'tls_name']
+foreach target : [
+  'flow_events', 'http_name', 'lists', 'parser', 'quic_name', 'recording', 'settings', 'super_packet', 'tls_name']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
   else

@@ -1,6 +1,7 @@
 """Valid inputs for each fuzzer to start from, built as the tests build theirs."""
 
 import random
+import struct
 from pathlib import Path
 
 from harness.appliance import CHECKOUT
@@ -30,6 +31,10 @@ def seeds() -> dict[str, list[bytes]]:
         "quic_name": [crypto_frame],
         "recording": [*recordings, b"2026-01-31T12:00:00Z", b"10m ago"],
         "settings": [config[config.index(b"\n[") :] for config in configs],
+        "super_packet": [
+            struct.pack("=BBHHHH", 1, 1, 0, 30, len(frame) - 120, 16) + frame
+            for frame in (Conversation(wrap=wrap).send(bytes(100)) for _, wrap in ENCAPSULATIONS.values())
+        ],
         "tls_name": [hello, hello[5:]],
     }
 

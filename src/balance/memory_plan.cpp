@@ -63,7 +63,8 @@ size_t ChannelShape::bytes() const {
 }
 
 uint32_t MemoryPlan::copiers_budget(const Settings& settings) {
-    const auto copiers = static_cast<uint32_t>(settings.mirrors.size() + (settings.record ? 1 : 0));
+    const auto copiers = static_cast<uint32_t>(settings.mirrors.size() +
+                                               (settings.record ? settings.record->folders.size() : 0));
     return copiers * (budget::copier + budget::copier_in_hand) + budget::spare_for_copiers;
 }
 

@@ -18,9 +18,11 @@ public:
     uint16_t queue_of_table_entry(size_t entry) const {
         return static_cast<uint16_t>(entry % period_ % cores_.size());
     }
-    uint8_t owner(uint16_t address_fold) const {
-        return by_hash_[high_[address_fold >> 8] ^ low_[address_fold & 0xff]];
+    uint16_t hash(uint16_t address_fold) const {
+        return high_[address_fold >> 8] ^ low_[address_fold & 0xff];
     }
+    uint8_t owner(uint16_t address_fold) const { return by_hash_[hash(address_fold)]; }
+    uint16_t period() const { return period_; }
     const std::vector<uint8_t>& cores() const { return cores_; }
 
     static constexpr uint16_t max_period = 512;

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
 // Builds a function for AVX-512, AVX2 and plain x86-64-v2. The loader picks what the CPU can run.
 #if defined(__x86_64__) && !defined(__clang__)
 #define IDSLB_HOT_LOOP [[gnu::target_clones("avx512f", "avx2", "default")]]
@@ -16,6 +20,17 @@ inline void prefetch_to_write(const void* address) {
 #else
     __builtin_prefetch(address, 1);
 #endif
+}
+
+// `count` is at most 64.
+inline uint64_t first_bits(size_t count) {
+    return count == 0 ? 0 : UINT64_MAX >> (64 - count);
+}
+
+// A loop over the packets of one kind mispredicts once a burst, and a test of each packet far more often.
+template <typename Visit>
+[[gnu::always_inline]] inline void for_each_bit(uint64_t bits, Visit visit) {
+    for (; bits != 0; bits &= bits - 1) visit(static_cast<size_t>(std::countr_zero(bits)));
 }
 
 }  // namespace idslb

@@ -100,7 +100,7 @@ void find_recording(const Arguments& arguments, Query& query) {
         throw InputError(settings->path + " has no [record] section, so nothing was recorded");
     try {
         const Json answer = ask_appliance(appliance_name(arguments), {{"command", "sync-recording"}});
-        query.folder = answer.at("dir");
+        query.folders = answer.value("dirs", std::vector{answer.at("dir").get<std::string>()});
         query.tunnels.depth = answer.at("tunnel_depth");
         for (const UdpTunnel& tunnel : udp_tunnels)
             answer.at(tunnel.setting()).get_to(query.tunnels.*tunnel.ports);
@@ -111,7 +111,7 @@ void find_recording(const Arguments& arguments, Query& query) {
         fmt::print(stderr, "idslbctl: warning: {}\n", error.what());
     }
     if (!settings) return;
-    query.folder = settings->record->dir;
+    query.folders = settings->record->folders;
     query.tunnels = settings->balance.tunnels;
 }
 
@@ -129,9 +129,14 @@ Json query_recording(const Arguments& arguments) {
     if (arguments.has("to")) query.to = time_of(arguments.get("to"), "--to");
     if (query.from > query.to) throw InputError("--from is later than --to");
     find_recording(arguments, query);
-    for (const std::string& path : Recording::list(query.folder)) {
-        if (std::error_code absent; std::filesystem::equivalent(path, arguments.get("write"), absent))
-            throw InputError(path + " is part of the recording. Write to another file");
+    const std::filesystem::path output_path = arguments.get("write");
+    for (const std::string& folder : query.folders) {
+        std::error_code absent;
+        if (!std::filesystem::is_directory(folder, absent)) continue;
+        for (const std::string& path : Recording::list(folder)) {
+            if (std::filesystem::equivalent(path, output_path, absent))
+                throw InputError(path + " is part of the recording. Write to another file");
+        }
     }
 
     File output(nullptr, fclose);

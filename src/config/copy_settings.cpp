@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <filesystem>
+#include <set>
 
 #include "config/port_settings.hpp"
 
@@ -17,13 +19,25 @@ Selection read_selection(const Section& section) {
     return {read_filter(section), section.flag("include_bypassed").value_or(true)};
 }
 
+std::vector<std::string> read_folders(const Section& section) {
+    const std::vector<std::string> folders = section.paths("dir");
+    if (folders.empty() || folders.size() > max_record_folders)
+        section.refuse("dir", fmt::format("must name 1 to {} folders", max_record_folders));
+    std::set<std::filesystem::path> seen;
+    for (const std::string& folder : folders) {
+        if (!seen.insert((std::filesystem::path(folder) / "").lexically_normal()).second)
+            section.refuse("dir", fmt::format("names {} twice", folder));
+    }
+    return folders;
+}
+
 RecordSettings read_record(const Section& section) {
     if (!section.has("dir")) section.refuse("dir", "is missing. Name the folder for the recording");
     if (!section.has("max_size"))
         section.refuse("max_size",
                        R"(is missing. Say how much disk the recording may take, such as "500GiB")");
     RecordSettings record;
-    assign(record.dir, section.path("dir"));
+    record.folders = read_folders(section);
     assign(record.max_size, section.size("max_size", 4 * mebibyte, 1ULL << 60));
     record.file_size = section.size("file_size", mebibyte, 1ULL << 40)
                            .value_or(std::clamp(record.max_size / 8, mebibyte, 1024 * mebibyte));

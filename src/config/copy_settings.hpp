@@ -7,6 +7,7 @@
 namespace idslb {
 
 inline constexpr size_t max_mirrors = 8;
+inline constexpr size_t max_record_folders = 16;
 
 // Which packets a recorder or a mirror gets.
 struct Selection {
@@ -19,8 +20,8 @@ struct Selection {
 };
 
 struct RecordSettings {
-    std::string dir;
-    uint64_t max_size = 0;
+    std::vector<std::string> folders;
+    uint64_t max_size = 0;  // of each
     uint64_t file_size = 0;
     std::optional<Nanoseconds> max_age;
     Nanoseconds file_age = 0;

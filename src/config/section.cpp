@@ -117,6 +117,17 @@ std::optional<std::string> Section::path(const std::string& key) const {
     return (std::filesystem::path(folder()) / *value).string();
 }
 
+std::vector<std::string> Section::paths(const std::string& key) const {
+    if (!has(key)) return {};
+    if (!place_->find(key)->is_array()) return {path(key).value_or("")};
+    std::vector<std::string> values = texts(key).value_or(std::vector<std::string>());
+    for (std::string& value : values) {
+        if (value.empty()) refuse(key, "holds an empty text");
+        value = std::filesystem::path(folder()) / value;
+    }
+    return values;
+}
+
 std::optional<std::vector<std::string>> Section::texts(const std::string& key) const {
     if (!has(key)) return std::nullopt;
     const std::string expected = R"(a list of texts, such as ["a", "b"])";

@@ -25,6 +25,7 @@ public:
     bool has(const std::string& key) const;
     std::optional<std::string> text(const std::string& key) const;
     std::optional<std::string> path(const std::string& key) const;  // made absolute
+    std::vector<std::string> paths(const std::string& key) const;   // one, or a list
     std::optional<std::vector<std::string>> texts(const std::string& key) const;
     std::optional<bool> flag(const std::string& key) const;
     std::optional<size_t> choice(const std::string& key, std::span<const std::string_view> names) const;

@@ -1,25 +1,17 @@
 #include "copy/copier.hpp"
 
-#include "base/hot_loop.hpp"
-
 namespace idslb {
 
-CopyNotes::CopyNotes() {
-    static const rte_mbuf_dynfield field{"idslb_copy_notes", sizeof(Fields), alignof(Fields), 0};
-    offset_ = rte_mbuf_dynfield_register(&field);
-    if (offset_ < 0) throw std::runtime_error("mbufs have no room for what the recorder and mirrors need");
-}
-
 Copier::Copier(std::string name, const Selection& selection, const TunnelSettings& tunnels, unsigned rx_cores,
-               unsigned quota)
+               unsigned quota, Share share)
     : name_(std::move(name)),
       quota_(quota),
+      share_(share),
       selection_(selection),
       test_(selection.filter, PacketTest::Reach::every_layer, tunnels),
       wanted_flows_(selection.filter ? 1 << 16 : 0) {
     if (selection.filter && selection.include_bypassed) flow_filter_.emplace(selection.filter);
-    while (lines_.size() < rx_cores)
-        lines_.emplace_back(PrivateRing<Reference>(std::bit_floor(std::max(quota / rx_cores, 2U))));
+    while (rings_.size() < rx_cores) rings_.emplace_back(std::bit_floor(std::max(quota / rx_cores, 2U)));
 }
 
 void Copier::start(std::unique_ptr<Sink> sink) {
@@ -30,10 +22,7 @@ void Copier::start(std::unique_ptr<Sink> sink) {
 
 void Copier::finish() {
     thread_ = {};
-    if (sink_) return sink_->finish();
-    for (Line& line : lines_) {
-        for (Reference reference{}; line.ring.pop({&reference, 1}) != 0;) rte_pktmbuf_free(reference.mbuf);
-    }
+    if (sink_) sink_->finish();
 }
 
 bool Copier::needs(const FlowName& flow) const {
@@ -50,7 +39,7 @@ bool Copier::may_need(const FlowPattern& pattern) const {
 
 uint64_t Copier::missed() const {
     uint64_t total = has_started_ ? sink_->missed.load() : 0;
-    for (const Line& line : lines_) total += line.overflowed;
+    for (const CopyRing& ring : rings_) total += ring.overflowed();
     return total;
 }
 
@@ -66,30 +55,26 @@ bool Copier::wants(const Copy& copy, Disposition disposition) {
     return known == tag;
 }
 
-size_t Copier::drain(Line& line) {
+size_t Copier::drain(CopyRing& ring) {
     constexpr size_t batch = 256;
-    constexpr size_t ahead = 16;
-    std::array<Reference, batch> references;
-    std::array<rte_mbuf*, batch> mbufs;
-    const unsigned count = line.ring.pop(references);
-    for (const Reference& reference : std::span(references.data(), count)) {
-        prefetch_to_write(reference.mbuf);  // freeing it will
-        rte_mbuf_prefetch_part2(reference.mbuf);
-    }
-    for (size_t i = 0; i < std::min<size_t>(ahead, count); ++i) rte_prefetch0(data_of(references[i].mbuf));
-    for (size_t i = 0; i < count; ++i) {
-        if (i + ahead < count) rte_prefetch0(data_of(references[i + ahead].mbuf));
-        const auto [mbuf, port, disposition] = references[i];
-        const CopyNotes::Fields& notes = notes_.of(mbufs[i] = mbuf);
-        const Copy copy{{frame_of(mbuf), notes.time, notes.arrival, port,
-                         outcome_names[static_cast<size_t>(disposition.outcome())]},
-                        notes.pair_hash,
-                        notes.flow_hash};
-        if (wants(copy, disposition)) sink_->take(copy);
+    constexpr size_t ahead = 8;
+    const std::span<const CopyRing::Entry> entries = ring.unread(batch);
+    for (size_t i = 0; i < entries.size(); ++i) {
+        if (i + 2 * ahead < entries.size()) __builtin_prefetch(&entries[i + 2 * ahead]);
+        if (i + ahead < entries.size()) __builtin_prefetch(entries[i + ahead].data + 32);
+        const CopyRing::Entry& entry = entries[i];
+        const Copy copy{{{entry.data, entry.length},
+                         entry.notes.time,
+                         entry.notes.arrival,
+                         entry.port,
+                         outcome_names[static_cast<size_t>(entry.disposition.outcome())]},
+                        entry.notes.pair_hash,
+                        entry.notes.flow_hash};
+        if (wants(copy, entry.disposition)) sink_->take(copy);
     }
     sink_->flush();
-    rte_pktmbuf_free_bulk(mbufs.data(), count);
-    return count;
+    if (!entries.empty()) ring.mark_read(entries.size());
+    return entries.size();
 }
 
 void Copier::run(const std::stop_token& stop) {
@@ -97,7 +82,7 @@ void Copier::run(const std::stop_token& stop) {
     for (Nanoseconds pause = 0;;) {
         const bool last_round = stop.stop_requested();
         size_t count = 0;
-        for (Line& line : lines_) count += drain(line);
+        for (CopyRing& ring : rings_) count += drain(ring);
         if (count == 0 && last_round) return;
         if (count < 128) ++rounds_;
         pause = count >= 128 ? 0

@@ -24,13 +24,15 @@ Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool r
 std::vector<Copies::Entry> Copies::entries_for(const Settings& settings) const {
     constexpr uint32_t least_quota = 512;
     std::vector<Entry> entries;
-    if (settings.record) entries.push_back({std::nullopt, settings.record});
+    const RecordSettings record = settings.record.value_or(RecordSettings());
+    const auto folders = static_cast<uint32_t>(record.folders.size());
+    for (uint32_t folder = 0; folder < folders; ++folder) entries.push_back({std::nullopt, record, folder});
     for (const MirrorSettings& mirror : settings.mirrors) entries.push_back({mirror, std::nullopt});
     uint32_t left = budget_;
     uint32_t added = 0;
     for (Entry& entry : entries) {
         const auto same = std::ranges::find_if(entries_, [&entry](const Entry& old) {
-            return old.mirror == entry.mirror && old.record == entry.record;
+            return old.mirror == entry.mirror && old.record == entry.record && old.folder == entry.folder;
         });
         if (same != entries_.end()) entry = *same;
         left -= entry.copier ? entry.copier->quota() + budget::copier_in_hand : 0;
@@ -41,13 +43,15 @@ std::vector<Copies::Entry> Copies::entries_for(const Settings& settings) const {
         if (entry.copier) continue;
         if (share < least_quota + budget::copier_in_hand)
             throw InputError(
-                "the packet buffers that were reserved at the start do not suffice for so many more mirrors. "
-                "Restart the appliance");
+                "the packet buffers that were reserved at the start do not suffice for so many more mirrors "
+                "and folders. Restart the appliance");
+        const std::string name = entry.mirror   ? "mirror \"" + entry.mirror->name + "\""
+                                 : folders == 1 ? "the recorder"
+                                                : "the recorder in " + record.folders[entry.folder];
         entry.copier = std::make_shared<Copier>(
-            entry.mirror ? "mirror \"" + entry.mirror->name + "\"" : "the recorder",
-            entry.mirror ? entry.mirror->selection : settings.record.value_or(RecordSettings()).selection,
-            settings.balance.tunnels, rx_cores_,
-            std::min(budget::copier, std::bit_floor(share - budget::copier_in_hand)));
+            name, entry.mirror ? entry.mirror->selection : record.selection, settings.balance.tunnels,
+            rx_cores_, std::min(budget::copier, std::bit_floor(share - budget::copier_in_hand)),
+            Copier::Share{entry.folder, entry.mirror ? 1 : folders});
     }
     return entries;
 }
@@ -58,13 +62,23 @@ std::function<void()> Copies::replace(std::vector<Entry> entries, const Settings
     tell_cores();
     return [this, earlier, settings] {
         earlier->clear();  // waits for their disks, and frees their folders and devices
-        for (const Entry& entry : entries_) {
-            if (entry.copier->has_started()) continue;
-            entry.copier->start(entry.mirror ? std::unique_ptr<Sink>(std::make_unique<Mirror>(
-                                                   *entry.mirror, mtu_, notes_folder_))
-                                             : std::make_unique<Recorder>(settings, replay_));
-        }
+        start_new_ones(settings);
     };
+}
+
+// The recorder starts in all its folders or in none, so that it never has a part of the traffic in silence.
+void Copies::start_new_ones(const Settings& settings) const {
+    std::vector<std::unique_ptr<Sink>> recorders;
+    for (const Entry& entry : entries_) {
+        if (entry.record && !entry.copier->has_started())
+            recorders.push_back(
+                std::make_unique<Recorder>(settings, entry.record->folders[entry.folder], replay_));
+    }
+    for (const Entry& entry : entries_) {
+        if (entry.copier->has_started()) continue;
+        entry.copier->start(entry.mirror ? std::make_unique<Mirror>(*entry.mirror, mtu_, notes_folder_)
+                                         : std::move(recorders[entry.folder]));
+    }
 }
 
 void Copies::drop_unstarted(const std::function<void()>& tell_cores) {
@@ -85,10 +99,12 @@ Copier* Copies::copier_of(const MirrorSettings& mirror) const {
     return found != entries_.end() && found->copier->has_started() ? found->copier.get() : nullptr;
 }
 
-Recorder* Copies::recorder() const {
-    return !entries_.empty() && entries_.front().record && entries_.front().copier->has_started()
-               ? &static_cast<Recorder&>(entries_.front().copier->sink())
-               : nullptr;
+std::vector<std::shared_ptr<Copier>> Copies::recorders() const {
+    std::vector<std::shared_ptr<Copier>> copiers;
+    for (const Entry& entry : entries_) {
+        if (entry.record && entry.copier->has_started()) copiers.push_back(entry.copier);
+    }
+    return copiers;
 }
 
 bool Copies::may_want(const FlowPattern& pattern) const {

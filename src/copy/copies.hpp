@@ -14,6 +14,7 @@ public:
     struct Entry {
         std::optional<MirrorSettings> mirror;  // or else
         std::optional<RecordSettings> record;
+        uint32_t folder = 0;  // of the record
         std::shared_ptr<Copier> copier{};
     };
 
@@ -29,16 +30,20 @@ public:
 
     Copier& live_copier() { return live_copier_; }
     LiveCapture& live() const { return static_cast<LiveCapture&>(live_copier_.sink()); }
-    // The recorder's, if there is one, and then each mirror's.
+    // The recorder's for each of its folders, and then each mirror's.
     std::vector<Copier*> standing() const;
     Copier* copier_of(const MirrorSettings& mirror) const;  // null if it could not start
-    Recorder* recorder() const;                             // null without [record], and until it has started
+    // One for each folder. There are none without [record], and until they have started.
+    std::vector<std::shared_ptr<Copier>> recorders() const;
+    static Recorder& recorder_of(const Copier& copier) { return static_cast<Recorder&>(copier.sink()); }
 
     // Whether a NIC must leave these packets to software, so that they are copied.
     bool may_want(const FlowPattern& pattern) const;
     void finish();
 
 private:
+    void start_new_ones(const Settings& settings) const;
+
     unsigned rx_cores_;
     uint16_t mtu_;
     bool replay_;

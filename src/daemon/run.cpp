@@ -131,7 +131,7 @@ void Run::start() {
     std::optional<EarlyBridge> bridge;
     if (!replaying && EarlyBridge::suits(settings_)) {
         ports = open_ports(settings_, folder);
-        bridge.emplace(settings_, ports);
+        bridge.emplace(settings_, plan, ports);
     }
     eal.emplace(eal_options(settings_, plan, folder));
     RuleSet compiled = RuleManager::compile(settings_, static_cast<unsigned>(plan.rx_count()));

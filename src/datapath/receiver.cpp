@@ -61,6 +61,7 @@ bool Receiver::poll() {
     for (const Packet& packet : offload_.poll()) lookup_.add(packet);
     bool worked = take_in();
     lookup_.flush();
+    if (!context_.queue_map.replay) fill_batches();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
     const bool draining = !accepting_ && !worked;
     handoff_.expire(draining ? end_of_time : lookup_.traffic_time);
@@ -71,6 +72,17 @@ bool Receiver::poll() {
     watchdog_.check();
     flush();
     return worked;
+}
+
+// Many workers cut a burst into a packet or two each, and each ring's cache lines then cross between cores
+// for so few. While the ports have more waiting anyway, a few more bursts are read first.
+void Receiver::fill_batches() {
+    constexpr size_t most_bursts = 16;
+    for (size_t left = std::min(dispatcher_.awaited().size() / 4, most_bursts);
+         left != 0 && ingress_.is_behind() && !dispatcher_.has_full_batch(); --left) {
+        take_in();
+        lookup_.flush();
+    }
 }
 
 bool Receiver::take_in() {

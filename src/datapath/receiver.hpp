@@ -45,6 +45,7 @@ public:
 
 private:
     bool take_in();
+    void fill_batches();
     void keep_time();
 
     Memzone flow_memory_;

@@ -11,11 +11,18 @@ bool EarlyBridge::suits(const Settings& settings) {
            std::ranges::count(settings.rules, Action::block, &RuleSettings::action) == 0;
 }
 
-EarlyBridge::EarlyBridge(const Settings& settings, const std::vector<std::unique_ptr<Port>>& ports)
+EarlyBridge::EarlyBridge(const Settings& settings, const CorePlan& plan,
+                         const std::vector<std::unique_ptr<Port>>& ports)
     : counts_(ports.size()) {
     const auto port_at = [&ports](size_t index) { return static_cast<KernelPort*>(ports[index].get()); };
+    std::vector<PortTraits> traits(ports.size());
+    std::ranges::transform(ports, traits.begin(), &Port::traits);
+    const QueuePlan queues(settings, plan, traits, false);  // as the packet path will have them
     for (size_t port = 0; port < ports.size(); ++port) {
-        port_at(port)->open_sockets(true, 1);
+        const QueuePlan::PortPlan& planned = queues.ports[port];
+        port_at(port)->open_sockets({nullptr, static_cast<uint16_t>(planned.pollers.size()),
+                                     static_cast<uint16_t>(planned.senders.size()),
+                                     &queues.owners[planned.link]});
         ways_.emplace_back(port_at(port), port_at(settings.ports[port].peer.value_or(port)));
     }
     thread_ = std::jthread([this](const std::stop_token& stop) {

@@ -3,6 +3,7 @@
 #include <memory>
 #include <thread>
 
+#include "balance/queue_plan.hpp"
 #include "dpdk/kernel_port.hpp"
 
 namespace idslb {
@@ -14,7 +15,8 @@ public:
     // Only where the packet path would pass every frame too, as it has no worker yet.
     static bool suits(const Settings& settings);
 
-    EarlyBridge(const Settings& settings, const std::vector<std::unique_ptr<Port>>& ports);
+    EarlyBridge(const Settings& settings, const CorePlan& plan,
+                const std::vector<std::unique_ptr<Port>>& ports);
 
     // Returns the counts, by the port that the frames came in on.
     const std::vector<KernelPort::Relayed>& stop();

@@ -9,7 +9,7 @@
 namespace idslb {
 
 // A PCI device or a vdev, driven by DPDK.
-class EthdevPort final : public Port {
+class EthdevPort : public Port {
 public:
     // Throws InputError if the device lacks something that the settings ask for. Any other failure, here
     // or in start(), may pass, and is another exception.

@@ -51,10 +51,20 @@ KernelInterface::~KernelInterface() {
 }
 
 void KernelInterface::prepare() {
-    // Merged frames were never on the wire, and would not fit it again.
+    // Merging loses the sizes and ids that the frames had on the wire.
     for (const char* feature : {"rx-gro", "rx-gro-hw", "rx-lro"}) change(feature, 0);
     if (settings_.mtu) change("mtu", *settings_.mtu);
     change("up", 1);
+}
+
+void KernelInterface::keep_vlan_tags() {
+    for (const char* feature : {"rx-vlan-hw-parse", "rx-vlan-stag-hw-parse"}) change(feature, 0);
+}
+
+unsigned KernelInterface::rx_queues() const {
+    ethtool_channels channels{};
+    channels.cmd = ETHTOOL_GCHANNELS;
+    return ethtool(&channels) ? channels.rx_count + channels.combined_count : 1;
 }
 
 void KernelInterface::adopt_replacement(uint16_t mtu) {
@@ -74,7 +84,7 @@ void KernelInterface::change(const std::string& knob, int value) {
     const auto problem = fmt::format("cannot set {} to {} on {}: {}", knob, value, settings_.device,
                                      written ? "the driver keeps it" : error_text());
     if (!knob.starts_with("rx-")) refuse_port(settings_, problem + ". See its limits with: ip -details link");
-    log::warning("{}. Merged frames will be counted as rx_errors", problem);
+    log::warning("{}. Frames may not be inspected as they were on the wire", problem);
 }
 
 void KernelInterface::restore() const {

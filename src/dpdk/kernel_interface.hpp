@@ -19,6 +19,8 @@ public:
     ~KernelInterface();
 
     void prepare();
+    // XDP never sees a tag that the NIC has taken off.
+    void keep_vlan_tags();
     // Takes over the interface that now has the name, as prepare() did the first. Throws if it is unfit.
     void adopt_replacement(uint16_t mtu);
     bool set_up(bool up) const { return write("up", up ? 1 : 0); }
@@ -27,6 +29,7 @@ public:
     uint16_t mtu() const {
         return settings_.mtu.value_or(static_cast<uint16_t>(std::min(read("mtu"), 65000)));
     }
+    unsigned rx_queues() const;
     bool has_carrier() const { return (flags() & IFF_RUNNING) != 0; }
 
 private:

@@ -10,6 +10,7 @@
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/host_devices.hpp"
 #include "dpdk/kernel_port.hpp"
+#include "dpdk/xdp_port.hpp"
 
 namespace idslb {
 
@@ -79,6 +80,11 @@ std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const Ru
         if (port.kind == DeviceKind::kernel) {
             if (settings.is_inline()) claim_inline_interface(port, folder);
             ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), folder.path()));
+        } else if (const auto name = xdp_interface_of(port)) {
+            PortSettings interface = port_of_device(*name, port.origin);
+            interface.name = port.name;
+            interface.mtu = port.mtu;
+            ports.push_back(open_xdp_port(port, interface, folder.path()));
         } else {
             ports.push_back(std::make_unique<EthdevPort>(port));
         }

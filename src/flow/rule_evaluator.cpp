@@ -121,18 +121,14 @@ RuleEvaluator::Request RuleEvaluator::follow(const PacketEvent& packet, FlowId i
     if (has_payload && extra.phase != Phase::none)
         request = extra.phase == Phase::reading ? read(packet, id) : follow_handshake(packet, id);
     if (extra.had_drop && !request.then_block) request = {};
-    if (extra.rule != no_rule) counts[extra.rule].add(1, packet.length());
-    if (has_payload && extra.inspected.payload_packets != UINT16_MAX) ++extra.inspected.payload_packets;
+    count(id, packet.parsed, packet.length());
     if (extra.phase != Phase::none || request.shunt_for != Cause::none) return request;
 
     if (!extra.shuntable || extra.had_drop) {
         if (extra.rule == no_rule) flow.clear(Flow::needs_l7);
         return {};
     }
-    const BypassSettings& limits = rules().bypass;
-    const bool due = (limits.after_packets != 0 && extra.inspected.payload_packets >= limits.after_packets) ||
-                     (limits.after_bytes != 0 && flow.bytes() >= limits.after_bytes);
-    return {due ? Cause::shunt : Cause::none};
+    return {is_past_limit(extra.inspected.payload_packets, flow.bytes()) ? Cause::shunt : Cause::none};
 }
 
 RuleEvaluator::Request RuleEvaluator::read(const PacketEvent& packet, FlowId id) {

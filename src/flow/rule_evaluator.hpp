@@ -22,6 +22,21 @@ public:
     void review(const PacketEvent& packet, FlowId id);
     // For each packet of a flow with the mark needs_l7, once it is counted. May change its state.
     Request follow(const PacketEvent& packet, FlowId id);
+    // Whether follow() would do no more than count() does, once the flow has counted this packet.
+    [[gnu::always_inline]] bool would_only_count(FlowId id, const ParsedPacket& packet,
+                                                 uint32_t length) const {
+        const FlowExtra& extra = table_.extra(id);
+        if (extra.phase != FlowExtra::Phase::none) return false;
+        if (!extra.shuntable || extra.had_drop) return extra.rule != no_rule;
+        return !is_past_limit(extra.inspected.payload_packets + (packet.payload_length != 0 ? 1 : 0),
+                              table_[id].bytes() + length);
+    }
+    [[gnu::always_inline]] void count(FlowId id, const ParsedPacket& packet, uint32_t length) {
+        FlowExtra& extra = table_.extra(id);
+        if (extra.rule != no_rule) counts[extra.rule].add(1, length);
+        uint16_t& packets = extra.inspected.payload_packets;
+        packets = static_cast<uint16_t>(std::min(packets + (packet.payload_length != 0 ? 1 : 0), UINT16_MAX));
+    }
     // The rule for a packet that no entry speaks for: a fragment, a related packet, or a SYN on an old entry.
     const Rule* rule_for(const PacketEvent& packet, const Content& content) const;
     PacketLayers layers_of(const PacketEvent& packet) const;
@@ -31,6 +46,11 @@ public:
 
 private:
     const RuleSet& rules() const { return policy_->rules; }
+    bool is_past_limit(uint64_t payload_packets, uint64_t bytes) const {
+        const BypassSettings& limits = rules().bypass;
+        return (limits.after_packets != 0 && payload_packets >= limits.after_packets) ||
+               (limits.after_bytes != 0 && bytes >= limits.after_bytes);
+    }
     const Rule* unless_untrusted(const Rule* rule, FlowId id) const;
     bool is_blocked_in_other_tunnel(const PacketEvent& packet, FlowId id) const;
     void review_rules(const PacketEvent& packet, const PacketLayers& layers, FlowId id);

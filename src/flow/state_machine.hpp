@@ -60,19 +60,26 @@ public:
 
     // The short cut for an unremarkable packet of a running flow, which a property test holds to
     // on_packet(). If the flow is inspected, its worker must be the same and have room to spare.
-    static bool has_short_cut(const Flow& flow, const ParsedPacket& packet) {
-        constexpr uint16_t telling_marks =
-            Flow::established | Flow::ordering | Flow::needs_l7 | Flow::rules_stale;
-        return ((flow.marks & telling_marks) ^ Flow::established) == 0 &&
-               ((packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
-                (packet.traits & ~ParsedPacket::detailed)) == 0;
+    [[gnu::always_inline]] bool has_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length) const {
+        const Flow& flow = table_[id];
+        if (((packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
+             (packet.traits & ~ParsedPacket::detailed) |
+             (flow.marks & (Flow::ordering | Flow::rules_stale))) != 0) [[unlikely]]
+            return false;
+        // A link may show one direction only, for as long as the flow lasts.
+        if (!flow.has(Flow::established) &&
+            ((flow.marks & (Flow::seen_0 | Flow::seen_0 << 1)) != Flow::seen_0 << packet.direction ||
+             flow.cause == Cause::predates || flow.packets() == 0)) [[unlikely]]
+            return false;
+        return !is_followed(flow) || evaluator_.would_only_count(id, packet, length);
     }
-    [[gnu::always_inline]] void take_short_cut(const Flow& entry, const ParsedPacket& packet, uint32_t length,
+    [[gnu::always_inline]] void take_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length,
                                                uint16_t clock) {
-        Flow& flow = const_cast<Flow&>(entry);  // it is ours, and the caller has it in a register
+        Flow& flow = table_[id];
         flow.last_seen = clock;
         flow.count(packet.direction, length);
         if (flow.rule() != no_rule) evaluator_.counts[flow.rule()].add(1, length);
+        if (is_followed(flow)) evaluator_.count(id, packet, length);
     }
 
     // For TapOrder.
@@ -111,6 +118,10 @@ public:
     uint64_t matches_given_up() const { return evaluator_.matches_given_up; }
 
 private:
+    static bool is_followed(const Flow& flow) {
+        return flow.has(Flow::needs_l7) && flow.state == FlowState::inspected;
+    }
+
     // connections.cpp
     FlowId start(const PacketEvent& packet, const FlowKey& key);
     FlowRef join_other_half(const PacketEvent& packet, uint64_t hash);

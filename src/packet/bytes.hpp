@@ -32,4 +32,15 @@ inline uint64_t be64(Bytes bytes, size_t offset) {
     return be64toh(load<uint64_t>(bytes, offset));
 }
 
+inline void put_be16(std::span<uint8_t> bytes, size_t offset, size_t value) {
+    assert(offset + 2 <= bytes.size());
+    const uint16_t word = htobe16(static_cast<uint16_t>(value));
+    std::memcpy(bytes.data() + offset, &word, sizeof word);
+}
+
+inline void put_be32(std::span<uint8_t> bytes, size_t offset, size_t value) {
+    put_be16(bytes, offset, value >> 16);
+    put_be16(bytes, offset + 2, value);
+}
+
 }  // namespace idslb

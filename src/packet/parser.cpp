@@ -9,7 +9,8 @@ namespace idslb {
 Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
     : secret_(secret), vlan_mask_(track_vlans ? ~0ULL : 0), tunnels_(std::move(tunnels)) {
     const auto mark = [this](std::span<const uint16_t> ports) {
-        for (const uint16_t port : ports) special_ports_[special_index(port)] = true;
+        for (const uint16_t port : ports) is_special_[special_index(port)] = true;
+        special_ports_.insert(special_ports_.end(), ports.begin(), ports.end());
     };
     for (const UdpTunnel& tunnel : udp_tunnels) mark(tunnels_.*tunnel.ports);
     mark(LayerWalk::bfd_ports);

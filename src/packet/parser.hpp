@@ -56,6 +56,7 @@ public:
     const KeyedHash& secret() const { return secret_; }
 
 private:
+    friend class BurstParser;
     friend class LayerWalk;
 
     static constexpr size_t ethernet_size = 14;
@@ -81,16 +82,22 @@ private:
         out.address_fold = fold(forward);
     }
 
-    void set_ipv6_key(Bytes ip, uint32_t ports, uint64_t service, ParsedPacket& out) const {
+    [[gnu::always_inline]] void set_ipv6_key(Bytes ip, uint32_t ports, uint64_t service,
+                                             ParsedPacket& out) const {
         const Ipv6Address source{be64(ip, 8), be64(ip, 16)};
         const Ipv6Address destination{be64(ip, 24), be64(ip, 32)};
         const uint32_t swapped = std::rotl(ports, 16);
-        const bool reversed = source == destination ? ports > swapped : source > destination;
+        const auto whole = [](const Ipv6Address& address) {
+            return __uint128_t{address[0]} << 64 | address[1];
+        };
+        bool reversed = whole(source) > whole(destination);
+        if (whole(source) == whole(destination)) [[unlikely]]
+            reversed = ports > swapped;
         const unsigned from = reversed ? 1 : 0;
         out.ipv6[from] = source;
         out.ipv6[from ^ 1] = destination;
         out.key.addresses = secret_(out.ipv6[1][0], out.ipv6[1][1], secret_(out.ipv6[0][0], out.ipv6[0][1]));
-        out.key.service = service | FlowKey::ipv6_bit | (reversed ? swapped : ports);
+        out.key.service = service | FlowKey::ipv6_bit | std::rotl(ports, 16 * reversed);
         out.direction = static_cast<uint8_t>(from);
         out.address_fold = fold(source[0] ^ source[1] ^ destination[0] ^ destination[1]);
     }
@@ -153,8 +160,8 @@ private:
             return accept(header, segment[13]);
         }
         if (protocol != IPPROTO_UDP || be16(segment, 4) != segment.size() ||
-            special_ports_[special_index(be16(segment, 0))] ||
-            special_ports_[special_index(be16(segment, 2))]) [[unlikely]]
+            is_special_[special_index(be16(segment, 0))] || is_special_[special_index(be16(segment, 2))])
+            [[unlikely]]
             return false;
         return accept(8, 0);
     }
@@ -163,8 +170,8 @@ private:
 
     KeyedHash secret_;
     uint64_t vlan_mask_;
-    std::array<bool, special_slots>
-        special_ports_{};  // tunnels and BFD; a false hit only costs the long path
+    std::vector<uint16_t> special_ports_;           // tunnels and BFD
+    std::array<bool, special_slots> is_special_{};  // a false hit only costs the long path
     TunnelSettings tunnels_;
 };
 

@@ -35,8 +35,9 @@ void write_whole(const Fd& file, const std::vector<iovec>& parts, uint64_t offse
 
 }  // namespace
 
-Archive::Archive(const Settings& settings)
-    : limits_(*settings.record),
+Archive::Archive(const Settings& settings, std::string folder)
+    : folder_(std::move(folder)),
+      limits_(*settings.record),
       header_{pcapng::signature(settings.name), {}},
       tunnels_(settings.balance.tunnels) {
     std::ranges::transform(settings.ports, std::back_inserter(header_.ports), &PortSettings::name);
@@ -46,7 +47,7 @@ Archive::Archive(const Settings& settings)
 
     open_folder();
     std::error_code error;
-    if (const auto space = std::filesystem::space(limits_.dir, error); space.capacity < limits_.max_size) {
+    if (const auto space = std::filesystem::space(folder_, error); space.capacity < limits_.max_size) {
         log::warning("record.max_size is more than the disk's {}, and recording stops while the disk is full",
                      format_size(space.capacity));
     }
@@ -54,36 +55,36 @@ Archive::Archive(const Settings& settings)
 
 void Archive::open_folder() {
     std::error_code error;
-    const bool made = std::filesystem::create_directories(limits_.dir, error);
-    folder_lock_ = Fd(::open(limits_.dir.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!folder_lock_ || access(limits_.dir.c_str(), W_OK) != 0 ||
+    const bool made = std::filesystem::create_directories(folder_, error);
+    folder_lock_ = Fd(::open(folder_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    if (!folder_lock_ || access(folder_.c_str(), W_OK) != 0 ||
         (made && (fchmod(folder_lock_.get(), 0750) != 0 ||
                   fchown(folder_lock_.get(), -1, group_.value_or(-1)) != 0))) {
-        throw InputError(fmt::format("cannot record in {}: {}. Check record.dir", limits_.dir,
+        throw InputError(fmt::format("cannot record in {}: {}. Check record.dir", folder_,
                                      error ? error.message() : error_text()));
     }
     if (flock(folder_lock_.get(), LOCK_EX | LOCK_NB) != 0)
         throw InputError(
-            fmt::format("another appliance records in {}. Give each its own record.dir", limits_.dir));
+            fmt::format("another appliance records in {}. Give each its own record.dir", folder_));
 }
 
 // If it was deleted or moved away, the files in it no longer count towards the limits.
 void Archive::remake_lost_folder() {
     struct stat held{};
     struct stat named{};
-    if (fstat(folder_lock_.get(), &held) == 0 && stat(limits_.dir.c_str(), &named) == 0 &&
+    if (fstat(folder_lock_.get(), &held) == 0 && stat(folder_.c_str(), &named) == 0 &&
         held.st_ino == named.st_ino && held.st_dev == named.st_dev)
         return;
     close_file();
     files_.clear();
     bytes_ = 0;
     open_folder();
-    log::warning("{} was gone, so the recorder has made it again", limits_.dir);
+    log::warning("{} was gone, so the recorder has made it again", folder_);
 }
 
 void Archive::adopt_earlier_files() {
     std::optional<Recording> last;
-    for (const std::string& path : Recording::list(limits_.dir)) {
+    for (const std::string& path : Recording::list(folder_)) {
         next_serial_ = parse_number<uint64_t>(split(std::filesystem::path(path).filename().string(), '-')[1])
                            .value_or(0) +
                        1;
@@ -117,8 +118,8 @@ Fd Archive::create(const std::string& path) const {
 
 // It gets its name only once it has a header, so every file that has one can be opened.
 void Archive::start_file() {
-    const std::string draft = limits_.dir + "/.idslb-next";
-    const std::string path = fmt::format("{}/idslb-{:010}-{:%Y%m%dT%H%M%SZ}{}", limits_.dir, next_serial_,
+    const std::string draft = folder_ + "/.idslb-next";
+    const std::string path = fmt::format("{}/idslb-{:010}-{:%Y%m%dT%H%M%SZ}{}", folder_, next_serial_,
                                          fmt::gmtime(time(nullptr)), Recording::suffix);
     std::vector<uint8_t> header = pcapng::write_header(header_);
     const size_t size = header.size();
@@ -155,8 +156,7 @@ void Archive::note_written(uint64_t bytes) {
 size_t Archive::append(std::span<Chunk* const> chunks) {
     remake_lost_folder();
     // After a failure a small write may still fit, but that is no recovery.
-    if (std::exchange(failing_, true) &&
-        std::filesystem::space(limits_.dir).available < IndexEntry::max_bytes)
+    if (std::exchange(failing_, true) && std::filesystem::space(folder_).available < IndexEntry::max_bytes)
         throw std::runtime_error(error_text(ENOSPC));
     if (struct stat file{}; file_ && (fstat(file_.get(), &file) != 0 || file.st_nlink == 0))
         close_file();  // someone deleted it

@@ -17,11 +17,11 @@ struct Chunk {
     uint64_t packets = 0;
 };
 
-// The folder of a recording: appends to it, rotates its files and deletes the oldest. For one thread.
+// A folder of a recording: appends to it, rotates its files and deletes the oldest. For one thread.
 class Archive : Pinned {
 public:
     // Throws InputError if the folder cannot be used, or another appliance records there.
-    explicit Archive(const Settings& settings);
+    Archive(const Settings& settings, std::string folder);
 
     // Takes stock of earlier files, and mends the last if a kill cut it short.
     void adopt_earlier_files();
@@ -30,6 +30,7 @@ public:
     size_t append(std::span<Chunk* const> chunks);
     void apply_limits(uint64_t incoming = 0);
 
+    const std::string& folder() const { return folder_; }
     uint64_t bytes() const { return bytes_; }
     size_t files() const { return files_.size(); }
 
@@ -47,6 +48,7 @@ private:
     Fd create(const std::string& path) const;
     void note_written(uint64_t bytes);
 
+    std::string folder_;
     RecordSettings limits_;
     pcapng::Header header_;
     TunnelSettings tunnels_;

@@ -1,10 +1,13 @@
 #include "record/query.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <map>
+#include <ranges>
 #include <set>
 
 #include "base/error.hpp"
+#include "base/log.hpp"
 #include "record/recording.hpp"
 #include "rules/simple_filter.hpp"
 
@@ -45,14 +48,60 @@ private:
     size_t held_bytes_ = 0;
 };
 
+// Goes through one folder's chunks, oldest first, with one file open at a time.
+class FolderCursor {
+public:
+    struct Place {
+        uint64_t offset;
+        uint64_t length;
+        Nanoseconds first_time;
+    };
+
+    explicit FolderCursor(std::span<const std::string> paths) : paths_(paths) {}
+
+    // Moves on to files that have a wanted chunk, if this one has none left. Returns the bytes of those.
+    uint64_t refill(IndexKeys& keys, const std::function<bool(const IndexEntry&)>& is_wanted) {
+        uint64_t stored = 0;
+        for (; places.empty() && !paths_.empty(); paths_ = paths_.subspan(1)) {
+            recording = Recording::open(paths_.front());
+            if (!recording) continue;
+            stored += recording->for_each_entry(keys, [&](const IndexEntry& entry) {
+                if (is_wanted(entry)) places.push_back({entry.offset, entry.length, entry.first_time});
+            });
+        }
+        return stored;
+    }
+    Nanoseconds next_time() const { return places.front().first_time; }
+
+    std::optional<Recording> recording;
+    std::deque<Place> places;
+
+private:
+    std::span<const std::string> paths_;
+};
+
+// A disk that has failed does not hide what the others hold.
+std::vector<std::vector<std::string>> list_folders(const std::vector<std::string>& folders) {
+    std::vector<std::vector<std::string>> lists;
+    for (const std::string& folder : folders) {
+        try {
+            lists.push_back(Recording::list(folder));
+        } catch (const InputError& error) {
+            if (lists.empty() && &folder == &folders.back()) throw;
+            log::warning("{}. Its share of the packets is missing", error.what());
+        }
+    }
+    return lists;
+}
+
 class Search {
 public:
     explicit Search(const Query& query)
-        : query_(query), keys_(query.tunnels), paths_(Recording::list(query.folder)) {
+        : query_(query), keys_(query.tunnels), paths_(list_folders(query.folders)) {
         const auto patterns = query.flow ? std::vector{*query.flow} : patterns_of_filter(query.filter.text);
         for (const FlowPattern& pattern : patterns.value_or(std::vector<FlowPattern>(1)))
             alternatives_.push_back(keys_.of(pattern));
-        for (const std::string& path : paths_) {
+        for (const std::string& path : paths_ | std::views::join) {
             const auto recording = Recording::open(path);
             for (const std::string& port :
                  recording ? recording->header().ports : std::vector<std::string>()) {
@@ -65,26 +114,16 @@ public:
     // Visits the packets, within the times, of the chunks that can hold a match.
     void scan(const std::function<void(const pcapng::Packet&)>& visit) {
         result.bytes_stored = 0;
-        for (const std::string& path : paths_) {
-            auto recording = Recording::open(path);
-            if (!recording) continue;
-            std::vector<uint32_t> numbers;
-            for (const std::string& port : recording->header().ports)
-                numbers.push_back(static_cast<uint32_t>(std::ranges::find(ports, port) - ports.begin()));
-            result.bytes_stored += recording->for_each_entry(keys_, [&](const IndexEntry& entry) {
-                if (!can_match(entry)) return;
-                result.bytes_read += entry.length;
-                Bytes rest = recording->read(entry.offset, entry.length);
-                for (Bytes block = pcapng::take_block(rest); !block.empty();
-                     block = pcapng::take_block(rest)) {
-                    auto packet = pcapng::read_packet(block);
-                    if (!packet || packet->time < query_.from || packet->time > query_.to ||
-                        packet->port >= numbers.size())
-                        continue;
-                    packet->port = numbers[packet->port];
-                    visit(*packet);
-                }
-            });
+        std::vector<FolderCursor> cursors(paths_.begin(), paths_.end());
+        for (;;) {
+            for (FolderCursor& cursor : cursors)
+                result.bytes_stored +=
+                    cursor.refill(keys_, [this](const IndexEntry& entry) { return can_match(entry); });
+            std::erase_if(cursors, [](const FolderCursor& cursor) { return cursor.places.empty(); });
+            if (cursors.empty()) return;
+            FolderCursor& oldest = *std::ranges::min_element(cursors, {}, &FolderCursor::next_time);
+            scan_chunk(oldest.recording.value(), oldest.places.front(), visit);
+            oldest.places.pop_front();
         }
     }
 
@@ -129,6 +168,23 @@ public:
     QueryResult result;
 
 private:
+    void scan_chunk(Recording& recording, const FolderCursor::Place& place,
+                    const std::function<void(const pcapng::Packet&)>& visit) {
+        std::vector<uint32_t> numbers;
+        for (const std::string& port : recording.header().ports)
+            numbers.push_back(static_cast<uint32_t>(std::ranges::find(ports, port) - ports.begin()));
+        result.bytes_read += place.length;
+        Bytes rest = recording.read(place.offset, place.length);
+        for (Bytes block = pcapng::take_block(rest); !block.empty(); block = pcapng::take_block(rest)) {
+            auto packet = pcapng::read_packet(block);
+            if (!packet || packet->time < query_.from || packet->time > query_.to ||
+                packet->port >= numbers.size())
+                continue;
+            packet->port = numbers[packet->port];
+            visit(*packet);
+        }
+    }
+
     bool can_match(const IndexEntry& entry) const {
         const auto holds_all = [&entry](const std::vector<uint64_t>& keys) {
             return std::ranges::all_of(keys, [&entry](uint64_t key) { return entry.may_hold(key); });
@@ -139,7 +195,7 @@ private:
 
     const Query& query_;
     IndexKeys keys_;
-    std::vector<std::string> paths_;
+    std::vector<std::vector<std::string>> paths_;  // by folder
     std::vector<std::vector<uint64_t>> alternatives_;
     std::set<uint64_t> datagrams_;
     Nanoseconds flow_end_ = UINT64_MAX;

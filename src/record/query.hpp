@@ -9,7 +9,7 @@
 namespace idslb {
 
 struct Query {
-    std::string folder;
+    std::vector<std::string> folders;
     TunnelSettings tunnels;
     Nanoseconds from = 0;
     Nanoseconds to = UINT64_MAX;

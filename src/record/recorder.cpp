@@ -20,8 +20,8 @@ bool opens_a_connection(const IndexKeys& keys, Bytes frame) {
 
 }  // namespace
 
-Recorder::Recorder(const Settings& settings, bool waits)
-    : archive_(settings),
+Recorder::Recorder(const Settings& settings, const std::string& folder, bool waits)
+    : archive_(settings, folder),
       keys_(settings.balance.tunnels),
       waits_(waits),
       cutoff_(settings.record->flow_cutoff),
@@ -126,11 +126,11 @@ size_t Recorder::write(std::span<Chunk* const> chunks) {
     try {
         count = archive_.append(chunks);
     } catch (const std::exception& error) {
-        problem = std::string("the recorder cannot write: ") + error.what();
+        problem = fmt::format("the recorder cannot write: {} in {}", error.what(), folder());
     }
     for (const Chunk* chunk : chunks.first(count)) (problem.empty() ? packets : missed) += chunk->packets;
     if (problem.empty() != report_.problem.empty())
-        log::warning("{}", problem.empty() ? "the recorder writes again" : problem);
+        log::warning("{}", problem.empty() ? "the recorder writes again in " + folder() : problem);
     const std::scoped_lock guard(lock_);
     report_.problem = problem;
     return count;

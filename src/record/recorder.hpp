@@ -9,7 +9,7 @@
 
 namespace idslb {
 
-// Packs packets into chunks, which a second thread writes.
+// Packs the packets for one folder into chunks, which a second thread writes.
 class Recorder final : public Sink {
 public:
     struct Report {
@@ -19,7 +19,7 @@ public:
     };
 
     // `waits`: for the disk, in place of missing packets.
-    Recorder(const Settings& settings, bool waits);
+    Recorder(const Settings& settings, const std::string& folder, bool waits);
     ~Recorder() override { Recorder::finish(); }
 
     void take(const Copy& copy) override;
@@ -30,6 +30,7 @@ public:
     uint64_t request_sync() { return ++syncs_asked_; }
     bool has_synced(uint64_t request) const;
     Report report() const;
+    const std::string& folder() const { return archive_.folder(); }
     uint64_t cut_off() const { return cut_off_; }
 
 private:

@@ -63,12 +63,21 @@ bool limits_addresses(const RuleSettings& rule) {
     return false;
 }
 
+std::shared_ptr<const FilterIndex> index_of(const std::vector<RuleSettings>& rules) {
+    if (rules.size() < 2) return nullptr;
+    auto index = std::make_shared<FilterIndex>();
+    for (size_t i = 0; i < rules.size(); ++i) index->add(static_cast<uint16_t>(i), rules[i].filter.text);
+    return index;
+}
+
 }  // namespace
 
 RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches) {
     RuleSet set;
     set.bypass = settings.bypass;
     if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
+
+    set.index = index_of(settings.rules);
 
     std::list<std::vector<std::string>> name_lists;
     std::vector<Patterns::Entry> all_names;

@@ -27,6 +27,18 @@ bool is_on_vlan(const FlowKey& key, const std::vector<uint16_t>& vlans) {
     return false;
 }
 
+RuleBits candidates(const FilterIndex* index, const PacketLayers& layers) {
+    if (index == nullptr || layers.hides_a_layer()) return RuleBits().set();
+    RuleBits rules;
+    for (size_t i = 0; i < layers.size(); ++i) {
+        // Without ports in the key, a filter reads whatever bytes are in their place.
+        const FlowName& flow = layers[i].name();
+        if (!layers[i].is_ip() || (flow.key.port(0) == 0 && flow.key.port(1) == 0)) return RuleBits().set();
+        rules |= index->candidates(flow);
+    }
+    return rules;
+}
+
 }  // namespace
 
 bool Rule::matches_headers(const PacketLayers& layers) const {
@@ -75,7 +87,9 @@ const Rule* RuleSet::match_orders(const PacketLayers& layers) const {
 MatchResult RuleSet::match_rules(const PacketLayers& layers, const Content& content) const {
     bool may_pass = false;  // by an earlier rule that is still open
     bool may_stop = false;
-    for (const Rule& rule : std::span(rules).subspan(order_count)) {
+    const RuleBits tried = candidates(index.get(), layers);
+    for (size_t at = tried._Find_first(); at < rules.size() - order_count; at = tried._Find_next(at)) {
+        const Rule& rule = rules[order_count + at];
         const Answer answer = matches_content(rule, content);
         if (answer == Answer::no || !rule.matches_headers(layers)) continue;
         if (answer == Answer::maybe) {

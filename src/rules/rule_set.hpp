@@ -4,6 +4,7 @@
 
 #include "packet/outcome.hpp"
 #include "rules/address_set.hpp"
+#include "rules/filter_index.hpp"
 #include "rules/packet_layers.hpp"
 #include "rules/patterns.hpp"
 #include "rules/rule_id.hpp"
@@ -73,6 +74,7 @@ struct RuleSet {
 
     std::vector<Rule> rules;  // orders first
     size_t order_count = 0;
+    std::shared_ptr<const FilterIndex> index;  // of the rules after the orders; null if they are few
     std::shared_ptr<const Patterns> names;
     std::shared_ptr<const Patterns> payloads;
     BypassSettings bypass;

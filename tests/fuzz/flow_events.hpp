@@ -36,7 +36,9 @@ private:
         constexpr std::array overload{"pass", "drop", "slow", "slow"};
         return std::string(Rig::ips) + "existing_connections = '" + existing[variant & 3] +
                "'\noverload = '" + overload[variant >> 2 & 3] + "'\n" +
-               ((variant & 16) != 0 ? "[bypass]\nafter_packets = 3\n" : "");
+               ((variant & 16) == 0   ? ""
+                : (variant & 32) == 0 ? "[bypass]\nafter_packets = 3\n"
+                                      : "[bypass]\nafter_bytes = 400\n");
     }
     static std::string filter_of(const Known& known) {
         return "port " + std::to_string(known.connection.client_port);
@@ -50,12 +52,36 @@ private:
         event(twin_);
     }
 
+    bool flows_agree(FlowId id) const {
+        const auto same = [](const auto& one, const auto& other) {
+            return std::ranges::equal(std::as_bytes(std::span(&one, 1)), std::as_bytes(std::span(&other, 1)));
+        };
+        const FlowTable& table = rig_.machine.table();
+        const RuleId rule = table.extra(id).rule;
+        return same(table[id], twin_.machine.table()[id]) &&
+               same(table.extra(id), twin_.machine.table().extra(id)) &&
+               same(rig_.machine.rule_counts()[rule], twin_.machine.rule_counts()[rule]);
+    }
+
+    // A link that shows one direction, of which only the short cut's agreement is promised.
+    void send_one_way(uint8_t choice) {
+        constexpr std::array verdicts{idslb_verdict{}, idslb_verdict{}, idslb_verdict{}, bypasses_flow};
+        const Connection connection{.client_port = static_cast<uint16_t>(50000 + (choice & 1))};
+        for (int packet = 0; packet < 3; ++packet) {
+            const bool from_client = choice < 240 || packet == 0;
+            send(connection.frame(from_client, tcp::ack, (choice & 8) != 0 ? "data" : ""), from_client,
+                 verdicts[choice >> 1 & 3]);
+        }
+    }
+
     Outcome send(const frames::Data& frame, bool from_client, idslb_verdict verdict = {}) {
         const Disposition disposition = rig_.send(frame, from_client, verdict);
         require(twin_.send(frame, from_client, verdict).index() == disposition.index() &&
                     twin_.last == rig_.last &&
                     twin_.last_sent.options.flags == rig_.last_sent.options.flags &&
-                    (rig_.last == no_flow || std::memcmp(&twin_.flow(), &rig_.flow(), sizeof(Flow)) == 0),
+                    twin_.last_sent.options.half_open == rig_.last_sent.options.half_open &&
+                    twin_.last_sent.options.shunted_for == rig_.last_sent.options.shunted_for &&
+                    (rig_.last == no_flow || flows_agree(rig_.last)),
                 "the short cut does what the state machine does");
         return disposition.outcome();
     }
@@ -123,7 +149,7 @@ private:
             case 1: return command(known, choice);
             case 2: return change_rules(&Rig::expire_orders);
             case 3: {
-                const char* action = (choice & 1) != 0 ? "block" : "bypass";
+                const char* action = (choice & 1) == 0 ? "bypass" : (choice & 4) == 0 ? "block" : "inspect";
                 const std::string rule = (choice & 2) != 0 ? ""
                                                            : std::string("[[rule]]\naction = '") + action +
                                                                  "'\nfilter = '" + filter_of(known) + "'";
@@ -137,6 +163,7 @@ private:
                 return on_both([choice](Rig& rig) {
                     rig.refusal = (choice & 3) == 0 ? std::optional(Cause::shed) : std::nullopt;
                 });
+            case 7: return send_one_way(choice);
             default:
                 known.was_let_through |= has_bypass_rule_ || rig_.policy.rules.order_count != 0;
                 return send_segment(known, choice);

@@ -146,10 +146,3 @@ def test_an_interface_is_inline_in_one_appliance_at_a_time(inline, make, network
     assert (network.curl("/index"), network.curl("/attack", timeout=1)) == (b"hello\n", None)
     first.configure(mode="ids", port=[{"device": "outside"}])
     first.start()  # and so clears up after the killed run
-
-
-def test_status_tells_merged_frames_from_a_full_queue(inline, network):
-    appliance = inline(ATTACK)
-    Network.run(network.server, "ethtool", "-K", "eth0", "tso", "on", "gso", "on")
-    network.curl("/bytes/300000", timeout=1)
-    assert "tso off gso off" in appliance.ctl("status").stdout

@@ -269,3 +269,36 @@ def test_capture_streams_live_packets_to_tcpdump(make):
     )
     assert status["capture"]["missed"] == 0
     assert rig.appliance.ctl("capture", "hots", "x", "-w", "/dev/null").returncode == 2
+
+
+def test_a_list_of_folders_shares_the_flows_and_is_queried_as_one(make):
+    flows = udp_flows(60)
+    frames = [flow.send(bytes(size)) for size in (10, 1400) * 40 for flow in flows]
+    appliance = record(make, frames[:600])
+    appliance.configure(record={"dir": ["capture", "second", "third"]})
+    status = appliance.replay(write_pcap(appliance.folder / "more.pcap", frames[600:]))["record"]
+    assert status["packets"] == sum(each["packets"] for each in status["dirs"]) == len(frames) - 600
+    assert all(each["packets"] > 0 and each["packets"] % 70 == 0 for each in status["dirs"])
+    assert sorted(query(appliance)[0]) == sorted(frames)
+    assert query(appliance, "--from", "2023-11-14T22:13:20.06Z")[0] == frames[1200:]
+
+    shutil.rmtree(appliance.folder / "second")
+    result = run("idslbctl", "--config", appliance.path, "query", "-w", "/dev/null", "--json")
+    assert json.loads(result.stdout)["packets"] == len(frames) - status["dirs"][1]["packets"]
+    assert "second" in result.stderr and "is missing" in result.stderr
+
+
+def test_a_reload_adds_a_folder_or_changes_nothing(make):
+    rig = Rig(make, worker=[], record=RECORD)
+    appliance = rig.appliance
+    (appliance.folder / "file").touch()
+    for folders, status in (
+        (["capture", "file/below"], 2),
+        (["capture", "./capture/"], 2),
+        (["capture", "second"], 0),
+    ):
+        appliance.configure(record={"dir": folders})
+        assert appliance.ctl("reload").returncode == status
+        rig.send(*(flow.send() for flow in udp_flows(50)))
+    assert appliance.ask("query", "-w", "/dev/null")["packets"] == 150
+    assert all(each["packets"] > 0 for each in appliance.status()["record"]["dirs"])

@@ -1,6 +1,7 @@
 // net_loop0,file=IN.pcap[,copies=N]: a benchmark port that receives a capture over and over, going
 // round N shifted copies of it, and frees what it is sent. net_pcap's infinite_rx does the same, but needs an
-// mbuf for each packet in the file. With traffic=KIND, it receives what idslb-replay generates. With
+// mbuf for each packet in the file. With scatter=1, each packet after the first round is from a random copy,
+// so that no prefetcher can guess its flow. With traffic=KIND, it receives what idslb-replay generates. With
 // after=PATH, it receives nothing until that file exists.
 #include <rte_memcpy.h>
 #include <unistd.h>
@@ -18,7 +19,16 @@ struct Loop {
     std::string awaited_file;
     rte_mempool* pool = nullptr;
     rte_eth_stats stats{};
+    uint64_t scatter_after = UINT64_MAX;  // packets
+    uint64_t chance = 0;
 };
+
+size_t write_scattered(Loop& loop, uint8_t* out) {
+    loop.chance = loop.chance * 6364136223846793005 + 1442695040888963407;
+    if (++loop.head.frame == loop.packet_loop.size()) loop.head.frame = 0;
+    return loop.packet_loop.write(loop.head.frame,
+                                  static_cast<uint32_t>((loop.chance >> 32) * loop.head.period >> 32), out);
+}
 
 uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     Loop& loop = *static_cast<Loop*>(queue);
@@ -27,8 +37,11 @@ uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     if (loop.packet_loop.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
     for (rte_mbuf* mbuf : std::span(mbufs, count)) {
         bool is_attack = false;
-        mbuf->pkt_len = mbuf->data_len = static_cast<uint16_t>(
-            loop.head.write_next(loop.packet_loop, rte_pktmbuf_mtod(mbuf, uint8_t*), is_attack));
+        uint8_t* data = rte_pktmbuf_mtod(mbuf, uint8_t*);
+        mbuf->pkt_len = mbuf->data_len =
+            static_cast<uint16_t>(loop.stats.ipackets >= loop.scatter_after
+                                      ? write_scattered(loop, data)
+                                      : loop.head.write_next(loop.packet_loop, data, is_attack));
     }
     loop.stats.ipackets += count;
     return count;
@@ -81,6 +94,9 @@ int probe(rte_vdev_device* vdev) {
     if (const std::string path = device_argument(vdev, "file"); !path.empty()) {
         loop->packet_loop = idslb::PacketLoop::of_capture(path);
         loop->head.period = std::stoul(device_argument(vdev, "copies", "1"));
+        if (device_argument(vdev, "scatter") == "1")
+            loop->scatter_after = loop->head.period * loop->packet_loop.size();
+        loop->chance = std::hash<std::string>()(path);
         if (loop->packet_loop.longest_frame() > RTE_ETHER_MAX_LEN) return -EMSGSIZE;
     }
     if (const std::string kind = device_argument(vdev, "traffic"); !kind.empty())

@@ -13,7 +13,7 @@ TEST(StateMachine, KeepsItsPromisesAndItsShortCutAgreesThroughRandomEvents) {
         for (uint8_t& byte : script) byte = static_cast<uint8_t>(chance.below(256));
         EventSequence sequence(static_cast<uint8_t>(round));
         ASSERT_EQ(sequence.run(script), "")
-            << fmt::format("variant {}: {:02x}", round % 32, fmt::join(script, " "));
+            << fmt::format("variant {}: {:02x}", round % 64, fmt::join(script, " "));
         short_cuts += sequence.short_cuts_taken();
     }
     EXPECT_GT(short_cuts, 1000);

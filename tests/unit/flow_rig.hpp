@@ -167,12 +167,14 @@ private:
         const Flow& flow = machine.table()[ref.id];
         const bool can_dispatch = flow.state == FlowState::inspected && !refusal && slots[flow.slot].open &&
                                   slots[flow.slot].serves(flow.generation());
-        if (flow.key != event.parsed.key || !FlowStateMachine::has_short_cut(flow, event.parsed) ||
+        if (flow.key != event.parsed.key || !machine.has_short_cut(ref.id, event.parsed, event.length()) ||
             !(can_dispatch || flow.is_exempt()))
             return false;
         ++short_cuts_taken;
-        machine.take_short_cut(flow, event.parsed, event.length(), machine.clock());
-        if (can_dispatch) dispatch(flow.slot, {.flow = ref, .flags = flow.pick_up_flags()});
+        machine.take_short_cut(ref.id, event.parsed, event.length(), machine.clock());
+        if (can_dispatch)
+            dispatch(flow.slot,
+                     {.flow = ref, .flags = flow.pick_up_flags(), .half_open = !flow.has(Flow::established)});
         return true;
     }
     Effects short_cut_effects(FlowId id) const {

@@ -45,6 +45,40 @@ TEST(Filter, ALongListOfAddressesMatchesAsLibpcapDoes) {
     EXPECT_LT(matches, 250);
 }
 
+TEST(FilterIndex, HidesNoRuleThatMatches) {
+    frames::Chance chance;
+    const std::vector<std::string> others{"net 10.0.0.0/24", "net 10.0.0.0/17", "net 10.0.0.0/8",
+                                          "host fd00::2",    "net fd00::/64",   "src net fd00::/33",
+                                          "not port 2",      "portrange 2-3"};
+    std::vector<Filter> filters;
+    const auto index = std::make_unique<FilterIndex>();
+    while (filters.size() < 200) {
+        const std::string text =
+            chance.below(4) == 0 ? others[chance.below(others.size())] : random_filter(chance, 2);
+        try {
+            filters.emplace_back(ConfigString{text, "test"});
+            index->add(static_cast<uint16_t>(filters.size() - 1), text);
+        } catch (const InputError&) {  // libpcap refuses one that can never match
+            continue;
+        }
+    }
+    size_t left_out = 0;
+    for (int round = 0; round < 500; ++round) {
+        const auto host = [&chance] { return chance.below(5) << chance.below(20); };
+        const frames::Data transport =
+            frames::udp(1 + chance.below(5), 1 + chance.below(5), frames::Data(12, 0x50));
+        const FlowName flow =
+            frames::parse(frames::frame(frames::ip(chance.version(), host(), host(),
+                                                   chance.below(2) == 0 ? 6 : 17, transport)))
+                .name();
+        const RuleBits candidates = index->candidates(flow);
+        for (size_t i = 0; i < filters.size(); ++i)
+            ASSERT_TRUE(candidates[i] || !filters[i].matches(FilterInput(flow))) << filters[i].text();
+        left_out += filters.size() - candidates.count();
+    }
+    EXPECT_GT(left_out, 500 * 40);
+}
+
 // What stands in a NIC must take exactly what the filter takes in software.
 TEST(SimpleFilter, AgreesWithLibpcap) {
     frames::Chance chance;

@@ -9,6 +9,7 @@ from pathlib import Path
 from benchmarks import (
     bypass,
     fast_lane,
+    kernel,
     real_tcp,
     recording,
     round_trip,
@@ -30,6 +31,7 @@ GROUPS = {
     "fast-lane": fast_lane.rows,
     "survival": survival.rows,
     "real-tcp": real_tcp.rows,
+    "kernel": kernel.rows,
     "routine": routine.rows,
     "recording": recording.rows,
 }

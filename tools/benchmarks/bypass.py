@@ -1,23 +1,16 @@
-"""Bypassed traffic, with its counters, as the flow table grows past the caches."""
+"""Bypassed traffic, with its counters, on flow tables that are far larger than the caches."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.forwarders import Setup, rate_of, testpmd_rate
+from benchmarks.forwarders import ROOM_FOR_ONE_WAY, Setup, hash_forwarder_rate, rate_of, testpmd_rate
 from benchmarks.report import Bench, ratio_row, summarise
-from benchmarks.traffic import generated_port, looped_ports, pcap_ports, small_packets
+from benchmarks.traffic import A_MILLION, generated_port, link_mix, looped_ports, small_packets
 from harness.appliance import Appliance, Json
 
-FLOWS = 16384
 
-
-def bypassing(flows: int) -> Setup:
-    return Setup(
-        {"flows": {"capacity": max(flows, 1_000_000)}},
-        worker=("--bypass",),
-        outcome="bypassed",
-        ready=lambda status: status["flows"]["bypassed"] - status["flows"]["openings"] >= 0.999 * flows,
-    )
+def bypassing(config: Json | None = None) -> Setup:
+    return Setup(config or {}, worker=("--bypass",), outcome="bypassed")
 
 
 def new_flow_rate(bench: Bench) -> float:
@@ -27,23 +20,26 @@ def new_flow_rate(bench: Bench) -> float:
 
 
 def rows(bench: Bench) -> Iterator[Json]:
-    traffic = small_packets(FLOWS)
-    ports = pcap_ports(bench.folder, traffic)
-    ours = partial(bypassing(FLOWS).rate, bench.folder, ports, bench.seconds)
-    yield bench.compare(
-        "bypassed, 16,384 flows", ours, "testpmd", partial(testpmd_rate, ports, bench.seconds), 0.6
-    )
-
-    million, ten_million = (looped_ports(bench.folder, traffic, copies) for copies in (62, 611))
-    large = bypassing(611 * FLOWS)
+    mix = link_mix()
+    ports = looped_ports(bench.folder, mix)
+    large = bypassing()
     rates = bench.interleave(
-        testpmd=partial(testpmd_rate, million, bench.seconds),
-        million=partial(bypassing(62 * FLOWS).rate, bench.folder, million, bench.seconds),
-        ten_million=partial(large.rate, bench.folder, ten_million, bench.seconds),
+        testpmd=partial(testpmd_rate, ports, bench.seconds),
+        rte_hash=partial(hash_forwarder_rate, ports, bench.seconds),
+        ours=bypassing().measure(bench, ports),
+        mirrored=bypassing({"mirror": [{"devices": ["net_null9"]}]}).measure(bench, ports),
+        plain=bypassing().measure(bench, looped_ports(bench.folder, small_packets())),
+        one_way=bypassing(ROOM_FOR_ONE_WAY).measure(
+            bench, looped_ports(bench.folder, small_packets(one_way=True))
+        ),
+        large=large.measure(bench, looped_ports(bench.folder, mix, 10 * A_MILLION)),
         new=partial(new_flow_rate, bench),
     )
-    yield ratio_row("bypassed, 1 million flows", rates["million"], "testpmd", rates["testpmd"], 0.5)
-    yield ratio_row("bypassed, 10 million flows", rates["ten_million"], "1 million", rates["million"], 0.7)
+    yield ratio_row("bypassed", rates["ours"], "testpmd", rates["testpmd"], 0.5)
+    yield ratio_row("bypassed", rates["ours"], "a bare rte_hash forwarder", rates["rte_hash"], 1)
+    yield ratio_row("bypassed, one-way", rates["one_way"], "plain", rates["plain"], 0.85)
+    yield ratio_row("bypassed, with a mirror", rates["mirrored"], "no mirror", rates["ours"], 0.85)
+    yield ratio_row("bypassed, 10 million flows", rates["large"], "1 million", rates["ours"], 0.7)
     flows = large.summary["flows"]
     yield {
         "name": "flow table",

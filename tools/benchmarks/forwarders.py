@@ -9,11 +9,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from benchmarks.report import Bench, Measure
 from benchmarks.traffic import Ports
 from harness.appliance import BUILD, Appliance, Json, unique_name, wait_for
 
 WARM_UP = 0.5
-SPARE_MBUFS = 32768
+MBUFS = 32768
+# A flow that is seen one way stays half-open, and those have a quarter of the table.
+ROOM_FOR_ONE_WAY: Json = {"flows": {"capacity": 4_200_000}}
 
 
 def rate_of(count: Callable[[], int], seconds: float) -> float:
@@ -35,13 +38,17 @@ def testpmd_rate(ports: Ports, seconds: float) -> float:
         "--forward-mode=io",
         "--burst=64",
         "--no-flush-rx",
-        f"--total-num-mbufs={ports.preloaded + SPARE_MBUFS}",
+        f"--total-num-mbufs={MBUFS}",
     ]
     return peer_rate(["dpdk-testpmd", "-l", "0-1"], options, ports, seconds)
 
 
 def distributor_rate(ports: Ports, seconds: float) -> float:
     return peer_rate([str(BUILD / "tests/distributor"), "-l", "0-1", "--main-lcore", "1"], [], ports, seconds)
+
+
+def hash_forwarder_rate(ports: Ports, seconds: float) -> float:
+    return peer_rate([str(BUILD / "tests/hash-forwarder"), "-l", "1"], [], ports, seconds)
 
 
 def peer_rate(program: list[str], options: list[str], ports: Ports, seconds: float) -> float:
@@ -66,7 +73,7 @@ def peer_rate(program: list[str], options: list[str], ports: Ports, seconds: flo
         try:
             wait_for(lambda: telemetry.connect_ex(str(runtime / "dpdk_telemetry.v2")) == 0, program[0])
             telemetry.recv(16384)
-            wait_for(lambda: sent_by(1), "packets")
+            wait_for(lambda: sent_by(1) > ports.flows, "packets")
             return rate_of(lambda: sent_by(0) + sent_by(1), seconds)
         finally:
             process.kill()
@@ -80,7 +87,6 @@ class Setup:
     config: Json = field(default_factory=dict)
     worker: tuple[str, ...] = ()
     outcome: str = "inspected_pass"  # the one that counts as delivered
-    ready: Callable[[Json], object] = lambda status: status["received"]
     summary: Json = field(default_factory=dict)  # of the last run
 
     def start(self, appliance: Appliance, ports: Ports) -> None:
@@ -90,14 +96,24 @@ class Setup:
                 {"name": "b", "device": ports.devices[1], "mtu": 1500},
             ],
             cores={"rx": "1", "tx": "1", "workers": "0"},
-            dpdk={"eal_args": ports.eal_args, "mempool_size": ports.preloaded + SPARE_MBUFS},
+            dpdk={"eal_args": ports.eal_args, "mempool_size": MBUFS},
             failure={"adopt_window": 0},
-            flows={"capacity": 1_000_000},
+            flows={"capacity": max(1_000_000, ports.flows)},
             suricata={"launch": False},
         )
         appliance.configure(**self.config)
         appliance.start().start_plain_worker(*self.worker)
-        appliance.wait_until(self.ready, "the warm-up")
+        # A flow is made by its first packets, which do not count.
+        state = "bypassed" if self.outcome == "bypassed" else "inspected"
+        appliance.wait_until(
+            lambda status: status["received"] > 3 * ports.flows
+            and status["flows"][state] >= 0.99 * ports.flows,
+            "the warm-up",
+            180,
+        )
+
+    def measure(self, bench: Bench, ports: Ports) -> Measure:
+        return lambda: self.rate(bench.folder, ports, bench.seconds)
 
     def rate(self, folder: Path, ports: Ports, seconds: float) -> float:
         with Appliance(folder) as appliance:

@@ -15,7 +15,7 @@ from harness.appliance import Appliance, Json, unique_name, wait_for
 from harness.network import Clients, Network
 from harness.rules import COSTLY
 
-RULES = 'drop http any any -> any any (http.uri; content:"/attack"; sid:1;)\n' + COSTLY
+ATTACK = 'drop http any any -> any any (http.uri; content:"/attack"; sid:999999;)\n'
 PORTS = {"cubic": 8080, "bbr": 8081}
 HEAVY = 8
 # Its ring is plain tail drop, and as long as the appliance's queue to a worker.
@@ -27,26 +27,30 @@ AF_PACKET_IPS = "af-packet:\n" + "".join(
 
 
 @contextmanager
-def hosts() -> Iterator[Network]:
-    """The hosts' own work stays on CPU 0. They fill in checksums, which stock Suricata does not."""
+def hosts(offloads: bool = False) -> Iterator[Network]:
+    """The hosts' own work stays on CPU 0."""
     with Network() as network:
+        if not offloads:
+            network.stop_offloads()
         for host in (network.client, network.server):
-            network.run(host, "ethtool", "-K", "eth0", "tx", "off")
             network.run(host, "sh", "-c", "echo 1 >/sys/class/net/eth0/queues/rx-0/rps_cpus")
         for congestion, port in PORTS.items():
             network.serve_keep_alive(port, congestion)
         yield network
 
 
-def arguments_in(folder: Path, settings: list[str]) -> list[str]:
-    arguments = suricata_arguments(folder, None, [*settings, "unix-command.enabled=no"], "")
-    (folder / "bench.rules").write_text(RULES)
+def arguments_in(folder: Path, settings: list[str], full_rules: Path | None) -> list[str]:
+    arguments = suricata_arguments(folder, full_rules, [*settings, "unix-command.enabled=no"], "")
+    with (folder / "bench.rules").open("a") as rules:
+        rules.write("\n" + ATTACK + ("" if full_rules else COSTLY))
     (folder / "bench.yaml").write_text(f"%YAML 1.1\n---\n{AF_PACKET_IPS}")
     return arguments
 
 
 class StockIps:
-    def __init__(self, bench: Bench, network: Network, *settings: str) -> None:
+    def __init__(
+        self, bench: Bench, network: Network, *settings: str, full_rules: Path | None = None
+    ) -> None:
         self.network, self.folder = network, bench.folder / unique_name("s")
         self.command = [
             "taskset",
@@ -59,13 +63,13 @@ class StockIps:
             str(self.folder),
             "--af-packet",
         ]
-        self.command += arguments_in(self.folder, list(settings))
+        self.command += arguments_in(self.folder, list(settings), full_rules)
         self.process = self.start()
 
     def start(self) -> subprocess.Popen[bytes]:
         (log := self.folder / "suricata.log").write_text("")
         process = self.network.start(self.network.sensor, *self.command)
-        wait_for(lambda: "Engine started" in log.read_text(), "Suricata", 120)
+        wait_for(lambda: "Engine started" in log.read_text(), "Suricata", 600)
         return process
 
     def interrupt(self, number: int) -> None:
@@ -74,13 +78,13 @@ class StockIps:
         self.process = self.start()
 
 
-def our_ips(bench: Bench, network: Network) -> Appliance:
+def our_ips(bench: Bench, network: Network, full_rules: Path | None = None) -> Appliance:
     """The defaults, with the whole sensor on CPU 1."""
     folder = bench.folder / unique_name("s")
     return Appliance(
         folder,
         namespace=network.sensor,
-        suricata={"config": STOCK_YAML, "args": arguments_in(folder, [])},
+        suricata={"config": STOCK_YAML, "args": arguments_in(folder, [], full_rules)},
         port=network.ports,
         failure={"worker_down": "pass"},
         cores={"rx": "1", "tx": "1", "workers": "1"},

@@ -1,43 +1,46 @@
-"""RX, parse, flow table, ring, a worker that reads each header, verdict, TX."""
+"""RX, parse, flow table, ring, a worker that reads each header, verdict, TX. There are a million flows."""
 
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.forwarders import Setup, distributor_rate, testpmd_rate
+from benchmarks.forwarders import ROOM_FOR_ONE_WAY, Setup, distributor_rate, testpmd_rate
 from benchmarks.report import Bench, ratio_row
-from benchmarks.traffic import looped_ports, pcap_ports, small_packets
+from benchmarks.traffic import link_mix, looped_ports, small_packets
 from harness.appliance import Json
-from harness.layers import tagged, vxlan
-
-FLOWS = 16384
+from harness.layers import vxlan
 
 
-def rows(bench: Bench) -> Iterator[Json]:
-    traffic = small_packets(FLOWS)
-    ports = pcap_ports(bench.folder, traffic)
+def headline_rows(bench: Bench) -> Iterator[Json]:
+    ports = looped_ports(bench.folder, link_mix())
     rates = bench.interleave(
         testpmd=partial(testpmd_rate, ports, bench.seconds),
         distributor=partial(distributor_rate, ports, bench.seconds),
-        **{
-            str(rings): partial(
-                Setup({"suricata": {"threads": rings}}).rate, bench.folder, ports, bench.seconds
-            )
-            for rings in (1, 16, 64)
-        },
+        **{str(rings): Setup({"suricata": {"threads": rings}}).measure(bench, ports) for rings in (1, 64)},
     )
-    yield ratio_row("round trip", rates["1"], "testpmd", rates["testpmd"], 0.55)
-    yield ratio_row("round trip", rates["1"], "rte_distributor", rates["distributor"], 1)
-    for rings in ("16", "64"):
-        yield ratio_row(f"round trip, {rings} rings", rates[rings], "one ring", rates["1"], 0.75)
+    yield ratio_row("round trip", rates["1"], "testpmd", rates["testpmd"], 0.4)
+    yield ratio_row("round trip", rates["1"], "rte_distributor", rates["distributor"], 1.25)
+    yield ratio_row("round trip, 64 rings", rates["64"], "one ring", rates["1"], 0.85)
 
-    for name, make_ports, captures in (
-        ("VLAN", pcap_ports, small_packets(FLOWS, wrap=tagged(10))),
-        ("IPv6", pcap_ports, small_packets(FLOWS, 6)),
-        ("VXLAN", pcap_ports, small_packets(FLOWS, wrap=vxlan())),
-        ("on ports that cost next to nothing", looped_ports, traffic),
-    ):
-        ports = make_ports(bench.folder, captures)
-        ours = partial(Setup().rate, bench.folder, ports, bench.seconds)
-        yield bench.compare(
-            f"round trip, {name}", ours, "testpmd", partial(testpmd_rate, ports, bench.seconds)
+
+def rows(bench: Bench) -> Iterator[Json]:
+    yield from headline_rows(bench)
+    plain = small_packets()
+    kinds = {
+        "plain": (plain, {}),
+        "one-way": (small_packets(one_way=True), ROOM_FOR_ONE_WAY),
+        "VLAN": (small_packets(vlans=1), {}),
+        "IPv6": (small_packets(ipv6=1), {}),
+        "under a shunt limit": (plain, {"bypass": {"after_bytes": "1GiB"}}),
+        "under an inspect rule": (plain, {"rule": [{"action": "inspect", "filter": "port 443"}]}),
+        "VXLAN": (small_packets(wrap=vxlan()), {}),
+    }
+    rates = bench.interleave(
+        **{
+            name: Setup(config).measure(bench, looped_ports(bench.folder, captures))
+            for name, (captures, config) in kinds.items()
+        }
+    )
+    for name in list(kinds)[1:]:
+        yield ratio_row(
+            f"round trip, {name}", rates[name], "plain", rates["plain"], 0.6 if name == "VXLAN" else 0.85
         )

@@ -5,10 +5,10 @@ import subprocess
 import time
 from collections.abc import Iterator
 
-from benchmarks.bypass import FLOWS, bypassing
+from benchmarks.bypass import bypassing
 from benchmarks.report import Bench, summarise
 from benchmarks.systems import STOCK_YAML, suricata_arguments
-from benchmarks.traffic import looped_ports, small_packets
+from benchmarks.traffic import A_MILLION, looped_ports, small_packets
 from harness.appliance import Appliance, Json, unique_name
 from harness.network import Network
 
@@ -41,10 +41,10 @@ def restart_row(bench: Bench) -> Json:
 
 
 def answer_rows(bench: Bench) -> Iterator[Json]:
-    copies = 611 if bench.rounds > 1 else 62
+    ports = looped_ports(bench.folder, small_packets(), A_MILLION * (10 if bench.rounds > 1 else 1))
     hosts = " or ".join(f"host 192.0.{number // 250}.{number % 250}" for number in range(200))
     with Appliance(bench.folder) as appliance:
-        bypassing(copies * FLOWS).start(appliance, looped_ports(bench.folder, small_packets(FLOWS), copies))
+        bypassing().start(appliance, ports)
         for command in (["block", hosts], ["bypass", hosts.replace("host", "src")], ["flows"], ["reload"]):
             start, waits = time.monotonic(), []
             with subprocess.Popen(
@@ -61,7 +61,7 @@ def answer_rows(bench: Bench) -> Iterator[Json]:
             if process.returncode != 0:
                 raise RuntimeError(f"{command[0]} failed")
             yield {
-                "name": f"answers during {command[0]}, {copies * FLOWS} flows",
+                "name": f"answers during {command[0]}, {ports.flows} flows",
                 "the command's seconds": round(time.monotonic() - start, 1),
                 "ms for health, status or enforce off": summarise(waits),
                 "target": 200,

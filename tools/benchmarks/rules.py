@@ -1,10 +1,9 @@
-"""What large lists of names and prefixes cost."""
+"""What many filters, and large lists of names and prefixes, cost."""
 
 import ipaddress
 import random
 import time
 from collections.abc import Iterator
-from functools import partial
 
 from benchmarks.forwarders import Setup
 from benchmarks.report import Bench
@@ -33,11 +32,20 @@ def write_lists(bench: Bench) -> list[Json]:
     return [{"action": "block", "addresses_file": prefixes}, {"action": "block", "server_names_file": names}]
 
 
+def filter_rules() -> list[Json]:
+    """As operators write them. None matches the flood, so each SYN is tried on all."""
+    forms = ["host 10.9.{}.1", "net 172.20.{}.0/24", "tcp port 2{:03}", "host 10.8.{}.2 and udp port 514"]
+    return [{"action": "bypass", "filter": forms[n % len(forms)].format(n)} for n in range(256)]
+
+
 def rows(bench: Bench) -> Iterator[Json]:
+    flood = generated_port(bench.folder, "syn")
+    filtered = Setup({"rule": filter_rules()}).measure(bench, flood)
+    yield bench.compare("a SYN flood, 256 filter rules", filtered, "no rules", Setup().measure(bench, flood))
+
     ports = generated_port(bench.folder, "heavy-tailed")
     with_rules = Setup({"rule": write_lists(bench)})
-    plain = partial(Setup().rate, bench.folder, ports, bench.seconds)
-    ours = partial(with_rules.rate, bench.folder, ports, bench.seconds)
+    plain, ours = Setup().measure(bench, ports), with_rules.measure(bench, ports)
     yield bench.compare("100,000 names and a million prefixes", ours, "no rules", plain, 0.8)
 
     with Appliance(bench.folder) as appliance:

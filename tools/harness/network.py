@@ -70,8 +70,16 @@ class Network:
     def add_interface(self, host: str, port: str) -> None:
         veth = f"{port} mtu {self.mtu} up type veth peer eth0 mtu {self.mtu} netns {host}"
         self.run(self.sensor, "ip", "link", "add", *veth.split())
-        # A veth hands over frames of up to 64 KiB that no wire would carry, unless told not to.
-        self.run(host, "ethtool", "-K", "eth0", "tso", "off", "gso", "off")
+
+    def stop_offloads(self) -> None:
+        """The hosts then hand over frames as a wire would, which stock Suricata and AF_XDP need."""
+        for host in (self.client, self.server):
+            self.run(host, "ethtool", "-K", "eth0", "tso", "off", "gso", "off", "tx", "off")
+
+    def xdp_ports(self) -> list[Json]:
+        return [
+            port | {"device": f"net_af_xdp{n},iface={port['device']}"} for n, port in enumerate(self.ports)
+        ]
 
     def replace_interface(self, host: str, port: str) -> None:
         self.run(self.sensor, "ip", "link", "delete", port)

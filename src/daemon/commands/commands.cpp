@@ -145,20 +145,30 @@ void capture(Appliance& appliance, const Json& request, const Reply& reply) {
 
 // First the recorder must have taken what has settled, and then the disk must have it.
 void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
-    Recorder* recorder = appliance.datapath.copies().recorder();
-    if (recorder == nullptr || !appliance.settings.record)
+    struct Sync {
+        const Copier* copier;
+        uint64_t rounds;
+        uint64_t request = 0;
+    };
+    std::vector<Sync> syncs;
+    for (const auto& copier : appliance.datapath.copies().recorders())
+        syncs.push_back({copier.get(), copier->rounds()});
+    if (syncs.empty() || !appliance.settings.record)
         throw InputError("this appliance records nothing. Add a [record] section to its config");
+    const std::vector<std::string>& folders = appliance.settings.record->folders;
     const TunnelSettings& tunnels = appliance.settings.balance.tunnels;
-    Json answer{{"dir", appliance.settings.record->dir}, {"tunnel_depth", tunnels.depth}};
+    Json answer{{"dir", folders.front()}, {"dirs", folders}, {"tunnel_depth", tunnels.depth}};
     for (const UdpTunnel& tunnel : udp_tunnels) answer[tunnel.setting()] = tunnels.*tunnel.ports;
-    const Copier& copier = *appliance.datapath.copies().standing().front();
     const auto call = appliance.pending_replies.emplace(appliance.pending_replies.end());
-    *call = appliance.loop.every(millisecond, [=, &appliance, &copier, rounds = copier.rounds(),
-                                               start = monotonic_time(), request = uint64_t{0}]() mutable {
+    *call = appliance.loop.every(millisecond, [=, &appliance, start = monotonic_time()]() mutable {
         const Nanoseconds waited = monotonic_time() - start;
-        if (request == 0 && (copier.rounds() > rounds + 1 || waited > 100 * millisecond))
-            request = recorder->request_sync();
-        const bool synced = request != 0 && recorder->has_synced(request);
+        bool synced = true;
+        for (auto& [copier, rounds, request] : syncs) {
+            Recorder& recorder = Copies::recorder_of(*copier);
+            if (request == 0 && (copier->rounds() > rounds + 1 || waited > 100 * millisecond))
+                request = recorder.request_sync();
+            synced &= request != 0 && recorder.has_synced(request);
+        }
         if (!synced && waited < 5 * second) return;
         reply(synced
                   ? answer

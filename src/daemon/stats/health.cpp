@@ -135,8 +135,8 @@ void Health::check_copies() {
             add(Condition::copies_missed,
                 copier->name() + " is missing packets. Forwarding and inspection are not affected");
     }
-    if (const Recorder* recorder = copies.recorder())
-        add(Condition::recorder_failing, recorder->report().problem);
+    for (const auto& copier : copies.recorders())
+        add(Condition::recorder_failing, Copies::recorder_of(*copier).report().problem);
 }
 
 void Health::check_log_disk() {

@@ -85,11 +85,17 @@ void add_copies(Json& status, const Appliance& appliance) {
         return entry;
     };
     status["capture"] = with_counts(&copies.live_copier(), {{"clients", copies.live().viewers()}});
-    if (const Recorder* recorder = copies.recorder()) {
-        const Recorder::Report report = recorder->report();
-        status["record"] = with_counts(copies.standing().front(), {{"files", report.files},
-                                                                   {"stored_bytes", report.stored_bytes},
-                                                                   {"cut_off", recorder->cut_off()}});
+    for (const auto& copier : copies.recorders()) {
+        const Recorder& recorder = Copies::recorder_of(*copier);
+        const Recorder::Report report = recorder.report();
+        Json folder = with_counts(copier.get(), {{"files", report.files},
+                                                 {"stored_bytes", report.stored_bytes},
+                                                 {"cut_off", recorder.cut_off()}});
+        Json& total = status.emplace("record", Json::object()).first.value();
+        for (const auto& [key, count] : folder.items())
+            total[key] = total.value(key, uint64_t{0}) + count.get<uint64_t>();
+        folder["dir"] = recorder.folder();
+        total["dirs"].push_back(folder);
     }
     status["mirrors"] = Json::array();
     for (const MirrorSettings& mirror : appliance.settings.mirrors)

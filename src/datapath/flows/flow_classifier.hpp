@@ -20,6 +20,8 @@ public:
 
     FlowStateMachine& flows() { return flows_; }
 
+    bool may_follow_flows() const { return !context_.settings->rules.is_empty(); }
+
     // What stays the same for a burst. The compiler would load each anew after every store of a byte.
     struct Burst {
         Channel* channels;
@@ -36,16 +38,18 @@ public:
     // Returns false if the packet must go the long way.
     [[gnu::always_inline]] bool take_short_cut(const Burst& burst, const Packet& packet, const Flow& flow,
                                                FlowRef ref) {
-        if (!FlowStateMachine::has_short_cut(flow, packet.parsed)) return false;
+        if (!flows_.has_short_cut(ref.id, packet.parsed, packet.length)) return false;
         if (flow.state == FlowState::inspected) {
             Channel& channel = burst.channels[flow.slot];
             if (flow.generation() != channel.generation() || !channel.allows_short_cut()) return false;
-            flows_.take_short_cut(flow, packet.parsed, packet.length, burst.clock);
+            const bool half_open = !flow.has(Flow::established);
+            if (half_open && channel.overloaded) return false;
+            flows_.take_short_cut(ref.id, packet.parsed, packet.length, burst.clock);
             burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.hidden_flow,
-                                            flow.pick_up_flags());
+                                            flow.pick_up_flags(), half_open);
         } else {
             if (!flow.is_exempt()) return false;
-            flows_.take_short_cut(flow, packet.parsed, packet.length, burst.clock);
+            flows_.take_short_cut(ref.id, packet.parsed, packet.length, burst.clock);
             finish_exempt(burst.egress, packet, ref.id, flow);
         }
         return true;

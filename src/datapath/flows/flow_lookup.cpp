@@ -15,26 +15,29 @@ IDSLB_HOT_LOOP void FlowLookup::decide_all() {
     std::array<uint64_t, burst_size> hashes;
     std::array<FlowId, burst_size> guesses;
 
-    for (size_t i = 0; i < count; ++i) index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
+    uint64_t ipv6 = 0;
+    for (size_t i = 0; i < count; ++i) {
+        index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
+        ipv6 |= uint64_t{packets_[i].parsed.key.is_ipv6()} << i;
+    }
     if (fanout_.is_active()) [[unlikely]] {
         for (size_t i = 0; i < count; ++i) fanout_.note_flow(packets_[i], hashes[i]);
     }
-    for (size_t i = 0; i < count; ++i) {
-        guesses[i] = index.guess(hashes[i]);
-        __builtin_prefetch(&entries[guesses[i]], 1);
-        if (packets_[i].parsed.key.is_ipv6()) [[unlikely]]
-            __builtin_prefetch(&flows.extra(guesses[i]));
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(&entries[guesses[i] = index.guess(hashes[i])], 1);
+    for_each_bit(ipv6, [&](size_t i) { flows.prefetch_addresses(guesses[i]); });
+    if (classifier_.may_follow_flows()) {
+        uint64_t followed = 0;
+        for (size_t i = 0; i < count; ++i) followed |= uint64_t{entries[guesses[i]].has(Flow::needs_l7)} << i;
+        for_each_bit(followed, [&](size_t i) { flows.prefetch_progress(guesses[i]); });
     }
 
     // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
     const FlowClassifier::Burst burst = classifier_.start_burst();
     for (size_t i = 0; i < count; ++i) {
         const Packet& packet = packets_[i];
-        const Flow& flow = entries[guesses[i]];
-        const bool found =
-            flow.key == packet.parsed.key &&
-            (!packet.parsed.key.is_ipv6() || flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6));
-        if (!found || !classifier_.take_short_cut(burst, packet, flow, {guesses[i], hashes[i]})) [[unlikely]]
+        if (!flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6) ||
+            !classifier_.take_short_cut(burst, packet, entries[guesses[i]], {guesses[i], hashes[i]}))
+            [[unlikely]]
             decide_slowly(packet, hashes[i]);
     }
 }

@@ -28,6 +28,7 @@ Ingress::Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, C
 
 size_t Ingress::poll_ports(bool accepting, size_t most) {
     size_t total = 0;
+    is_behind_ = false;
     for (auto& [link, merge] : merges_) {
         TapMerge::Arrivals arrivals;
         const size_t count = merge.receive(arrivals, accepting);
@@ -43,6 +44,7 @@ size_t Ingress::poll_ports(bool accepting, size_t most) {
         std::array<rte_mbuf*, burst_size> mbufs;
         const uint16_t count = queue.port->receive(queue.id, {mbufs.data(), most});
         if (count != 0) receive({mbufs.data(), count}, queue.port_index);
+        is_behind_ |= count == burst_size;
         total += count;
     }
     return total;
@@ -53,8 +55,14 @@ size_t Ingress::poll_returns() {
     for (PrivateRing<TxPacket>* ring : returns_) {
         std::array<TxPacket, size_t{4} * burst_size> tx_packets;
         const unsigned count = ring->pop(tx_packets);
-        for (TxPacket& tx_packet : std::span(tx_packets.data(), count))
-            parse({&tx_packet.mbuf, 1}, tx_packet.port, true);
+        for (size_t next = 0; next < count;) {
+            std::array<rte_mbuf*, burst_size> mbufs;
+            const uint8_t port = tx_packets[next].port;
+            size_t run = 0;
+            while (next < count && run < burst_size && tx_packets[next].port == port)
+                mbufs[run++] = tx_packets[next++].mbuf;
+            parse({mbufs.data(), run}, port, true);
+        }
         total += count;
     }
     context_.counters.taken_from_rings += total;
@@ -82,35 +90,52 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
 IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded) {
     const Parser& parser = context_.settings->parser;
     const uint8_t link = context_.queue_map.ports[port].link;
-    const Ownership& owners = context_.queue_map.owners[link];
-    const bool owns_all = owners.cores().size() == 1;
-    const bool is_special = context_.queue_map.replay || fanout_.is_active();
-    const uint8_t thread = context_.thread;
     const Nanoseconds time = context_.now + wall_offset_;
+    const std::span<Packet> packets(lookup_.room(mbufs.size()), mbufs.size());
 
-    Packet* first = lookup_.room(mbufs.size());
-    Packet* packet = first;
-    for (rte_mbuf* const& mbuf : mbufs) {
-        const Bytes frame = frame_of(mbuf);
-        packet->mbuf = mbuf;
-        packet->time = time;
-        packet->length = static_cast<uint32_t>(frame.size());
-        packet->port = port;
-        packet->forwarded = forwarded;
-        packet->rerouted = false;
-        if (is_special) [[unlikely]]
-            note_time(*packet);
-        parser.parse(frame, link, packet->parsed);
-        if (packet->parsed.traits == 0 && (owns_all || owners.owner(packet->parsed.address_fold) == thread))
-            [[likely]] {
-            ++packet;
-            continue;
-        }
-        lookup_.keep(packet - first);
-        take_detour(*packet);
-        packet = first = lookup_.room(std::max<size_t>(1, &mbufs.back() - &mbuf));
+    for (size_t i = 0; i < mbufs.size(); ++i) burst_parser_.add(i, frame_of(mbufs[i]));
+    const BurstParser::Kinds kinds = burst_parser_.parse(parser, mbufs.size(), link);
+    for (size_t i = 0; i < mbufs.size(); ++i) {
+        Packet& packet = packets[i];
+        packet.mbuf = mbufs[i];
+        packet.time = time;
+        packet.length = mbufs[i]->pkt_len;
+        packet.port = port;
+        packet.forwarded = forwarded;
+        packet.rerouted = false;
+        burst_parser_.finish(i, packet.parsed);
     }
-    lookup_.keep(packet - first);
+    for_each_bit(kinds.ipv6,
+                 [&](size_t i) { BurstParser::finish_ipv6(parser, frame_of(mbufs[i]), packets[i].parsed); });
+
+    const Ownership& owners = context_.queue_map.owners[link];
+    const auto is_ours = [&owners, thread = context_.thread](uint16_t fold) {
+        return owners.owner(fold) == thread;
+    };
+    uint64_t detours = 0;
+    for_each_bit(~kinds.plain & first_bits(mbufs.size()), [&](size_t i) {
+        ParsedPacket& parsed = packets[i].parsed;
+        parser.parse_layers(frame_of(mbufs[i]), link, parsed, false);
+        if (parsed.traits != ParsedPacket::detailed || parsed.details.keepalive != Keepalive::none ||
+            !is_ours(parsed.details.outer_fold))
+            detours |= 1ULL << i;
+    });
+    for (size_t i = 0; owners.cores().size() != 1 && i < packets.size(); ++i)
+        detours |= uint64_t{!is_ours(packets[i].parsed.address_fold)} << i;
+    if (context_.queue_map.replay || fanout_.is_active()) {
+        for (Packet& packet : packets) note_time(packet);
+    }
+    detours == 0 ? lookup_.keep(packets.size()) : part_ways(packets, detours);
+}
+
+// `packets` lie in the lookup's room, which a packet that returns from its detour would overwrite.
+void Ingress::part_ways(std::span<const Packet> packets, uint64_t detours) {
+    const auto straight = static_cast<size_t>(std::countr_zero(detours));
+    std::array<Packet, burst_size> rest;
+    std::ranges::copy(packets.subspan(straight), &rest[straight]);
+    lookup_.keep(straight);
+    for (size_t i = straight; i < packets.size(); ++i)
+        (detours >> i & 1) != 0 ? take_detour(rest[i]) : lookup_.add(rest[i]);
 }
 
 void Ingress::note_time(Packet& packet) {

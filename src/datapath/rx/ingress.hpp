@@ -2,6 +2,7 @@
 
 #include "datapath/rx/handoff.hpp"
 #include "datapath/rx/tap_merge.hpp"
+#include "packet/burst_parser.hpp"
 
 namespace idslb {
 
@@ -14,6 +15,8 @@ public:
     // Each returns how many packets it took in.
     size_t poll_ports(bool accepting, size_t most = burst_size);
     size_t poll_returns();
+    // Whether a queue gave a full burst at the last poll.
+    bool is_behind() const { return is_behind_; }
 
     // Call now and then: the wall clock may be set.
     void read_wall_clock() { wall_offset_ = read_clock(CLOCK_REALTIME) - monotonic_time(); }
@@ -21,6 +24,7 @@ public:
 private:
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
+    void part_ways(std::span<const Packet> packets, uint64_t detours);
     void take_detour(const Packet& packet);
     void note_time(Packet& packet);
 
@@ -34,6 +38,9 @@ private:
     std::vector<PrivateRing<TxPacket>*> returns_;
     TimestampField timestamp_;
     Nanoseconds wall_offset_ = 0;
+    bool is_behind_ = false;
+    BurstParser burst_parser_;
+    static_assert(burst_size <= BurstParser::most);
 };
 
 }  // namespace idslb

@@ -43,7 +43,7 @@ void Channel::close() {
 }
 
 void Channel::publish() {
-    if (!has_unpublished()) return;
+    if (unpublished() == 0) return;
     idslb_ring_move(&descriptor_ring_->prod, enqueued_);
     published_ = enqueued_;
 }

@@ -89,7 +89,7 @@ public:
         *place_of_record = record;
     }
     uint32_t next_sequence() const { return enqueued_; }
-    bool has_unpublished() const { return enqueued_ != published_; }
+    uint32_t unpublished() const { return enqueued_ - published_; }
     void publish();
 
     // Asks for the cache lines that the next two read, so that the misses of all channels overlap.

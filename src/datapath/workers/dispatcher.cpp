@@ -88,9 +88,9 @@ FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, cons
     const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
     channel.fragments += fragment ? 1 : 0;
     channel.half_open += options.half_open ? 1 : 0;
-    InFlight record = record_for(packet, options.flow);
-    record.flags |= (fragment ? InFlight::fragment : 0) | (options.half_open ? InFlight::half_open : 0) |
-                    (options.drop_after_log ? InFlight::drop_after_log : 0);
+    InFlight record = record_for(packet, options.flow, options.half_open);
+    record.flags |=
+        (fragment ? InFlight::fragment : 0) | (options.drop_after_log ? InFlight::drop_after_log : 0);
     if (channel.fair_queue.is_congested() && record.flow != no_flow &&
         channel.fair_queue.enter(record.flow_hash))
         record.flags |= InFlight::in_fair_queue;
@@ -135,10 +135,17 @@ void Dispatcher::disown(uint8_t slot, FlowId flow) {
     }
 }
 
+bool Dispatcher::has_full_batch() const {
+    return std::ranges::any_of(awaited_, [this](uint8_t slot) {
+        const Channel& channel = channels_[slot];
+        return channel.unpublished() >= std::min(burst_size / 2, channel.quota() / 8);
+    });
+}
+
 void Dispatcher::publish() {
     for (const uint8_t slot : awaited_) {
         Channel& channel = channels_[slot];
-        if (!channel.has_unpublished()) continue;
+        if (channel.unpublished() == 0) continue;
         channel.start_timing(context_.now);
         channel.publish();
     }

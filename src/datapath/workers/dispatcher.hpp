@@ -23,14 +23,17 @@ public:
     FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
     // The channel must allow the short cut.
     [[gnu::always_inline]] void dispatch_plain(Channel& channel, uint8_t slot, const Packet& packet,
-                                               FlowRef flow, FlowId shown, unsigned flags) {
+                                               FlowRef flow, FlowId shown, unsigned flags, bool half_open) {
         if (!channel.awaited) [[unlikely]]
             await(slot);
-        channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow));
+        channel.half_open += half_open ? 1 : 0;
+        channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow, half_open));
     }
     bool announce_end(uint8_t slot, FlowId flow);
     void disown(uint8_t slot, FlowId flow);
 
+    // Whether some worker has enough waiting to be worth the cache lines that publishing costs.
+    bool has_full_batch() const;
     void publish();
 
     // The slots with packets in flight, which are the only ones worth polling.
@@ -45,9 +48,10 @@ private:
         return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,
                 static_cast<uint8_t>(flags), key.link(),  key.depth()};
     }
-    static InFlight record_for(const Packet& packet, FlowRef flow) {
+    static InFlight record_for(const Packet& packet, FlowRef flow, bool half_open) {
         return {packet.mbuf, flow.id, static_cast<uint32_t>(flow.hash), packet.port,
-                static_cast<uint8_t>(packet.forwarded ? InFlight::forwarded : 0)};
+                static_cast<uint8_t>((packet.forwarded ? InFlight::forwarded : 0) |
+                                     (half_open ? InFlight::half_open : 0))};
     }
 
     void await(uint8_t slot);

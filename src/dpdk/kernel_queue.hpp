@@ -1,0 +1,52 @@
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "dpdk/packet_socket.hpp"
+#include "dpdk/port.hpp"
+#include "packet/super_packet.hpp"
+
+namespace idslb {
+
+// One RX queue of a kernel interface. It yields frames as a wire would carry them.
+class alignas(64) KernelQueue : Pinned {
+public:
+    struct Frame {
+        size_t length;
+        bool has_good_checksum;
+        bool is_segment;  // of a super-packet
+    };
+
+    KernelQueue(const std::string& device, size_t descriptors, uint32_t max_frame);
+    ~KernelQueue();
+
+    const PacketSocket& socket() const { return socket_; }
+
+    bool has_frame();
+    // Needs has_frame(), and room for max_frame bytes.
+    Frame take(uint8_t* out);
+
+    // For the control thread.
+    void add_losses(PortCounters& counters);
+
+private:
+    tpacket2_hdr& slot() const;
+    void release_slot();
+    Bytes fetch_long_frame(const tpacket2_hdr& header);
+    void start_cutting(const tpacket2_hdr& header, Bytes frame);
+
+    PacketSocket socket_;
+    uint32_t max_frame_;
+    size_t slot_size_;
+    size_t slot_count_ = 0;
+    size_t next_slot_ = 0;
+    std::span<uint8_t> ring_;
+    std::vector<uint8_t> super_packet_;
+    std::optional<Segmenter> segmenter_;
+    uint64_t kernel_drops_ = 0;
+    std::atomic<uint64_t> cut_short_ = 0;
+    std::atomic<uint64_t> unfit_ = 0;
+};
+
+}  // namespace idslb

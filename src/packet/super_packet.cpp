@@ -1,0 +1,208 @@
+#include "packet/super_packet.hpp"
+
+#include <boost/crc.hpp>
+
+#include "packet/checksum.hpp"
+#include "packet/parser.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr uint8_t tcp_ece = 0x40;
+constexpr uint8_t tcp_cwr = 0x80;
+constexpr uint8_t flags_of_last_segment = tcp::fin | tcp::psh;
+constexpr size_t tcp_checksum_at = 16;
+constexpr size_t udp_checksum_at = 6;
+constexpr size_t sctp_checksum_at = 8;
+
+bool starts_ipv6(Bytes frame, size_t ip) {
+    return frame[ip] >> 4 == 6;
+}
+
+uint16_t sum_of_pseudo_header(Bytes frame, size_t ip, uint8_t protocol, size_t length) {
+    const Bytes addresses = starts_ipv6(frame, ip) ? frame.subspan(ip + 8, 32) : frame.subspan(ip + 12, 8);
+    return static_cast<uint16_t>(~internet_checksum(addresses, protocol + length));
+}
+
+// In UDP a zero means that there is no checksum. For TCP, both forms of zero are good.
+void put_checksum(std::span<uint8_t> covered, size_t field, uint64_t start, bool avoids_zero) {
+    put_be16(covered, field, 0);
+    const uint16_t sum = internet_checksum(covered, start);
+    put_be16(covered, field, sum == 0 && avoids_zero ? 0xffff : sum);
+}
+
+void put_ip_length(std::span<uint8_t> headers, size_t ip, size_t length) {
+    if (starts_ipv6(headers, ip)) return put_be16(headers, ip + 4, length - 40);
+    put_be16(headers, ip + 2, length);
+    put_checksum(headers.subspan(ip, size_t{headers[ip] & 0xfU} * 4), 10, 0, false);
+}
+
+// The kernel knows tunnels that the parser does not, so the inner header is sought from its end.
+std::optional<size_t> find_inner_ip(Bytes frame, size_t earliest, size_t transport, uint8_t protocol) {
+    for (size_t size = 20; size <= 60 && earliest + size <= transport; size += 4) {
+        const Bytes ip = frame.subspan(transport - size);
+        if ((ip[0] == 0x40 + size / 4 && ip[9] == protocol && be16(ip, 2) == ip.size()) ||
+            (size == 40 && ip[0] >> 4 == 6 && ip[6] == protocol && be16(ip, 4) == ip.size() - size))
+            return transport - size;
+    }
+    return std::nullopt;
+}
+
+}  // namespace
+
+void finish_checksum(std::span<uint8_t> frame, const OffloadHeader& offload) {
+    const size_t field = offload.checksum_offset;
+    const bool is_sctp = field == sctp_checksum_at;
+    if ((offload.flags & OffloadHeader::needs_checksum) == 0 ||
+        offload.checksum_start + field + (is_sctp ? 4 : 2) > frame.size())
+        return;
+    const std::span<uint8_t> covered = frame.subspan(offload.checksum_start);
+    if (!is_sctp) return put_checksum(covered, field, be16(covered, field), field != tcp_checksum_at);
+    put_be32(covered, field, 0);
+    boost::crc_optimal<32, 0x1edc6f41, UINT32_MAX, UINT32_MAX, true, true> castagnoli;
+    castagnoli.process_bytes(covered.data(), covered.size());
+    put_be32(covered, field, __builtin_bswap32(castagnoli.checksum()));
+}
+
+std::optional<Segmenter> Segmenter::of(Bytes frame, const OffloadHeader& offload) {
+    static const Parser parser({}, 0, true);
+    ParsedPacket outer;
+    parser.parse_outer(frame, 0, 0, outer);
+    const int kind = offload.segmentation & ~OffloadHeader::with_ecn;
+    const bool is_tcp = kind == OffloadHeader::tcp_ipv4 || kind == OffloadHeader::tcp_ipv6;
+    if ((outer.traits & ~ParsedPacket::detailed) != 0 || offload.segment_size == 0 ||
+        !(is_tcp || kind == OffloadHeader::udp))
+        return std::nullopt;
+
+    const bool is_partial = (offload.flags & OffloadHeader::needs_checksum) != 0;
+    const IpLayer outermost{outer.ip_offset, outer.transport_offset, outer.key.protocol()};
+    const size_t transport = is_partial ? offload.checksum_start : outermost.transport;
+    const uint8_t protocol = is_tcp ? IPPROTO_TCP : IPPROTO_UDP;
+    const size_t least_header = is_tcp ? 20 : 8;
+    if (transport + least_header > frame.size()) return std::nullopt;
+    const size_t header = is_tcp ? size_t{frame[transport + 12]} >> 4 << 2 : least_header;
+    if (header < least_header || transport + header >= frame.size()) return std::nullopt;
+
+    Segmenter segmenter;
+    segmenter.frame_ = frame;
+    segmenter.inner_ = outermost;
+    segmenter.payload_ = transport + header;
+    segmenter.segment_size_ = offload.segment_size;
+    if (transport != outermost.transport) {
+        const auto ip = find_inner_ip(frame, outermost.transport, transport, protocol);
+        if (!ip) return std::nullopt;
+        segmenter.tunnel_ = outermost;
+        segmenter.inner_ = {*ip, transport, protocol};
+    }
+    if (segmenter.inner_.protocol != protocol) return std::nullopt;
+    // The sender's own sum is right under a routing header too.
+    segmenter.pseudo_header_ = is_partial
+                                   ? be16(frame, transport + (is_tcp ? tcp_checksum_at : udp_checksum_at)) +
+                                         uint64_t{static_cast<uint16_t>(~(frame.size() - transport))}
+                                   : sum_of_pseudo_header(frame, segmenter.inner_.ip, protocol, 0);
+    return segmenter;
+}
+
+size_t Segmenter::write_next(uint8_t* out) {
+    const size_t offset = index_ * segment_size_;
+    const size_t size = std::min(segment_size_, frame_.size() - payload_ - offset);
+    const std::span<uint8_t> segment(out, payload_ + size);
+    std::memcpy(out, frame_.data(), payload_);
+    std::memcpy(out + payload_, &frame_[payload_ + offset], size);
+    finish_ip(segment, inner_);
+
+    const std::span<uint8_t> transport = segment.subspan(inner_.transport);
+    const bool is_tcp = inner_.protocol == IPPROTO_TCP;
+    if (is_tcp) {
+        put_be32(transport, 4, be32(transport, 4) + offset);
+        if (index_ != 0) transport[13] &= static_cast<uint8_t>(~tcp_cwr);
+        if (payload_ + offset + size != frame_.size())
+            transport[13] &= static_cast<uint8_t>(~flags_of_last_segment);
+    } else {
+        put_be16(transport, 4, transport.size());
+    }
+    put_checksum(transport, is_tcp ? tcp_checksum_at : udp_checksum_at, pseudo_header_ + transport.size(),
+                 !is_tcp);
+    if (tunnel_) finish_tunnel(segment, *tunnel_);
+    ++index_;
+    return segment.size();
+}
+
+void Segmenter::finish_ip(std::span<uint8_t> segment, const IpLayer& layer) const {
+    if (!starts_ipv6(segment, layer.ip))
+        put_be16(segment, layer.ip + 4, be16(segment, layer.ip + 4) + index_);
+    put_ip_length(segment, layer.ip, segment.size() - layer.ip);
+}
+
+void Segmenter::finish_tunnel(std::span<uint8_t> segment, const IpLayer& tunnel) const {
+    constexpr uint8_t gre_has_checksum = 0x80;
+    finish_ip(segment, tunnel);
+    const std::span<uint8_t> transport = segment.subspan(tunnel.transport);
+    if (tunnel.protocol == IPPROTO_GRE && (transport[0] & gre_has_checksum) != 0)
+        put_checksum(transport, 4, 0, false);
+    if (tunnel.protocol != IPPROTO_UDP) return;
+    put_be16(transport, 4, transport.size());
+    if (be16(transport, udp_checksum_at) != 0)
+        put_checksum(transport, udp_checksum_at,
+                     sum_of_pseudo_header(segment, tunnel.ip, IPPROTO_UDP, transport.size()), true);
+}
+
+bool Joiner::has_whole_length(Bytes frame) const {
+    return frame.size() == (is_ipv6_ ? transport_ + be16(frame, 18) : size_t{ETH_HLEN} + be16(frame, 16));
+}
+
+// The frame's headers without what differs from one segment to the next.
+Joiner::Headers Joiner::as_first(Bytes frame) const {
+    Headers headers{};
+    std::memcpy(headers.data(), frame.data(), header_size_);
+    put_be16(headers, is_ipv6_ ? 18 : 16, 0);
+    if (!is_ipv6_) {
+        put_be16(headers, 18, be16(headers, 18) - payload_size_ / segment_size_);
+        put_be16(headers, 24, 0);
+    }
+    put_be32(headers, transport_ + 4, be32(headers, transport_ + 4) - payload_size_);
+    headers[transport_ + 13] &= static_cast<uint8_t>(~flags_of_last_segment);
+    put_be16(headers, transport_ + tcp_checksum_at, 0);
+    return headers;
+}
+
+bool Joiner::start(Bytes frame) {
+    if (frame.size() < ETH_HLEN + 40 + 20) return false;
+    is_ipv6_ = be16(frame, 12) == ETHERTYPE_IPV6;
+    const bool is_plain_tcp = is_ipv6_ ? starts_ipv6(frame, ETH_HLEN) && frame[20] == IPPROTO_TCP
+                                       : be16(frame, 12) == ETHERTYPE_IP && frame[14] == 0x45 &&
+                                             (be16(frame, 20) & 0x3fff) == 0 && frame[23] == IPPROTO_TCP;
+    transport_ = ETH_HLEN + (is_ipv6_ ? 40 : 20);
+    header_size_ = transport_ + (size_t{frame[transport_ + 12]} >> 4 << 2);
+    if (!is_plain_tcp || header_size_ < transport_ + 20 || header_size_ >= frame.size() ||
+        !has_whole_length(frame) || (frame[transport_ + 13] & ~tcp_ece) != tcp::ack)
+        return false;
+    segment_size_ = frame.size() - header_size_;
+    payload_size_ = last_flags_ = 0;
+    headers_ = as_first(frame);
+    payload_size_ = segment_size_;
+    return true;
+}
+
+bool Joiner::add(Bytes frame) {
+    const bool has_ended = last_flags_ != 0 || payload_size_ % segment_size_ != 0;
+    if (has_ended || frame.size() <= header_size_ || frame.size() > header_size_ + segment_size_ ||
+        payload_size_ + frame.size() > UINT16_MAX || !has_whole_length(frame) || as_first(frame) != headers_)
+        return false;
+    last_flags_ = frame[transport_ + 13] & flags_of_last_segment;
+    payload_size_ += frame.size() - header_size_;
+    return true;
+}
+
+OffloadHeader Joiner::finish() {
+    const size_t size = header_size_ + payload_size_;
+    put_ip_length(headers_, ETH_HLEN, size - ETH_HLEN);
+    headers_[transport_ + 13] |= last_flags_;
+    put_be16(headers_, transport_ + tcp_checksum_at,
+             sum_of_pseudo_header(headers_, ETH_HLEN, IPPROTO_TCP, size - transport_));
+    return {OffloadHeader::needs_checksum,       is_ipv6_ ? OffloadHeader::tcp_ipv6 : OffloadHeader::tcp_ipv4,
+            static_cast<uint16_t>(header_size_), static_cast<uint16_t>(segment_size_),
+            static_cast<uint16_t>(transport_),   tcp_checksum_at};
+}
+
+}  // namespace idslb
