@@ -22,6 +22,13 @@ inline void prefetch_to_write(const void* address) {
 #endif
 }
 
+// 0 or 1. The compiler cannot see which, so it cannot turn arithmetic on the result into a branch.
+inline size_t without_branch(bool condition) {
+    size_t number = condition ? 1 : 0;
+    asm("" : "+r"(number));
+    return number;
+}
+
 // `count` is at most 64.
 inline uint64_t first_bits(size_t count) {
     return count == 0 ? 0 : UINT64_MAX >> (64 - count);

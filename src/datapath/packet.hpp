@@ -8,8 +8,8 @@
 
 namespace idslb {
 
-// A packet on its way from a port to a worker.
-struct Packet {
+// A packet on its way from a port to a worker. A plain IPv4 one uses only the first cache line.
+struct alignas(64) Packet {
     rte_mbuf* mbuf;
     Nanoseconds time;
     uint32_t length;

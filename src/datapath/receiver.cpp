@@ -60,8 +60,8 @@ bool Receiver::poll() {
     keep_time();
     for (const Packet& packet : offload_.poll()) lookup_.add(packet);
     bool worked = take_in();
-    lookup_.flush();
     if (!context_.queue_map.replay) fill_batches();
+    lookup_.flush();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
     const bool draining = !accepting_ && !worked;
     handoff_.expire(draining ? end_of_time : lookup_.traffic_time);
@@ -74,15 +74,13 @@ bool Receiver::poll() {
     return worked;
 }
 
-// Many workers cut a burst into a packet or two each, and each ring's cache lines then cross between cores
-// for so few. While the ports have more waiting anyway, a few more bursts are read first.
+// Lookups overlap only from one burst to the next, and each publishing moves a ring's cache lines between
+// cores. So while the ports have more waiting anyway, they are read again first. More rounds would only keep
+// more buffers out of the cache.
 void Receiver::fill_batches() {
-    constexpr size_t most_bursts = 16;
-    for (size_t left = std::min(dispatcher_.awaited().size() / 4, most_bursts);
-         left != 0 && ingress_.is_behind() && !dispatcher_.has_full_batch(); --left) {
+    constexpr unsigned rounds = 2;
+    for (unsigned left = rounds; left != 0 && ingress_.is_behind() && !dispatcher_.has_full_batch(); --left)
         take_in();
-        lookup_.flush();
-    }
 }
 
 bool Receiver::take_in() {

@@ -46,9 +46,14 @@ public:
     void prefetch(uint64_t hash) const { __builtin_prefetch(&buckets_[home(hash)]); }
 
     // Nearly always the right id if there is one, and otherwise some id that is or was in use, or 0.
-    FlowId guess(uint64_t hash) const {
+    struct Guess {
+        FlowId id;
+        bool is_doubtful;  // not exactly one entry of the bucket has the tag
+    };
+    Guess guess(uint64_t hash) const {
         const Bucket& bucket = buckets_[home(hash)];
-        return bucket.ids[Bucket::first(bucket.matches(tag(hash)) | 1U << (Bucket::slots - 1))];
+        const unsigned matches = bucket.matches(tag(hash));
+        return {bucket.ids[Bucket::first(matches | 1U << (Bucket::slots - 1))], std::popcount(matches) != 1};
     }
 
     template <typename Predicate>

@@ -6,7 +6,6 @@
 #include "base/pinned.hpp"
 #include "flow/events.hpp"
 #include "flow/flow_index.hpp"
-#include "packet/bytes.hpp"
 
 namespace idslb {
 
@@ -38,18 +37,11 @@ public:
     FlowName name(FlowId id) const;
     uint64_t hash_of(const FlowKey& key) const { return key.hash(secret_); }
 
-    // An IPv4 key compares `ipv6` with itself, which costs less than a branch on the version.
-    [[gnu::always_inline]] bool is(FlowId id, const FlowKey& key, const Ipv6Pair& ipv6) const {
-        const FlowKey& own = flows_[id].key;
-        const std::array<const void*, 2> places{&ipv6, &extras_[id].ipv6};
-        using Pair [[gnu::vector_size(16)]] = uint64_t;
-        const auto half = [](const void* pair, size_t end) {
-            return load<Pair>({static_cast<const uint8_t*>(pair), sizeof(Ipv6Pair)}, end * sizeof(Pair));
-        };
-        const void* stored = places[key.is_ipv6() ? 1 : 0];
-        const Pair differences = (half(stored, 0) ^ half(&ipv6, 0)) | (half(stored, 1) ^ half(&ipv6, 1));
-        return ((own.addresses ^ key.addresses) | (own.service ^ key.service) | (own.context ^ key.context) |
-                differences[0] | differences[1]) == 0;
+    bool is(FlowId id, const FlowKey& key, const Ipv6Pair& ipv6) const {
+        return flows_[id].key == key && (!key.is_ipv6() || has_addresses(id, ipv6));
+    }
+    bool has_addresses(FlowId id, const Ipv6Pair& ipv6) const {
+        return std::memcmp(&extras_[id].ipv6, &ipv6, sizeof ipv6) == 0;
     }
     // An extra can lie in two cache lines.
     void prefetch_addresses(FlowId id) const {

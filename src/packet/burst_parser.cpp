@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "base/hot_loop.hpp"
-
 namespace idslb {
 namespace {
 

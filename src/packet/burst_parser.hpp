@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/hot_loop.hpp"
 #include "packet/parser.hpp"
 
 namespace idslb {
@@ -19,8 +20,8 @@ public:
     // Call this for each frame, then parse(), and then finish() for each frame that it names.
     [[gnu::always_inline]] void add(size_t index, Bytes frame) {
         const Bytes start(frame.data(), bytes_read);
-        const size_t ip = 14 + 4 * size_t{be16(start, 12) == ETHERTYPE_VLAN};
-        const size_t transport = ip + 20 + 20 * size_t{be16(start, ip - 2) == ETHERTYPE_IPV6};
+        const size_t ip = 14 + 4 * without_branch(be16(start, 12) == ETHERTYPE_VLAN);
+        const size_t transport = ip + 20 + 20 * without_branch(be16(start, ip - 2) == ETHERTYPE_IPV6);
         const auto copy = [&](Word word, size_t offset) {
             words_[word][index] = load<uint32_t>(start, offset);
         };

@@ -45,10 +45,7 @@ void LayerWalk::set_key(uint32_t ports) {
         parser_.set_ipv6_key(ip_, ports, service, out_);
     }
     const uint64_t vlans = last_depth_ ? vlans_ : vlans_ & parser_.vlan_mask_;
-    out_.key.context = depth_ == 0
-                           ? vlans
-                           : (parser_.secret_(tunnels_, vlans) & ~FlowKey::tunnel_vlans_mask) |
-                                 (vlans == 0 ? 0 : parser_.secret_(vlans, 0) & FlowKey::tunnel_vlans_mask);
+    out_.key.context = depth_ == 0 ? vlans : parser_.context_in(tunnels_, vlans);
 }
 
 // Makes the header at `rest_` the packet's key, and leaves its payload in `rest_`.

@@ -14,6 +14,43 @@ Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
     };
     for (const UdpTunnel& tunnel : udp_tunnels) mark(tunnels_.*tunnel.ports);
     mark(LayerWalk::bfd_ports);
+    const std::vector<uint16_t>& vxlan = tunnels_.vxlan_ports;
+    if (tunnels_.depth != 0 && !vxlan.empty() && std::ranges::count(special_ports_, vxlan.front()) == 1)
+        vxlan_port_ = vxlan.front();
+}
+
+// A short path for what can be all of a link's traffic: a plain untagged frame in VXLAN over plain IPv4.
+[[gnu::always_inline]] inline bool Parser::parse_vxlan(Bytes frame, uint8_t link, ParsedPacket& out) const {
+    constexpr size_t headers = 20 + 8 + 8;
+    if (frame.size() < ethernet_size + 4 + headers + shortest_plain_frame) return false;
+    const bool tagged = be16(frame, 12) == ETHERTYPE_VLAN;
+    const size_t outer = ethernet_size + (tagged ? 4 : 0);
+    const Bytes ip = frame.subspan(outer);
+    const size_t total = be16(ip, 2);
+    if (be16(frame, outer - 2) != ETHERTYPE_IP || ip[0] != 0x45 || (be16(ip, 6) & 0x3fff) != 0 ||
+        ip[9] != IPPROTO_UDP || total > ip.size() || total < headers + shortest_plain_frame ||
+        is_special_[special_index(be16(ip, 20))] || be16(ip, 22) != vxlan_port_ ||
+        be16(ip, 24) != total - 20 || (ip[28] & 0x08) == 0 || ip[35] != 0)
+        return false;
+    const uint64_t service = uint64_t{link} << FlowKey::link_shift | uint64_t{1} << FlowKey::depth_shift;
+    if (!parse_plain_ip<ethernet_size>(ip.subspan(headers, total - headers), service, out)) return false;
+
+    const uint64_t addresses = be64(ip, 12);
+    out.key.context = context_in(
+        digest_of_tunnel(std::min(addresses, std::rotl(addresses, 32)), Layer::vxlan, be32(ip, 32) >> 8, 0),
+        0);
+    for (uint16_t* offset : {&out.ip_offset, &out.transport_offset, &out.payload_offset})
+        *offset += outer + headers;
+    out.traits = ParsedPacket::detailed;
+    out.details = {};
+    out.details.layers =
+        1U << static_cast<unsigned>(Layer::vxlan) | (tagged ? 1U << static_cast<unsigned>(Layer::vlan) : 0);
+    out.details.outer_fold = fold(addresses);
+    return true;
+}
+
+void Parser::parse_unusual(Bytes frame, uint8_t link, ParsedPacket& out) const {
+    if (!parse_vxlan(frame, link, out)) parse_layers(frame, link, out, false);
 }
 
 void Parser::parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool stitched) const {

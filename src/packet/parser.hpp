@@ -3,6 +3,7 @@
 #include <net/ethernet.h>
 
 #include <bit>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -41,8 +42,10 @@ public:
 
     [[gnu::always_inline]] void parse(Bytes frame, uint8_t link, ParsedPacket& out) const {
         if (!parse_plain(frame, link, out)) [[unlikely]]
-            parse_layers(frame, link, out, false);
+            parse_unusual(frame, link, out);
     }
+    // The same, for a frame that is known not to be plain.
+    void parse_unusual(Bytes frame, uint8_t link, ParsedPacket& out) const;
 
     // `stitched`: the frame is a first fragment with the data of the next ones appended.
     void parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool stitched) const;
@@ -166,6 +169,16 @@ private:
         return accept(8, 0);
     }
 
+    bool parse_vxlan(Bytes frame, uint8_t link, ParsedPacket& out) const;
+    // Without the outer ports: they differ between the two directions.
+    uint64_t digest_of_tunnel(uint64_t addresses, Layer layer, uint32_t id, uint64_t outer_tunnels) const {
+        return secret_(addresses, uint64_t{id} << 8 | static_cast<uint8_t>(layer), outer_tunnels);
+    }
+    uint64_t context_in(uint64_t tunnels, uint64_t vlans) const {
+        return (secret_(tunnels, vlans) & ~FlowKey::tunnel_vlans_mask) |
+               (vlans == 0 ? 0 : secret_(vlans, 0) & FlowKey::tunnel_vlans_mask);
+    }
+
     static size_t special_index(uint16_t port) { return port % special_slots; }
 
     KeyedHash secret_;
@@ -173,6 +186,7 @@ private:
     std::vector<uint16_t> special_ports_;           // tunnels and BFD
     std::array<bool, special_slots> is_special_{};  // a false hit only costs the long path
     TunnelSettings tunnels_;
+    std::optional<uint16_t> vxlan_port_;  // the first, if it is no other protocol's too
 };
 
 }  // namespace idslb

@@ -21,8 +21,7 @@ LayerWalk::Next LayerWalk::enter_tunnel(Layer layer, size_t header, uint32_t id,
     if (depth_ == parser_.tunnels_.depth) return fail(Defect::too_deep);
     skip(header);
     ++depth_;
-    // Without the outer ports: they differ between the two directions.
-    tunnels_ = parser_.secret_(out_.key.addresses, uint64_t{id} << 8 | static_cast<uint8_t>(layer), tunnels_);
+    tunnels_ = parser_.digest_of_tunnel(out_.key.addresses, layer, id, tunnels_);
     vlans_ = 0;  // as in Suricata, an inner flow does not inherit VLAN ids
     vlan_count_ = 0;
     return next;

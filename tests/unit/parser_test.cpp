@@ -48,8 +48,10 @@ TEST(Parser, TheShortPathAgreesWithTheLongOnDamagedFrames) {
     for (int round = 0; round < 20000; ++round) {
         const Data packet = round % 2 == 0 ? ip(chance.version(), 1, 2, 6, segment(3, 4) + Data(9))
                                            : ip(chance.version(), 2, 1, 17, udp(3, 4, Data(9)));
-        const Data data = chance.damaged(round % 3 == 0 ? chance.under_any_layers(packet)
-                                                        : link_layer(chance.below(2), packet));
+        const Data data = chance.damaged(
+            round % 3 == 0   ? chance.under_any_layers(packet)
+            : round % 3 == 1 ? link_layer(chance.below(2), tunnel(4, packet, 4, 1 + chance.below(3), 2))
+                             : link_layer(chance.below(2), packet));
         const ParsedPacket quick = parse(data, parser);
         ParsedPacket slow{};
         parser.parse_layers(data, 0, slow, false);
@@ -57,6 +59,12 @@ TEST(Parser, TheShortPathAgreesWithTheLongOnDamagedFrames) {
         ASSERT_EQ(quick.traits | ParsedPacket::detailed, slow.traits) << round;
         ASSERT_EQ(std::tuple(quick.direction, quick.address_fold, quick.payload_offset, quick.payload_length),
                   std::tuple(slow.direction, slow.address_fold, slow.payload_offset, slow.payload_length));
+        const auto rest = [](const ParsedPacket& each) {
+            return std::tuple(
+                each.ip_offset, each.transport_offset, each.tcp_flags, each.name().ipv6,
+                each.key.depth() == 0 ? 0 : each.details.layers << 16 | each.details.outer_fold);
+        };
+        ASSERT_EQ(rest(quick), rest(slow)) << round;
         ASSERT_LE(quick.payload_offset + quick.payload_length, data.size());
     }
 }

@@ -102,14 +102,18 @@ class Setup:
             suricata={"launch": False},
         )
         appliance.configure(**self.config)
+        if ports.gate:  # or the first connections would be older than the worker
+            ports.gate.unlink()
         appliance.start().start_plain_worker(*self.worker)
+        if ports.gate:
+            ports.gate.touch()
         # A flow is made by its first packets, which do not count.
-        state = "bypassed" if self.outcome == "bypassed" else "inspected"
+        state = "bypassed" if self.outcome == "bypassed" else "tracked"
         appliance.wait_until(
             lambda status: status["received"] > 3 * ports.flows
             and status["flows"][state] >= 0.99 * ports.flows,
             "the warm-up",
-            180,
+            20 + ports.flows / 200_000,
         )
 
     def measure(self, bench: Bench, ports: Ports) -> Measure:

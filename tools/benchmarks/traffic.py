@@ -24,13 +24,16 @@ class Ports:
     devices: list[str]
     eal_args: list[str]
     flows: int = 0  # once every copy has been received
+    gate: Path | None = None  # they receive nothing until this file exists
 
 
 def looped_ports(folder: Path, captures: Captures, copies: int = A_MILLION) -> Ports:
     """Each packet belongs to a random one of so many copies of its flow."""
     paths = [write_pcap(folder / f"{unique_name('side')}.pcap", frames) for frames in captures]
-    devices = [f"net_loop{side},file={path},copies={copies},scatter=1" for side, path in enumerate(paths)]
-    return Ports(devices, LOOP_DRIVER, copies * FLOWS_IN_A_COPY)
+    (gate := folder / "gate").touch()
+    options = f"copies={copies},scatter=1,after={gate}"
+    devices = [f"net_loop{side},file={path},{options}" for side, path in enumerate(paths)]
+    return Ports(devices, LOOP_DRIVER, copies * FLOWS_IN_A_COPY, gate)
 
 
 def generate(traffic: str, path: Path | str, loops: int = 1) -> int:

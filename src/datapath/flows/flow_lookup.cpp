@@ -3,43 +3,76 @@
 
 namespace idslb {
 
-// The prefetches have short loops of their own. One that misses the TLB holds up the instructions
-// behind it, so only in a short loop do many page walks overlap.
-IDSLB_HOT_LOOP void FlowLookup::decide_all() {
-    const size_t count = std::exchange(count_, 0);
-    classifier_.flows().set_time(context_.now, traffic_time);
-    const FlowTable& flows = classifier_.flows().table();
-    const FlowIndex index = flows.index();
-    const KeyedHash secret = flows.secret();
-    const Flow* const entries = &flows[0];
-    std::array<uint64_t, burst_size> hashes;
-    std::array<FlowId, burst_size> guesses;
-
+[[gnu::always_inline]] inline void FlowLookup::hash(Burst& burst) const {
+    const KeyedHash secret = classifier_.flows().table().secret();
+    const size_t count = burst.count;
     uint64_t ipv6 = 0;
     for (size_t i = 0; i < count; ++i) {
-        index.prefetch(hashes[i] = packets_[i].parsed.key.hash(secret));
-        ipv6 |= uint64_t{packets_[i].parsed.key.is_ipv6()} << i;
+        burst.hashes[i] = burst.packets[i].parsed.key.hash(secret);
+        ipv6 |= uint64_t{burst.packets[i].parsed.key.is_ipv6()} << i;
     }
-    if (fanout_.is_active()) [[unlikely]] {
-        for (size_t i = 0; i < count; ++i) fanout_.note_flow(packets_[i], hashes[i]);
-    }
-    for (size_t i = 0; i < count; ++i) __builtin_prefetch(&entries[guesses[i] = index.guess(hashes[i])], 1);
-    for_each_bit(ipv6, [&](size_t i) { flows.prefetch_addresses(guesses[i]); });
-    if (classifier_.may_follow_flows()) {
-        uint64_t followed = 0;
-        for (size_t i = 0; i < count; ++i) followed |= uint64_t{entries[guesses[i]].has(Flow::needs_l7)} << i;
-        for_each_bit(followed, [&](size_t i) { flows.prefetch_progress(guesses[i]); });
-    }
+    burst.ipv6 = ipv6;
+    if (!fanout_.is_active()) return;
+    for (size_t i = 0; i < count; ++i) fanout_.note_flow(burst.packets[i], burst.hashes[i]);
+}
 
-    // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
-    const FlowClassifier::Burst burst = classifier_.start_burst();
-    for (size_t i = 0; i < count; ++i) {
-        const Packet& packet = packets_[i];
-        if (!flows.is(guesses[i], packet.parsed.key, packet.parsed.ipv6) ||
-            !classifier_.take_short_cut(burst, packet, entries[guesses[i]], {guesses[i], hashes[i]}))
-            [[unlikely]]
-            decide_slowly(packet, hashes[i]);
+// Returns a bit for each IPv6 packet whose guess has other addresses.
+[[gnu::always_inline]] inline uint64_t FlowLookup::check_addresses(const Burst& burst) const {
+    const FlowTable& flows = classifier_.flows().table();
+    uint64_t wrong = 0;
+    for_each_bit(burst.ipv6 & first_bits(burst.count), [&](size_t i) {
+        wrong |= uint64_t{!flows.has_addresses(burst.guesses[i], burst.packets[i].parsed.ipv6)} << i;
+    });
+    return wrong;
+}
+
+// Decides the earlier burst, and fetches what the later one will need. Prefetches go out a few at a time: a
+// long run of them overflows the core's queue of misses, and single ones wait for each other's page walks.
+IDSLB_HOT_LOOP void FlowLookup::advance() {
+    constexpr size_t stride = 8;
+    constexpr size_t lag = 2 * stride;  // from an index line's prefetch to its use
+    classifier_.flows().set_time(context_.now, traffic_time);
+    Burst& later = *std::exchange(filling_, fetching_);
+    Burst& earlier = *std::exchange(fetching_, &later);
+    hash(later);
+    const uint64_t wrong = check_addresses(earlier);
+
+    const FlowTable& flows = classifier_.flows().table();
+    const FlowIndex index = flows.index();
+    const Flow* const entries = &flows[0];
+    const FlowClassifier::Burst constants = classifier_.start_burst();
+    const bool may_follow = classifier_.may_follow_flows();
+    const size_t to_fetch = later.count;
+    const size_t to_decide = std::exchange(earlier.count, 0);
+    uint64_t doubtful = 0;
+    for (size_t at = 0; at < std::max(to_fetch + lag, to_decide); at += stride) {
+        for (size_t i = at; i < std::min(at + stride, to_fetch); ++i) index.prefetch(later.hashes[i]);
+        for (size_t i = at; i < std::min(at + stride, to_decide); ++i) {
+            const Packet& packet = earlier.packets[i];
+            const FlowRef ref{earlier.guesses[i], earlier.hashes[i]};
+            const Flow& flow = entries[ref.id];
+            if (may_follow && i + stride < to_decide) {
+                const FlowId ahead = earlier.guesses[i + stride];
+                flows.prefetch_progress(ahead * without_branch(entries[ahead].has(Flow::needs_l7)));
+            }
+            // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
+            if ((wrong >> i & 1) != 0 || flow.key != packet.parsed.key ||
+                !classifier_.take_short_cut(constants, packet, flow, ref)) [[unlikely]]
+                decide_slowly(packet, ref.hash);
+        }
+        for (size_t i = at - lag; at >= lag && i < std::min(at - lag + stride, to_fetch); ++i) {
+            const FlowIndex::Guess guess = index.guess(later.hashes[i]);
+            __builtin_prefetch(&entries[later.guesses[i] = guess.id], 1);
+            flows.prefetch_addresses(guess.id * (later.ipv6 >> i & 1));
+            doubtful |= uint64_t{guess.is_doubtful} << i;
+        }
     }
+    for_each_bit(doubtful, [&](size_t i) {
+        index.find(later.hashes[i], [&](FlowId id) {
+            __builtin_prefetch(&entries[later.guesses[i] = id], 1);
+            return false;
+        });
+    });
 }
 
 void FlowLookup::decide_slowly(const Packet& packet, uint64_t hash) {

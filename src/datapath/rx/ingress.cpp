@@ -115,7 +115,7 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
     uint64_t detours = 0;
     for_each_bit(~kinds.plain & first_bits(mbufs.size()), [&](size_t i) {
         ParsedPacket& parsed = packets[i].parsed;
-        parser.parse_layers(frame_of(mbufs[i]), link, parsed, false);
+        parser.parse_unusual(frame_of(mbufs[i]), link, parsed);
         if (parsed.traits != ParsedPacket::detailed || parsed.details.keepalive != Keepalive::none ||
             !is_ours(parsed.details.outer_fold))
             detours |= 1ULL << i;

@@ -138,7 +138,7 @@ void Dispatcher::disown(uint8_t slot, FlowId flow) {
 bool Dispatcher::has_full_batch() const {
     return std::ranges::any_of(awaited_, [this](uint8_t slot) {
         const Channel& channel = channels_[slot];
-        return channel.unpublished() >= std::min(burst_size / 2, channel.quota() / 8);
+        return channel.unpublished() >= std::min(2 * burst_size, channel.quota() / 8);
     });
 }
 

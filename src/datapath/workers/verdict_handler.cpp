@@ -5,7 +5,7 @@
 namespace idslb {
 namespace {
 
-constexpr unsigned max_verdicts = 4 * burst_size;
+constexpr unsigned max_verdicts = 8 * burst_size;
 
 }  // namespace
 
