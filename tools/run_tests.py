@@ -188,21 +188,25 @@ def sanitized_integration_tests(tally: Tally) -> None:
     tally.check("sanitizer reports", not reports)
 
 
-def with_few_drivers(scratch: Path) -> Command:
-    """Nearly half of a short replay goes on loading 150 DPDK drivers into each of its processes."""
+def with_drivers(scratch: Path, *names: str) -> Command:
+    """Nearly half of a short test would go on loading 150 DPDK drivers into each of its processes."""
     drivers = next(Path("/usr/lib").glob("*/dpdk/pmds-*"))
-    (few := scratch / "drivers").mkdir()
-    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond"):
+    few = tempfile.mkdtemp(dir=scratch)
+    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond", *(f"net_{name}" for name in names)):
         for path in drivers.glob(f"librte_{name}.so*"):
             shutil.copy(path, few, follow_symlinks=False)
     return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', few, drivers]
 
 
 def integration_tests(tally: Tally, quick: bool) -> None:
+    """Those under the sanitizers load every driver."""
     pytest = [*PYTEST, *(["-m", "not slow"] if quick else [])]
     corpus = "tests/integration/test_corpus.py"
-    tally.suite("integration tests", [*pytest, "--ignore", corpus], "--junitxml=")
-    tally.suite("corpus", [*with_few_drivers(tally.scratch), *pytest, corpus], "--junitxml=")
+    drivers = with_drivers(
+        tally.scratch, "af_xdp", "bnxt", "i40e", "ice", "memif", "mlx5", "null", "pcap", "ring"
+    )
+    tally.suite("integration tests", [*drivers, *pytest, "--ignore", corpus], "--junitxml=")
+    tally.suite("corpus", [*with_drivers(tally.scratch), *pytest, corpus], "--junitxml=")
 
 
 def main() -> int:

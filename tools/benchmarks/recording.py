@@ -15,9 +15,10 @@ from pathlib import Path
 from benchmarks.forwarders import rate_of
 from benchmarks.report import Bench, ratio_row, summarise
 from benchmarks.systems import System, make_veth, memif
-from benchmarks.traffic import LOOP_DRIVER, generated_port
+from benchmarks.traffic import LOOP_DRIVER, generated_port, link_mix
 from benchmarks.trials import lossless_rate, search
 from harness.appliance import Appliance, Json, wait_for
+from harness.frames import write_pcap
 
 EVERYTHING = [{"action": "bypass"}]
 LARGEST_RING = 14  # bits; with less, a pause of the machine decides the lossless rate
@@ -36,6 +37,7 @@ class Recorder(System):
         config: Json = {
             "port": [{"device": memif(0, self.folder, "server")}],
             "cores": {"rx": "1", "busy_poll": True},
+            "flows": {"capacity": 4_000_000},
             "suricata": {"launch": False},
         }
         self.appliance = self.stack.enter_context(
@@ -161,6 +163,12 @@ class DpdkDumpcap(Peer):
         self.launch()
 
 
+def lasting_flows(folder: Path) -> str:
+    """64 bytes, and as many packets in a flow. A generated loop would start a flow with every other packet."""
+    requests, replies = link_mix()
+    return str(write_pcap(folder / "lasting.pcap", [*requests, *replies] * 32))
+
+
 def best_trial(bench: Bench, system: System, traffic: str, queried: bool = False) -> Json:
     with system, system.queried() if queried and isinstance(system, Recorder) else nullcontext():
         trials = search(system, traffic, bench.seconds / 4, 3)
@@ -182,8 +190,9 @@ def lossless_rows(bench: Bench, traffic: str) -> Iterator[Json]:
         "dpdk-dumpcap": DpdkDumpcap,
     }
     names = list(kinds) if bench.rounds > 1 else ["recorder", "dpdk-dumpcap"]
+    source = lasting_flows(bench.folder) if traffic == "64" else traffic
     rounds = [
-        {name: best_trial(bench, kinds[name](bench.folder), traffic, "queried" in name) for name in names}
+        {name: best_trial(bench, kinds[name](bench.folder), source, "queried" in name) for name in names}
         for _ in range(bench.rounds if traffic == "64" else 1)
     ]
     for name in names:

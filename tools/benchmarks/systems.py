@@ -93,7 +93,8 @@ class System(ABC):
     def start_run(self, traffic: str, options: Sequence[str]) -> Callable[[], Json]:
         """One replayer serves all runs: DPDK's memif driver can crash when its peer leaves."""
         if not self.replayer:
-            command = [*self.replay, "--traffic", traffic, "--runs", "--json"]
+            source = "--read" if traffic.endswith(".pcap") else "--traffic"
+            command = [*self.replay, source, traffic, "--runs", "--json"]
             self.replayer = subprocess.Popen(
                 command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
             )
@@ -105,9 +106,9 @@ class System(ABC):
     @abstractmethod
     def start(self) -> None: ...
 
-    @abstractmethod
     def count(self) -> int:
-        """Packets inspected so far, without waiting for those in flight."""
+        """Packets inspected so far, without waiting for those in flight if the system can tell."""
+        return self.handled()
 
     @abstractmethod
     def handled(self) -> int:
