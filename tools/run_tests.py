@@ -22,6 +22,10 @@ from harness.appliance import BUILD, CHECKOUT
 Command = Sequence[str | Path]
 CPUS = len(os.sched_getaffinity(0))
 SANITIZED = BUILD.with_name(BUILD.name + "-sanitized")
+TESTED_DRIVERS = [
+    *("bus_auxiliary", "common_iavf", "common_mlx5"),
+    *(f"net_{name}" for name in ("af_xdp", "bnxt", "i40e", "ice", "memif", "mlx5", "null", "pcap")),
+]
 FUZZ_RUNS = 100_000
 PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-n4"]
 
@@ -192,7 +196,7 @@ def with_drivers(scratch: Path, *names: str) -> Command:
     """Nearly half of a short test would go on loading 150 DPDK drivers into each of its processes."""
     drivers = next(Path("/usr/lib").glob("*/dpdk/pmds-*"))
     few = tempfile.mkdtemp(dir=scratch)
-    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond", *(f"net_{name}" for name in names)):
+    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond", *names):
         for path in drivers.glob(f"librte_{name}.so*"):
             shutil.copy(path, few, follow_symlinks=False)
     return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', few, drivers]
@@ -202,9 +206,7 @@ def integration_tests(tally: Tally, quick: bool) -> None:
     """Those under the sanitizers load every driver."""
     pytest = [*PYTEST, *(["-m", "not slow"] if quick else [])]
     corpus = "tests/integration/test_corpus.py"
-    drivers = with_drivers(
-        tally.scratch, "af_xdp", "bnxt", "i40e", "ice", "memif", "mlx5", "null", "pcap", "ring"
-    )
+    drivers = with_drivers(tally.scratch, *TESTED_DRIVERS)
     tally.suite("integration tests", [*drivers, *pytest, "--ignore", corpus], "--junitxml=")
     tally.suite("corpus", [*with_drivers(tally.scratch), *pytest, corpus], "--junitxml=")
 

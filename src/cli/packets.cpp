@@ -8,6 +8,7 @@
 #include <csignal>
 #include <filesystem>
 #include <iostream>
+#include <ranges>
 
 #include "base/error.hpp"
 #include "base/json.hpp"
@@ -92,15 +93,30 @@ void read_event(Query& query) {
     }
 }
 
-// A running appliance first writes out what it holds.
-void find_recording(const Arguments& arguments, Query& query) {
+// A folder that cannot be listed, as on a disk that is gone, does not hide what the others hold.
+std::vector<std::vector<std::string>> list_folders(const std::vector<std::string>& folders) {
+    std::vector<std::vector<std::string>> lists;
+    for (const std::string& folder : folders) {
+        try {
+            lists.push_back(Recording::list(folder));
+        } catch (const InputError& error) {
+            if (lists.empty() && &folder == &folders.back()) throw;
+            fmt::print(stderr, "idslbctl: warning: {}. Its share of the packets is missing\n", error.what());
+        }
+    }
+    return lists;
+}
+
+// Returns the folders, and sets the query's tunnels. A running appliance first writes out what it holds.
+std::vector<std::string> find_recording(const Arguments& arguments, Query& query) {
+    std::vector<std::string> folders;
     const std::optional<Settings> settings =
         arguments.has("config") ? std::optional(load_settings(arguments.get("config"))) : std::nullopt;
     if (settings && !settings->record)
         throw InputError(settings->path + " has no [record] section, so nothing was recorded");
     try {
         const Json answer = ask_appliance(appliance_name(arguments), {{"command", "sync-recording"}});
-        query.folders = answer.value("dirs", std::vector{answer.at("dir").get<std::string>()});
+        folders = answer.value("dirs", std::vector{answer.at("dir").get<std::string>()});
         query.tunnels.depth = answer.at("tunnel_depth");
         for (const UdpTunnel& tunnel : udp_tunnels)
             answer.at(tunnel.setting()).get_to(query.tunnels.*tunnel.ports);
@@ -110,9 +126,9 @@ void find_recording(const Arguments& arguments, Query& query) {
         if (!settings) throw;
         fmt::print(stderr, "idslbctl: warning: {}\n", error.what());
     }
-    if (!settings) return;
-    query.folders = settings->record->folders;
+    if (!settings) return folders;
     query.tunnels = settings->balance.tunnels;
+    return settings->record->folders;
 }
 
 }  // namespace
@@ -128,15 +144,10 @@ Json query_recording(const Arguments& arguments) {
     if (arguments.has("from")) query.from = time_of(arguments.get("from"), "--from");
     if (arguments.has("to")) query.to = time_of(arguments.get("to"), "--to");
     if (query.from > query.to) throw InputError("--from is later than --to");
-    find_recording(arguments, query);
-    const std::filesystem::path output_path = arguments.get("write");
-    for (const std::string& folder : query.folders) {
-        std::error_code absent;
-        if (!std::filesystem::is_directory(folder, absent)) continue;
-        for (const std::string& path : Recording::list(folder)) {
-            if (std::filesystem::equivalent(path, output_path, absent))
-                throw InputError(path + " is part of the recording. Write to another file");
-        }
+    query.files = list_folders(find_recording(arguments, query));
+    for (const std::string& path : query.files | std::views::join) {
+        if (std::error_code absent; std::filesystem::equivalent(path, arguments.get("write"), absent))
+            throw InputError(path + " is part of the recording. Write to another file");
     }
 
     File output(nullptr, fclose);

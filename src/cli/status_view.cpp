@@ -22,7 +22,7 @@ bool has_mostly_bad_frames(const Json& ports) {
 void print_losses(const Json& status) {
     const std::map<std::string, std::string> remedies{
         {"nic", has_mostly_bad_frames(status.at("ports"))
-                    ? "bad frames, or past the mtu"
+                    ? "bad frames, or past the mtu; on a veth, also super-packets past 64 KiB"
                     : "add RX cores, raise rx_descriptors, or run idslbctl doctor"},
         {"mempool", "remove dpdk.mempool_size"},
         {"ring", "add RX or TX cores"},

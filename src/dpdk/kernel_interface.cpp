@@ -53,6 +53,8 @@ KernelInterface::~KernelInterface() {
 void KernelInterface::prepare() {
     // Merging loses the sizes and ids that the frames had on the wire.
     for (const char* feature : {"rx-gro", "rx-gro-hw", "rx-lro"}) change(feature, 0);
+    // With this, what the host itself sends has lengths that only its NIC understands.
+    change("tx-gso-partial", 0);
     if (settings_.mtu) change("mtu", *settings_.mtu);
     change("up", 1);
 }
@@ -83,7 +85,8 @@ void KernelInterface::change(const std::string& knob, int value) {
     if (written && read(knob) == value) return;
     const auto problem = fmt::format("cannot set {} to {} on {}: {}", knob, value, settings_.device,
                                      written ? "the driver keeps it" : error_text());
-    if (!knob.starts_with("rx-")) refuse_port(settings_, problem + ". See its limits with: ip -details link");
+    if (knob == "mtu" || knob == "up")
+        refuse_port(settings_, problem + ". See its limits with: ip -details link");
     log::warning("{}. Frames may not be inspected as they were on the wire", problem);
 }
 

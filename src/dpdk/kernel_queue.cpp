@@ -29,6 +29,12 @@ OffloadHeader offload_of(const tpacket2_hdr& header) {
     return offload;
 }
 
+// About as many as a wire would have carried.
+size_t frames_in(const tpacket2_hdr& header) {
+    const size_t segment_size = offload_of(header).segment_size;
+    return segment_size == 0 ? 1 : std::max<size_t>(1, header.tp_len / segment_size);
+}
+
 // `frame` begins tag_size() bytes before the untagged one.
 void restore_tag(const tpacket2_hdr& header, std::span<uint8_t> frame) {
     if (tag_size(header) == 0) return;
@@ -50,7 +56,10 @@ KernelQueue::KernelQueue(const std::string& device, size_t descriptors, uint32_t
     socket_.set(SOL_PACKET, PACKET_VERSION, int{TPACKET_V2});
     // A frame that is too long for its slot also waits whole on the socket, so slots can stay small.
     socket_.set(SOL_PACKET, PACKET_COPY_THRESH, 1);
-    socket_.set(SOL_SOCKET, SO_RCVBUFFORCE, static_cast<int>(std::min<size_t>(blocks * block_size, 1 << 29)));
+    // To go past the system's limit takes a capability that a container may lack.
+    const auto room = static_cast<int>(std::min<size_t>(blocks * block_size, 1 << 29));
+    if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room) != 0)
+        socket_.set(SOL_SOCKET, SO_RCVBUF, room);
     socket_.set(SOL_PACKET, PACKET_RX_RING,
                 tpacket_req{block_size, static_cast<unsigned>(blocks), static_cast<unsigned>(slot_size_),
                             static_cast<unsigned>(slot_count_)});
@@ -108,7 +117,8 @@ bool KernelQueue::has_frame() {
         const Bytes frame = waits_on_socket ? fetch_long_frame(header) : frame_in(header);
         const bool found_no_room = is_super_packet && !is_whole && !waits_on_socket;
         if (is_super_packet && !found_no_room) start_cutting(header, frame);
-        if (!segmenter_) (found_no_room ? cut_short_ : unfit_).fetch_add(1, std::memory_order_relaxed);
+        if (!segmenter_)
+            (found_no_room ? cut_short_ : unfit_).fetch_add(frames_in(header), std::memory_order_relaxed);
         release_slot();
     }
     return segmenter_.has_value();

@@ -59,6 +59,8 @@ public:
 
     const PortTraits& traits() const { return traits_; }
     virtual std::string firmware() const { return {}; }
+    // Why traffic can pass it by with no counter to show that. Empty if it cannot.
+    virtual std::string blind_spot() const { return {}; }
     // A second call starts it anew, with the new setup.
     virtual void start(const PortSetup& setup) = 0;
     // Those that are slow to read can be a second old, unless they were just refreshed.

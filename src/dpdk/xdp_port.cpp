@@ -1,6 +1,7 @@
 #include "dpdk/xdp_port.hpp"
 
-#include "base/log.hpp"
+#include <fmt/core.h>
+
 #include "base/text.hpp"
 
 namespace idslb {
@@ -14,20 +15,31 @@ struct PreparedInterface {
 class XdpPort final : PreparedInterface, public EthdevPort {
 public:
     XdpPort(std::unique_ptr<KernelInterface> prepared, const PortSettings& settings, std::string name)
-        : PreparedInterface{std::move(prepared)}, EthdevPort(settings), name_(std::move(name)) {}
+        : PreparedInterface{std::move(prepared)},
+          EthdevPort(settings),
+          name_(std::move(name)),
+          is_steered_(settings.device_args.find("start_queue=") != std::string::npos) {}
 
     void start(const PortSetup& setup) override {
         EthdevPort::start(setup);
-        if (interface->rx_queues() <= setup.rx_queues) return;
-        log::warning(
+        queues_read_ = setup.rx_queues;
+    }
+
+    // With start_queue, the operator steers the traffic to chosen queues.
+    std::string blind_spot() const override {
+        const unsigned queues = is_steered_ ? 0 : interface->rx_queues();
+        if (queues <= queues_read_) return {};
+        return fmt::format(
             "{0} has {1} RX queues and AF_XDP reads {2}, so what comes to the others is neither inspected "
             "nor "
             "counted. Run: ethtool -L {0} combined {2}",
-            name_, interface->rx_queues(), setup.rx_queues);
+            name_, queues, queues_read_);
     }
 
 private:
     std::string name_;
+    bool is_steered_;
+    unsigned queues_read_ = 0;
 };
 
 }  // namespace
@@ -43,7 +55,7 @@ std::optional<std::string> xdp_interface_of(const PortSettings& port) {
 
 std::unique_ptr<Port> open_xdp_port(PortSettings settings, const PortSettings& interface,
                                     const std::string& notes_folder) {
-    // An address does no harm inline, as the host's stack no longer sees the frames.
+    // It may have an address: the host's stack gets nothing from the queues that are read.
     auto prepared = std::make_unique<KernelInterface>(interface, false, notes_folder);
     prepared->prepare();
     prepared->keep_vlan_tags();

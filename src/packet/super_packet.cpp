@@ -15,6 +15,8 @@ constexpr size_t tcp_checksum_at = 16;
 constexpr size_t udp_checksum_at = 6;
 constexpr size_t sctp_checksum_at = 8;
 
+const Parser outer_parser({}, 0, true);
+
 bool starts_ipv6(Bytes frame, size_t ip) {
     return frame[ip] >> 4 == 6;
 }
@@ -65,9 +67,8 @@ void finish_checksum(std::span<uint8_t> frame, const OffloadHeader& offload) {
 }
 
 std::optional<Segmenter> Segmenter::of(Bytes frame, const OffloadHeader& offload) {
-    static const Parser parser({}, 0, true);
     ParsedPacket outer;
-    parser.parse_outer(frame, 0, 0, outer);
+    outer_parser.parse_outer(frame, 0, 0, outer);
     const int kind = offload.segmentation & ~OffloadHeader::with_ecn;
     const bool is_tcp = kind == OffloadHeader::tcp_ipv4 || kind == OffloadHeader::tcp_ipv6;
     if ((outer.traits & ~ParsedPacket::detailed) != 0 || offload.segment_size == 0 ||
@@ -88,6 +89,7 @@ std::optional<Segmenter> Segmenter::of(Bytes frame, const OffloadHeader& offload
     segmenter.inner_ = outermost;
     segmenter.payload_ = transport + header;
     segmenter.segment_size_ = offload.segment_size;
+    segmenter.clears_cwr_ = (offload.segmentation & OffloadHeader::with_ecn) != 0;
     if (transport != outermost.transport) {
         const auto ip = find_inner_ip(frame, outermost.transport, transport, protocol);
         if (!ip) return std::nullopt;
@@ -115,7 +117,7 @@ size_t Segmenter::write_next(uint8_t* out) {
     const bool is_tcp = inner_.protocol == IPPROTO_TCP;
     if (is_tcp) {
         put_be32(transport, 4, be32(transport, 4) + offset);
-        if (index_ != 0) transport[13] &= static_cast<uint8_t>(~tcp_cwr);
+        if (index_ != 0 && clears_cwr_) transport[13] &= static_cast<uint8_t>(~tcp_cwr);
         if (payload_ + offset + size != frame_.size())
             transport[13] &= static_cast<uint8_t>(~flags_of_last_segment);
     } else {

@@ -52,6 +52,7 @@ private:
     size_t payload_ = 0;
     size_t segment_size_ = 0;
     uint64_t pseudo_header_ = 0;  // its sum, without the length
+    bool clears_cwr_ = false;     // under accurate ECN, that flag is a bit of a counter
     size_t index_ = 0;
 };
 

@@ -7,7 +7,6 @@
 #include <set>
 
 #include "base/error.hpp"
-#include "base/log.hpp"
 #include "record/recording.hpp"
 #include "rules/simple_filter.hpp"
 
@@ -80,28 +79,13 @@ private:
     std::span<const std::string> paths_;
 };
 
-// A disk that has failed does not hide what the others hold.
-std::vector<std::vector<std::string>> list_folders(const std::vector<std::string>& folders) {
-    std::vector<std::vector<std::string>> lists;
-    for (const std::string& folder : folders) {
-        try {
-            lists.push_back(Recording::list(folder));
-        } catch (const InputError& error) {
-            if (lists.empty() && &folder == &folders.back()) throw;
-            log::warning("{}. Its share of the packets is missing", error.what());
-        }
-    }
-    return lists;
-}
-
 class Search {
 public:
-    explicit Search(const Query& query)
-        : query_(query), keys_(query.tunnels), paths_(list_folders(query.folders)) {
+    explicit Search(const Query& query) : query_(query), keys_(query.tunnels) {
         const auto patterns = query.flow ? std::vector{*query.flow} : patterns_of_filter(query.filter.text);
         for (const FlowPattern& pattern : patterns.value_or(std::vector<FlowPattern>(1)))
             alternatives_.push_back(keys_.of(pattern));
-        for (const std::string& path : paths_ | std::views::join) {
+        for (const std::string& path : query.files | std::views::join) {
             const auto recording = Recording::open(path);
             for (const std::string& port :
                  recording ? recording->header().ports : std::vector<std::string>()) {
@@ -114,7 +98,7 @@ public:
     // Visits the packets, within the times, of the chunks that can hold a match.
     void scan(const std::function<void(const pcapng::Packet&)>& visit) {
         result.bytes_stored = 0;
-        std::vector<FolderCursor> cursors(paths_.begin(), paths_.end());
+        std::vector<FolderCursor> cursors(query_.files.begin(), query_.files.end());
         for (;;) {
             for (FolderCursor& cursor : cursors)
                 result.bytes_stored +=
@@ -195,7 +179,6 @@ private:
 
     const Query& query_;
     IndexKeys keys_;
-    std::vector<std::vector<std::string>> paths_;  // by folder
     std::vector<std::vector<uint64_t>> alternatives_;
     std::set<uint64_t> datagrams_;
     Nanoseconds flow_end_ = UINT64_MAX;

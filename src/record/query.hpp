@@ -9,7 +9,7 @@
 namespace idslb {
 
 struct Query {
-    std::vector<std::string> folders;
+    std::vector<std::vector<std::string>> files;  // of each folder, oldest first
     TunnelSettings tunnels;
     Nanoseconds from = 0;
     Nanoseconds to = UINT64_MAX;

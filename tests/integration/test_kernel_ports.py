@@ -163,9 +163,9 @@ def test_af_xdp_ports_forward_and_block_and_tell_of_unread_queues(make, network)
     appliance = make(ATTACK, network.sensor, port=network.xdp_ports()).start()
     assert network.curl("/bytes/3000000") == content(3_000_000)
     assert network.curl("/attack", timeout=1) is None
-    assert [port["driver"] for port in appliance.stop()["ports"]] == ["net_af_xdp"] * 2
-    assert "neither inspected" not in appliance.stderr()
+    assert [port["driver"] for port in appliance.status()["ports"]] == ["net_af_xdp"] * 2
+    assert "neither inspected" not in appliance.ctl("health").stdout
 
+    appliance.stop()
     network.run(network.sensor, "ethtool", "-L", "inside", "rx", "2")
-    appliance.start().stop()
-    assert "inside has 2 RX queues and AF_XDP reads 1" in appliance.stderr()
+    assert "inside has 2 RX queues and AF_XDP reads 1" in appliance.start().ctl("health").stdout

@@ -99,8 +99,12 @@ TEST(Segmenter, GivesTheFramesThatAWireWouldCarry) {
         if (outer.key.protocol() == 17) frame[outer.transport_offset + 7] = 1;  // it has a checksum
         const auto size = static_cast<uint16_t>(100 + chance.below(1400));
 
+        OffloadHeader offload = leave_to_the_nic(frame, size);
+        const bool has_classic_ecn = is_tcp && round % 3 != 0;
+        if (has_classic_ecn) offload.segmentation |= OffloadHeader::with_ecn;
+
         Data joined;
-        for (const Data& segment : cut(frame, leave_to_the_nic(frame, size))) {
+        for (const Data& segment : cut(frame, offload)) {
             const ParsedPacket inner = frames::parse(segment);
             ASSERT_EQ(inner.key, frames::parse(frame).key) << round;
             ASSERT_EQ(inner.payload_length, std::min<size_t>(size, payload.size() - joined.size())) << round;
@@ -108,7 +112,8 @@ TEST(Segmenter, GivesTheFramesThatAWireWouldCarry) {
             const bool is_last = joined.size() + size >= payload.size();
             if (is_tcp) {
                 ASSERT_EQ(be32(segment, inner.transport_offset + 4U), 1 + joined.size());
-                ASSERT_EQ(inner.tcp_flags, 0x10 | (joined.empty() ? 0x80 : 0) | (is_last ? 0x09 : 0));
+                ASSERT_EQ(inner.tcp_flags,
+                          0x10 | (joined.empty() || !has_classic_ecn ? 0x80 : 0) | (is_last ? 0x09 : 0));
             }
             joined.insert(joined.end(), segment.begin() + inner.payload_offset, segment.end());
         }

@@ -101,6 +101,7 @@ void Health::check_ports(const Stats& stats) {
             add(Condition::port_errors,
                 fmt::format("port \"{}\" receives only errors. Check the cable, and the MTU at both ends",
                             name));
+        add(Condition::packets_lost, ports[port]->blind_spot());
         if (ports[port]->link_is_up()) continue;
         add(Condition::port_down,
             fmt::format("port \"{}\" {}", name,
