@@ -78,7 +78,8 @@ def test_an_attack_in_the_middle_of_a_super_packet_is_dropped(inline, network):
 SEND_DATAGRAMS = """import socket, sys
 client = socket.socket(type=socket.SOCK_DGRAM)
 client.setsockopt(socket.SOL_UDP, 103, 1000)  # UDP_SEGMENT
-client.sendto(b"".join(word.ljust(1000) for word in (b"one", b"forbidden", b"three")) + b"end", (sys.argv[1], 9000))
+data = b"".join(word.ljust(1000) for word in (b"one", b"forbidden", b"three")) + b"end"
+client.sendto(data, (sys.argv[1], 9000))
 """
 READ_DATAGRAMS = """import socket
 server = socket.socket(type=socket.SOCK_DGRAM)

@@ -164,7 +164,7 @@ class DpdkDumpcap(Peer):
 
 
 def lasting_flows(folder: Path) -> str:
-    """64 bytes, and as many packets in a flow. A generated loop would start a flow with every other packet."""
+    """Small packets, 64 to a flow. A generated loop would start a flow with every other packet."""
     requests, replies = link_mix()
     return str(write_pcap(folder / "lasting.pcap", [*requests, *replies] * 32))
 
