@@ -26,6 +26,7 @@ std::vector<Copies::Entry> Copies::entries_for(const Settings& settings) const {
     std::vector<Entry> entries;
     const RecordSettings record = settings.record.value_or(RecordSettings());
     const auto folders = static_cast<uint32_t>(record.folders.size());
+    entries.reserve(folders);
     for (uint32_t folder = 0; folder < folders; ++folder) entries.push_back({std::nullopt, record, folder});
     for (const MirrorSettings& mirror : settings.mirrors) entries.push_back({mirror, std::nullopt});
     uint32_t left = budget_;
