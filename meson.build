@@ -38,7 +38,7 @@ libraries = [
 subdir('src')
 
 executable('dpdk-ids-lb', 'src/daemon/main.cpp', dependencies: appliance, install: true)
-executable('idslbctl', cli_sources, dependencies: portable, install: true)
+executable('idslbctl', cli_sources, dependencies: [portable, dependency('ncurses')], install: true)
 executable('idslb-replay', 'src/replay/main.cpp', 'src/replay/player.cpp', dependencies: appliance, install: true)
 executable('idslb-selftest', selftest_sources, dependencies: appliance, install: true)
 

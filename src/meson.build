@@ -8,21 +8,24 @@ portable_folders = {
     'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
     'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
-    'packet/burst_parser.cpp', 'packet/capture_file.cpp', 'packet/flow_key.cpp', 'packet/fragment_tracker.cpp',
+    'packet/burst_parser.cpp', 'packet/capture_file.cpp', 'packet/community_id.cpp', 'packet/flow_key.cpp',
+    'packet/fragment_tracker.cpp',
     'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp',
     'packet/rejection.cpp', 'packet/super_packet.cpp', 'packet/tunnel_layers.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
-    'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp'),
+    'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
+  'api': files('api/suricata_answers.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
     'balance/queue_plan.cpp', 'balance/worker_life.cpp'),
   'rules': files(
-    'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
+    'rules/address_orders.cpp', 'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
     'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
     'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
+    'rules/order_book.cpp', 'rules/order_file.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
@@ -59,22 +62,25 @@ appliance_folders = {
     'datapath/workers/watchdog.cpp'),
   'daemon': files(
     'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
-    'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/flow_scanner.cpp',
-    'daemon/link_watch.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
+    'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp',
+    'daemon/commands/order_commands.cpp', 'daemon/event_log.cpp', 'daemon/flow_scanner.cpp',
+    'daemon/link_watch.cpp', 'daemon/order_store.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
     'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp',
     'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
     'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
-    'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp', 'daemon/suricata/log_handover.cpp',
+    'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp',
+    'daemon/suricata/command_socket.cpp', 'daemon/suricata/log_handover.cpp', 'daemon/suricata/yaml_facts.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
     'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp', 'daemon/workers/slot_table.cpp',
     'daemon/workers/supervisor.cpp', 'daemon/workers/welcome.cpp', 'daemon/workers/worker_registry.cpp'),
 }
 
 cli_sources = files(
-    'cli/doctor/doctor.cpp', 'cli/doctor/doctor_cards.cpp', 'cli/doctor/doctor_cpus.cpp',
+    'cli/doctor/capture_setup.cpp', 'cli/doctor/migration.cpp', 'cli/doctor/doctor.cpp',
+    'cli/doctor/doctor_cards.cpp', 'cli/doctor/doctor_cpus.cpp',
     'cli/doctor/doctor_ports.cpp', 'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
     'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
-    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/views.cpp')
+    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/top.cpp', 'cli/top_view.cpp', 'cli/views.cpp')
 
 selftest_sources = files(
     'selftest/cable.cpp', 'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',

@@ -22,6 +22,7 @@ unit_tests = executable('unit-tests',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',
   'unit/kernel_frames_test.cpp',
+  'unit/orders_test.cpp',
   'unit/overload_test.cpp',
   'unit/parser_test.cpp',
   'unit/policy_test.cpp',
@@ -29,6 +30,7 @@ unit_tests = executable('unit-tests',
   'unit/rules_test.cpp',
   'unit/server_name_test.cpp',
   'unit/settings_test.cpp',
+  'unit/site_test.cpp',
   'unit/state_machine_test.cpp',
   dependencies: [appliance, gtest],
   override_options: ['optimization=0'],
@@ -37,7 +39,8 @@ unit_tests = executable('unit-tests',
 test('unit', unit_tests, protocol: 'gtest', timeout: 120)
 
 foreach target : [
-  'flow_events', 'http_name', 'lists', 'parser', 'quic_name', 'recording', 'settings', 'super_packet', 'tls_name']
+  'flow_events', 'http_name', 'lists', 'orders', 'parser', 'quic_name', 'recording', 'settings', 'super_packet',
+  'tls_name']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
   else

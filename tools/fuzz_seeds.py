@@ -16,6 +16,7 @@ def seeds() -> dict[str, list[bytes]]:
     crypto_frame = b"\x06\x00" + (0x4000 | len(hello) - 5).to_bytes(2) + hello[5:]
     configs = [path.read_bytes() for path in sorted(CHECKOUT.glob("conf/*.toml"))]
     recordings = [path.read_bytes()[:8192] for path in sorted(CHECKOUT.glob("tests/data/*/**/*.pcapng"))]
+    orders = (CHECKOUT / "tests/data/orders-1/default.orders").read_bytes()
     return {
         "flow_events": [random.Random(seed).randbytes(81) for seed in range(32)],
         "http_name": [b"GET / HTTP/1.1\r\nHost: seed.example:80\r\n\r\n", b"STARTTLS\r\n" + hello],
@@ -24,13 +25,17 @@ def seeds() -> dict[str, list[bytes]]:
             b"*.a.example\n0.0.0.0 b.example\n",
             b"net 10.0.0.0/8 and tcp port 1",
         ],
+        "orders": [b"\n".join(line[9:] for line in orders.splitlines()), orders],
         "parser": [
             *(Conversation(wrap=wrap).request("/") for _, wrap in ENCAPSULATIONS.values()),
             b"\xfe\xfe".join(ethernet(piece) for piece in reversed(pieces)),
         ],
         "quic_name": [crypto_frame],
         "recording": [*recordings, b"2026-01-31T12:00:00Z", b"10m ago"],
-        "settings": [config[config.index(b"\n[") :] for config in configs],
+        "settings": [
+            *(config[config.index(b"\n[") :] for config in configs),
+            b"outputs.0 = a\noutputs.0.a.enabled = yes\nrule-files.0 = b\n",
+        ],
         "super_packet": [
             struct.pack("=BBHHHH", 1, 1, 0, 30, len(frame) - 120, 16) + frame
             for frame in (Conversation(wrap=wrap).send(bytes(100)) for _, wrap in ENCAPSULATIONS.values())

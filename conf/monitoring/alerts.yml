@@ -44,7 +44,7 @@ groups:
       - alert: IdslbSuricataCrashes
         expr: increase(idslb_suricata_crashes_total[15m]) > 0
         labels: {severity: warning}
-        annotations: {summary: "Suricata crashed. See log_dir/N/console.log"}
+        annotations: {summary: "Suricata crashed. See its console log under log_dir."}
       - alert: IdslbDegraded
         expr: idslb_healthy == 0
         for: 15m

@@ -17,7 +17,9 @@
 
 #define IDSLB_MAX_THREADS 96
 #define IDSLB_MAX_LINKS 32
+#define IDSLB_MAX_PORTS 32
 #define IDSLB_NAME_SIZE 32
+#define IDSLB_PORT_NAME_SIZE 64
 #define IDSLB_CPU_WORDS 16
 #define IDSLB_ANY_INSTANCE UINT32_MAX
 #define IDSLB_NO_INSTANCE (UINT32_MAX - 1) /* always refused: for comparing preambles */
@@ -120,6 +122,9 @@ struct __attribute__((aligned(64))) idslb_channel {
     /* In a slot's first channel: a robust mutex that the worker thread holds. The kernel marks it
      * when the thread dies, long before a large process has closed its socket. */
     pthread_mutex_t life;
+    /* With IDSLB_NAMES_PORTS: the port that each descriptor's packet came in by, at sequence & ports_mask. */
+    const uint8_t* ports;
+    uint32_t ports_mask;
 };
 
 /* Why a packet went through the worker's whole pipeline. */
@@ -175,6 +180,7 @@ struct idslb_shared {
     uint32_t core_count;
     struct idslb_channel* channels;    /* seat_count rows of core_count */
     struct idslb_lane_counters* lanes; /* seat_count of them; NULL in the first release */
+    char port_names[IDSLB_MAX_PORTS][IDSLB_PORT_NAME_SIZE]; /* with IDSLB_NAMES_PORTS */
 };
 
 /* ---- The attach socket ----
@@ -204,6 +210,8 @@ enum idslb_welcome_flag {
     IDSLB_CROWDED = 8,      /* the packet threads share their CPUs with worker threads */
     IDSLB_FAST_LANE = 16,   /* keep packets out of the pipeline where that changes nothing */
     IDSLB_VERIFY_LANE = 32, /* predict that, but inspect them anyway */
+    IDSLB_SHARED_LOGS = 64, /* all processes write to the same logs */
+    IDSLB_NAMES_PORTS = 128,
 };
 
 struct idslb_cpu_set {

@@ -2,6 +2,7 @@
  *
  * A worker thread's loop: descriptors in, through Suricata in place, verdicts out. */
 #include "plugin.h"
+#include "sharing/sharing.h"
 
 #include "counters.h"
 #include "suricata.h"
@@ -12,6 +13,7 @@
 
 /* Small enough that one slow packet holds few others back. */
 #define VERDICTS_AT_ONCE 16
+#define PACKETS_AT_ONCE 4096
 #define LEAVE_SECONDS 5
 
 struct capture {
@@ -22,6 +24,9 @@ struct capture {
     uint16_t packets_counter;
     uint16_t drops_counter;
     uint64_t packets;
+    uint64_t missed;
+    uint8_t link;        /* of the latest packet */
+    uint32_t unreported; /* packets of that link, which its device has yet to count */
     LiveDevice* links[IDSLB_MAX_LINKS];
 };
 
@@ -40,8 +45,10 @@ static TmEcode start_capture(ThreadVars* thread, const void* number, void** data
     return TM_ECODE_OK;
 }
 
+/* By now every worker has finished its flows. */
 static TmEcode stop_capture(ThreadVars* thread, void* data) {
     (void)thread;
+    stop_upkeep();
     SCFree(data);
     return TM_ECODE_OK;
 }
@@ -59,6 +66,12 @@ static void start_replay_clock(SCTime_t time) {
         TmThreadsInitThreadsTimestamp(time);
 }
 
+/* For iface-stat and the summary at exit. All threads share these counters, so they are added in bulk. */
+static void report_packets(struct capture* capture) {
+    if (capture->unreported != 0) LiveDevicePktsAdd(capture->links[capture->link], capture->unreported);
+    capture->unreported = 0;
+}
+
 static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
     Packet* packet = PacketGetFromQueueOrAlloc();
     if (packet == NULL) return false;
@@ -69,6 +82,9 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     packet->livedev = capture->links[descriptor->link];
     packet->ReleasePacket = release_packet;
     PacketSetData(packet, descriptor->data, descriptor->length);
+    if (descriptor->link != capture->link) report_packets(capture);
+    capture->link = descriptor->link;
+    ++capture->unreported;
     if (capture->packets++ == 0) start_replay_clock(packet->ts);
     inspection.descriptor = descriptor;
     inspection.deepest = 0;
@@ -112,11 +128,17 @@ static void update_counters(struct capture* capture) {
     const uint64_t missed = idslb_missed(capture->worker);
     StatsSetUI64(capture->thread, capture->packets_counter, capture->packets + missed);
     StatsSetUI64(capture->thread, capture->drops_counter, missed);
+    if (missed <= capture->missed) return;
+    LiveDevicePktsAdd(capture->links[capture->link], missed - capture->missed);
+    LiveDeviceDropAdd(capture->links[capture->link], missed - capture->missed);
+    capture->missed = missed;
 }
 
 static bool poll_once(struct capture* capture) {
     struct idslb_batch batch;
-    if (idslb_receive(capture->worker, &batch) == 0) idslb_idle(capture->worker);
+    const bool is_idle = idslb_receive(capture->worker, &batch) == 0;
+    if (is_idle || capture->unreported >= PACKETS_AT_ONCE) report_packets(capture);
+    if (is_idle) idslb_idle(capture->worker);
     if (!answer_batch(capture, &batch)) return false;
     /* Without this, idle or not, timed-out flows go unlogged and a rule reload never ends. */
     TmThreadsCaptureHandleTimeout(capture->thread, NULL);
@@ -144,6 +166,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     idslb_leave(capture->worker);
     const time_t deadline = time(NULL) + LEAVE_SECONDS;
     while (healthy && !idslb_drained(capture->worker) && time(NULL) < deadline) healthy = poll_once(capture);
+    report_packets(capture);
     update_counters(capture);
     StatsSyncCounters(thread);
     idslb_close(capture->worker);
@@ -152,9 +175,15 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     return healthy ? TM_ECODE_OK : TM_ECODE_FAILED;
 }
 
+static TmEcode start_module(void) {
+    add_totals_to_netflow();
+    return TM_ECODE_OK;
+}
+
 void register_capture_module(int slot) {
     tmm_modules[slot] = (TmModule){
         .name = "ReceiveIdslb",
+        .Init = start_module,
         .ThreadInit = start_capture,
         .ThreadDeinit = stop_capture,
         .PktAcqLoop = run_capture,

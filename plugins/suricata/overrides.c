@@ -3,35 +3,23 @@
 
 #include "conf.h"
 
-static void replace_value(SCConfNode* node, const char* value) {
+void set_child(SCConfNode* parent, const char* name, const char* value) {
+    SCConfNode* node = SCConfNodeGetNodeOrCreate(parent, name, 0);
     char* copy = SCStrdup(value);
-    if (copy == NULL) FatalError("out of memory");
+    if (node == NULL || copy == NULL) FatalError("out of memory");
     SCFree(node->val);
     node->val = copy;
 }
 
-/* An absolute name would be the same file in every instance. Move it into this one's log folder. */
-static void make_relative(SCConfNode* output, const char* key) {
-    SCConfNode* node = SCConfNodeLookupChild(output, key);
-    if (node == NULL || node->val == NULL || node->val[0] != '/' || strncmp(node->val, "/dev/", 5) == 0)
-        return;
-    const char* type = SCConfNodeLookupChildValue(output, "filetype");
-    if (type != NULL && strcmp(type, "regular") != 0) return;
-    const char* name = strrchr(node->val, '/') + 1;
-    SCLogNotice("instances cannot share %s; this one uses its log folder", node->val);
-    replace_value(node, name[0] != '\0' ? name : output->name);
-}
-
-static void separate_outputs(void) {
-    SCConfNode* outputs = SCConfGetNode("outputs");
-    if (outputs == NULL) return;
-    SCConfNode* entry = NULL;
-    TAILQ_FOREACH(entry, &outputs->head, next) {
-        SCConfNode* output = TAILQ_FIRST(&entry->head);
-        if (output == NULL || !SCConfNodeChildValueIsTrue(output, "enabled")) continue;
-        make_relative(output, "filename");
-        make_relative(output, "dir");
-    }
+void allow_writing_in(const char* folder) {
+    static unsigned count;
+    SCConfNode* folders =
+        SCConfNodeGetNodeOrCreate(SCConfGetRootNode(), "security.landlock.directories.write", 0);
+    if (folders == NULL) FatalError("out of memory");
+    char name[32];
+    snprintf(name, sizeof name, "idslb-%u", count++);
+    set_child(folders, name, folder);
+    folders->is_seq = 1;
 }
 
 /* Suricata writes these files in place and without a lock. */
@@ -40,7 +28,7 @@ static void separate_pattern_cache(uint32_t instance) {
     if (node == NULL || node->val == NULL) return;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/instance-%u", node->val, instance);
-    replace_value(node, path);
+    set_child(SCConfGetNode("detect"), node->name, path);
 }
 
 static void force(const char* name, const char* value) {
@@ -58,6 +46,5 @@ void override_settings(const struct idslb_welcome* welcome) {
     force("detect.delayed-detect", "no");
     /* Without it Suricata asks the kernel for the MTU of each link's name. */
     if (SCConfGetNode("default-packet-size") == NULL) force("default-packet-size", "1522");
-    if (welcome->instance_count > 1 || (welcome->flags & IDSLB_SUPERVISED) != 0) separate_outputs();
     if (welcome->instance_count > 1) separate_pattern_cache(welcome->instance);
 }

@@ -2,6 +2,7 @@
  *
  * Registers the "idslb" capture method, attaches to the appliance, and makes the worker threads. */
 #include "plugin.h"
+#include "sharing/sharing.h"
 
 #include "runmodes.h"
 #include "suricata-plugin.h"
@@ -56,6 +57,7 @@ static int start_workers(void) {
     refuse_other_flow_states();
     DatalinkSetGlobalType(LINKTYPE_ETHERNET); /* for the packets that Suricata makes itself */
     if ((welcome->flags & IDSLB_REPLAY) != 0) TimeModeSetOffline();
+    start_upkeep();
     static uint32_t numbers[IDSLB_MAX_THREADS];
     for (uint32_t i = 0; i < welcome->thread_count; ++i) {
         char name[TM_THREAD_NAME_MAX];
@@ -91,6 +93,8 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
 
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     override_settings(welcome);
+    arrange_outputs();
+    prepare_datasets(options.name);
     for (uint32_t link = 0; link < welcome->link_count; ++link)
         LiveRegisterDeviceName(welcome->link_names[link]);
     module_slots[0] = receive_slot;
@@ -99,6 +103,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_decode_module(decode_slot);
     register_verdict_hooks();
     register_bypass_hooks();
+    register_port_names();
     register_lane();
     RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each slot at the appliance", start_workers,
                               enable_ips);

@@ -4,6 +4,7 @@
 
 #include "suricata-common.h"
 
+#include "conf.h"
 #include "decode.h"
 #include "tm-threads.h"
 
@@ -34,6 +35,11 @@ void refuse_other_flow_states(void); /* once the flow engine is set up */
 
 /* overrides.c: the settings that sharing a suricata.yaml, or a packet, makes necessary. */
 void override_settings(const struct idslb_welcome* welcome);
+void set_child(SCConfNode* parent, const char* name, const char* value);
+void allow_writing_in(const char* folder); /* under landlock */
+
+/* port_names.c */
+void register_port_names(void);
 
 /* capture.c, decode.c */
 void register_capture_module(int slot);
@@ -62,6 +68,7 @@ void unsettle_flow(Flow* flow); /* detection has run on it */
 void claim_totals(void);
 void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
 void register_totals_hook(void);
+void add_totals_to_netflow(void); /* once the output modules are registered */
 
 /* rules.c. One thread follows the orders. */
 void count_rules(struct idslb_report* report);

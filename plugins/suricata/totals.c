@@ -6,6 +6,7 @@
 
 #include "flow-storage.h"
 #include "output-flow.h"
+#include "output.h"
 
 #define ROWS 65536
 #define LOCKS 256
@@ -143,4 +144,30 @@ static int before_flow_record(ThreadVars* thread, void* unused, Flow* flow) {
 void register_totals_hook(void) {
     if (SCOutputRegisterFlowLogger("idslb", before_flow_record, NULL, start_stateless_logger, NULL) != 0)
         FatalError("cannot register the flow hook");
+}
+
+static FlowLogger log_netflow;
+
+/* Unlike the flow record, this one reads only the flow's own counters. */
+static int log_netflow_with_totals(ThreadVars* thread, void* data, Flow* flow) {
+    const FlowBypassInfo* info = FlowGetStorageById(flow, GetFlowBypassInfoID());
+    if (info == NULL) return log_netflow(thread, data, flow);
+    const uint32_t packets[] = {flow->todstpktcnt, flow->tosrcpktcnt};
+    flow->todstpktcnt = (uint32_t)MIN(packets[0] + info->todstpktcnt, UINT32_MAX);
+    flow->tosrcpktcnt = (uint32_t)MIN(packets[1] + info->tosrcpktcnt, UINT32_MAX);
+    flow->todstbytecnt += info->todstbytecnt;
+    flow->tosrcbytecnt += info->tosrcbytecnt;
+    const int result = log_netflow(thread, data, flow);
+    flow->todstpktcnt = packets[0];
+    flow->tosrcpktcnt = packets[1];
+    flow->todstbytecnt -= info->todstbytecnt;
+    flow->tosrcbytecnt -= info->tosrcbytecnt;
+    return result;
+}
+
+void add_totals_to_netflow(void) {
+    OutputModule* module = OutputGetModuleByConfName("eve-log.netflow");
+    if (module == NULL) return;
+    log_netflow = module->FlowLogFunc;
+    module->FlowLogFunc = log_netflow_with_totals;
 }

@@ -21,11 +21,11 @@ inline constexpr auto command_options = std::to_array<CommandOption>({
     {"workers", "N", "explain: worker threads (default: the config's, or 8)"},
     {"for", "T", "also act on new flows, or switch back, for a time such as 10m", true},
     {"drain", "T", "restart-workers: how long old processes may finish (default: 10m)", true},
-    {"limit", "N", "how many flows to list (default: 100, or 10 for explain)", true},
+    {"limit", "N", "how many to list (default: 100 flows or drops, all orders, 10 for explain)", true},
     {"write,w", "OUT", "the pcapng file to write, or - for standard output"},
     {"eve", nullptr, "query: the flow of the eve.json line on standard input"},
-    {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\""},
-    {"to", "T", "query: the same"},
+    {"from", "T", "query: RFC 3339, an eve timestamp, or \"10m ago\"; init: the suricata.yaml to start from"},
+    {"to", "T", "query: where to end, written like --from"},
     {"inner", nullptr, "match under tags and inside tunnels, in both directions"},
     {"watch", nullptr, "status: refresh every second"},
     {"strict", nullptr, "health: exit with status 1 when degraded, too"},
@@ -37,14 +37,17 @@ inline constexpr auto command_options = std::to_array<CommandOption>({
 });
 
 struct CommandInfo {
-    enum Effect : uint8_t { looks, changes };
+    // All but the first go in the event log. An appliance that is stopping, or replays a file, takes no
+    // changes.
+    enum Effect : uint8_t { looks, is_logged, changes };
     static constexpr unsigned no_timeout = 0;
 
     std::string_view name;
-    std::string_view operand;  // empty if it takes none; in brackets if optional
-    std::string_view options;  // besides name, config and json, with spaces between
-    std::string_view summary;  // empty for a request that only idslbctl itself sends
-    Effect effect = looks;     // an appliance that is stopping, or replays a file, takes no changes
+    std::string_view operand;    // empty if it takes none; in brackets if optional
+    std::string_view options;    // besides name, config and json, with spaces between
+    std::string_view summary;    // empty for a request that only idslbctl itself sends
+    std::string_view example{};  // what follows its name
+    Effect effect = looks;
     unsigned timeout_seconds = 30;
 };
 
@@ -52,27 +55,41 @@ inline constexpr auto commands = [] {
     using enum CommandInfo::Effect;
     constexpr unsigned no_timeout = CommandInfo::no_timeout;
     return std::to_array<CommandInfo>({
-        {"status", "", "watch", "am I losing packets, where, and what do I do?"},
-        {"health", "", "strict", "exit status 0 while the wire carries traffic", looks, 2},
-        {"flows", "[FILTER]", "limit", "tracked flows, heaviest first", looks, no_timeout},
-        {"drops", "[FILTER]", "since limit", "recent drops, with their cause and signature or rule"},
-        {"bypass", "FILTER", "for", "keep these flows from Suricata", changes, no_timeout},
-        {"block", "FILTER", "for", "drop these flows", changes, no_timeout},
-        {"release", "FILTER", "for", "undo a block or a bypass, Suricata's too", changes, no_timeout},
-        {"enforce", "off|on", "for", "off: forward everything, and count what would be dropped", changes},
-        {"reload", "", "", "apply sensor.toml again", changes, no_timeout},
-        {"reload-rules", "", "", "have every Suricata reload its rules", changes, no_timeout},
-        {"restart-workers", "[INSTANCE]", "drain", "replace Suricata without losing a connection", changes,
+        {"status", "", "watch", "am I losing packets, where, and what do I do?", "--watch"},
+        {"top", "", "", "live: bit rates, the heaviest flows now, workers, losses"},
+        {"health", "", "strict", "exit status 0 while the wire carries traffic", "--strict", looks, 2},
+        {"flows", "[FILTER]", "limit", "tracked flows, heaviest first", "tcp port 443 --limit 10", looks,
          no_timeout},
-        {"reopen-logs", "", "", "for logrotate", changes},
-        {"suricatasc", "CMD", "", "a Suricata socket command, on every instance"},
-        {"query", "[FILTER]", "eve from to inner write", "packets from the recording, to -w OUT"},
-        {"capture", "[FILTER]", "inner write", "live packets, to -w OUT", changes},
+        {"drops", "[FILTER]", "since limit", "recent drops, with their cause and signature or rule",
+         "host 192.0.2.7 --since 10m"},
+        {"bypass", "FILTER", "for", "keep these flows from Suricata", "net 10.9.0.0/16 and port 873 --for 8h",
+         changes, no_timeout},
+        {"block", "FILTER", "for", "drop these flows", "host 192.0.2.7 --for 24h", changes, no_timeout},
+        {"unblock", "FILTER", "", "end a timed block, and nothing else", "host 192.0.2.7", changes,
+         no_timeout},
+        {"release", "FILTER", "for", "undo a block or a bypass, Suricata's too",
+         "host 192.0.2.7 and port 443", changes, no_timeout},
+        {"orders", "", "limit", "the timed blocks, bypasses and releases in force", "--limit 20"},
+        {"enforce", "off|on", "for", "off: forward everything, and count what would be dropped",
+         "off --for 10m", changes},
+        {"reload", "", "", "apply sensor.toml again", "", changes, no_timeout},
+        {"reload-rules", "", "", "have every Suricata reload its rules", "", changes, no_timeout},
+        {"restart-workers", "[INSTANCE]", "drain", "replace Suricata without losing a connection",
+         "--drain 1m", changes, no_timeout},
+        {"reopen-logs", "", "", "have every Suricata open its logs again, for logrotate", "", changes},
+        {"suricatasc", "CMD", "", "a Suricata socket command, with each instance's answer", "ruleset-stats"},
+        {"query", "[FILTER]", "eve from to inner write", "packets from the recording, to -w OUT",
+         "host 192.0.2.7 --from '1h ago' -w found.pcapng"},
+        {"capture", "[FILTER]", "inner write", "live packets, to -w OUT", "udp port 53 -w dns.pcapng",
+         changes},
         {"explain", "CAPTURE", "workers limit",
-         "offline: how traffic would be spread, and what rules would take"},
-        {"doctor", "", "root", "check this host for a config"},
-        {"init", "", "root", "print a sensor.toml for this host"},
-        {"sync-recording", "", "", ""},
+         "offline: how traffic would be spread, and what rules would take", "traffic.pcap --workers 16"},
+        {"doctor", "", "root", "check this host for a config", "--config sensor.toml"},
+        {"init", "", "from root", "print a sensor.toml for this host, or for a suricata.yaml",
+         "--from /etc/suricata/suricata.yaml"},
+        {"sync-recording", "", "", "", "", is_logged},
+        {"note-suricatasc", "", "", "", "", is_logged},
+        {"flow-rates", "", "", ""},
     });
 }();
 

@@ -1,9 +1,17 @@
 #pragma once
 
 #include "base/json.hpp"
+#include "idslb/abi.h"
 #include "packet/flow_key.hpp"
 
 namespace idslb {
+
+inline std::string_view name_of_drop_reason(unsigned reason) {
+    static constexpr auto names = std::to_array<std::string_view>(
+        {"other", "signature", "flow_dropped", "midstream", "invalid", "memcap", "other"});
+    static_assert(names.size() == IDSLB_REASON_COUNT);
+    return names[std::min<size_t>(reason, IDSLB_REASON_OTHER)];
+}
 
 // A flow's name, under the keys that eve.json uses.
 inline Json describe_flow(const FlowName& name, unsigned initiator) {

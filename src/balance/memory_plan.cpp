@@ -53,13 +53,14 @@ size_t ChannelShape::ring_bytes(size_t item_bytes) const {
     return in_cache_lines(ring_header_bytes + ring_size() * item_bytes);
 }
 
-size_t ChannelShape::ring_pair_bytes() const {
-    return ring_bytes(sizeof(idslb_descriptor)) + ring_bytes(sizeof(idslb_verdict));
+size_t ChannelShape::channel_bytes() const {
+    return ring_bytes(sizeof(idslb_descriptor)) + ring_bytes(sizeof(idslb_verdict)) +
+           in_cache_lines(ring_size());
 }
 
 size_t ChannelShape::bytes() const {
     return in_cache_lines(sizeof(idslb_shared)) + slots * sizeof(idslb_lane_counters) +
-           size_t{slots} * cores * (sizeof(idslb_channel) + ring_pair_bytes());
+           size_t{slots} * cores * (sizeof(idslb_channel) + channel_bytes());
 }
 
 uint32_t MemoryPlan::copiers_budget(const Settings& settings) {

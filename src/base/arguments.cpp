@@ -7,8 +7,11 @@
 
 namespace idslb {
 
-Arguments::Arguments(int count, const char* const* values, const std::vector<Option>& options) {
-    namespace po = boost::program_options;
+namespace {
+
+namespace po = boost::program_options;
+
+po::options_description description_of(const std::vector<Option>& options) {
     po::options_description known("Options", 100);
     for (const Option& option : options) {
         if (option.value != nullptr) {
@@ -17,7 +20,18 @@ Arguments::Arguments(int count, const char* const* values, const std::vector<Opt
             known.add_options()(option.name, option.help);
         }
     }
-    help_ = (std::ostringstream() << known).str();
+    return known;
+}
+
+}  // namespace
+
+std::string Arguments::help_for(const std::vector<Option>& options) {
+    return (std::ostringstream() << description_of(options)).str();
+}
+
+Arguments::Arguments(int count, const char* const* values, const std::vector<Option>& options)
+    : help_(help_for(options)) {
+    const po::options_description known = description_of(options);
     try {
         // No abbreviations: a later option could change what one means.
         const int style = po::command_line_style::unix_style ^ po::command_line_style::allow_guessing;

@@ -17,6 +17,8 @@ class Arguments {
 public:
     Arguments(int count, const char* const* values, const std::vector<Option>& options);
 
+    static std::string help_for(const std::vector<Option>& options);
+
     bool has(const std::string& name) const { return given_.contains(name); }
     std::string get(const std::string& name) const { return has(name) ? given_.at(name) : ""; }
     const std::map<std::string, std::string>& given() const { return given_; }

@@ -10,15 +10,19 @@ namespace {
 
 constexpr size_t max_clients = 64;
 constexpr Nanoseconds patience = 5 * second;
+constexpr Nanoseconds idle_limit = 24 * second * 3600;  // between requests
 constexpr Nanoseconds never = UINT64_MAX;
 
 }  // namespace
 
-SocketServer::SocketServer(EventLoop& loop, Fd listener, std::string terminator, size_t longest,
-                           Handler handler)
+SocketServer::Framing SocketServer::ending_before(std::string terminator) {
+    return [terminator = std::move(terminator)](const std::string& text) { return text.find(terminator); };
+}
+
+SocketServer::SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler)
     : loop_(loop),
       handler_(std::move(handler)),
-      terminator_(std::move(terminator)),
+      framing_(std::move(framing)),
       longest_(longest),
       listener_(std::move(listener)),
       listening_(loop.when_readable(listener_.get(), [this] { accept_clients(); })),
@@ -45,8 +49,7 @@ void SocketServer::accept_clients() {
 void SocketServer::read_request(uint64_t id) {
     Client& client = clients_.at(id);
     ssize_t size = 1;
-    while (size > 0 && client.buffer.size() <= longest_ &&
-           client.buffer.find(terminator_) == std::string::npos) {
+    while (size > 0 && client.buffer.size() <= longest_ && framing_(client.buffer) == std::string::npos) {
         std::array<char, 16384> block{};
         size = recv(client.socket.get(), block.data(), block.size(), 0);
         if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
@@ -54,7 +57,7 @@ void SocketServer::read_request(uint64_t id) {
     }
     client.subscription.reset();
     client.deadline = never;
-    handler_(client.buffer.substr(0, client.buffer.find(terminator_)), {*this, id});
+    handler_(client.buffer.substr(0, framing_(client.buffer)), {*this, id});
 }
 
 Fd SocketServer::Exchange::take_socket() const {
@@ -62,11 +65,22 @@ Fd SocketServer::Exchange::take_socket() const {
     return node ? std::move(node.mapped().socket) : Fd();
 }
 
-void SocketServer::answer(uint64_t id, std::string text) {
+std::optional<ucred> SocketServer::Exchange::sender() const {
+    const auto found = server_->clients_.find(id_);
+    ucred peer{};
+    socklen_t size = sizeof peer;
+    if (found == server_->clients_.end() ||
+        getsockopt(found->second.socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size) != 0)
+        return std::nullopt;
+    return peer;
+}
+
+void SocketServer::answer(uint64_t id, std::string text, bool stays) {
     const auto found = clients_.find(id);
     if (found == clients_.end()) return;
     Client& client = found->second;
     client.buffer = std::move(text);
+    client.stays = stays;
     client.deadline = monotonic_time() + patience;
     client.subscription = loop_.when_writable(client.socket.get(), [this, id] { write_answer(id); });
     write_answer(id);
@@ -81,7 +95,11 @@ void SocketServer::write_answer(uint64_t id) {
         if (size < 0) break;
         client.sent += static_cast<size_t>(size);
     }
-    clients_.erase(id);
+    if (!client.stays || client.sent < client.buffer.size()) return void(clients_.erase(id));
+    client.buffer.clear();
+    client.sent = 0;
+    client.deadline = monotonic_time() + idle_limit;
+    client.subscription = loop_.when_readable(client.socket.get(), [this, id] { read_request(id); });
 }
 
 }  // namespace idslb

@@ -1,20 +1,26 @@
 #pragma once
 
+#include <sys/socket.h>
+
 #include <map>
+#include <optional>
 
 #include "base/event_loop.hpp"
 #include "base/fd.hpp"
 
 namespace idslb {
 
-// Reads one request from each client, and sends one answer. No client can make it wait.
+// Reads a request from each client, and sends an answer. No client can make it wait.
 class SocketServer : Pinned {
 public:
     class Exchange {
     public:
         // Call one of these once, at any later time. Harmless if the client has left.
-        void answer(std::string text) const { server_->answer(id_, std::move(text)); }
+        void answer(std::string text) const { server_->answer(id_, std::move(text), false); }
+        void answer_and_await_more(std::string text) const { server_->answer(id_, std::move(text), true); }
         Fd take_socket() const;
+
+        std::optional<ucred> sender() const;
 
     private:
         friend SocketServer;
@@ -23,11 +29,13 @@ public:
         SocketServer* server_;
         uint64_t id_;
     };
-    // A request ends before `terminator`. One that is longer than `longest` comes cut short, but still
-    // longer.
+    // Gives the size of the request in what has come so far, or npos if that is not whole yet.
+    using Framing = std::function<size_t(const std::string&)>;
+    static Framing ending_before(std::string terminator);
+    // A request that is longer than `longest` comes cut short, but still longer.
     using Handler = std::function<void(const std::string& request, Exchange)>;
 
-    SocketServer(EventLoop& loop, Fd listener, std::string terminator, size_t longest, Handler handler);
+    SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler);
 
 private:
     struct Client {
@@ -36,16 +44,17 @@ private:
         std::string buffer{};  // the request, then the answer
         size_t sent = 0;
         Nanoseconds deadline = 0;
+        bool stays = false;
     };
 
     void accept_clients();
     void read_request(uint64_t id);
-    void answer(uint64_t id, std::string text);
+    void answer(uint64_t id, std::string text, bool stays);
     void write_answer(uint64_t id);
 
     EventLoop& loop_;
     Handler handler_;
-    std::string terminator_;
+    Framing framing_;
     size_t longest_;
     Fd listener_;
     EventLoop::Subscription listening_;

@@ -14,7 +14,7 @@ std::string show(const Json& value) {
     return printable(value.is_string() ? value.get<std::string>() : value.dump());
 }
 
-void print_table(const Json& rows, const std::vector<std::string>& keys) {
+std::vector<std::string> format_table(const Json& rows, const std::vector<std::string>& keys, size_t room) {
     std::vector<std::string> lines(rows.size() + 1);
     for (const std::string& key : keys) {
         std::vector<std::string> cells{key};
@@ -25,12 +25,19 @@ void print_table(const Json& rows, const std::vector<std::string>& keys) {
             cells.push_back(show(value));
         }
         const size_t width = std::ranges::max(cells, {}, &std::string::size).size();
+        if (width > room) continue;
+        room -= std::min(room, width + 2);
         for (size_t i = 0; i < cells.size(); ++i) {
             lines[i] +=
                 numeric ? fmt::format("{:>{}}  ", cells[i], width) : fmt::format("{:<{}}  ", cells[i], width);
         }
     }
-    for (const std::string& line : lines) fmt::print("{}\n", line.substr(0, line.find_last_not_of(' ') + 1));
+    for (std::string& line : lines) line.resize(line.find_last_not_of(' ') + 1);
+    return lines;
+}
+
+void print_table(const Json& rows, const std::vector<std::string>& keys) {
+    for (const std::string& line : format_table(rows, keys, SIZE_MAX)) fmt::print("{}\n", line);
 }
 
 void print_section(const std::string& title, const Json& rows, const std::vector<std::string>& keys) {

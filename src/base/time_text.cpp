@@ -72,4 +72,9 @@ std::string format_time(Nanoseconds time) {
                        time % second / millisecond);
 }
 
+std::string format_eve_time(Nanoseconds time) {
+    return fmt::format("{0:%Y-%m-%dT%H:%M:%S}.{1:06}{0:%z}",
+                       fmt::localtime(static_cast<time_t>(time / second)), time % second / microsecond);
+}
+
 }  // namespace idslb

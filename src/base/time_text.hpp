@@ -12,5 +12,7 @@ namespace idslb {
 std::optional<Nanoseconds> parse_time(std::string_view text, Nanoseconds now);
 // RFC 3339 in UTC, to the millisecond.
 std::string format_time(Nanoseconds time);
+// As eve has it: local time, to the microsecond.
+std::string format_eve_time(Nanoseconds time);
 
 }  // namespace idslb

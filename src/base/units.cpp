@@ -86,6 +86,13 @@ std::string format_duration(Nanoseconds duration) {
     return fmt::format("{:g}s", static_cast<double>(duration) / second);
 }
 
+std::string format_bit_rate(double bits_per_second) {
+    constexpr std::array prefixes{"", "k", "M", "G", "T"};
+    size_t rank = 0;
+    for (; bits_per_second >= 999.95 && rank + 1 < prefixes.size(); ++rank) bits_per_second /= 1000;
+    return fmt::format("{:.1f} {}bit/s", bits_per_second, prefixes[rank]);
+}
+
 std::string format_size(uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
     auto value = static_cast<double>(bytes) / 1024;

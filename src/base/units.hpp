@@ -20,5 +20,7 @@ std::optional<std::vector<unsigned>> parse_cpu_list(std::string_view text);
 
 std::string format_duration(Nanoseconds duration);
 std::string format_size(uint64_t bytes);
+// "12.3 Gbit/s"
+std::string format_bit_rate(double bits_per_second);
 
 }  // namespace idslb

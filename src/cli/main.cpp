@@ -10,9 +10,11 @@
 #include "base/text.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/doctor/init.hpp"
+#include "cli/doctor/migration.hpp"
 #include "cli/explain/explain.hpp"
 #include "cli/packets.hpp"
 #include "cli/request.hpp"
+#include "cli/top.hpp"
 #include "cli/views.hpp"
 #include "config/settings.hpp"
 
@@ -48,13 +50,17 @@ Json doctor(const Arguments& arguments) {
 }
 
 Json init(const Arguments& arguments) {
-    return suggest_config(Host(arguments.get("root")));
+    const Host host(arguments.get("root"));
+    return arguments.has("from") ? migrate_config(host, arguments.get("from")) : suggest_config(host);
 }
 
 // Suricata's own client knows each command's arguments.
 Json suricatasc(const Arguments& arguments) {
     const std::string name = appliance_name(arguments);
     const Json status = ask_appliance(name, {{"command", "status"}});
+    // An appliance from before the event log would refuse this.
+    if (status.contains("event_log"))
+        ask_appliance(name, {{"command", "note-suricatasc"}, {"operand", operand_of(arguments)}});
     Json result{{"state", "ok"}, {"instances", Json::array()}};
     for (const Json& process : status.at("instances")) {
         const unsigned instance = process.at("instance");
@@ -78,7 +84,8 @@ Json suricatasc(const Arguments& arguments) {
 Json result_of(const CommandInfo& command, const Arguments& arguments) {
     static const std::map<std::string_view, Json (*)(const Arguments&)> local{
         {"suricatasc", suricatasc}, {"query", query_recording}, {"capture", capture_live},
-        {"explain", explain},       {"doctor", doctor},         {"init", init}};
+        {"explain", explain},       {"doctor", doctor},         {"init", init},
+        {"top", sample_for_top}};
     return local.contains(command.name) ? local.at(command.name)(arguments) : forward(command, arguments);
 }
 
@@ -88,7 +95,26 @@ void print_help(const Arguments& arguments) {
         if (!command.summary.empty())
             fmt::print("  {:<28}{}\n", fmt::format("{} {}", command.name, command.operand), command.summary);
     }
-    fmt::print("\n{}", arguments.help());
+    fmt::print("\n{}\nFor one command: idslbctl COMMAND --help\n", arguments.help());
+}
+
+bool takes(const CommandInfo& command, std::string_view option) {
+    return option == "name" || option == "config" || option == "json" ||
+           std::ranges::count(split(command.options, ' '), option) != 0;
+}
+
+void print_help(const CommandInfo& command) {
+    std::vector<Option> options;
+    for (const CommandOption& option : command_options) {
+        if (takes(command, split(option.name, ',').front()))
+            options.push_back({option.name, option.value, option.help});
+    }
+    fmt::print("Usage: idslbctl {} [OPTIONS]\n\n{}: {}\n",
+               trim(fmt::format("{} {}", command.name, command.operand)), command.name, command.summary);
+    if (command.operand.find("FILTER") != std::string_view::npos)
+        fmt::print("A FILTER has tcpdump's syntax; see pcap-filter(7).\n");
+    fmt::print("\n{}\nExample: idslbctl {}\n", Arguments::help_for(options),
+               trim(fmt::format("{} {}", command.name, command.example)));
 }
 
 const CommandInfo& command_of(const Arguments& arguments) {
@@ -97,15 +123,14 @@ const CommandInfo& command_of(const Arguments& arguments) {
     const CommandInfo* found = find_command(name);
     if (found == nullptr || found->summary.empty())
         throw InputError(fmt::format("there is no command \"{}\". See --help", name));
+    if (arguments.has("help")) return *found;
 
     const bool has_operand = arguments.words().size() > 1;
     if (found->operand.empty() ? has_operand : !has_operand && found->operand.front() != '[') {
         throw InputError(fmt::format("usage: idslbctl {} {}", name, found->operand));
     }
     for (const auto& [option, value] : arguments.given()) {
-        const bool common = option == "name" || option == "config" || option == "json";
-        if (!common && std::ranges::count(split(found->options, ' '), option) == 0)
-            throw InputError(fmt::format("{} takes no --{}", name, option));
+        if (!takes(*found, option)) throw InputError(fmt::format("{} takes no --{}", name, option));
     }
     if (arguments.has("name") && arguments.has("config"))
         throw InputError("give --name or --config, not both");
@@ -113,6 +138,9 @@ const CommandInfo& command_of(const Arguments& arguments) {
 }
 
 int carry_out(const CommandInfo& command, const Arguments& arguments) {
+    if (command.name == "top" && !arguments.has("json") && isatty(STDOUT_FILENO) != 0 &&
+        isatty(STDIN_FILENO) != 0)
+        return show_top(appliance_name(arguments));
     const bool watches = arguments.has("watch");
     for (;; sleep_for(second)) {
         const Json result = result_of(command, arguments);
@@ -136,7 +164,7 @@ int run(int count, const char* const* values) {
         options.push_back({option.name, option.value, option.help});
     const Arguments arguments(count, values, options);
     if (arguments.has("help")) {
-        print_help(arguments);
+        arguments.words().empty() ? print_help(arguments) : print_help(command_of(arguments));
     } else if (arguments.has("version")) {
         fmt::print("idslbctl {}\n", IDSLB_VERSION);
     } else {

@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "base/table.hpp"
+#include "base/units.hpp"
 #include "cli/views.hpp"
 
 namespace idslb {
@@ -27,7 +28,7 @@ void print_losses(const Json& status) {
         {"mempool", "remove dpdk.mempool_size"},
         {"ring", "add RX or TX cores"},
         {"worker_full", "add workers or bypass more; see idslbctl flows"},
-        {"worker_away", "see the log, and the instance's console.log under suricata.log_dir"},
+        {"worker_away", "see the log, and the instance's console under suricata.log_dir"},
         {"malformed", "check the ports' mtu and balance.fragment_packets"},
         {"tx", "the outgoing link is down or slower than the incoming"}};
     const Json& recent = status.at("recent");
@@ -62,13 +63,14 @@ void print_workers(const Json& status) {
                     {{"rules", instance.at("rules_loaded")}, {"failed", instance.at("rules_failed")}});
         }
         worker["per_second"] = worker.value("packets_per_second", Json());
+        worker["rate"] = format_bit_rate(worker.value("bits_per_second", 0.0));
     }
     const size_t all = status.at("workers").size();
     print_section(fmt::format("Workers{}, skew {}", all > most ? fmt::format(" ({} of {})", most, all) : "",
                               show(status.at("recent").at("worker_skew"))),
                   workers,
-                  {"instance", "thread", "pid", "state", "rules", "failed", "per_second", "packets", "missed",
-                   "in_flight"});
+                  {"instance", "thread", "pid", "state", "rules", "failed", "rate", "per_second", "packets",
+                   "missed", "in_flight"});
 }
 
 void print_fast_lane(const Json& lane) {
@@ -95,7 +97,11 @@ void print_extras(const Json& status) {
         copies.insert(copies.begin(), status["record"])->emplace("name", "(recorder)");
     print_section("In the NICs", nics, {"port", "rules", "refused", "dropped", "forwarded", "abilities"});
     print_section("Rules", status.at("rules"), {"name", "action", "where", "hits", "packets", "bytes"});
-    print_section("Orders", status.at("orders"),
+    constexpr long max_orders = 8;
+    const Json& orders = status.at("orders");
+    const size_t in_force = status.value("orders_in_force", orders.size());
+    print_section(in_force > max_orders ? fmt::format("The latest of {} orders", in_force) : "Orders",
+                  Json(orders.begin(), orders.begin() + std::min(std::ssize(orders), max_orders)),
                   {"name", "action", "seconds_left", "hits", "packets", "bytes"});
     print_section("Copies", copies, {"name", "packets", "missed"});
 }
@@ -114,9 +120,9 @@ void print_status(const Json& status) {
                show(status.at("mode")), show(status.at("health").at("state")),
                show(status.at("uptime_seconds")), show(status.at("received")),
                show(status.at("flows").at("tracked")));
-    fmt::print("Lately: {} packets/s, {}% bypassed; verdicts in {} us (p99 {}); cores busy{}\n",
-               show(recent.at("packets_per_second")), show(recent.at("bypassed_percent")),
-               show(recent.at("verdict_microseconds").at("p50")),
+    fmt::print("Lately: {}, {} packets/s, {}% bypassed; verdicts in {} us (p99 {}); cores busy{}\n",
+               format_bit_rate(recent.value("bits_per_second", 0.0)), show(recent.at("packets_per_second")),
+               show(recent.at("bypassed_percent")), show(recent.at("verdict_microseconds").at("p50")),
                show(recent.at("verdict_microseconds").at("p99")), busy);
     print_losses(status);
 
@@ -125,11 +131,17 @@ void print_status(const Json& status) {
         if (packets != 0)
             outcomes.push_back({{"outcome", name},
                                 {"packets", packets},
+                                {"bytes", status.value("outcome_bytes", Json::object()).value(name, Json())},
                                 {"causes", list_counts(status.at("causes").value(name, Json::object()))}});
     }
-    print_section("Outcomes", outcomes, {"outcome", "packets", "causes"});
-    print_section("Ports", status.at("ports"),
-                  {"name", "up", "mtu", "received", "transmitted", "rx_missed", "rx_errors"});
+    print_section("Outcomes", outcomes, {"outcome", "packets", "bytes", "causes"});
+    Json ports = status.at("ports");
+    for (Json& port : ports) {
+        port.update({{"in", format_bit_rate(port.value("rx_bits_per_second", 0.0))},
+                     {"out", format_bit_rate(port.value("tx_bits_per_second", 0.0))}});
+    }
+    print_section("Ports", ports,
+                  {"name", "up", "mtu", "in", "out", "received", "transmitted", "rx_missed", "rx_errors"});
     print_workers(status);
     if (status.contains("fast_lane")) print_fast_lane(status["fast_lane"]);
     print_extras(status);

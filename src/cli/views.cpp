@@ -6,6 +6,7 @@
 
 #include "base/json.hpp"
 #include "base/table.hpp"
+#include "cli/top.hpp"
 
 namespace idslb {
 
@@ -15,7 +16,7 @@ void note_failed_rules(const Json& result) {
     if (std::ranges::any_of(result.at("instances"),
                             [](const Json& each) { return each.at("rules_failed") != 0; }))
         fmt::print(
-            "Warning: the rules that failed are not in force. Each instance's console.log says why.\n");
+            "Warning: the rules that failed are not in force. Each instance's console log says why.\n");
 }
 
 void print_health(const Json& health) {
@@ -60,12 +61,33 @@ void print_config(const Json& result) {
     fmt::print("{}", result.at("config").get<std::string>());
 }
 
+void print_ending(const Json& result) {
+    if (result.contains("ended"))
+        fmt::print("Ended the order to {} \"{}\", which was to last until {}.\n",
+                   show(result["ended"].at("action")), show(result["ended"].at("filter")),
+                   show(result["ended"].at("until")));
+    if (result.contains("warning")) fmt::print("Warning: {}\n", show(result["warning"]));
+}
+
 void print_order(const Json& result) {
+    const std::string new_flows =
+        !result.at("for").is_null() ? "New flows follow for " + show(result.at("for")) + "."
+        : result.contains("ended")  ? "New flows follow the rules again."
+                                    : "New flows are not affected; add --for to cover them.";
     fmt::print("{}: {} tracked flows changed. {}\n", show(result.at("action")), show(result.at("flows")),
-               result.at("for").is_null() ? "New flows are not affected; add --for to cover them."
-                                          : "New flows follow for " + show(result.at("for")) + ".");
+               new_flows);
     if (const uint64_t waiting = result.value("in_tunnels", uint64_t{0}); waiting != 0)
         fmt::print("{} flows in tunnels will be matched at their next packet.\n", waiting);
+    print_ending(result);
+    if (result.at("action") == "release" && !result.at("for").is_null())
+        fmt::print(
+            "Warning: until then, most attacks in these flows pass, even those that Suricata alerts on.\n");
+}
+
+void print_orders(const Json& listing) {
+    fmt::print("{} orders are in force.\n", show(listing.at("matching")));
+    print_section("The latest " + std::to_string(listing.at("orders").size()), listing.at("orders"),
+                  {"action", "until", "seconds_left", "filter"});
 }
 
 void print_enforcement(const Json& result) {
@@ -131,6 +153,9 @@ void print_result(std::string_view command, const Json& result) {
         {"bypass", print_order},
         {"block", print_order},
         {"release", print_order},
+        {"unblock", print_ending},
+        {"orders", print_orders},
+        {"top", print_top},
         {"enforce", print_enforcement},
         {"reload", print_reload},
         {"reload-rules", print_rule_reload},

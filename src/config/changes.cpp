@@ -38,6 +38,7 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     if (!running.suricata.launch) keep("suricata.threads", running.suricata.threads, next.suricata.threads);
     keep("suricata.launch", running.suricata.launch, next.suricata.launch);
     keep("suricata.log_dir", running.suricata.log_dir, next.suricata.log_dir);
+    keep("suricata.logs", running.suricata.logs, next.suricata.logs);
     if (next.suricata.workers() > max_workers)
         keep("suricata.instances", running.suricata.instances, next.suricata.instances);
     keep("flows.capacity", running.flows.capacity, next.flows.capacity);

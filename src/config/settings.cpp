@@ -132,7 +132,7 @@ DpdkSettings read_dpdk(const Section& root) {
 SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     const Section section =
         root.table("suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary",
-                                "plugin", "user", "fast_lane", "keep_retired"});
+                                "plugin", "user", "fast_lane", "keep_retired", "logs"});
     SuricataSettings suricata;
     assign(suricata.binary, section.text("binary"));
     if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
@@ -142,6 +142,7 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     assign(suricata.log_dir, section.path("log_dir"));
     assign(suricata.args, section.texts("args"));
     assign(suricata.fast_lane, section.choice("fast_lane", fast_lane_names));
+    assign(suricata.logs, section.choice("logs", log_layout_names));
     assign(suricata.keep_retired, section.number<unsigned>("keep_retired", 1, 100'000));
     assign(suricata.launch, section.flag("launch"));
     assign(suricata.instances, section.number<unsigned>("instances", 1, max_workers));
@@ -243,7 +244,9 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     read_copies(root, settings);
     settings.metrics = read_metrics(root);
     static constexpr auto log_formats = std::to_array<std::string_view>({"text", "json"});
-    assign(settings.json_logs, root.table("log", {"format"}).choice("format", log_formats));
+    const Section log = root.table("log", {"format", "events"});
+    assign(settings.json_logs, log.choice("format", log_formats));
+    assign(settings.event_log, log.path("events"));
     assign(settings.control_group, root.table("control", {"group"}).text("group"));
     return settings;
 }

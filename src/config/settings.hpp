@@ -70,6 +70,9 @@ struct DpdkSettings {
 enum class FastLane : uint8_t { on, off, verify };
 inline constexpr auto fast_lane_names = std::to_array<std::string_view>({"on", "off", "verify"});
 
+enum class LogLayout : uint8_t { per_instance, shared };
+inline constexpr auto log_layout_names = std::to_array<std::string_view>({"per-instance", "shared"});
+
 struct SuricataSettings {
     std::string binary = "suricata";
     std::string plugin;  // empty: the one that came with this program
@@ -82,11 +85,18 @@ struct SuricataSettings {
     unsigned keep_retired = 8;  // log folders of replaced processes, for each instance
     bool launch = true;
     FastLane fast_lane = FastLane::on;
+    LogLayout logs = LogLayout::per_instance;
 
     unsigned workers() const { return instances * threads; }
     bool expects_rules() const { return launch && std::ranges::count(args, "--disable-detection") == 0; }
+    bool shares_logs() const { return logs == LogLayout::shared; }
+    std::string logs_of(unsigned instance) const {
+        return shares_logs() ? log_dir : log_dir + "/" + std::to_string(instance);
+    }
+    // A console cannot be reopened, so it stays out of the reach of a site's logrotate.
     std::string console_of(unsigned instance) const {
-        return log_dir + "/" + std::to_string(instance) + "/console.log";
+        return logs_of(instance) +
+               (shares_logs() ? "/console/" + std::to_string(instance) + ".log" : "/console.log");
     }
 };
 
@@ -145,8 +155,10 @@ struct Settings {
     std::string control_group;
     MetricsSettings metrics;
     bool json_logs = false;
+    std::string event_log;  // empty is off
     std::vector<std::string> warnings;
 
+    std::string order_file() const { return state_dir + "/" + name + ".orders"; }
     bool is_inline() const { return mode != Mode::ids; }
     bool forwards_without_workers() const { return is_inline() && failure.pass_when_down; }
 };

@@ -2,10 +2,13 @@
 
 #include "base/background.hpp"
 #include "daemon/bypass_switch.hpp"
+#include "daemon/commands/flow_rates.hpp"
+#include "daemon/event_log.hpp"
 #include "daemon/link_watch.hpp"
 #include "daemon/reloader.hpp"
 #include "daemon/stats/health.hpp"
 #include "daemon/stats/recent_stats.hpp"
+#include "daemon/suricata/command_socket.hpp"
 #include "daemon/suricata/upgrade_watch.hpp"
 #include "daemon/workers/rule_reload.hpp"
 
@@ -24,6 +27,12 @@ struct Appliance {
 
     Nanoseconds started = monotonic_time();
     Background background{loop};
+    EventLog event_log{loop, settings, datapath};
+    // These two wait for their threads, which may be waiting for a Suricata, so they end after the
+    // supervisor.
+    YamlFollower yaml{loop, *this};
+    CommandSocket command_socket{loop, *this};
+    FlowRates flow_rates{loop};
     WorkerRegistry registry{loop, settings, plan, folder, datapath};
     Supervisor supervisor{loop, settings, folder, background, !datapath.queue_map().replay};
     RollingRestart rolling_restart{loop, scanner, registry, supervisor};

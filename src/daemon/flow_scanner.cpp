@@ -68,7 +68,7 @@ bool FlowScanner::advance(Progress& progress, Nanoseconds deadline) {
             static_cast<uint16_t>(std::max<int16_t>(0, static_cast<int16_t>(view.clock - flow.last_seen)));
         const bool has_its_worker = flow.state == FlowState::inspected && flow.generation() != 0 &&
                                     flow.generation() == view.generations[flow.slot];
-        if (progress.scan.visit({flow, &view.table->extra(id), idle, has_its_worker}))
+        if (progress.scan.visit({flow, &view.table->extra(id), idle, has_its_worker, progress.core, id}))
             batch.emplace_back(id, flow.key);
         if (batch.size() == batch_size) flush();
     }

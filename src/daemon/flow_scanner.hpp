@@ -13,6 +13,8 @@ struct ScannedFlow {
     const FlowExtra* extra;
     uint16_t idle_seconds;
     bool has_its_worker;
+    unsigned core;
+    FlowId id;
 
     FlowName name() const;
 };

@@ -21,6 +21,7 @@ void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& 
     Snapshot snapshot = datapath.snapshot();
     snapshot.mode = settings.mode;
     snapshot.failure = settings.failure;
+    snapshot.logs_events = !settings.event_log.empty();
     snapshot.timeouts = settings.flows.timeouts;
     snapshot.freeze_timeout =
         datapath.queue_map().replay
@@ -48,6 +49,8 @@ void Reloader::start() {
         next = load_settings(running.path);
         loaded->kept = keep_fixed_settings(running, next);
         if (running.suricata.launch) SuricataProcess::check_installed(next.suricata);
+        EventLog::check(next.event_log);
+        loaded->yaml = YamlFacts::read(next);
         loaded->rules = RuleManager::compile(next, datapath.rx_count());
         if (next.record != running.record || next.mirrors != running.mirrors)
             loaded->copies = datapath.copies().entries_for(next);
@@ -185,6 +188,8 @@ Json Reloader::apply(Loaded& loaded, Replacement& replacement) {
     }
     for (const std::string& warning : warnings) log::warning("{}", warning);
     warnings.insert(warnings.end(), loaded.rules.warnings.begin(), loaded.rules.warnings.end());
+    appliance_.yaml.follow(loaded.yaml);
+    if (loaded.yaml && !loaded.yaml->warning.empty()) warnings.push_back(loaded.yaml->warning);
 
     publish_settings(appliance_.settings, appliance_.plan, appliance_.datapath);
     log::info("reloaded {}", appliance_.settings.path);

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "daemon/rule_manager.hpp"
+#include "daemon/suricata/yaml_facts.hpp"
 #include "daemon/workers/rolling_restart.hpp"
 
 namespace idslb {
@@ -24,6 +25,7 @@ private:
         std::vector<std::string> kept;
         RuleSet rules;
         std::optional<std::vector<Copies::Entry>> copies{};  // if they change
+        std::optional<YamlFacts> yaml{};
     };
 
     // Suricata learns its mode and its number of threads only when it starts.

@@ -23,31 +23,44 @@ RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
     return rules;
 }
 
-RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, RuleSet rules)
+RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, const Settings& settings,
+                         RuleSet rules, const StoredOrders& stored)
     : datapath_(datapath),
       scanner_(scanner),
+      settings_(settings),
       configured_(std::move(rules)),
+      store_(loop, orders_, settings.order_file(), stored),
       last_id_(static_cast<RuleId>(configured_.rules.size())),
       expiring_(loop.every(100 * millisecond, [this] { expire(); })) {
+    orders_.set_blocking(settings.mode == Mode::ips);
+    for (const Order& order : stored.orders) {
+        try {
+            orders_.add(order);
+        } catch (const InputError& error) {
+            log::warning("leaving out an order in {}: {}", settings.order_file(), error.what());
+        }
+    }
+    if (!stored.orders.empty())
+        log::info("{} timed orders go on{}", orders_.entries().size(),
+                  settings.mode == Mode::ips ? "" : ", but blocks only in mode ips");
     publish();
 }
 
 // Ids go round, so that flows which still bear an old one are long gone when it comes up again.
 RuleId RuleManager::allot_id() {
-    const auto is_taken = [this](RuleId id) {
-        return configured_.find(id) != nullptr ||
-               std::ranges::any_of(orders_, [id](const Order& order) { return order.rule.id == id; });
-    };
     do {
         last_id_ = static_cast<RuleId>(last_id_ % (rule_ids - 1) + 1);
-    } while (is_taken(last_id_));
+    } while (configured_.find(last_id_) != nullptr || orders_.has_id(last_id_));
     datapath_.forget_counts(last_id_);
     return last_id_;
 }
 
 void RuleManager::replace(RuleSet rules, std::function<void()> done) {
     rules.carry_ids_from(configured_);
-    const bool matters = !configured_.is_empty() || !rules.is_empty() || datapath_.offloader() != nullptr;
+    const bool matters = !configured_.is_empty() || !rules.is_empty() || !orders_.entries().empty() ||
+                         datapath_.offloader() != nullptr;
+    orders_.set_blocking(settings_.mode == Mode::ips);
+    store_.move_to(settings_.order_file());
     configured_ = std::move(rules);
     for (Rule& rule : configured_.rules) {
         if (rule.id == no_rule) rule.id = allot_id();
@@ -63,9 +76,7 @@ void RuleManager::publish() {
     snapshot.enforcing = enforcing_;
     snapshot.commands = commands_;
     snapshot.rules = configured_;
-    snapshot.rules.order_count = orders_.size();
-    for (auto order = orders_.rbegin(); order != orders_.rend(); ++order)
-        snapshot.rules.rules.insert(snapshot.rules.rules.begin(), order->rule);
+    orders_.put_before(snapshot.rules);
     std::vector<StaticNicRule> static_rules;
     if (datapath_.offloader() != nullptr) static_rules = static_nic_rules_of(snapshot.rules);
     std::set<RuleId> kept_in_software;
@@ -79,11 +90,17 @@ void RuleManager::publish() {
     if (datapath_.offloader() != nullptr) datapath_.offloader()->set_static_rules(std::move(static_rules));
 }
 
-void RuleManager::review_flows_under_orders() {
+void RuleManager::review_flows_under_orders(std::function<void()> done) {
     const auto is_under_order = [](const ScannedFlow& scanned) {
         return scanned.extra->by_order != Action::inspect || scanned.flow.state == FlowState::alias;
     };
-    scanner_.start({.visit = is_under_order, .change = mark_for_review, .in_turn = true});
+    scanner_.start({.visit = is_under_order,
+                    .change = mark_for_review,
+                    .done =
+                        [done = std::move(done)](uint64_t) {
+                            if (done) done();
+                        },
+                    .in_turn = true});
 }
 
 // A flow in a tunnel is also matched at its next packet, with the outer headers and their trust.
@@ -111,32 +128,53 @@ void RuleManager::command_flows(const Rule& command, std::function<void(Reach)> 
          .in_turn = true});
 }
 
+void RuleManager::end_order(Order order) {
+    orders_.remove(order.filter);
+    order.until = 0;
+    store_.note(std::move(order));
+}
+
 void RuleManager::order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
                         std::function<void(Reach)> done) {
+    constexpr size_t max_commands = 64;
     scanner_.require_room();
-    const auto is_same = [&filter](const Order& order) {
-        return words_of_filter(order.rule.filter->text()) == words_of_filter(filter.text());
-    };
-    if (time && orders_.size() == max_orders && std::ranges::none_of(orders_, is_same)) {
-        throw InputError(
-            fmt::format("{} orders are in force already. Write a [[rule]], and reload", max_orders));
-    }
-    const bool replaces = std::erase_if(orders_, is_same) != 0;
-    const Rule command{.id = time ? allot_id() : no_rule,
-                       .name = filter.text(),
-                       .action = action,
-                       .cause = Cause::operator_order,
-                       .filter = filter};
+    const OrderBook::Entry* same = orders_.find(filter.text());
+    const auto ended = same != nullptr && (time || same->action != action)
+                           ? std::optional(static_cast<const Order&>(*same))
+                           : std::nullopt;
+    Rule command{.name = filter.text(), .action = action, .cause = Cause::operator_order, .filter = filter};
     if (time) {
-        orders_.push_front({command, monotonic_time() + *time});
+        const Order order{action, filter.text(), read_clock(CLOCK_REALTIME) + *time};
+        command.id = orders_.add(order, filter);
+        store_.note(order);
     } else {
-        if (commands_.size() >= max_orders && commands_.front().issued != UINT64_MAX)
+        if (ended) end_order(*ended);
+        if (commands_.size() >= max_commands && commands_.front().issued != UINT64_MAX)
             commands_.erase(commands_.begin());
         commands_.push_back({command});
     }
     publish();
-    if (replaces) review_flows_under_orders();
-    command_flows(command, std::move(done));
+    if (ended) review_flows_under_orders();
+    command_flows(command, [this, ended, done = std::move(done)](Reach reach) {
+        reach.ended = ended;
+        store_.when_settled([done, reach] { done(reach); });
+    });
+}
+
+void RuleManager::unblock(const std::string& filter, std::function<void(const Order&)> done) {
+    scanner_.require_room();
+    const OrderBook::Entry* found = orders_.find(filter);
+    if (found == nullptr || found->action != Action::block) {
+        throw InputError(fmt::format(
+            "there is no timed block on \"{}\". Give its filter as idslbctl orders shows it. For a block by "
+            "Suricata, by a rule or without --for, use release",
+            filter.substr(0, 80)));
+    }
+    const Order ended = static_cast<const Order&>(*found);
+    end_order(ended);
+    publish();
+    review_flows_under_orders(
+        [this, ended, done = std::move(done)] { store_.when_settled([done, ended] { done(ended); }); });
 }
 
 void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
@@ -157,13 +195,20 @@ void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
 void RuleManager::expire() {
     const Nanoseconds now = monotonic_time();
     if (flips_at_ && now >= *flips_at_) enforce(!enforcing_, std::nullopt);
-    const auto due = std::ranges::find_if(orders_, [now](const Order& order) { return now >= order.until; });
-    if (due == orders_.end()) return;
-    log::info("the order to {} \"{}\" has run out", action_names.at(static_cast<size_t>(due->rule.action)),
-              due->rule.name);
-    orders_.erase(due);
-    publish();
-    review_flows_under_orders();
+    const std::vector<Order> due = orders_.remove_due(read_clock(CLOCK_REALTIME));
+    for (const Order& order : due) {
+        if (due.size() <= 10)
+            log::info("the order to {} \"{}\" has run out",
+                      action_names.at(static_cast<size_t>(order.action)), order.filter);
+        if (on_run_out) on_run_out(order);
+    }
+    if (due.size() > 10) log::info("{} orders have run out", due.size());
+    if (!due.empty()) publish();
+    needs_review_ |= !due.empty();
+    if (!needs_review_ || is_reviewing_) return;
+    needs_review_ = false;
+    is_reviewing_ = true;
+    review_flows_under_orders([this] { is_reviewing_ = false; });
 }
 
 }  // namespace idslb

@@ -2,39 +2,40 @@
 
 #include "base/event_loop.hpp"
 #include "daemon/flow_scanner.hpp"
+#include "daemon/order_store.hpp"
 
 namespace idslb {
 
 // Puts the config's rules, the operator's orders and the emergency switch into force.
 class RuleManager : Pinned {
 public:
-    static constexpr size_t max_orders = 64;
-
-    struct Order {
-        Rule rule;
-        Nanoseconds until;
-    };
-
     // Reads the list files, which may take many seconds. Any thread may call it.
     static RuleSet compile(const Settings& settings, unsigned rx_cores);
 
-    RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, RuleSet rules);
+    RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, const Settings& settings,
+                RuleSet rules, const StoredOrders& stored);
 
-    // Calls `done` once every running flow has been told.
+    std::function<void(const Order&)> on_run_out;
+
+    // After a change of the settings. Calls `done` once every running flow has been told.
     void replace(RuleSet rules, std::function<void()> done);
 
     struct Reach {
         uint64_t changed;
-        uint64_t in_tunnels;  // flows that will be matched at their next packet
+        uint64_t in_tunnels;           // flows that will be matched at their next packet
+        std::optional<Order> ended{};  // an earlier order on the same filter
     };
     // Acts on the tracked flows that match, and for `time` on new ones.
     void order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
                std::function<void(Reach)> done);
+    // Throws InputError unless there is a timed block on just that filter.
+    void unblock(const std::string& filter, std::function<void(const Order&)> done);
     // After `time` the switch goes back.
     void enforce(bool on, std::optional<Nanoseconds> time);
 
     const RuleSet& rules() const { return configured_; }
-    const std::deque<Order>& orders() const { return orders_; }
+    const OrderBook& orders() const { return orders_; }
+    const std::string& storage_problem() const { return store_.problem(); }
     bool enforcing() const { return enforcing_; }
     std::optional<Nanoseconds> enforce_flips_at() const { return flips_at_; }
 
@@ -42,16 +43,21 @@ private:
     RuleId allot_id();
     void expire();
     void publish();
-    void review_flows_under_orders();
+    void end_order(Order order);
+    void review_flows_under_orders(std::function<void()> done = {});
     void command_flows(const Rule& command, std::function<void(Reach)> done);
 
     Datapath& datapath_;
     FlowScanner& scanner_;
+    const Settings& settings_;
     RuleSet configured_;
-    std::deque<Order> orders_;  // the latest first
+    OrderBook orders_{[this] { return allot_id(); }};
+    OrderStore store_;
     std::vector<PendingCommand> commands_;
     RuleId last_id_;
     bool enforcing_ = true;
+    bool is_reviewing_ = false;  // after orders have run out
+    bool needs_review_ = false;
     std::optional<Nanoseconds> flips_at_;
     EventLoop::Subscription expiring_;
 };

@@ -32,12 +32,12 @@ void refuse_same_file(const std::string& output, const std::string& input) {
         throw InputError(output + " is an input too. Write to another file");
 }
 
-void warn_of_shared_logs(const std::string& log_dir, const RuntimeFolder& folder) {
+void warn_of_shared_logs(const SuricataSettings& suricata, const RuntimeFolder& folder) {
     std::error_code unreadable;  // starting Suricata will say so
-    const std::string path = std::filesystem::weakly_canonical(log_dir + "/0", unreadable);
+    const std::string path = std::filesystem::weakly_canonical(suricata.logs_of(0), unreadable);
     if (const auto other = unreadable ? std::nullopt : folder.claim(path))
         log::warning("the appliance \"{}\" logs to {} too, so the logs will mix. Set suricata.log_dir",
-                     *other, log_dir);
+                     *other, suricata.log_dir);
 }
 
 // The file stands in for all ports, and one thread serves it whatever [cores] says: the config of
@@ -120,7 +120,8 @@ void Run::start() {
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
-    if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata.log_dir, folder);
+    if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata, folder);
+    EventLog::check(settings_.event_log);
     Fd metrics_listener = Exporters::listen(settings_.metrics);
     BypassSwitch bypass_switch(settings_.failure.bypass_switch);
 
@@ -129,7 +130,9 @@ void Run::start() {
     Datapath::Pools pools;
     Datapath::Ports ports;
     std::optional<EarlyBridge> bridge;
-    if (!replaying && EarlyBridge::suits(settings_)) {
+    const StoredOrders orders = replaying ? StoredOrders() : read_order_file(settings_.order_file());
+    if (!replaying && EarlyBridge::suits(settings_) &&
+        std::ranges::count(orders.orders, Action::block, &Order::action) == 0) {
         ports = open_ports(settings_, folder);
         bridge.emplace(settings_, plan, ports);
     }
@@ -150,13 +153,17 @@ void Run::start() {
     publish_settings(settings_, plan, datapath);
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
     FlowScanner scanner(loop_, datapath);
-    RuleManager rules(loop_, datapath, scanner, std::move(compiled));
+    RuleManager rules(loop_, datapath, scanner, settings_, std::move(compiled), orders);
     Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules, bypass_switch};
     const TeardownDeadline deadline(folder.eal_prefix());
     appliance.registry.on_ready = [&appliance](unsigned instance) {
+        // The yaml may have been mended since the start.
+        if (!appliance.supervisor.start_problem().empty()) appliance.yaml.read_again();
         appliance.supervisor.note_ready(instance);
     };
     appliance.registry.on_cut_off = [&appliance](pid_t pid) { appliance.supervisor.signal(pid, SIGKILL); };
+    rules.on_run_out = [&appliance](const Order& order) { appliance.event_log.note_run_out(order); };
+    appliance.yaml.read_again();
     server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
                    [&appliance](const Json& request, const ControlServer::Reply& reply) {
                        run_command(appliance, request, reply);
@@ -164,9 +171,9 @@ void Run::start() {
     const Exporters exporters(loop_, std::move(metrics_listener),
                               [&appliance] { return make_status(appliance); });
     if (bridge) {
-        const std::vector<KernelPort::Relayed>& counts = bridge->stop();
+        const std::vector<RelayCounts>& counts = bridge->stop();
         for (size_t port = 0; port < counts.size(); ++port)
-            datapath.count_early_frames(static_cast<uint8_t>(port), counts[port].sent, counts[port].refused);
+            datapath.count_early_frames(static_cast<uint8_t>(port), counts[port]);
     }
     serve(appliance, file);
 }
@@ -220,7 +227,9 @@ void Run::forward(Appliance& appliance) {
     systemd.notify("READY=1");
     while (stop_requests_ == 0) {
         loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
-        if (std::exchange(reload_requested_, false)) appliance.reloader.reload({});
+        if (!std::exchange(reload_requested_, false)) continue;
+        appliance.event_log.note_command({{"command", "reload"}}, "SIGHUP", std::nullopt);
+        appliance.reloader.reload({});
     }
     systemd.notify("STOPPING=1");
 }
@@ -243,6 +252,7 @@ void Run::stop(Appliance& appliance, bool replaying) {
     appliance.supervisor.expect_exits();
     appliance.rolling_restart.stop();
     appliance.reloader.stop();
+    appliance.command_socket.serve_at("");
     appliance.background.stop();
     appliance.scanner.stop();
 
@@ -276,6 +286,7 @@ void Run::finish_packets(Appliance& appliance, bool replaying) {
     }
     appliance.datapath.read();  // by now the cores have handed over their last copies
     appliance.datapath.copies().finish();
+    appliance.event_log.finish();
 }
 
 void Run::end_workers(Appliance& appliance, bool replaying) {

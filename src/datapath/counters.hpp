@@ -29,13 +29,19 @@ struct Counters {
     std::array<uint64_t, Disposition::count> dispositions{};
     std::array<uint64_t, max_ports> received{};
     std::array<uint64_t, max_ports> transmitted{};
+    std::array<uint64_t, Disposition::count> disposition_bytes{};
+    std::array<uint64_t, max_ports> received_bytes{};
+    std::array<uint64_t, max_ports> transmitted_bytes{};
     uint64_t put_in_rings = 0;  // the appliance's private ones
     uint64_t taken_from_rings = 0;
     std::array<uint64_t, event_names.size()> events{};
     std::array<uint64_t, defect_names.size()> defects{};
     Histogram verdict_times;  // of a sample of the packets in flight
 
-    void count(Disposition disposition) { ++dispositions[disposition.index()]; }
+    void count(Disposition disposition, uint64_t bytes, uint64_t packets = 1) {
+        dispositions[disposition.index()] += packets;
+        disposition_bytes[disposition.index()] += bytes;
+    }
     void count(Event event) { ++events[static_cast<size_t>(event)]; }
 };
 

@@ -46,6 +46,9 @@ void add_stats(Stats& total, const Stats& part) {
     add_each(total.counters.dispositions, part.counters.dispositions);
     add_each(total.counters.received, part.counters.received);
     add_each(total.counters.transmitted, part.counters.transmitted);
+    add_each(total.counters.disposition_bytes, part.counters.disposition_bytes);
+    add_each(total.counters.received_bytes, part.counters.received_bytes);
+    add_each(total.counters.transmitted_bytes, part.counters.transmitted_bytes);
     add_each(total.counters.events, part.counters.events);
     add_each(total.counters.defects, part.counters.defects);
     add_each(total.counters.verdict_times.counts, part.counters.verdict_times.counts);
@@ -74,7 +77,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
     require_hugepages(memory.bytes());
     heap_reserve_ = memory.heap_reserve;
     if (!replay) memory.report();
-    shared_ = std::make_unique<SharedArea>(memory.channels);
+    shared_ = std::make_unique<SharedArea>(memory.channels, settings.ports);
     for (const auto& [node, pool] : memory.pools) {
         pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
@@ -211,13 +214,17 @@ void Datapath::follow_copies() {
     on_each_receiver([](Receiver& receiver) { receiver.follow_copies(); });
 }
 
-void Datapath::count_early_frames(uint8_t port, uint64_t sent, uint64_t refused) {
+void Datapath::count_early_frames(uint8_t port, const RelayCounts& frames) {
     const Core::Call count = [&](Core& core) {
+        const auto& [sent, refused] = frames;
+        const uint8_t peer = queue_map_.ports[port].peer.value_or(port);
         Counters& counters = core.counters();
-        counters.received[port] += sent + refused;
-        counters.transmitted[queue_map_.ports[port].peer.value_or(port)] += sent;
-        counters.dispositions[Disposition(Outcome::missed, Cause::worker_down).index()] += sent;
-        counters.dispositions[Disposition(Outcome::tx_dropped, Cause::port_refused).index()] += refused;
+        counters.received[port] += sent.packets + refused.packets;
+        counters.received_bytes[port] += sent.bytes + refused.bytes;
+        counters.transmitted[peer] += sent.packets;
+        counters.transmitted_bytes[peer] += sent.bytes;
+        counters.count(Disposition(Outcome::missed, Cause::worker_down), sent.bytes, sent.packets);
+        counters.count(Disposition(Outcome::tx_dropped, Cause::port_refused), refused.bytes, refused.packets);
     };
     cores_.front()->start_call(count);
     cores_.front()->await_call();
@@ -231,6 +238,21 @@ std::vector<DropHistory::Entry> Datapath::drops() {
                               &drops[core.index() * DropHistory::capacity]);
     });
     return drops;
+}
+
+FlowNews::Batch Datapath::take_news() {
+    spare_news_.resize(rx_count());
+    for (FlowNews::Batch& spare : spare_news_) spare.items.reserve(FlowNews::capacity);
+    on_each_core([this](Core& core) {
+        if (core.receiver() != nullptr) core.receiver()->news().exchange(spare_news_[core.index()]);
+    });
+    FlowNews::Batch all;
+    for (FlowNews::Batch& taken : spare_news_) {
+        all.items.insert(all.items.end(), taken.items.begin(), taken.items.end());
+        all.left_out += std::exchange(taken.left_out, 0);
+        taken.items.clear();
+    }
+    return all;
 }
 
 void Datapath::forget_counts(RuleId rule) {

@@ -52,11 +52,12 @@ public:
     Copies& copies() const { return *copies_; }
     void follow_copies();  // after they have changed
     // Frames that crossed the wire, uninspected, before the packet path had started.
-    void count_early_frames(uint8_t port, uint64_t sent, uint64_t refused);
+    void count_early_frames(uint8_t port, const RelayCounts& frames);
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Stats read();
 
     std::vector<DropHistory::Entry> drops();
+    FlowNews::Batch take_news();
     void forget_counts(RuleId rule);
 
     // For FlowScanner. The table may be read while its core goes on.
@@ -89,6 +90,7 @@ private:
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
     std::unique_ptr<Copies> copies_;
+    std::vector<FlowNews::Batch> spare_news_;  // by RX core
     std::deque<OffloadRings> offload_rings_;
     std::vector<std::unique_ptr<Core>> cores_;
     std::unique_ptr<Offloader> offloader_;

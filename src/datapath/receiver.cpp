@@ -12,7 +12,8 @@ std::vector<Channel> make_channels(const Receiver::Parts& parts) {
     for (unsigned slot = 0; slot < shape.slots; ++slot) {
         channels.emplace_back(parts.shared.channel(slot, parts.thread),
                               parts.shared.descriptors(slot, parts.thread),
-                              parts.shared.verdicts(slot, parts.thread), shape.ring_size(), shape.quota);
+                              parts.shared.verdicts(slot, parts.thread),
+                              parts.shared.ports(slot, parts.thread), shape.ring_size(), shape.quota);
     }
     return channels;
 }
@@ -35,11 +36,12 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
                    parts.node),
       context_{parts.queue_map, counters, &parts.snapshot, now, parts.thread},
       fanout_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
-      drops_(parts.settings.balance.tunnels),
+      news_(parts.shared.shape().cores),
+      drops_(parts.settings.balance.tunnels, parts.queue_map, news_),
       egress_(parts.thread, parts.queue_map, counters, free_batch, transmitter, fanout_, drops_, now),
       dispatcher_(context_, make_channels(parts)),
       classifier_(context_, flow_memory_.bytes(), parts.flow_capacity, dispatcher_, offload_, egress_,
-                  rejecter_),
+                  rejecter_, news_),
       offload_(context_, flows(), parts.flow_capacity, parts.offload_rings, fanout_),
       verdict_handler_(context_, dispatcher_, flows(), egress_, rejecter_),
       watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
@@ -54,6 +56,7 @@ void Receiver::adopt(const Snapshot& snapshot) {
     context_.settings = &snapshot;
     flows().set_policy(snapshot);
     egress_.enforcing = snapshot.enforcing;
+    news_.is_wanted = snapshot.logs_events;
 }
 
 bool Receiver::poll() {

@@ -14,6 +14,7 @@ struct Snapshot : FlowPolicy {
     std::vector<std::shared_ptr<const BucketTable>> buckets{};  // for each link
     std::vector<uint8_t> slots{};                               // where each worker's new flows go
     Nanoseconds freeze_timeout = 0;                             // 0 is never
+    bool logs_events = false;
 };
 
 }  // namespace idslb

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <numeric>
 #include <vector>
 
 #include "datapath/counters.hpp"
@@ -12,6 +13,7 @@ namespace idslb {
 // One slot, summed over the RX cores.
 struct SlotStats {
     uint64_t inspected = 0;
+    uint64_t bytes = 0;
     uint64_t missed = 0;
     uint64_t in_flight = 0;
     bool frozen = false;
@@ -20,6 +22,7 @@ struct SlotStats {
 
     static SlotStats of(const Channel& channel) {
         return {channel.inspected,
+                channel.bytes,
                 channel.missed,
                 channel.awaits_only_a_notice() ? 0 : channel.in_flight(),
                 channel.state() == Channel::State::frozen,
@@ -27,8 +30,9 @@ struct SlotStats {
                 channel.is_open()};
     }
     SlotStats& operator+=(const SlotStats& other) {
-        return *this = {inspected + other.inspected, missed + other.missed,    in_flight + other.in_flight,
-                        frozen || other.frozen,      cut_off || other.cut_off, open || other.open};
+        return *this = {inspected + other.inspected, bytes + other.bytes,    missed + other.missed,
+                        in_flight + other.in_flight, frozen || other.frozen, cut_off || other.cut_off,
+                        open || other.open};
     }
 };
 
@@ -41,6 +45,14 @@ struct Stats {
     std::vector<SlotStats> slots;
     std::array<RuleCount, rule_ids> rules{};
     std::vector<Nanoseconds> busy_times;  // by thread
+
+    uint64_t received_bytes() const {
+        return std::accumulate(counters.received_bytes.begin(), counters.received_bytes.end(), uint64_t{0});
+    }
+    uint64_t bytes_of(Outcome outcome) const {
+        const auto* first = &counters.disposition_bytes[Disposition(outcome).index()];
+        return std::accumulate(first, first + Disposition::causes, uint64_t{0});
+    }
 };
 
 }  // namespace idslb

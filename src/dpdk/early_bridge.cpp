@@ -35,7 +35,7 @@ EarlyBridge::EarlyBridge(const Settings& settings, const CorePlan& plan,
     });
 }
 
-const std::vector<KernelPort::Relayed>& EarlyBridge::stop() {
+const std::vector<RelayCounts>& EarlyBridge::stop() {
     thread_ = {};
     return counts_;
 }

@@ -19,11 +19,11 @@ public:
                 const std::vector<std::unique_ptr<Port>>& ports);
 
     // Returns the counts, by the port that the frames came in on.
-    const std::vector<KernelPort::Relayed>& stop();
+    const std::vector<RelayCounts>& stop();
 
 private:
     std::vector<std::pair<KernelPort*, KernelPort*>> ways_;
-    std::vector<KernelPort::Relayed> counts_;
+    std::vector<RelayCounts> counts_;
     std::jthread thread_;
 };
 

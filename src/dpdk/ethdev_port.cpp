@@ -260,7 +260,12 @@ bool EthdevPort::set_link(bool up) {
 }
 
 uint16_t EthdevPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
-    return rte_eth_rx_burst(id_, queue, mbufs.data(), static_cast<uint16_t>(mbufs.size()));
+    const uint16_t count = rte_eth_rx_burst(id_, queue, mbufs.data(), static_cast<uint16_t>(mbufs.size()));
+    // igb, for one, calls checksums good that it was never asked to verify.
+    if (!facts_.is_known() && (info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM) != 0) {
+        for (rte_mbuf* mbuf : mbufs.first(count)) mbuf->ol_flags &= ~RTE_MBUF_F_RX_L4_CKSUM_MASK;
+    }
+    return count;
 }
 
 Sent EthdevPort::transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) {

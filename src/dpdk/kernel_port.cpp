@@ -151,18 +151,20 @@ uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
     return count;
 }
 
-bool KernelPort::relay_to(KernelPort& peer, Relayed& counts) {
+bool KernelPort::relay_to(KernelPort& peer, RelayCounts& counts) {
     relayed_frame_.resize(sizeof(OffloadHeader) + traits_.max_frame());
-    const uint64_t before = counts.sent + counts.refused;
+    bool worked = false;
     for (KernelQueue& queue : rx_queues_) {
         for (unsigned left = burst_size; left != 0 && queue.has_frame(); --left) {
-            const size_t size =
-                sizeof(OffloadHeader) + queue.take(&relayed_frame_[sizeof(OffloadHeader)]).length;
-            ++(send(peer.tx_sockets_.front().get(), relayed_frame_.data(), size, 0) >= 0 ? counts.sent
-                                                                                         : counts.refused);
+            const size_t length = queue.take(&relayed_frame_[sizeof(OffloadHeader)]).length;
+            const bool sent = send(peer.tx_sockets_.front().get(), relayed_frame_.data(),
+                                   sizeof(OffloadHeader) + length, 0) >= 0;
+            RelayCounts::Tally& tally = sent ? counts.sent : counts.refused;
+            tally = {tally.packets + 1, tally.bytes + length};
+            worked = true;
         }
     }
-    return counts.sent + counts.refused != before;
+    return worked;
 }
 
 Sent KernelPort::transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) {

@@ -22,12 +22,8 @@ public:
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
 
     // These two need no EAL and no pool, so the wire can carry traffic before those are there.
-    struct Relayed {
-        uint64_t sent = 0;
-        uint64_t refused = 0;
-    };
     void open_sockets(const PortSetup& setup);
-    bool relay_to(KernelPort& peer, Relayed& counts);  // false if nothing was waiting
+    bool relay_to(KernelPort& peer, RelayCounts& counts);  // false if nothing was waiting
 
 private:
     bool is_bound() const;

@@ -40,6 +40,16 @@ struct PortSetup {
 };
 
 // Counted by the device, outside the outcomes.
+// Of frames that a port sent on by itself, before the packet path had started.
+struct RelayCounts {
+    struct Tally {
+        uint64_t packets = 0;
+        uint64_t bytes = 0;
+    };
+    Tally sent;
+    Tally refused;
+};
+
 struct PortCounters {
     uint64_t rx_missed = 0;  // dropped because a queue or the port's buffer was full
     uint64_t rx_errors = 0;

@@ -75,7 +75,8 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
         fs::remove(path_ + "/claims");
     }
     await_earlier_workers();
-    // A run that was killed has left the sockets of its Suricata processes.
+    // A run that was killed has left the sockets of its Suricata processes. The journals of its datasets
+    // stay.
     for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_), {})) {
         const std::string file = left.filename();
         if (file.starts_with("process-") || file.starts_with("suricata-")) fs::remove_all(left);

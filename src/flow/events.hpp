@@ -92,6 +92,8 @@ public:
     virtual void note_new_flow() = 0;
     virtual void note_closing(FlowId id) = 0;
     virtual void withdraw_from_nic(FlowId id) = 0;
+    // Between inspected, orphaned, bypassed and blocked.
+    virtual void note_change(FlowId id, FlowState before, RuleId rule) = 0;
 
 protected:
     ~FlowHost() = default;

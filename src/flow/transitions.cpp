@@ -57,9 +57,11 @@ bool Transitions::is_allowed(FlowState from, FlowState to) {
     return allowed[static_cast<size_t>(from)][static_cast<size_t>(to)] == 'x';
 }
 
-void Transitions::enter(FlowId id, FlowState state, Cause cause) {
-    assert(is_allowed(table_[id].state, state));
+void Transitions::enter(FlowId id, FlowState state, Cause cause, RuleId rule) {
+    const FlowState before = table_[id].state;
+    assert(is_allowed(before, state));
     table_.set_state(id, state, cause);
+    if (state != before && state != FlowState::alias) host_.note_change(id, before, rule);
 }
 
 bool Transitions::resolve(FlowId id, const FlowPolicy& policy, RuleId order) {
@@ -80,7 +82,7 @@ void Transitions::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
     if (flow.state != state) withdraw(id);
     if (state == FlowState::bypassed || flow.state == FlowState::orphaned) extra.has_gap = true;
     if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation();
-    enter(id, state, cause);
+    enter(id, state, cause, rule);
     flow.clear(Flow::needs_l7);
     flow.clear(Flow::ordering);
     flow.generation_or_rule = rule;

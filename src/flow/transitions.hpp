@@ -28,7 +28,7 @@ public:
     void end(FlowId id);
 
 private:
-    void enter(FlowId id, FlowState state, Cause cause);
+    void enter(FlowId id, FlowState state, Cause cause, RuleId rule = no_rule);
     void exempt(FlowId id, FlowState state, Cause cause, RuleId rule);
     void return_to_inspection(FlowId id, const FlowPolicy& policy);
 

@@ -31,10 +31,13 @@ struct Prefix {
         return {{bits[0] & kept[0], bits[1] & kept[1]}, to, ipv6};
     }
 
+    using Key = std::array<uint64_t, 3>;  // for hash tables
+    Key key() const { return {bits[0], bits[1], length + (ipv6 ? 256U : 0)}; }
+
     bool contains(const Prefix& other) const {
         return other.length >= length && other.shortened(length) == *this;
     }
-    bool operator==(const Prefix&) const = default;
+    auto operator<=>(const Prefix&) const = default;
 };
 
 }  // namespace idslb

@@ -6,12 +6,6 @@
 namespace idslb {
 namespace {
 
-using PrefixKey = std::array<uint64_t, 3>;
-
-PrefixKey key_of(const Prefix& prefix) {
-    return {prefix.bits[0], prefix.bits[1], prefix.length + (prefix.ipv6 ? 256U : 0)};
-}
-
 unsigned region_length(const Prefix& prefix) {
     return prefix.ipv6 ? 32 : 16;
 }
@@ -22,7 +16,7 @@ uint16_t region_of(const Prefix& prefix) {
 
 }  // namespace
 
-struct AddressSet::Table : boost::unordered_flat_set<PrefixKey> {};
+struct AddressSet::Table : boost::unordered_flat_set<Prefix::Key> {};
 
 AddressSet::AddressSet(const std::vector<Prefix>& prefixes) : table_(std::make_unique<Table>()) {
     table_->reserve(prefixes.size());
@@ -36,7 +30,7 @@ AddressSet::AddressSet(const std::vector<Prefix>& prefixes) : table_(std::make_u
         (prefix.length < region_length(prefix) ? family.wider_than_regions
                                                : family.by_region[region_of(prefix)][bit / 64]) |=
             1ULL << (bit % 64);
-        table_->insert(key_of(prefix));
+        table_->insert(prefix.key());
     }
 }
 
@@ -50,7 +44,7 @@ bool AddressSet::has(const Prefix& address) const {
     for (unsigned half = 0; half < 2; ++half) {
         for (uint64_t left = lengths[half]; left != 0; left &= left - 1) {
             if (table_->contains(
-                    key_of(address.shortened(static_cast<uint8_t>(64 * half + std::countr_zero(left) + 1)))))
+                    address.shortened(static_cast<uint8_t>(64 * half + std::countr_zero(left) + 1)).key()))
                 return true;
         }
     }

@@ -41,19 +41,6 @@ std::string find_objection(const std::vector<std::string>& words, bool for_frame
     return "";
 }
 
-// Null unless the filter is a long "host A or net B or ...", which libpcap would go through one by one.
-std::shared_ptr<const AddressSet> as_address_list(const std::vector<std::string>& words) {
-    constexpr size_t fewest = 16;
-    std::vector<Prefix> prefixes;
-    for (size_t at = 0; at + 1 < words.size() && words.size() % 3 == 2; at += 3) {
-        const auto prefix = Prefix::parse(words[at + 1]);
-        if (!prefix || (words[at] != "host" && words[at] != "net") || (at != 0 && words[at - 1] != "or"))
-            return nullptr;
-        prefixes.push_back(*prefix);
-    }
-    return prefixes.size() >= fewest ? std::make_shared<const AddressSet>(prefixes) : nullptr;
-}
-
 }  // namespace
 
 std::vector<std::string> words_of_filter(std::string_view text) {
@@ -71,6 +58,25 @@ std::vector<std::string> words_of_filter(std::string_view text) {
             words.push_back(lowercase(text.substr(at, end - at)));
     }
     return words;
+}
+
+std::vector<Prefix> addresses_of_filter(std::string_view text) {
+    const std::vector<std::string> words = words_of_filter(text);
+    std::vector<Prefix> prefixes;
+    size_t at = 0;
+    const auto take = [&](std::string_view one, std::string_view other) {
+        const bool is_there = at < words.size() && (words[at] == one || words[at] == other);
+        at += is_there ? 1 : 0;
+        return is_there;
+    };
+    do {
+        const bool has_direction = take("src", "dst");
+        const bool is_named = take("host", "net") || has_direction;
+        const auto prefix = is_named && at < words.size() ? Prefix::parse(words[at++]) : std::nullopt;
+        if (!prefix) return {};
+        prefixes.push_back(*prefix);
+    } while (take("or", "||"));
+    return at == words.size() ? prefixes : std::vector<Prefix>();
 }
 
 FilterInput::FilterInput(const FlowName& name) : name_(name), macs_(Bytes(zeros).first(12)) {}
@@ -167,7 +173,9 @@ Filter::Filter(const ConfigString& expression, bool for_frames) : text_(expressi
         refuse(std::string(pcap_geterr(format.get())) + ". Filters use tcpdump's syntax; see pcap-filter(7)");
     }
     program_ = program;
-    addresses_ = as_address_list(words);
+    // libpcap would go through a long list one by one.
+    if (const std::vector<Prefix> list = addresses_of_filter(text_); list.size() >= 16)
+        addresses_ = std::make_shared<const AddressSet>(list);
 }
 
 bool Filter::matches(const FilterInput& input) const {

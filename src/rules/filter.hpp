@@ -68,5 +68,7 @@ private:
 
 // An expression's words, in lower case. Brackets and operators are words of their own.
 std::vector<std::string> words_of_filter(std::string_view text);
+// Empty unless it is "host A or net B or ...". A direction changes nothing, because either one matches.
+std::vector<Prefix> addresses_of_filter(std::string_view text);
 
 }  // namespace idslb

@@ -78,10 +78,29 @@ MatchResult RuleSet::match(const PacketLayers& layers, const Content& content) c
 }
 
 const Rule* RuleSet::match_orders(const PacketLayers& layers) const {
-    for (const Rule& order : std::span(rules).first(order_count)) {
-        if (order.matches_headers(layers)) return &order;
+    const auto orders = std::span(rules).first(order_count);
+    const auto on_filters = orders.first(order_count - address_order_ids.size());
+    const auto found = std::ranges::find_if(
+        on_filters, [&layers](const Rule& order) { return order.matches_headers(layers); });
+    const Rule* latest = found != on_filters.end() ? &*found : nullptr;
+    if (address_order_ids.empty()) return latest;
+
+    const auto on_addresses = orders.subspan(on_filters.size());
+    // A filter also matches ARP by its addresses, and a block takes what hides a layer.
+    for (size_t i = 0; (!layers[0].is_ip() || layers.hides_a_layer()) && i < on_addresses.size(); ++i) {
+        const Rule& order = on_addresses[i];
+        if ((order.filter || (layers.hides_a_layer() && order.action == Action::block)) &&
+            (latest == nullptr || order.serial > latest->serial) && order.matches_headers(layers))
+            latest = &order;
     }
-    return nullptr;
+    AddressOrders::Entry entry{.serial = latest != nullptr ? latest->serial : 0};
+    for (size_t i = 0; i < layers.size(); ++i) {
+        if (layers[i].is_ip())
+            address_orders.find_later(layers[i].name(), i >= layers.trusted_layers(), entry);
+    }
+    return entry.id == no_rule
+               ? latest
+               : &on_addresses[std::ranges::find(address_order_ids, entry.id) - address_order_ids.begin()];
 }
 
 MatchResult RuleSet::match_rules(const PacketLayers& layers, const Content& content) const {

@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "packet/outcome.hpp"
+#include "rules/address_orders.hpp"
 #include "rules/address_set.hpp"
 #include "rules/filter_index.hpp"
 #include "rules/packet_layers.hpp"
@@ -28,6 +29,7 @@ struct Rule {
     bool reads_name = false;
     bool reads_payload = false;
     uint16_t position = 0;
+    uint64_t serial = 0;  // of an order: a later one outranks it
 
     bool reads_content() const { return reads_name || reads_payload; }
     bool matches_headers(const PacketLayers& layers) const;
@@ -72,8 +74,10 @@ struct RuleSet {
     bool shunts(const PacketLayers& layers) const;
     bool is_empty() const { return rules.empty() && !bypass.shunts(); }
 
-    std::vector<Rule> rules;  // orders first
+    std::vector<Rule> rules;  // orders on filters, the latest first; then those on addresses; then the rest
     size_t order_count = 0;
+    std::vector<RuleId> address_order_ids;  // in the same order
+    AddressOrders address_orders;
     std::shared_ptr<const FilterIndex> index;  // of the rules after the orders; null if they are few
     std::shared_ptr<const Patterns> names;
     std::shared_ptr<const Patterns> payloads;

@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import json
 import shutil
 import subprocess
 from collections import Counter, defaultdict
@@ -100,6 +101,28 @@ def identities(events):
         return (*ends, tuple(event.get("vlan", ())), detail.get(event["event_type"]))
 
     return Counter(identity(event) for event in events if event["event_type"] not in ("stats", "engine"))
+
+
+def yaml_with(folder, text):
+    """The tests' small suricata.yaml, in which the keys of `text` replace its own."""
+    (path := folder / "changed.yaml").write_text(f"{SURICATA_YAML.read_text()}{text}\n")
+    return path
+
+
+def read_lines_of_json(path):
+    return [json.loads(line) for line in path.read_text().split("\n")[:-1]]
+
+
+def small_disk(folder, cleanup):
+    (disk := folder / "disk").mkdir()
+    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
+    cleanup.callback(subprocess.run, ["umount", "--lazy", disk])
+    return disk
+
+
+def fill(disk):
+    assert run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k").returncode == 1
+    return disk / "filler"
 
 
 class Rig:

@@ -183,6 +183,12 @@ def test_a_worker_learns_which_checksums_the_nic_has_verified(make):
     assert [seen.flags & CHECKSUM_GOOD for seen in rig.seen()] == [CHECKSUM_GOOD, 0]
 
 
+def test_an_unknown_drivers_word_on_checksums_is_not_taken(make):
+    rig = Rig(make, model="none", nic={"fault": "trusts_checksums"}, worker=[])
+    rig.send(udp_flows(1)[0].send(b"payload")[:-1] + b"?")
+    assert [seen.flags & CHECKSUM_GOOD for seen in rig.seen()] == [0]
+
+
 @pytest.mark.parametrize(
     ("config", "lowered"),
     [({}, True), ({"mode": "ids"}, False), ({"ports": {"mtu": 1500, "propagate_link": False}}, False)],

@@ -3,14 +3,13 @@
 import os
 import shutil
 import signal
-import subprocess
 import time
 
 import pytest
 
 from harness.appliance import SURICATA_YAML, wait_for
 from harness.frames import Conversation, write_pcap
-from support import ATTACK, Rig, is_running, run, udp_flows
+from support import ATTACK, Rig, fill, is_running, small_disk, udp_flows
 
 PASS = {"worker_down": "pass"}
 
@@ -57,15 +56,13 @@ def test_a_port_that_receives_only_errors_is_named(inline, network):
 
 
 def test_a_full_log_disk_is_noticed(make, tmp_path, cleanup):
-    (disk := tmp_path / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "tmpfs", disk], check=True)
-    cleanup.callback(subprocess.run, ["umount", "--lazy", disk])
+    disk = small_disk(tmp_path, cleanup)
     appliance = Rig(make, ATTACK, suricata={"log_dir": disk}).appliance
     assert appliance.status()["health"]["state"] == "ok"
-    assert run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k").returncode == 1
+    filler = fill(disk)
     wait_for(lambda: lines_with(appliance, "alerts are being lost") == 1, "the log line")
     assert appliance.status()["health"]["state"] == "degraded"
-    (disk / "filler").unlink()
+    filler.unlink()
     wait_for(lambda: lines_with(appliance, "the log disk has room again") == 1, "the second line")
 
 

@@ -70,7 +70,7 @@ def test_drops_names_each_cause_also_where_suricata_raises_no_alert(make):
     assert [tuple(drop[key] for key in keys) for drop in rig.appliance.ask("drops")["drops"]] == [
         (3, [], 1, "rule", None, None, "telnet"),
         (2, [], 1, "midstream", 0, None, None),
-        (1, [7], 2, "suricata", 0, None, None),
+        (1, [7], 2, "suricata", 0, 1, None),
         (1, [7], 1, "signature", 0, 1, None),
     ]
     assert rig.appliance.ask("drops", "port", "23", "--since", "1m")["matching"] == 1

@@ -65,8 +65,9 @@ uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
             timestamp.of(mbuf) = queue.nic->model == Model::ice ? 0 : queue.frames.front().timestamp;
             mbuf->ol_flags |= timestamp.flag();
         }
-        if ((offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM) != 0 &&
-            (queue.nic->fault == "trusts_checksums" || has_valid_checksum(Headers(idslb::frame_of(mbuf)))))
+        if (queue.nic->fault == "trusts_checksums" ||  // asked or not, as igb under QEMU
+            ((offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM) != 0 &&
+             has_valid_checksum(Headers(idslb::frame_of(mbuf)))))
             mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
         mbufs[count++] = mbuf;
     }

@@ -121,7 +121,7 @@ void describe_device(const Nic& nic, rte_eth_dev_info& info) {
         info.flow_type_rss_offloads |= RTE_ETH_RSS_SCTP;
     }
     info.rx_offload_capa = RTE_ETH_RX_OFFLOAD_VLAN_STRIP;
-    if (nic.model != Model::none) info.rx_offload_capa |= RTE_ETH_RX_OFFLOAD_CHECKSUM;
+    info.rx_offload_capa |= RTE_ETH_RX_OFFLOAD_CHECKSUM;
     if (nic.model == Model::mlx5 || nic.model == Model::ice)
         info.rx_offload_capa |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     info.tx_offload_capa = info.default_txconf.offloads = RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE;

@@ -36,7 +36,8 @@ protected:
     rte_ring* descriptors = rings[0].make();
     rte_ring* verdicts = rings[1].make();
     idslb_channel shared{};
-    Channel channel{shared, descriptors, verdicts, 16, 8};
+    std::array<uint8_t, 16> ports{};
+    Channel channel{shared, descriptors, verdicts, ports.data(), 16, 8};
 };
 
 TEST_F(ChannelTest, PairsEachVerdictWithItsRecordManyTimesRoundTheRing) {

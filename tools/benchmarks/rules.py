@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from benchmarks.forwarders import Setup
 from benchmarks.report import Bench
-from benchmarks.traffic import generated_port
-from harness.appliance import Appliance, Json
+from benchmarks.traffic import Ports, generated_port
+from harness.appliance import Appliance, Json, unique_name
 from harness.chaos import private_kib
+from harness.orders import write_blocks
 
 
 def write_lists(bench: Bench) -> list[Json]:
@@ -38,10 +39,35 @@ def filter_rules() -> list[Json]:
     return [{"action": "bypass", "filter": forms[n % len(forms)].format(n)} for n in range(256)]
 
 
+def orders_against_a_list(bench: Bench, flood: Ports) -> Json:
+    """Each SYN is a new flow, which is when either is looked up. None matches."""
+    chance = random.Random(2)
+    hosts = [str(ipaddress.IPv4Address(chance.randrange(11 << 24, 198 << 24))) for _ in range(100_000)]
+    (listed := bench.folder / "hosts").write_text("\n".join(hosts))
+    name = unique_name("orders")
+    write_blocks(bench.folder / f"state/{name}.orders", (f"host {host}" for host in hosts))
+    return bench.compare(
+        "a SYN flood, 100,000 orders on addresses",
+        Setup({"name": name}).measure(bench, flood),
+        "a list of the same",
+        Setup({"rule": [{"action": "block", "addresses_file": listed}]}).measure(bench, flood),
+        1,
+    )
+
+
 def rows(bench: Bench) -> Iterator[Json]:
     flood = generated_port(bench.folder, "syn")
     filtered = Setup({"rule": filter_rules()}).measure(bench, flood)
     yield bench.compare("a SYN flood, 256 filter rules", filtered, "no rules", Setup().measure(bench, flood))
+    yield orders_against_a_list(bench, flood)
+    blocking: Json = {"rule": [{"action": "block", "filter": "tcp"}]}
+    logging = Setup(blocking | {"log": {"events": "events.json"}}, outcome="blocked").measure(bench, flood)
+    yield bench.compare(
+        "a blocked SYN flood, with log.events",
+        logging,
+        "without",
+        Setup(blocking, outcome="blocked").measure(bench, flood),
+    )
 
     ports = generated_port(bench.folder, "heavy-tailed")
     with_rules = Setup({"rule": write_lists(bench)})

@@ -1,7 +1,6 @@
 // The doctor's checks of suricata.yaml, as Suricata itself reads it.
 
 #include <fmt/core.h>
-#include <glob.h>
 
 #include <filesystem>
 
@@ -9,73 +8,29 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/doctor/doctor.hpp"
+#include "config/suricata_yaml.hpp"
 
 namespace idslb {
 
 namespace {
 
-class Dump {
-public:
-    explicit Dump(const std::string& text) {
-        for (const std::string_view line : split(text, '\n')) {
-            if (const size_t sign = line.find(" = "); sign != std::string_view::npos)
-                values_[std::string(line.substr(0, sign))] = line.substr(sign + 3);
-        }
-    }
-
-    std::string get(const std::string& key) const { return values_.contains(key) ? values_.at(key) : ""; }
-    bool is(const std::string& key, bool wanted) const {
-        const std::string value = lowercase(get(key));
-        return wanted ? value == "yes" || value == "true" || value == "on"
-                      : value == "no" || value == "false" || value == "off";
-    }
-    uint64_t memcaps() const {
-        uint64_t total = 0;
-        for (const auto& [key, value] : values_)
-            total += key.ends_with(".memcap") ? parse_size(value).value_or(0) : 0;
-        return total;
-    }
-    // Nothing if the yaml leaves them to Suricata.
-    std::optional<std::set<uint16_t>> tunnel_ports(const std::string& tunnel) const {
-        if (is("decoder." + tunnel + ".enabled", false)) return std::set<uint16_t>();
-        std::string list = get("decoder." + tunnel + ".ports");
-        for (const auto& [key, value] : values_) {
-            if (list.starts_with('$') && key == "vars.port-groups." + list.substr(1)) list = value;
-        }
-        std::erase_if(list, [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
-        std::set<uint16_t> ports;
-        for (const std::string_view port : split(list, ','))
-            ports.insert(parse_number<uint16_t>(port).value_or(0));
-        return ports.contains(0) ? std::nullopt : std::optional(ports);
-    }
-
-private:
-    std::map<std::string, std::string> values_;
-};
-
-// As Suricata finds them: -S stands in for the yaml's list, and -s adds to it.
-std::vector<std::string> rule_files(const Dump& yaml, const Settings& settings) {
-    std::vector<std::string> files;
-    const std::filesystem::path folder = settings.folder;
-    const std::vector<std::string>& args = settings.suricata.args;
-    for (size_t i = 0; i < args.size(); ++i) {
-        if (!args[i].starts_with("-S") && !args[i].starts_with("-s")) continue;
-        const bool is_apart = args[i].size() == 2 && i + 1 < args.size();
-        files.push_back(folder / (is_apart ? args[i + 1] : args[i].substr(2)));
-        if (args[i][1] == 'S') return {files.back()};
-    }
-    for (unsigned i = 0;; ++i) {
-        const std::string name = yaml.get(fmt::format("rule-files.{}", i));
-        if (name.empty()) return files;
-        files.push_back(folder / yaml.get("default-rule-path") / name);
-    }
+uint64_t memcaps_of(const SuricataYaml& yaml) {
+    uint64_t total = 0;
+    for (const auto& [key, value] : yaml.values())
+        total += key.ends_with(".memcap") ? parse_size(value).value_or(0) : 0;
+    return total;
 }
 
-bool matches_a_file(const std::string& pattern) {
-    glob_t found{};
-    const int result = glob(pattern.c_str(), 0, nullptr, &found);
-    globfree(&found);
-    return result == 0;
+// Nothing if the yaml leaves them to Suricata.
+std::optional<std::set<uint16_t>> tunnel_ports_of(const SuricataYaml& yaml, const std::string& tunnel) {
+    if (yaml.is("decoder." + tunnel + ".enabled", false)) return std::set<uint16_t>();
+    std::string list = yaml.get("decoder." + tunnel + ".ports");
+    if (list.starts_with('$')) list = yaml.get("vars.port-groups." + list.substr(1));
+    std::erase_if(list, [](char letter) { return letter == '[' || letter == ']' || letter == ' '; });
+    std::set<uint16_t> ports;
+    for (const std::string_view port : split(list, ','))
+        ports.insert(parse_number<uint16_t>(port).value_or(0));
+    return ports.contains(0) ? std::nullopt : std::optional(ports);
 }
 
 uint64_t memory_line(const Host& host, const std::string& name) {
@@ -89,34 +44,33 @@ uint64_t memory_line(const Host& host, const std::string& name) {
 
 void Doctor::check_suricata() {
     const SuricataSettings& suricata = settings_.suricata;
-    std::vector<std::string> command{"env",           "-C",           settings_.folder, suricata.binary, "-c",
-                                     suricata.config, "--dump-config"};
-    command.insert(command.end(), suricata.args.begin(), suricata.args.end());
-    const auto text = output_of(command);
-    if (!text && !output_of({"env", "-C", settings_.folder, suricata.binary, "-V"}))
+    const auto read = SuricataYaml::read(settings_);
+    if (!read && !output_of({"env", "-C", settings_.folder, suricata.binary, "-V"}))
         return fail("suricata", "cannot run " + suricata.binary,
                     edit(settings_.path, "set suricata.binary, or install Suricata 8"));
-    if (!text)
+    if (!read)
         return fail("suricata",
                     (std::filesystem::exists(suricata.config) ? "Suricata cannot read " : "there is no ") +
                         suricata.config,
                     fmt::format("{} -c {} --dump-config", quoted(suricata.binary), quoted(suricata.config)));
-    const Dump yaml(*text);
+    const SuricataYaml& yaml = *read;
 
-    for (const std::string& file : rule_files(yaml, settings_)) {
-        if (!suricata.expects_rules() || matches_a_file(file)) continue;
+    for (const std::string& file : yaml.rule_files(settings_)) {
+        if (!suricata.expects_rules() || !files_matching(file).empty()) continue;
         warn("rules", "there is no rule file " + file,
              file.ends_with("/suricata.rules")
                  ? "suricata-update"
                  : edit(settings_.path, "correct suricata.args, or rule-files in suricata.yaml"));
     }
+    if (const std::string problem = yaml.warning_of_split_state(settings_); !problem.empty())
+        warn("instances", problem, edit(settings_.path, "use threads in place of instances"));
 
     const uint64_t available = memory_line(host_, "MemTotal:") - memory_line(host_, "Hugetlb:");
-    if (yaml.memcaps() * (suricata.instances + 1) > available) {
+    if (memcaps_of(yaml) * (suricata.instances + 1) > available) {
         warn("memory",
              fmt::format("the memcaps add up to {} for each of {} instances, and one more during "
                          "restart-workers, but the host has {}",
-                         format_size(yaml.memcaps()), suricata.instances, format_size(available)),
+                         format_size(memcaps_of(yaml)), suricata.instances, format_size(available)),
              edit(suricata.config, "lower each memcap: they are per instance"));
     }
     const auto clash = [&](bool found, const char* problem, const char* change) {
@@ -139,7 +93,7 @@ void Doctor::check_suricata() {
     const TunnelSettings& tunnels = settings_.balance.tunnels;
     for (const auto& [name, member] : udp_tunnels) {
         const std::vector<uint16_t>& ours = tunnels.*member;
-        const auto theirs = yaml.tunnel_ports(std::string(name));
+        const auto theirs = tunnel_ports_of(yaml, std::string(name));
         if (!theirs || *theirs == std::set(ours.begin(), ours.end())) continue;
         std::vector<std::string> ports;
         for (const uint16_t port : *theirs) ports.push_back(std::to_string(port));

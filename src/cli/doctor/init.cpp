@@ -55,6 +55,7 @@ device = {first}# peer = "inside"  # inline: where its packets leave
 [suricata]
 config = "/etc/suricata/suricata.yaml"
 log_dir = "/var/log/suricata"
+logs = "shared"  # one eve.json, where suricata.yaml says
 threads = {threads}
 
 # [metrics]
@@ -62,6 +63,11 @@ threads = {threads}
 )";
 
 }  // namespace
+
+size_t suggest_threads(const Host& host) {
+    const size_t cpus = host.topology().node_of_cpu.size();
+    return std::clamp<size_t>(cpus - std::min(cpus, 2 + cpus / 8), 1, max_workers);
+}
 
 Json suggest_config(const Host& host) {
     std::vector<Host::Nic> nics = host.nics();
@@ -89,8 +95,7 @@ Json suggest_config(const Host& host) {
                    ? device_of(nics[rank])
                    : fmt::format("\"spare{}\"  # no free port was found: name one\n", rank);
     };
-    const size_t cpus = host.topology().node_of_cpu.size();
-    const size_t threads = std::clamp<size_t>(cpus - std::min(cpus, 2 + cpus / 8), 1, max_workers);
+    const size_t threads = suggest_threads(host);
     return {{"ports", ports},
             {"config", fmt::format(form, fmt::arg("ports", listing), fmt::arg("first", choice(0)),
                                    fmt::arg("second", choice(1)), fmt::arg("last_cpu", threads + 1),

@@ -38,6 +38,7 @@ private:
     void disown(uint8_t /*slot*/, FlowId /*id*/) override {}
     bool announce_end(uint8_t /*slot*/, FlowId /*id*/) override { return false; }
     void note_new_flow() override {}
+    void note_change(FlowId /*id*/, FlowState /*before*/, RuleId /*rule*/) override {}
     void note_closing(FlowId /*id*/) override {}
     void withdraw_from_nic(FlowId /*id*/) override {}
 

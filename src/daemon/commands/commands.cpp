@@ -11,6 +11,7 @@
 #include "base/units.hpp"
 #include "daemon/commands/drop_listing.hpp"
 #include "daemon/commands/flow_listing.hpp"
+#include "daemon/commands/order_commands.hpp"
 #include "daemon/stats/status.hpp"
 
 namespace idslb {
@@ -54,10 +55,11 @@ void with_filter(Appliance& appliance, const Json& request, const Reply& reply,
         [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
 }
 
+template <FlowWeight by>
 void flows(Appliance& appliance, const Json& request, const Reply& reply) {
     const size_t limit = limit_of(request);
     with_filter(appliance, request, reply, [&appliance, limit, reply](const std::optional<Filter>& filter) {
-        list_flows(appliance, filter, limit, reply);
+        list_flows(appliance, filter, limit, by, reply);
     });
 }
 
@@ -83,18 +85,17 @@ void order(Appliance& appliance, const Json& request, const Reply& reply) {
     if (operand_of(request).empty()) throw InputError("the filter cannot be used: it is blank");
     const auto time = duration_of(request, "for");
     with_filter(appliance, request, reply, [&appliance, time, reply](const std::optional<Filter>& filter) {
-        appliance.rules.order(action, *filter, time,
-                              [time, reply, text = filter->text()](RuleManager::Reach reach) {
-                                  const std::string_view name = action_names.at(static_cast<size_t>(action));
-                                  log::info("order: {} \"{}\"{}; {} flows changed", name, text,
-                                            time ? " for " + format_duration(*time) : "", reach.changed);
-                                  Json result{{"action", name},
-                                              {"flows", reach.changed},
-                                              {"for", time ? Json(format_duration(*time)) : Json()}};
-                                  if (reach.in_tunnels != 0) result["in_tunnels"] = reach.in_tunnels;
-                                  reply(result);
-                              });
+        command_flows(appliance, action, *filter, time, reply);
     });
+}
+
+void orders(Appliance& appliance, const Json& request, const Reply& reply) {
+    list_orders(appliance, request.contains("limit") ? limit_of(request) : SIZE_MAX, reply);
+}
+
+void reload_rules(Appliance& appliance, const Json&, const Reply& reply) {
+    appliance.rule_reload.start(reply);
+    appliance.yaml.read_again();
 }
 
 void enforce(Appliance& appliance, const Json& request, const Reply& reply) {
@@ -124,6 +125,7 @@ void restart_workers(Appliance& appliance, const Json& request, const Reply& rep
     appliance.rolling_restart.restart(instances,
                                       duration_of(request, "drain").value_or(RollingRestart::default_drain),
                                       RollingRestart::Done::when_drained, reply);
+    appliance.yaml.read_again();
 }
 
 void capture(Appliance& appliance, const Json& request, const Reply& reply) {
@@ -186,7 +188,12 @@ Handler handler_of(std::string_view name) {
          [](Appliance& appliance, const Json&, const Reply& reply) { reply(make_status(appliance)); }},
         {"health", [](Appliance& appliance, const Json&,
                       const Reply& reply) { reply(appliance.health.describe(appliance.datapath.read())); }},
-        {"flows", flows},
+        {"flows", flows<FlowWeight::bytes>},
+        {"flow-rates", flows<FlowWeight::rate>},
+        {"orders", orders},
+        {"unblock", [](Appliance& appliance, const Json& request,
+                       const Reply& reply) { unblock(appliance, operand_of(request), reply); }},
+        {"note-suricatasc", [](Appliance&, const Json&, const Reply& reply) { reply(Json::object()); }},
         {"drops", drops},
         {"reopen-logs", reopen_logs},
         {"capture", capture},
@@ -197,8 +204,7 @@ Handler handler_of(std::string_view name) {
         {"enforce", enforce},
         {"reload",
          [](Appliance& appliance, const Json&, const Reply& reply) { appliance.reloader.reload(reply); }},
-        {"reload-rules",
-         [](Appliance& appliance, const Json&, const Reply& reply) { appliance.rule_reload.start(reply); }},
+        {"reload-rules", reload_rules},
         {"restart-workers", restart_workers},
     };
     return handlers.contains(name) ? handlers.at(name) : nullptr;
@@ -215,7 +221,19 @@ void run_command(Appliance& appliance, const Json& request, const Reply& reply) 
     if (command->effect == CommandInfo::changes &&
         (appliance.stopping || appliance.datapath.queue_map().replay))
         throw std::runtime_error("the appliance is stopping, or replays a file");
-    handler(appliance, request, reply);
+    if (command->effect == CommandInfo::looks) return handler(appliance, request, reply);
+
+    appliance.event_log.note_command(request, "idslbctl",
+                                     reply.exchange ? reply.exchange->sender() : std::nullopt);
+    const Reply logged{reply.exchange, [&log = appliance.event_log, name](const Json& answer) {
+                           if (answer.contains("error")) log.note_failure(name, answer["error"]);
+                       }};
+    try {
+        handler(appliance, request, logged);
+    } catch (const std::exception& error) {
+        appliance.event_log.note_failure(name, error.what());
+        throw;
+    }
 }
 
 }  // namespace idslb

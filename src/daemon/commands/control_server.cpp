@@ -53,6 +53,7 @@ void handle(const ControlServer::Handler& handler, const std::string& line,
 }  // namespace
 
 void ControlServer::Reply::operator()(const Json& document) const {
+    if (listener) listener(document);
     if (exchange) exchange->answer(to_text(document, -1));
 }
 
@@ -72,7 +73,7 @@ void ControlServer::Reply::in_background(Background& background, std::function<J
 
 ControlServer::ControlServer(EventLoop& loop, const std::string& path, const std::string& group,
                              const Handler& handler)
-    : server_(loop, listen_unix(path, SOCK_STREAM), "\n", max_request_bytes,
+    : server_(loop, listen_unix(path, SOCK_STREAM), SocketServer::ending_before("\n"), max_request_bytes,
               [handler](const std::string& line, SocketServer::Exchange exchange) {
                   handle(handler, line, {exchange});
               }) {

@@ -13,6 +13,7 @@ public:
     // Call once, at any later time, or take the socket instead. One without a client does nothing.
     struct Reply {
         std::optional<SocketServer::Exchange> exchange;
+        std::function<void(const Json&)> listener{};  // is shown the answer first
 
         void operator()(const Json& document) const;
         // For a long document, which `make` builds on another thread.

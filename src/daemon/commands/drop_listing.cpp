@@ -8,10 +8,6 @@ namespace idslb {
 
 namespace {
 
-constexpr auto reason_names = std::to_array<std::string_view>(
-    {"other", "signature", "flow_dropped", "midstream", "invalid", "memcap", "other"});
-static_assert(reason_names.size() == IDSLB_REASON_COUNT);
-
 Json describe(const ListingNames& names, const DropHistory::Entry& drop, Nanoseconds to_wall_time) {
     const bool by_verdict = drop.disposition.outcome() == Outcome::inspected_drop;
     Json entry{{"first", format_time(drop.first + to_wall_time)},
@@ -20,7 +16,7 @@ Json describe(const ListingNames& names, const DropHistory::Entry& drop, Nanosec
     entry.update(describe_flow(drop.name, drop.sender));
     entry.update({{"packets", drop.packets},
                   {"outcome", outcome_names.at(static_cast<size_t>(drop.disposition.outcome()))},
-                  {"cause", by_verdict ? reason_names[std::min<size_t>(drop.why.reason, IDSLB_REASON_OTHER)]
+                  {"cause", by_verdict ? name_of_drop_reason(drop.why.reason)
                                        : cause_names.at(static_cast<size_t>(drop.disposition.cause()))},
                   {"instance",
                    drop.why.slot != DropReason().slot ? Json(names.last_instances[drop.why.slot]) : Json()},

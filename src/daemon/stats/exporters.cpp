@@ -84,7 +84,7 @@ Fd Exporters::listen(const MetricsSettings& settings) {
 Exporters::Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_status)
     : read_status_(std::move(read_status)) {
     if (listener)
-        server_.emplace(loop, std::move(listener), "\r\n\r\n", max_request,
+        server_.emplace(loop, std::move(listener), SocketServer::ending_before("\r\n\r\n"), max_request,
                         [this](const std::string& request, SocketServer::Exchange exchange) {
                             serve(request, exchange);
                         });

@@ -28,6 +28,8 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"recorder_failing", ""},
     {"upgrade_broken", "a new worker could attach again"},
     {"bypass_switch_failed", ""},
+    {"orders_unsaved", "all orders are stored again"},
+    {"event_log_failing", "the event log is being written again"},
 });
 
 }  // namespace
@@ -59,6 +61,8 @@ void Health::review(const Stats& stats) {
     add(Condition::suricata_failing, appliance_.supervisor.start_problem());
     add(Condition::upgrade_broken, appliance_.upgrades.problem());
     add(Condition::bypass_switch_failed, appliance_.bypass_switch.problem());
+    add(Condition::orders_unsaved, appliance_.rules.storage_problem());
+    add(Condition::event_log_failing, appliance_.event_log.problem());
     if (!appliance_.stopping) log_changes();
 }
 
@@ -144,7 +148,7 @@ void Health::check_log_disk() {
     const SuricataSettings& suricata = appliance_.settings.suricata;
     std::vector<std::string> folders;
     for (unsigned instance = 0; suricata.launch && instance < suricata.instances; ++instance)
-        folders.push_back(suricata.log_dir + "/" + std::to_string(instance));
+        folders.push_back(suricata.logs_of(instance));
     add(Condition::log_disk_full, log_disk_.problem(folders));
 }
 

@@ -28,6 +28,8 @@ public:
         recorder_failing,
         upgrade_broken,
         bypass_switch_failed,
+        orders_unsaved,
+        event_log_failing,
     };
 
     explicit Health(Appliance& appliance) : appliance_(appliance) {}

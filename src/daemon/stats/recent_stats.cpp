@@ -41,13 +41,30 @@ void RecentStats::add_to(Json& status, const Stats& stats) const {
     const Stats& before = samples_.front().stats;
     const Nanoseconds elapsed = now.time - samples_.front().time;
     const uint64_t received = growth(before.received, stats.received);
+    const auto bit_rate = [elapsed](uint64_t earlier, uint64_t bytes) {
+        return ratio(growth(earlier, bytes), elapsed, 8 * second);
+    };
     Json recent{
         {"seconds", ratio(elapsed, second, 1)},
         {"packets_per_second", ratio(received, elapsed, second)},
+        {"bits_per_second", bit_rate(before.received_bytes(), stats.received_bytes())},
         {"bypassed_percent", ratio(bypassed(stats.counters) - bypassed(before.counters), received, 100)}};
     for (size_t place = 0; place < loss_place_names.size(); ++place) {
         status["losses"][loss_place_names[place]] = now.losses[place];
         recent["losses"][loss_place_names[place]] = growth(samples_.front().losses[place], now.losses[place]);
+    }
+    for (size_t i = 0; i < outcome_names.size(); ++i) {
+        const auto outcome = static_cast<Outcome>(i);
+        recent["outcome_bits_per_second"][outcome_names[i]] =
+            bit_rate(before.bytes_of(outcome), stats.bytes_of(outcome));
+    }
+    for (size_t port = 0; port < status["ports"].size(); ++port) {
+        const Counters& was = before.counters;
+        const Counters& is = stats.counters;
+        status["ports"][port].update(
+            {{"rx_packets_per_second", ratio(growth(was.received[port], is.received[port]), elapsed, second)},
+             {"rx_bits_per_second", bit_rate(was.received_bytes[port], is.received_bytes[port])},
+             {"tx_bits_per_second", bit_rate(was.transmitted_bytes[port], is.transmitted_bytes[port])}});
     }
 
     uint64_t all = 0;
@@ -57,6 +74,8 @@ void RecentStats::add_to(Json& status, const Stats& stats) const {
         const uint64_t packets =
             growth(before.slots[slots[worker]].inspected, stats.slots[slots[worker]].inspected);
         status["workers"][worker]["packets_per_second"] = ratio(packets, elapsed, second);
+        status["workers"][worker]["bits_per_second"] =
+            bit_rate(before.slots[slots[worker]].bytes, stats.slots[slots[worker]].bytes);
         all += packets;
         most = std::max(most, packets);
     }

@@ -55,8 +55,8 @@ Json describe_rule(const Rule& rule, const Stats& stats, const Offloader::Report
             {"bytes", software.bytes + hardware.bytes}};
 }
 
-double seconds_until(Nanoseconds time) {
-    return seconds(time - std::min(time, monotonic_time()));
+double seconds_until(Nanoseconds time, clockid_t clock = CLOCK_MONOTONIC) {
+    return seconds(time - std::min(time, read_clock(clock)));
 }
 
 void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
@@ -64,10 +64,12 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
     status["rules"] = status["orders"] = Json::array();
     for (const Rule& rule : manager.rules().rules)
         status["rules"].push_back(describe_rule(rule, stats, offload));
-    for (const RuleManager::Order& order : manager.orders()) {
-        status["orders"].push_back(describe_rule(order.rule, stats, offload));
-        status["orders"].back()["seconds_left"] = seconds_until(order.until);
+    for (const Rule& rule : manager.orders().rules()) {
+        status["orders"].push_back(describe_rule(rule, stats, offload));
+        status["orders"].back()["seconds_left"] =
+            seconds_until(manager.orders().entries().at(rule.serial).until, CLOCK_REALTIME);
     }
+    status["orders_in_force"] = manager.orders().entries().size();
     uint64_t would_drop = 0;
     for (const Outcome outcome : {Outcome::inspected_pass, Outcome::bypassed, Outcome::missed})
         would_drop += stats.counters.dispositions[Disposition(outcome, Cause::enforce_off).index()];
@@ -120,6 +122,8 @@ Json describe_ports(const Appliance& appliance, const Counters& counters, Offloa
                          {"tx_queues", queues.senders.size()},
                          {"received", counters.received[i]},
                          {"transmitted", counters.transmitted[i]},
+                         {"received_bytes", counters.received_bytes[i]},
+                         {"transmitted_bytes", counters.transmitted_bytes[i]},
                          {"rx_missed", device.rx_missed},
                          {"rx_errors", device.rx_errors},
                          {"rx_no_mbuf", device.rx_no_mbuf},
@@ -170,8 +174,11 @@ Json make_status(Appliance& appliance) {
                 {"pid", getpid()},
                 {"uptime_seconds", seconds(monotonic_time() - appliance.started)},
                 {"received", stats.received},
+                {"received_bytes", stats.received_bytes()},
                 {"in_flight", stats.in_flight}};
     add_outcomes(status, stats.counters);
+    for (size_t outcome = 0; outcome < outcome_names.size(); ++outcome)
+        status["outcome_bytes"][outcome_names[outcome]] = stats.bytes_of(static_cast<Outcome>(outcome));
     status["health"] = appliance.health.describe(stats);
     status["conditions"] = appliance.health.conditions();
     add_workers(status, appliance, stats);
@@ -187,6 +194,8 @@ Json make_status(Appliance& appliance) {
         status["events"][event_names[i]] = stats.counters.events[i];
     for (size_t i = 1; i < defect_names.size(); ++i)
         status["malformed"][defect_names[i]] = stats.counters.defects[i];
+    status["event_log"] = {{"written", appliance.event_log.written()},
+                           {"left_out", appliance.event_log.left_out()}};
     status["cores"] = describe_cores(appliance, stats);
     status["crashes"] = appliance.supervisor.crashes();
     appliance.recent_stats.add_to(status, stats);

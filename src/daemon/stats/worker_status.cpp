@@ -30,6 +30,7 @@ void add_process(Json& status, const Appliance& appliance, const Stats& stats, u
                                      {"pid", pid},
                                      {"state", state_of(process, thread)},
                                      {"packets", slot.inspected},
+                                     {"bytes", slot.bytes},
                                      {"missed", slot.missed},
                                      {"in_flight", slot.in_flight},
                                      {"loans", slot.in_flight}});

@@ -68,24 +68,23 @@ void replace_link(const std::string& link, const std::string& target) {
 }
 
 std::vector<std::string> command_line(const SuricataSettings& settings, const std::string& stem,
-                                      const std::string& plugin_arguments) {
+                                      const std::string& logs, const std::string& plugin_arguments) {
     std::vector<std::string> words{settings.binary,
                                    "-c",
                                    settings.config,
                                    "-l",
-                                   stem + ".logs",
+                                   logs,
                                    "--runmode",
                                    "workers",
                                    "--set",
                                    "plugins.idslb=" + find_plugin(settings),
-                                   "--set",
-                                   "unix-command.filename=" + stem + "/socket",
                                    "--capture-plugin",
                                    "idslb",
                                    "--capture-plugin-args",
                                    plugin_arguments};
     if (!settings.user.empty()) words.insert(words.end(), {"--user", settings.user});
     words.insert(words.end(), settings.args.begin(), settings.args.end());
+    words.insert(words.end(), {"--set", "unix-command.filename=" + stem + "/socket"});
     return words;
 }
 
@@ -165,25 +164,28 @@ SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& 
     : log_dir_(std::move(log_dir)) {
     static unsigned serial = 0;
     stem_ = fmt::format("{}/process-{}", folder.path(), serial++);
+    const SuricataSettings& suricata = settings.suricata;
+    if (instance && suricata.shares_logs()) shared_console_ = suricata.console_of(*instance);
     std::error_code error;
-    fs::create_directories(log_dir_, error);
-    const Fd console(::open((log_dir_ + "/console.log").c_str(),
-                            O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640));
+    fs::create_directories(fs::path(console_path()).parent_path(), error);
+    const Fd console(
+        ::open(console_path().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640));
     if (!console) {
         throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir_,
                                      error ? error.message() : error_text()));
     }
     console_start_ = lseek(console.get(), 0, SEEK_END);
     fs::create_directory(stem_);
-    if (const passwd* user =
-            settings.suricata.user.empty() ? nullptr : getpwnam(settings.suricata.user.c_str())) {
+    if (const passwd* user = suricata.user.empty() ? nullptr : getpwnam(suricata.user.c_str())) {
         for (const std::string& own : {log_dir_, stem_}) give_to(*user, own);
     }
     replace_link(stem_ + ".logs", log_dir_);
-    const std::string arguments = fmt::format("name={},instance={},wait=no", folder.name(),
-                                              instance ? std::to_string(*instance) : "none");
-    pid_ = spawn(command_line(settings.suricata, stem_, arguments), settings.folder, console.get(),
-                 folder.workers_lock());
+    std::vector<std::string> words =
+        command_line(suricata, stem_, suricata.shares_logs() ? log_dir_ : stem_ + ".logs",
+                     fmt::format("name={},instance={},wait=no", folder.name(),
+                                 instance ? std::to_string(*instance) : "none"));
+    if (instance) words.insert(words.end(), {"--set", "idslb.home=" + suricata.logs_of(*instance)});
+    pid_ = spawn(std::move(words), settings.folder, console.get(), folder.workers_lock());
     pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
 }
 
@@ -203,7 +205,7 @@ void SuricataProcess::point_logs_at(const std::string& log_dir) {
 
 void SuricataProcess::name_socket(const std::string& path) const {
     try {
-        replace_link(path, stem_ + "/socket");
+        replace_link(path, socket_path());
     } catch (const fs::filesystem_error& error) {
         log::warning("suricatasc will not reach process {}: {}", pid_, error.what());
     }
@@ -225,8 +227,7 @@ std::string SuricataProcess::describe_exit() const {
     std::string text = WIFSIGNALED(status) ? fmt::format("was killed by signal {} ({})", WTERMSIG(status),
                                                          strsignal(WTERMSIG(status)))
                                            : fmt::format("exited with status {}", WEXITSTATUS(status));
-    const std::string console_path = log_dir_ + "/console.log";
-    std::ifstream console(console_path);
+    std::ifstream console(console_path());
     console.seekg(console_start_);
     std::vector<std::string> errors;
     std::string last;
@@ -238,7 +239,7 @@ std::string SuricataProcess::describe_exit() const {
     }
     if (errors.empty() && !last.empty() && WIFEXITED(status) && status != 0) errors.push_back(last);
     if (!errors.empty()) text += ", saying \"" + join(errors, "\" and \"") + "\"";
-    return text + ". See " + console_path;
+    return text + ". See " + console_path();
 }
 
 }  // namespace idslb

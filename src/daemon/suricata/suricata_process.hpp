@@ -27,9 +27,13 @@ public:
     int exit_event() const { return pidfd_.get(); }  // readable once it has exited
     void signal(int number) const;
 
-    // Suricata knows its log folder by a link of its own, so the folder can change under it.
+    // Unless logs are shared, Suricata knows their folder by a link, so the folder can change under it.
     const std::string& log_dir() const { return log_dir_; }
     void point_logs_at(const std::string& log_dir);
+    std::string console_path() const {
+        return shared_console_.empty() ? log_dir_ + "/console.log" : shared_console_;
+    }
+    std::string socket_path() const { return stem_ + "/socket"; }
     // Makes `path` lead to its command socket.
     void name_socket(const std::string& path) const;
 
@@ -43,6 +47,7 @@ public:
 private:
     std::string stem_;  // of its files in the runtime folder
     std::string log_dir_;
+    std::string shared_console_;
     off_t console_start_ = 0;
     pid_t pid_ = 0;
     Fd pidfd_;

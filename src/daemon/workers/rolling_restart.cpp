@@ -88,8 +88,8 @@ std::string RollingRestart::find_fault(const WorkerRegistry::Process* successor)
     if (successor == nullptr || !successor->is_ready() || successor->rules_loaded != 0) return "";
     const WorkerRegistry::Process* old = registry_.find(successor->instance);
     if (successor->rules_failed == 0 && (old == nullptr || old->rules_loaded == 0)) return "";
-    return fmt::format("the new Suricata loaded no rules, and {} failed. See {}/console.log",
-                       successor->rules_failed, supervisor_.successor().log_dir());
+    return fmt::format("the new Suricata loaded no rules, and {} failed. See {}", successor->rules_failed,
+                       supervisor_.successor().console_path());
 }
 
 void RollingRestart::check_successor() {

@@ -97,6 +97,7 @@ std::string Supervisor::start_problem() const {
 }
 
 void Supervisor::prune_logs(unsigned number) {
+    if (settings_.suricata.shares_logs()) return;
     std::vector<std::string> in_use;
     for (const Instance& instance : retired_) in_use.push_back(instance.process->log_dir());
     background_.run(
@@ -106,13 +107,24 @@ void Supervisor::prune_logs(unsigned number) {
         [] {}, [](const std::exception& error) { log::warning("cannot delete old logs: {}", error.what()); });
 }
 
-void Supervisor::signal(pid_t pid, int number) {
-    const auto send = [group = getpgid(pid), number](const std::unique_ptr<SuricataProcess>& process) {
-        if (process && process->pid() == group) process->signal(number);
+SuricataProcess* Supervisor::find(pid_t pid) const {
+    SuricataProcess* found = nullptr;
+    const auto check = [group = getpgid(pid), &found](const std::unique_ptr<SuricataProcess>& process) {
+        if (process && process->pid() == group) found = process.get();
     };
-    send(successor_);
-    for (const Instance& instance : instances_) send(instance.process);
-    for (const Instance& instance : retired_) send(instance.process);
+    check(successor_);
+    for (const Instance& instance : instances_) check(instance.process);
+    for (const Instance& instance : retired_) check(instance.process);
+    return found;
+}
+
+void Supervisor::signal(pid_t pid, int number) {
+    if (const SuricataProcess* process = find(pid)) process->signal(number);
+}
+
+std::string Supervisor::socket_of_process(pid_t pid) const {
+    const SuricataProcess* process = find(pid);
+    return process != nullptr ? process->socket_path() : "";
 }
 
 // Its process may finish, and is not started again.
@@ -144,13 +156,15 @@ void Supervisor::start_successor(unsigned instance) {
     std::string staging = log_dir(instance) + "/next";
     // A handover that failed has left the running process there.
     if (instances_[instance].process && instances_[instance].process->log_dir() == staging) staging += "-2";
+    if (settings_.suricata.shares_logs()) staging = log_dir(instance);
     successor_ = std::make_unique<SuricataProcess>(settings_, folder_, instance, staging);
     succeeded_ = instance;
 }
 
 void Supervisor::promote_successor() {
     Instance& instance = instances_[succeeded_];
-    hand_over_logs(log_dir(succeeded_), instance.process.get(), *successor_);
+    if (!settings_.suricata.shares_logs())
+        hand_over_logs(log_dir(succeeded_), instance.process.get(), *successor_);
     retire(instance);
     instance.process = std::move(successor_);
     instance.started = monotonic_time();

@@ -21,6 +21,8 @@ public:
     void note_ready(unsigned instance);
     // To the process that we started, if `pid` is that or a child of it.
     void signal(pid_t pid, int number);
+    // The command socket of that same process. Empty if we did not start it.
+    std::string socket_of_process(pid_t pid) const;
     void resize(unsigned instances);
     // Why instances that keep failing to start do so. Empty if none does.
     std::string start_problem() const;
@@ -54,12 +56,11 @@ private:
         std::string start_failure{};
     };
 
-    std::string log_dir(unsigned number) const {
-        return settings_.suricata.log_dir + "/" + std::to_string(number);
-    }
+    std::string log_dir(unsigned number) const { return settings_.suricata.logs_of(number); }
     std::string socket_of(unsigned number) const {
         return folder_.path() + "/suricata-" + std::to_string(number) + ".sock";
     }
+    SuricataProcess* find(pid_t pid) const;
     void start(unsigned number);
     void try_to_start(unsigned number);
     void watch(unsigned number);

@@ -25,7 +25,8 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     welcome.thread_count = static_cast<uint32_t>(slots.size());
     std::ranges::copy(slots, welcome.seats);
     welcome.mode = static_cast<uint32_t>(settings.mode);
-    if (replay) welcome.flags |= IDSLB_REPLAY;
+    welcome.flags = replay ? IDSLB_REPLAY : IDSLB_NAMES_PORTS;
+    if (settings.suricata.shares_logs()) welcome.flags |= IDSLB_SHARED_LOGS;
     if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;
     if (settings.suricata.fast_lane == FastLane::verify) welcome.flags |= IDSLB_VERIFY_LANE;
     const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };

@@ -10,12 +10,14 @@ namespace idslb {
 class FlowClassifier final : FlowHost {
 public:
     FlowClassifier(const RxContext& context, std::span<std::byte> memory, uint32_t capacity,
-                   Dispatcher& dispatcher, OffloadLink& offload, Egress& egress, Rejecter& rejecter)
+                   Dispatcher& dispatcher, OffloadLink& offload, Egress& egress, Rejecter& rejecter,
+                   FlowNews& news)
         : context_(context),
           dispatcher_(dispatcher),
           offload_(offload),
           egress_(egress),
           rejecter_(rejecter),
+          news_(news),
           flows_(memory, capacity, *context.settings, *this, context.thread) {}
 
     FlowStateMachine& flows() { return flows_; }
@@ -86,6 +88,7 @@ private:
     bool announce_end(uint8_t slot, FlowId id) override { return dispatcher_.announce_end(slot, id); }
     void note_new_flow() override { offload_.note_new_flow(*packet_); }
     void note_closing(FlowId id) override { offload_.note_closing(id); }
+    void note_change(FlowId id, FlowState before, RuleId rule) override;
     void withdraw_from_nic(FlowId id) override { offload_.withdraw(id); }
 
     const RxContext& context_;
@@ -93,6 +96,7 @@ private:
     OffloadLink& offload_;
     Egress& egress_;
     Rejecter& rejecter_;
+    FlowNews& news_;
     FlowStateMachine flows_;
     const Packet* packet_ = nullptr;  // of the present event
 };

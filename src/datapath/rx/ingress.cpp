@@ -72,7 +72,9 @@ size_t Ingress::poll_returns() {
 void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
     context_.counters.received[port] += mbufs.size();
     size_t whole = 0;
+    uint64_t bytes = 0;
     for (rte_mbuf* mbuf : mbufs) {
+        bytes += mbuf->pkt_len;
         __builtin_prefetch(data_of(mbuf));
         if (mbuf->nb_segs == 1) [[likely]] {
             mbufs[whole++] = mbuf;
@@ -83,6 +85,7 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
                                    peer && context_.queue_map.ports[*peer].traits.sends_chains);
         }
     }
+    context_.counters.received_bytes[port] += bytes;
     if (context_.settings->mode != Mode::inline_ids) return parse(mbufs.first(whole), port, false);
     for (rte_mbuf* mbuf : mbufs.first(whole)) egress_.forward_first(mbuf, port);
 }

@@ -2,7 +2,9 @@
 
 #include <vector>
 
+#include "balance/queue_plan.hpp"
 #include "base/clock.hpp"
+#include "flow/flow_news.hpp"
 #include "rules/rule_set.hpp"
 
 namespace idslb {
@@ -27,19 +29,23 @@ public:
         Disposition disposition;
         uint8_t sender;  // of the first packet
         uint8_t port;
+        bool forgiven;      // its last packet was forwarded all the same
         uint64_t packets;   // 0 if unused
         Nanoseconds first;  // monotonic
         Nanoseconds last;
     };
     static constexpr size_t capacity = 4096;
 
-    explicit DropHistory(const TunnelSettings& tunnels);
+    DropHistory(const TunnelSettings& tunnels, const QueuePlan& queues, FlowNews& news);
 
-    void note(Bytes frame, uint8_t port, Disposition disposition, DropReason why, Nanoseconds now);
+    void note(Bytes frame, uint8_t port, Disposition disposition, DropReason why, bool forgiven,
+              Nanoseconds now);
     std::span<const Entry> entries() const { return entries_; }
 
 private:
     Parser parser_;
+    const QueuePlan& queues_;
+    FlowNews& news_;
     std::vector<Entry> entries_;
 };
 

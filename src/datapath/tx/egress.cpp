@@ -30,7 +30,7 @@ Disposition Egress::apply_switch(Bytes frame, uint8_t port, bool forwarded, Disp
                    ? Disposition(Outcome::missed, disposition.cause())
                    : disposition.unenforced();
     }
-    drops_.note(frame, port, disposition, why, now_);
+    drops_.note(frame, port, disposition, why, !enforcing, now_);
     return enforcing ? disposition : disposition.unenforced();
 }
 
@@ -38,11 +38,11 @@ void Egress::finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Dispos
     disposition = apply_switch(frame_of(mbuf), port, forwarded, disposition, {});
     if (!forwards_ || forwarded || !disposition.passes()) {
         if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
-        counters_.count(disposition);
+        counters_.count(disposition, mbuf->pkt_len);
     } else if (rte_mbuf* copy = rte_pktmbuf_copy(mbuf, mbuf->pool, 0, UINT32_MAX)) {
         finish(copy, port, false, disposition);
     } else {
-        counters_.count(Disposition(Outcome::tx_dropped, Cause::no_mbuf));
+        counters_.count(Disposition(Outcome::tx_dropped, Cause::no_mbuf), mbuf->pkt_len);
     }
 }
 

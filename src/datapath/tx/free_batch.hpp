@@ -11,7 +11,7 @@ public:
     explicit FreeBatch(Counters& counters) : counters_(counters) {}
 
     void discard(rte_mbuf* mbuf, Disposition disposition) {
-        counters_.count(disposition);
+        counters_.count(disposition, mbuf->pkt_len);
         release(mbuf);
     }
 

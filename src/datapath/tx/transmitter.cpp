@@ -1,6 +1,7 @@
 #include "datapath/tx/transmitter.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace idslb {
 namespace {
@@ -34,9 +35,9 @@ Transmitter::Transmitter(uint8_t thread, const QueueMap& queue_map, Counters& co
     }
 }
 
-inline void Transmitter::note_sent(const TxPacket& tx_packet) {
+inline void Transmitter::note_sent(const TxPacket& tx_packet, uint32_t length) {
     if (tx_packet.return_to == TxPacket::no_return) [[likely]] {
-        counters_.count(tx_packet.disposition);
+        counters_.count(tx_packet.disposition, length);
     } else if (returns_[tx_packet.return_to]->push(tx_packet)) {
         ++counters_.put_in_rings;
     } else {
@@ -44,16 +45,22 @@ inline void Transmitter::note_sent(const TxPacket& tx_packet) {
     }
 }
 
-// Returns how many parcels are dealt with: sent, or refused for good.
+// Returns how many packets are dealt with: sent, or refused for good.
 size_t Transmitter::offer(Queue& queue, std::span<const TxPacket> tx_packets, Nanoseconds now) {
     size_t done = 0;
     while (done < tx_packets.size()) {
         const auto next = tx_packets.subspan(done, std::min<size_t>(tx_packets.size() - done, burst_size));
         std::array<rte_mbuf*, burst_size> mbufs;
-        std::ranges::transform(next, mbufs.begin(), &TxPacket::mbuf);
+        std::array<uint32_t, burst_size> lengths;  // the port may free what it takes
+        for (size_t i = 0; i < next.size(); ++i) {
+            mbufs[i] = next[i].mbuf;
+            lengths[i] = mbufs[i]->pkt_len;
+        }
         const Sent sent = queue.port->transmit(queue.id, {mbufs.data(), next.size()});
         if (sent.count == 0 && !sent.next_refused) break;
-        for (const TxPacket& tx_packet : next.first(sent.count)) note_sent(tx_packet);
+        for (size_t i = 0; i < sent.count; ++i) note_sent(next[i], lengths[i]);
+        counters_.transmitted_bytes[queue.port_index] +=
+            std::accumulate(lengths.begin(), lengths.begin() + sent.count, uint32_t{0});
         counters_.transmitted[queue.port_index] += sent.count;
         done += sent.count;
         if (sent.next_refused) free_batch_.discard_unsent(tx_packets[done++], Cause::port_refused);

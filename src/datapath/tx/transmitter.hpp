@@ -10,7 +10,7 @@ class Transmitter : Pinned {
 public:
     Transmitter(uint8_t thread, const QueueMap& queue_map, Counters& counters, FreeBatch& free_batch);
 
-    // `parcels` all came in by one port.
+    // `tx_packets` all came in by one port.
     void send(std::span<const TxPacket> tx_packets, Nanoseconds now);
 
     // A packet that we made goes at once or not at all.
@@ -33,7 +33,7 @@ private:
 
     size_t offer(Queue& queue, std::span<const TxPacket> tx_packets, Nanoseconds now);
     void work_off_backlog(Queue& queue, Nanoseconds now);
-    void note_sent(const TxPacket& tx_packet);
+    void note_sent(const TxPacket& tx_packet, uint32_t length);
 
     Counters& counters_;
     FreeBatch& free_batch_;

@@ -54,8 +54,8 @@ class Channel {
 public:
     enum class State : uint8_t { closed, open, frozen, leaving, cut_off };
 
-    Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint32_t ring_size,
-            uint32_t quota);
+    Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint8_t* ports,
+            uint32_t ring_size, uint32_t quota);
 
     void open(uint16_t generation);
     void set_state(State state);
@@ -85,8 +85,11 @@ public:
         InFlight* const place_of_record = &in_flight_[place];
         prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
         __builtin_prefetch(&in_flight_[(place + 32) & mask_], 1);
+        uint8_t* const place_of_port = &ports_[place];
+        bytes += descriptor.length;
         slots_[place] = descriptor;
         *place_of_record = record;
+        *place_of_port = record.port;
     }
     uint32_t next_sequence() const { return enqueued_; }
     uint32_t unpublished() const { return enqueued_ - published_; }
@@ -126,11 +129,12 @@ public:
     }
 
     void count_missed() { __atomic_store_n(&shared_->missed, ++missed, __ATOMIC_RELAXED); }
-    void reset_counts() { shared_->missed = missed = inspected = 0; }
+    void reset_counts() { shared_->missed = missed = inspected = bytes = 0; }
 
     // Kept by the stages that use the channel.
     FairQueue fair_queue;
     uint64_t inspected = 0;
+    uint64_t bytes = 0;  // that were dispatched
     uint64_t missed = 0;
     uint32_t fragments = 0;  // among the packets in flight
     uint32_t half_open = 0;
@@ -154,6 +158,7 @@ private:
     uint16_t generation_ = 0;
     State state_ = State::closed;
     idslb_descriptor* slots_;
+    uint8_t* ports_;  // the worker reads these only when it logs
     const idslb_verdict* verdicts_;
     std::vector<InFlight> in_flight_;
     uint32_t quota_;

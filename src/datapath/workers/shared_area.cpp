@@ -11,11 +11,12 @@ namespace {
 
 constexpr size_t header_bytes = RTE_CACHE_LINE_ROUNDUP(sizeof(idslb_shared));
 
+static_assert(max_ports == IDSLB_MAX_PORTS);
 static_assert(sizeof(rte_ring) <= ChannelShape::ring_header_bytes);
 
 }  // namespace
 
-SharedArea::SharedArea(const Shape& shape)
+SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& ports)
     : shape_(shape),
       zone_("channels", shape.bytes(), SOCKET_ID_ANY),
       header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
@@ -23,12 +24,14 @@ SharedArea::SharedArea(const Shape& shape)
       channels_(reinterpret_cast<idslb_channel*>(lanes_ + shape.slots)),
       rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.slots} * shape.cores)),
       last_heard_(shape.slots) {
-    *header_ = {idslb_own_preamble(), shape.slots, shape.cores, channels_, lanes_};
+    *header_ = {idslb_own_preamble(), shape.slots, shape.cores, channels_, lanes_, {}};
+    for (size_t port = 0; port < ports.size(); ++port)
+        ports[port].name.copy(header_->port_names[port], IDSLB_PORT_NAME_SIZE - 1);
 }
 
 rte_ring* SharedArea::descriptors(unsigned slot, unsigned core) const {
     return reinterpret_cast<rte_ring*>(rings_ +
-                                       (size_t{slot} * shape_.cores + core) * shape_.ring_pair_bytes());
+                                       (size_t{slot} * shape_.cores + core) * shape_.channel_bytes());
 }
 
 rte_ring* SharedArea::verdicts(unsigned slot, unsigned core) const {
@@ -36,11 +39,17 @@ rte_ring* SharedArea::verdicts(unsigned slot, unsigned core) const {
                                        shape_.ring_bytes(sizeof(idslb_descriptor)));
 }
 
+uint8_t* SharedArea::ports(unsigned slot, unsigned core) const {
+    return reinterpret_cast<uint8_t*>(verdicts(slot, core)) + shape_.ring_bytes(sizeof(idslb_verdict));
+}
+
 void SharedArea::reset(unsigned slot) const {
     for (unsigned core = 0; core < shape_.cores; ++core) {
         idslb_channel& shared = channel(slot, core);
         shared.descriptors = descriptors(slot, core);
         shared.verdicts = verdicts(slot, core);
+        shared.ports = ports(slot, core);
+        shared.ports_mask = shape_.ring_size() - 1;
         shared.closed = 0;
         shared.life = {};
         rte_ring_init(shared.descriptors, "descriptors", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);

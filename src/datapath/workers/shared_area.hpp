@@ -15,7 +15,7 @@ class SharedArea : Pinned {
 public:
     using Shape = ChannelShape;
 
-    explicit SharedArea(const Shape& shape);
+    SharedArea(const Shape& shape, const std::vector<PortSettings>& ports);
 
     const Shape& shape() const { return shape_; }
     idslb_shared* header() const { return header_; }
@@ -36,6 +36,7 @@ public:
     // Where a channel's descriptor ring is, by our own record: workers can write to the shared one.
     rte_ring* descriptors(unsigned slot, unsigned core) const;
     rte_ring* verdicts(unsigned slot, unsigned core) const;
+    uint8_t* ports(unsigned slot, unsigned core) const;
 
 private:
     Shape shape_;

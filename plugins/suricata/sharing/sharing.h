@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * What lets several processes work from one suricata.yaml: their logs, folders and datasets. */
+#ifndef IDSLB_SHARING_H
+#define IDSLB_SHARING_H
+
+#include "plugin.h"
+
+#include "conf.h"
+
+/* Whether another process may run beside this one, with the same settings. */
+static inline bool has_company(void) {
+    const struct idslb_welcome* welcome = idslb_appliance(appliance);
+    return welcome->instance_count > 1 || (welcome->flags & IDSLB_SUPERVISED) != 0;
+}
+
+/* outputs.c. The first runs as root, before Suricata reads its outputs. */
+void arrange_outputs(void);
+void keep_file_ids_apart(void);
+void make_folder(const char* path); /* for the user that Suricata is about to become */
+
+/* rotation.c */
+void watch_log(const char* path);
+void reopen_rotated_logs(void);
+
+/* pcap_ring.c */
+void take_over_pcap_ring(SCConfNode* output, const char* folder);
+void prune_pcap_ring(void);
+
+/* datasets.c. The first runs as root, and the second on the main thread, once the rules are loaded. */
+void prepare_datasets(const char* appliance_name);
+void start_datasets(void);
+void sync_datasets(void);
+void finish_datasets(void);
+
+/* upkeep.c: the thread that calls the others from time to time. */
+void start_upkeep(void);
+void stop_upkeep(void);
+
+#endif

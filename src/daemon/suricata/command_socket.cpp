@@ -1,0 +1,187 @@
+#include "daemon/suricata/command_socket.hpp"
+
+#include <fcntl.h>
+#include <pwd.h>
+#include <sys/stat.h>
+
+#include <filesystem>
+
+#include "api/suricata_answers.hpp"
+#include "base/error.hpp"
+#include "base/json.hpp"
+#include "base/log.hpp"
+#include "base/unix_socket.hpp"
+#include "daemon/appliance.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr size_t max_suricata_request = 4094;  // Suricata's own limit
+constexpr unsigned answer_seconds = 120;
+
+// Some clients end no message with a line break.
+size_t size_of_message(const std::string& text) {
+    return Json::accept(text) ? text.size() : text.find('\n', text.find_first_not_of("\r\n"));
+}
+
+Json converse(const Fd& socket, const Json& request) {
+    std::string text = to_text(request, -1);
+    if (send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL) != std::ssize(text)) return {};
+    text.clear();
+    std::array<char, 65536> block{};
+    for (ssize_t size = 0;
+         !text.ends_with('\n') && (size = recv(socket.get(), block.data(), block.size(), 0)) > 0;)
+        text.append(block.data(), static_cast<size_t>(size));
+    return Json::parse(text, nullptr, false);
+}
+
+Json ask_process(const std::string& path, unsigned instance, const Json& request) {
+    const Fd socket = connect_unix(path, SOCK_STREAM, answer_seconds);
+    const Json answer =
+        socket && converse(socket, {{"version", "0.2"}}).is_object() ? converse(socket, request) : Json();
+    return answer.is_object()
+               ? answer
+               : suricata_answer(
+                     false, fmt::format("instance {} did not answer. Are the arguments right?", instance));
+}
+
+bool only_looks(const std::string& command) {
+    constexpr auto words =
+        std::to_array<std::string_view>({"stat", "list", "show", "lookup", "counters", "conf-get", "-mode",
+                                         "-time", "uptime", "version", "help", "failed-rules"});
+    return std::ranges::any_of(
+        words, [&](std::string_view word) { return command.find(word) != std::string::npos; });
+}
+
+// Suricata knows only links, but a site's scripts ask for an interface.
+std::optional<Json> stats_of_port(Appliance& appliance, const Json& request) {
+    const Json::json_pointer argument("/arguments/iface");
+    const Settings& settings = appliance.settings;
+    if (request["command"] != "iface-stat" || !request.contains(argument) || !request[argument].is_string())
+        return std::nullopt;
+    const std::string name = request[argument];
+    const auto port = std::ranges::find_if(settings.ports, [&name](const PortSettings& each) {
+        return each.name == name || each.device == name;
+    });
+    if (port == settings.ports.end() || std::ranges::count(settings.links, name) != 0) return std::nullopt;
+    const size_t index = port - settings.ports.begin();
+    const uint64_t missed = appliance.datapath.queue_map().devices[index]->counters().rx_missed;
+    return suricata_answer(true, {{"pkts", appliance.datapath.read().counters.received[index] + missed},
+                                  {"invalid-checksums", 0},
+                                  {"drop", missed},
+                                  {"bypassed", 0}});
+}
+
+}  // namespace
+
+void CommandSocket::serve_at(const std::string& path) {
+    if (path == path_) return;
+    close();
+    if (path.empty()) return;
+    try {
+        open(path);
+    } catch (const std::exception& error) {
+        log::warning(
+            "suricatasc will not reach this appliance: {}. Mend that and reload, or use idslbctl suricatasc",
+            error.what());
+    }
+}
+
+void CommandSocket::open(const std::string& path) {
+    namespace fs = std::filesystem;
+    if (const auto other = appliance_.folder.claim(path)) {
+        return log::info("the appliance \"{}\" has {} already. Use idslbctl suricatasc for this one", *other,
+                         path);
+    }
+    if (fs::exists(fs::symlink_status(path)) && !fs::is_socket(path))
+        throw InputError(path + " is not a socket");
+    if (connect_unix(path, SOCK_STREAM, 1) || errno == EAGAIN)
+        throw InputError("another Suricata listens on " + path);
+    fs::create_directories(fs::path(path).parent_path());
+    Fd listener = listen_unix(path, SOCK_STREAM);
+    // Open to the same users as Suricata's own would be.
+    const std::string& name = appliance_.settings.suricata.user;
+    const passwd* user = name.empty() ? nullptr : getpwnam(name.c_str());
+    if (fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0 ||
+        (user != nullptr && lchown(path.c_str(), user->pw_uid, user->pw_gid) != 0))
+        throw_errno("cannot set the owner of " + path);
+    server_ = std::make_shared<SocketServer>(
+        appliance_.loop, std::move(listener), size_of_message, max_suricata_request,
+        [this](const std::string& text, SocketServer::Exchange exchange) { take(text, exchange); });
+    path_ = path;
+}
+
+void CommandSocket::close() {
+    if (server_) unlink(path_.c_str());
+    server_.reset();
+    path_.clear();
+}
+
+void CommandSocket::take(const std::string& text, SocketServer::Exchange exchange) {
+    const Json request = text.size() <= max_suricata_request ? Json::parse(text, nullptr, false) : Json();
+    const Answer answer = [exchange, server = std::weak_ptr(server_)](const Json& document) {
+        if (!server.expired()) exchange.answer_and_await_more(to_text(document, -1));
+    };
+    if (request.contains("version") && !request.contains("command")) return answer({{"return", "OK"}});
+    if (!request.contains("command") || !request["command"].is_string()) {
+        return exchange.answer(to_text(
+            suricata_answer(false, fmt::format("a request is a JSON object with a command, of up to {} bytes",
+                                               max_suricata_request)),
+            -1));
+    }
+    if (!only_looks(request["command"]))
+        appliance_.event_log.note_command(request, "suricatasc", exchange.sender());
+    try {
+        carry_out(request, answer);
+    } catch (const std::exception& error) {
+        answer(suricata_answer(false, error.what()));
+    }
+}
+
+void CommandSocket::carry_out(const Json& request, const Answer& answer) {
+    const std::string command = request["command"];
+    if (command == "shutdown")
+        throw InputError(
+            "Suricata runs under dpdk-ids-lb. Stop that service, or run: idslbctl restart-workers");
+    if (command == "reload-rules" || command == "ruleset-reload-rules") return reload_rules(true, answer);
+    if (command == "ruleset-reload-nonblocking") return reload_rules(false, answer);
+    if (const auto stats = stats_of_port(appliance_, request)) return answer(*stats);
+    pass_on(request, answer);
+}
+
+void CommandSocket::reload_rules(bool waits, const Answer& answer) {
+    appliance_.rule_reload.start(
+        {.exchange = std::nullopt, .listener = [waits, answer](const Json& result) {
+             if (waits) answer(suricata_answer(!result.contains("error"), result.value("error", "done")));
+         }});
+    appliance_.yaml.read_again();
+    if (!waits) answer(suricata_answer(true, "done"));
+}
+
+void CommandSocket::pass_on(const Json& request, const Answer& answer) {
+    const std::string command = request["command"];
+    std::vector<std::pair<std::string, unsigned>> targets;
+    for (const WorkerRole role : {WorkerRole::current, WorkerRole::draining}) {
+        for (const WorkerRegistry::Process& process : appliance_.registry.processes()) {
+            if (process.role != role || !process.is_ready() || process.dismissed) continue;
+            if (process.has(WorkerState::frozen))
+                throw std::runtime_error(fmt::format("instance {} is frozen", process.instance));
+            targets.emplace_back(appliance_.supervisor.socket_of_process(process.pid), process.instance);
+        }
+    }
+    // Each has the whole of every dataset, and they write the same files.
+    if (command == "dataset-dump" && !targets.empty()) targets.resize(1);
+    const auto merged = std::make_shared<Json>();
+    asking_.run(
+        [merged, targets, request, command] {
+            std::vector<Json> answers;
+            answers.reserve(targets.size());
+            for (const auto& [path, instance] : targets)
+                answers.push_back(ask_process(path, instance, request));
+            *merged = merge_answers(command, answers);
+        },
+        [merged, answer] { answer(*merged); },
+        [answer](const std::exception& error) { answer(suricata_answer(false, error.what())); });
+}
+
+}  // namespace idslb

@@ -1,0 +1,158 @@
+#include "rules/order_file.hpp"
+
+#include <fcntl.h>
+#include <fmt/ranges.h>
+#include <zlib.h>
+
+#include <filesystem>
+#include <map>
+
+#include "base/error.hpp"
+#include "base/fd.hpp"
+#include "base/json.hpp"
+#include "base/log.hpp"
+#include "base/text.hpp"
+#include "rules/filter.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr unsigned order_format = 1;
+constexpr size_t max_order_file_bytes = size_t{256} << 20;
+
+std::string checksum_of(std::string_view json) {
+    return fmt::format("{:08x} ", crc32_z(0, reinterpret_cast<const Bytef*>(json.data()), json.size()));
+}
+
+std::string line_of(const Json& record) {
+    const std::string json = record.dump(-1, ' ', false, Json::error_handler_t::replace);
+    return checksum_of(json) + json + "\n";
+}
+
+// Not an object if the line is damaged.
+Json record_of(std::string_view line) {
+    constexpr size_t lead = 9;
+    if (line.size() <= lead || line.size() > 8 * Filter::max_text ||
+        !line.starts_with(checksum_of(line.substr(lead))))
+        return {};
+    return Json::parse(line.substr(lead), nullptr, false);
+}
+
+std::optional<Order> order_of(const Json& record) {
+    const auto has = [&record](const char* key, Json::value_t type) {
+        return record.contains(key) && record[key].type() == type;
+    };
+    if (!has("action", Json::value_t::string) || !has("filter", Json::value_t::string) ||
+        !has("until", Json::value_t::number_unsigned) || record["until"] > UINT64_MAX / millisecond)
+        return std::nullopt;
+    const auto* action =
+        std::find(action_names.begin() + 1, action_names.end(), record["action"].get<std::string>());
+    if (action == action_names.end()) return std::nullopt;
+    return Order{static_cast<Action>(action - action_names.begin()), record["filter"],
+                 record["until"].get<uint64_t>() * millisecond};
+}
+
+// The room that is set aside lets orders be added and ended after the disk has filled.
+void write_through(const Fd& file, const std::string& text, const std::string& path) {
+    constexpr off_t reserve = 1 << 20;
+    if (!file) throw_errno("cannot write " + path);
+    errno = ENOSPC;  // what a short write means
+    if (write(file.get(), text.data(), text.size()) != std::ssize(text) || fdatasync(file.get()) != 0)
+        throw_errno("cannot write " + path);
+    (void)fallocate(file.get(), FALLOC_FL_KEEP_SIZE, lseek(file.get(), 0, SEEK_CUR), reserve);
+}
+
+}  // namespace
+
+std::string key_of_filter(std::string_view filter) {
+    std::vector<Prefix> addresses = addresses_of_filter(filter);
+    if (addresses.empty()) return join(words_of_filter(filter), " ");
+    std::ranges::sort(addresses);
+    addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
+    std::string key;
+    for (const Prefix& prefix : addresses) key += fmt::format("\n{:x}", fmt::join(prefix.key(), " "));
+    return key;
+}
+
+StoredOrders parse_orders(std::string_view text, Nanoseconds now) {
+    std::vector<std::string_view> lines = split(text, '\n');
+    // A last line with no end was cut off before anyone was told that it was stored.
+    const bool is_cut_off = !lines.back().empty();
+    lines.pop_back();
+    StoredOrders stored{.orders = {}, .lines = lines.size(), .damage = ""};
+    const Json header = lines.empty() ? Json() : record_of(lines.front());
+    if (!header.contains("format")) {
+        stored.damage = "its first line is damaged";
+    } else if (header["format"] != order_format) {
+        stored.damage =
+            fmt::format("it is of a later format than {}, which this release reads", order_format);
+        return stored;
+    }
+
+    std::map<std::string, size_t> places;
+    for (size_t number = 1; number < lines.size(); ++number) {
+        auto order = order_of(record_of(lines[number]));
+        if (!order) {
+            if (stored.damage.empty()) stored.damage = fmt::format("line {} is damaged", number + 1);
+            continue;
+        }
+        const auto [place, is_new] = places.try_emplace(key_of_filter(order->filter), stored.orders.size());
+        if (!is_new) stored.orders[std::exchange(place->second, stored.orders.size())].until = 0;
+        stored.orders.push_back(*std::move(order));
+    }
+    std::erase_if(stored.orders, [now](const Order& order) { return order.until <= now; });
+    stored.can_append = stored.damage.empty() && !is_cut_off;
+    return stored;
+}
+
+std::string format_orders(std::span<const Order> orders, bool with_header) {
+    std::string text = with_header ? line_of({{"format", order_format}}) : "";
+    for (const Order& order : orders) {
+        text += line_of({{"action", action_names.at(static_cast<size_t>(order.action))},
+                         {"filter", order.filter},
+                         {"until", order.until / millisecond}});
+    }
+    return text;
+}
+
+StoredOrders read_order_file(const std::string& path) {
+    StoredOrders stored;
+    if (access(path.c_str(), F_OK) != 0) return stored;
+    try {
+        stored = parse_orders(read_text_file(path, max_order_file_bytes), read_clock(CLOCK_REALTIME));
+    } catch (const InputError& error) {
+        stored.damage = error.what();
+    }
+    if (stored.damage.empty()) return stored;
+    // A link needs no room on the disk, and the orders stay under the old name until they are written anew.
+    const std::string aside = fmt::format("{}.damaged-{}", path, time(nullptr));
+    log::warning("cannot use all of {}: {}. {} orders were read from it, and {}", path, stored.damage,
+                 stored.orders.size(),
+                 link(path.c_str(), aside.c_str()) == 0 ? "it is set aside as " + aside
+                                                        : "it cannot be set aside: " + error_text());
+    return stored;
+}
+
+void append_to_order_file(const std::string& path, std::span<const Order> changes) {
+    write_through(Fd(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC)), format_orders(changes, false),
+                  path);
+}
+
+void replace_order_file(const std::string& path, std::span<const Order> orders) {
+    const std::filesystem::path folder = std::filesystem::path(path).parent_path();
+    std::error_code shows_below;
+    std::filesystem::create_directories(folder, shows_below);
+    const std::string next = path + ".new";
+    const std::string text = format_orders(orders, true);
+    try {
+        write_through(Fd(::open(next.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0640)),
+                      text, path);
+        if (rename(next.c_str(), path.c_str()) != 0) throw_errno("cannot write " + path);
+    } catch (const std::exception&) {
+        unlink(next.c_str());
+        throw;
+    }
+    fsync(Fd(::open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)).get());
+}
+
+}  // namespace idslb
