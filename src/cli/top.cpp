@@ -24,8 +24,7 @@ Json take_sample(const std::string& appliance) {
 class Screen : Pinned {
 public:
     Screen() {
-        use_env(false);  // a LINES or COLUMNS left in the environment would fix the size
-        use_tioctl(true);
+        for (const char* name : {"LINES", "COLUMNS"}) unsetenv(name);  // they would fix the size
         if (newterm(nullptr, stdout, stdin) == nullptr)
             throw InputError("cannot use this terminal. Check TERM, or pipe the output for one sample");
         cbreak();

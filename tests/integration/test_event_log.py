@@ -11,7 +11,8 @@ from harness.frames import UDP, Conversation
 from support import ATTACK, Rig, as_nobody, fill, read_lines_of_json, small_disk, udp_flows, yaml_with
 
 EVE = """outputs:
-  - eve-log: {enabled: yes, filename: eve.json, community-id: true, community-id-seed: 7, types: [alert, flow]}"""
+  - eve-log:
+      {enabled: yes, filename: eve.json, community-id: true, community-id-seed: 7, types: [alert, flow]}"""
 
 
 def lines(appliance, action=None):

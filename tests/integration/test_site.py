@@ -210,12 +210,15 @@ def test_every_kind_of_dataset_keeps_additions_and_removals(make, tmp_path):
     (tmp_path / "listed").write_text(encoded("listed") + "\n")
     (tmp_path / "context.json").write_text('{"name": "known"}\n')
     rules = [
-        f"alert dns any any -> any any ({buffer}; dataset:isset,{kind},type {kind},state {tmp_path}/{kind}; sid:{sid};)"
+        f"alert dns any any -> any any ({buffer}; "
+        f"dataset:isset,{kind},type {kind},state {tmp_path}/{kind}; sid:{sid};)"
         for sid, (kind, (buffer, _)) in enumerate(SETS.items(), 1)
     ]
     rules += [
-        f"alert dns any any -> any any (dns.query; dataset:isset,listed,type string,load {tmp_path}/listed; sid:8;)",
-        f"alert dns any any -> any any (dns.query; dataset:isset,context,type string,load {tmp_path}/context.json,"
+        "alert dns any any -> any any (dns.query; "
+        f"dataset:isset,listed,type string,load {tmp_path}/listed; sid:8;)",
+        "alert dns any any -> any any (dns.query; "
+        f"dataset:isset,context,type string,load {tmp_path}/context.json,"
         "format ndjson,value_key name,context_key why; sid:9;)",
     ]
     yaml = yaml_with(tmp_path, "datasets: {rules: {allow-absolute-filenames: true}}")

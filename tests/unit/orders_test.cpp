@@ -87,7 +87,7 @@ TEST(OrderBook, RefusesTooManyFiltersAndStillTakesAddresses) {
     for (size_t port = 1; port <= OrderBook::max_on_filters; ++port)
         book.orders.add({Action::block, fmt::format("port {}", port), port});
     EXPECT_THROW(book.orders.add({Action::block, "port 999", 1}), InputError);
-    book.orders.add({Action::bypass, "PORT  1", 100});
+    book.orders.add({Action::bypass, " port  1", 100});
     book.orders.add({Action::block, "host 10.0.0.1", 100});
     EXPECT_EQ(book.orders.remove_due(99).size(), OrderBook::max_on_filters - 1);
     EXPECT_EQ(book.orders.entries().size(), 2);
