@@ -8,10 +8,13 @@ portable_folders = {
     'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
     'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
-    'packet/burst_parser.cpp', 'packet/capture_file.cpp', 'packet/community_id.cpp', 'packet/flow_key.cpp',
-    'packet/fragment_tracker.cpp',
-    'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp', 'packet/prefix.cpp',
-    'packet/rejection.cpp', 'packet/super_packet.cpp', 'packet/tunnel_layers.cpp'),
+    'packet/burst_parser.cpp', 'packet/community_id.cpp', 'packet/duplicate_filter.cpp', 'packet/flow_key.cpp',
+    'packet/fragment_tracker.cpp', 'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp',
+    'packet/prefix.cpp', 'packet/rejection.cpp', 'packet/strip.cpp', 'packet/super_packet.cpp',
+    'packet/tunnel_layers.cpp', 'packet/wrappers.cpp'),
+  'capture': files(
+    'packet/capture/file.cpp', 'packet/capture/link_types.cpp', 'packet/capture/pcapng_reader.cpp',
+    'packet/capture/reader.cpp', 'packet/capture/writer.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
@@ -24,7 +27,8 @@ portable_folders = {
     'rules/address_orders.cpp', 'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
     'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
-    'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
+    'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/l7/tls_upgrade.cpp',
+    'rules/address_line.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
     'rules/order_book.cpp', 'rules/order_file.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
@@ -54,7 +58,7 @@ appliance_folders = {
   'datapath': files(
     'datapath/core.cpp', 'datapath/datapath.cpp', 'datapath/flows/flow_classifier.cpp',
     'datapath/flows/flow_lookup.cpp', 'datapath/flows/offload_link.cpp', 'datapath/queue_map.cpp',
-    'datapath/receiver.cpp', 'datapath/rx/handoff.cpp', 'datapath/rx/ingress.cpp',
+    'datapath/receiver.cpp', 'datapath/rx/duplicates.cpp', 'datapath/rx/handoff.cpp', 'datapath/rx/ingress.cpp',
     'datapath/rx/tap_merge.cpp', 'datapath/rx/tap_order.cpp', 'datapath/tx/copy_fanout.cpp',
     'datapath/tx/drop_history.cpp', 'datapath/tx/egress.cpp', 'datapath/tx/rejecter.cpp',
     'datapath/tx/transmitter.cpp', 'datapath/workers/channel.cpp', 'datapath/workers/dispatcher.cpp',

@@ -16,12 +16,14 @@ shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
 
 unit_tests = executable('unit-tests',
+  'unit/capture_test.cpp',
   'unit/channel_test.cpp',
   'unit/drivers_test.cpp',
   'unit/flow_events_test.cpp',
   'unit/flow_table_test.cpp',
   'unit/fragment_tracker_test.cpp',
   'unit/kernel_frames_test.cpp',
+  'unit/normalize_test.cpp',
   'unit/orders_test.cpp',
   'unit/overload_test.cpp',
   'unit/parser_test.cpp',
@@ -39,8 +41,8 @@ unit_tests = executable('unit-tests',
 test('unit', unit_tests, protocol: 'gtest', timeout: 120)
 
 foreach target : [
-  'flow_events', 'http_name', 'lists', 'orders', 'parser', 'quic_name', 'recording', 'settings', 'super_packet',
-  'tls_name']
+  'capture', 'flow_events', 'http_name', 'lists', 'normalize', 'orders', 'parser', 'quic_name', 'recording',
+  'settings', 'super_packet', 'tls_name']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
   else

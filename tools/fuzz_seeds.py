@@ -5,9 +5,11 @@ import struct
 from pathlib import Path
 
 from harness.appliance import CHECKOUT
+from harness.captures import LINK_TYPES, pcapng
 from harness.frames import Conversation, ethernet, fragments
 from harness.hellos import client_hello
 from harness.layers import ENCAPSULATIONS
+from harness.wrappers import WRAPPERS
 
 
 def seeds() -> dict[str, list[bytes]]:
@@ -18,13 +20,25 @@ def seeds() -> dict[str, list[bytes]]:
     recordings = [path.read_bytes()[:8192] for path in sorted(CHECKOUT.glob("tests/data/*/**/*.pcapng"))]
     orders = (CHECKOUT / "tests/data/orders-1/default.orders").read_bytes()
     return {
+        "capture": [
+            pcapng([number], [(0, wrap(Conversation().packet(False)))], order)
+            for number, wrap in LINK_TYPES.values()
+            for order in "<>"
+        ],
         "flow_events": [random.Random(seed).randbytes(81) for seed in range(32)],
-        "http_name": [b"GET / HTTP/1.1\r\nHost: seed.example:80\r\n\r\n", b"STARTTLS\r\n" + hello],
+        "http_name": [
+            b"GET / HTTP/1.1\r\nHost: seed.example:80\r\n\r\n",
+            b"STARTTLS\r\n" + hello,
+            bytes.fromhex("0000000804d2162f") + hello,
+            bytes.fromhex("3081050201017700") + hello,
+        ],
         "lists": [
             b"10.0.0.0/8\r\nfd00::/16 # b\n",
+            b"10.0.0.0 255.0.0.0\n10.0.0.1 - 10.0.9.9\n::1-::ff\n",
             b"*.a.example\n0.0.0.0 b.example\n",
             b"net 10.0.0.0/8 and tcp port 1",
         ],
+        "normalize": [Conversation(wrap=wrap).send() for _, wrap in (WRAPPERS | ENCAPSULATIONS).values()],
         "orders": [b"\n".join(line[9:] for line in orders.splitlines()), orders],
         "parser": [
             *(Conversation(wrap=wrap).request("/") for _, wrap in ENCAPSULATIONS.values()),

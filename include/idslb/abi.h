@@ -51,6 +51,18 @@ enum idslb_descriptor_flag {
     IDSLB_PICK_UP = 32,
     /* With IDSLB_PICK_UP: the client is the end that IDSLB_FROM_END_1 means. */
     IDSLB_CLIENT_IS_END_1 = 64,
+    /* The frame is a tunnel's, and idslb_inner_of() finds the packet to inspect. A worker that knows the
+     * tunnel, or does not look inside packets, may ignore this. */
+    IDSLB_UNWRAPPED = 128,
+};
+
+#define IDSLB_INNER_ETHERNET 0x6558
+
+struct idslb_inner {
+    uint16_t offset; /* in the frame */
+    uint16_t length;
+    uint16_t type;  /* its ethertype, or IDSLB_INNER_ETHERNET if it is a whole frame */
+    uint16_t depth; /* how many tunnels deep it is */
 };
 
 /* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
@@ -125,7 +137,13 @@ struct __attribute__((aligned(64))) idslb_channel {
     /* With IDSLB_NAMES_PORTS: the port that each descriptor's packet came in by, at sequence & ports_mask. */
     const uint8_t* ports;
     uint32_t ports_mask;
+    const struct idslb_inner* inners; /* in the same places, for descriptors with IDSLB_UNWRAPPED */
 };
+
+static inline struct idslb_inner idslb_inner_of(const struct idslb_channel* channel,
+                                                const struct idslb_descriptor* descriptor) {
+    return channel->inners[descriptor->sequence & channel->ports_mask];
+}
 
 /* Why a packet went through the worker's whole pipeline. */
 enum idslb_hold {
@@ -212,6 +230,7 @@ enum idslb_welcome_flag {
     IDSLB_VERIFY_LANE = 32, /* predict that, but inspect them anyway */
     IDSLB_SHARED_LOGS = 64, /* all processes write to the same logs */
     IDSLB_NAMES_PORTS = 128,
+    IDSLB_IGNORE_VLANS = 256, /* duplicates are removed, so a flow may show any of its VLANs */
 };
 
 struct idslb_cpu_set {

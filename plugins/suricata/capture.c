@@ -72,6 +72,21 @@ static void report_packets(struct capture* capture) {
     capture->unreported = 0;
 }
 
+/* A copy, with the frame's own addresses if it has none. Its depth keeps its flow apart from the same one
+ * outside the tunnel, as in tunnels that Suricata reads. */
+static bool copy_inner_packet(Packet* packet, const struct idslb_descriptor* descriptor) {
+    const struct idslb_inner inner = idslb_inner_of(inspection.channel, descriptor);
+    packet->recursion_level = (uint8_t)inner.depth;
+    const uint8_t* data = descriptor->data + inner.offset;
+    if (inner.type == IDSLB_INNER_ETHERNET) return PacketCopyData(packet, data, inner.length) == 0;
+    EthernetHdr header;
+    memcpy(&header, descriptor->data, sizeof header);
+    header.eth_type = htons(inner.type);
+    SET_PKT_LEN(packet, sizeof header + inner.length);
+    return PacketCopyDataOffset(packet, 0, (const uint8_t*)&header, sizeof header) == 0 &&
+           PacketCopyDataOffset(packet, sizeof header, data, inner.length) == 0;
+}
+
 static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
     Packet* packet = PacketGetFromQueueOrAlloc();
     if (packet == NULL) return false;
@@ -81,7 +96,12 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     packet->datalink = LINKTYPE_ETHERNET;
     packet->livedev = capture->links[descriptor->link];
     packet->ReleasePacket = release_packet;
-    PacketSetData(packet, descriptor->data, descriptor->length);
+    if ((descriptor->flags & IDSLB_UNWRAPPED) == 0) {
+        PacketSetData(packet, descriptor->data, descriptor->length);
+    } else if (!copy_inner_packet(packet, descriptor)) {
+        PacketFreeOrRelease(packet);
+        return false;
+    }
     if (descriptor->link != capture->link) report_packets(capture);
     capture->link = descriptor->link;
     ++capture->unreported;

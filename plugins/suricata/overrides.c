@@ -2,6 +2,7 @@
 #include "plugin.h"
 
 #include "conf.h"
+#include "suricata.h"
 
 void set_child(SCConfNode* parent, const char* name, const char* value) {
     SCConfNode* node = SCConfNodeGetNodeOrCreate(parent, name, 0);
@@ -42,6 +43,10 @@ void override_settings(const struct idslb_welcome* welcome) {
     if (welcome->mode != IDSLB_MODE_IPS) force("stream.inline", "no");
     /* A device here is a whole link, and links do not share flows. */
     force("livedev.use-for-tracking", "true");
+    if ((welcome->flags & IDSLB_IGNORE_VLANS) != 0) {
+        force("vlan.use-for-tracking", "false");
+        g_vlan_mask = 0; /* Suricata has read the setting by now */
+    }
     /* Rules must be loaded by the time that we report ready. */
     force("detect.delayed-detect", "no");
     /* Without it Suricata asks the kernel for the MTU of each link's name. */

@@ -81,6 +81,12 @@ void register_verdict_hooks(void) {
 }
 
 void release_packet(Packet* packet) {
+    /* Suricata rewrote only a copy, so the frame would leave with bytes that it did not inspect. */
+    if (EngineModeIsIPS() && (packet->flags & PKT_STREAM_MODIFIED) != 0 && inspection.descriptor != NULL &&
+        (inspection.descriptor->flags & IDSLB_UNWRAPPED) != 0) {
+        inspection.verdict.action = IDSLB_DROP;
+        if (inspection.verdict.reason == IDSLB_REASON_NONE) inspection.verdict.reason = IDSLB_REASON_INVALID;
+    }
     /* Suricata marks drops as an IDS too. */
     if (EngineModeIsIPS() && PacketCheckAction(packet, ACTION_DROP)) {
         note_drop(packet);

@@ -55,7 +55,7 @@ size_t ChannelShape::ring_bytes(size_t item_bytes) const {
 
 size_t ChannelShape::channel_bytes() const {
     return ring_bytes(sizeof(idslb_descriptor)) + ring_bytes(sizeof(idslb_verdict)) +
-           in_cache_lines(ring_size());
+           in_cache_lines(ring_size() * (1 + sizeof(idslb_inner)));
 }
 
 size_t ChannelShape::bytes() const {

@@ -15,7 +15,7 @@ struct ChannelShape {
 
     uint32_t ring_size() const;
     size_t ring_bytes(size_t item_bytes) const;
-    size_t channel_bytes() const;  // its two rings, and each packet's port
+    size_t channel_bytes() const;  // its two rings, and each packet's port and inner packet
     size_t bytes() const;
 };
 

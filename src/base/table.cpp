@@ -11,7 +11,8 @@ std::string show(const Json& value) {
     if (value.empty()) return "-";
     if (value.is_boolean()) return value.get<bool>() ? "yes" : "no";
     if (value.is_number_float()) return fmt::format("{:.1f}", value.get<double>());
-    return printable(value.is_string() ? value.get<std::string>() : value.dump());
+    return printable(value.is_string() ? value.get<std::string>()
+                                       : value.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 std::vector<std::string> format_table(const Json& rows, const std::vector<std::string>& keys, size_t room) {

@@ -56,11 +56,26 @@ void unify_line_ends(std::string& text) {
 
 }  // namespace
 
-std::string printable(std::string_view text) {
+std::string as_ascii(std::string_view text) {
     std::string shown;
     for (const char letter : text) {
         const auto code = static_cast<unsigned char>(letter);
-        shown += code < 0x20 || code == 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+        shown += code < 0x20 || code >= 0x7f ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
+    }
+    return shown;
+}
+
+std::string printable(std::string_view text) {
+    const auto is_ascii = [](unsigned char code) { return code < 0x80; };
+    std::string shown;
+    while (!text.empty()) {
+        const bool ascii = is_ascii(text[0]);
+        const std::string_view run(
+            text.begin(), std::ranges::find_if(text, [&](char letter) { return is_ascii(letter) != ascii; }));
+        // fmt knows which of Unicode's characters are visible. It also adds quotes.
+        const std::string escaped = ascii ? '"' + as_ascii(run) + '"' : fmt::format("{:?}", run);
+        shown.append(escaped, 1, escaped.size() - 2);
+        text.remove_prefix(run.size());
     }
     return shown;
 }

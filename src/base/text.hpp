@@ -9,7 +9,11 @@
 
 namespace idslb {
 
+// All text that a person will read goes through this. It escapes control and invisible characters, those that
+// change the direction of writing, and bytes that are not UTF-8.
 std::string printable(std::string_view text);
+// For text that must be ASCII, so that a look-alike letter shows too.
+std::string as_ascii(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -118,6 +118,7 @@ std::vector<std::string> find_recording(const Arguments& arguments, Query& query
         const Json answer = ask_appliance(appliance_name(arguments), {{"command", "sync-recording"}});
         folders = answer.value("dirs", std::vector{answer.at("dir").get<std::string>()});
         query.tunnels.depth = answer.at("tunnel_depth");
+        query.tunnels.unwrap = answer.value("unwrap", 0U);
         for (const UdpTunnel& tunnel : udp_tunnels)
             answer.at(tunnel.setting()).get_to(query.tunnels.*tunnel.ports);
     } catch (const NoAppliance&) {

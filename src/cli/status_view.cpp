@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "api/advice.hpp"
 #include "base/json.hpp"
 #include "base/table.hpp"
 #include "base/units.hpp"
@@ -112,6 +113,10 @@ void print_status(const Json& status) {
     for (const Json& problem : status.at("health").at("problems")) fmt::print("!! {}\n", show(problem));
     if (const Json& count = status.at("enforce").at("would_drop"); count != 0)
         fmt::print("!! {} packets passed only because enforcement was off\n", show(count));
+    const Json wrapped = status.value("not_unwrapped", Json::object());
+    for (const auto& [tunnel, packets] : wrapped.items()) {
+        if (packets != 0) fmt::print("!! {}\n", advice_to_unwrap(tunnel, packets));
+    }
 
     const Json& recent = status.at("recent");
     std::string busy;

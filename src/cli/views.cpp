@@ -125,6 +125,10 @@ void print_explanation(const Json& report) {
                show(report.at("bytes")), show(report.at("flows")), show(report.at("key")),
                show(report.at("seed")), list_counts(report.at("layers")));
     if (!report.at("malformed").empty()) fmt::print("Malformed: {}\n", list_counts(report.at("malformed")));
+    if (const Json& duplicates = report.at("duplicates"); duplicates.at("packets") != 0)
+        fmt::print("Duplicates: {} packets, {}%{}\n", show(duplicates.at("packets")),
+                   show(duplicates.at("percent")),
+                   duplicates.at("removed") == true ? ", left out of these figures" : "");
     fmt::print("\n");
     print_table(report.at("workers"), {"worker", "packets", "bytes", "percent"});
     const std::vector<std::string> columns{"proto", "src_ip",  "src_port", "dest_ip", "dest_port",

@@ -34,6 +34,8 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     keep("port", running.ports, next.ports);
     keep("cores", running.cores, next.cores);
     keep("dpdk", running.dpdk, next.dpdk);
+    keep("normalize.unwrap", running.balance.tunnels.unwrap, next.balance.tunnels.unwrap);
+    keep("normalize.duplicates", running.duplicate_window, next.duplicate_window);
     keep("balance", running.balance, next.balance);
     if (!running.suricata.launch) keep("suricata.threads", running.suricata.threads, next.suricata.threads);
     keep("suricata.launch", running.suricata.launch, next.suricata.launch);

@@ -71,6 +71,9 @@ MirrorSettings read_mirror(const Section& section, const Settings& settings,
         taken.push_back(port.device);
     }
     assign(mirror.snap_length, section.size("snap_length", 60, UINT16_MAX));
+    static constexpr auto parts = std::to_array<std::string_view>({"tunnels", "tags"});
+    const uint32_t strip = section.choices("strip", parts).value_or(0);
+    mirror.strip = {.tunnels = (strip & 1) != 0, .tags = (strip & 2) != 0};
     mirror.selection = read_selection(section);
     return mirror;
 }
@@ -83,7 +86,7 @@ void read_copies(const Section& root, Settings& settings) {
     if (root.has("record")) settings.record = read_record(record);
 
     const auto sections =
-        root.tables("mirror", {"name", "devices", "filter", "snap_length", "include_bypassed"});
+        root.tables("mirror", {"name", "devices", "filter", "snap_length", "strip", "include_bypassed"});
     if (sections.size() > max_mirrors)
         root.refuse("mirror", fmt::format("is given more than {} times", max_mirrors));
     std::vector<std::string> taken;

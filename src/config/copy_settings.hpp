@@ -3,6 +3,7 @@
 #include "base/clock.hpp"
 #include "config/bypass_settings.hpp"
 #include "config/device.hpp"
+#include "packet/strip.hpp"
 
 namespace idslb {
 
@@ -35,6 +36,7 @@ struct MirrorSettings {
     std::string name;
     std::vector<PortSettings> devices;
     uint32_t snap_length = UINT16_MAX;
+    Strip strip;
     Selection selection;
 
     bool operator==(const MirrorSettings&) const = default;

@@ -193,6 +193,21 @@ std::optional<std::string> Section::quantity(const std::string& key, const std::
     return text(key);
 }
 
+std::optional<uint32_t> Section::choices(const std::string& key,
+                                         std::span<const std::string_view> names) const {
+    const auto written = texts(key);
+    if (!written) return std::nullopt;
+    uint32_t bits = 0;
+    for (const std::string& name : *written) {
+        const auto found = std::ranges::find(names, lowercase(name));
+        if (found == names.end())
+            refuse(key, fmt::format("cannot hold \"{}\". Choose from: {}", name,
+                                    join({names.begin(), names.end()}, ", ")));
+        bits |= 1U << (found - names.begin());
+    }
+    return bits;
+}
+
 std::optional<Nanoseconds> Section::duration(const std::string& key, Nanoseconds least,
                                              Nanoseconds most) const {
     const auto expected =

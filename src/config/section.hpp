@@ -29,6 +29,8 @@ public:
     std::optional<std::vector<std::string>> texts(const std::string& key) const;
     std::optional<bool> flag(const std::string& key) const;
     std::optional<size_t> choice(const std::string& key, std::span<const std::string_view> names) const;
+    // A list of some of `names`, as a bit for each.
+    std::optional<uint32_t> choices(const std::string& key, std::span<const std::string_view> names) const;
     std::optional<Nanoseconds> duration(const std::string& key, Nanoseconds least, Nanoseconds most) const;
     std::optional<uint64_t> size(const std::string& key, uint64_t least, uint64_t most) const;
     std::optional<std::vector<uint16_t>> numbers(const std::string& key, uint16_t least, uint16_t most) const;

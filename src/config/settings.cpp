@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "config/port_settings.hpp"
 #include "config/section.hpp"
+#include "packet/duplicate_filter.hpp"
 
 namespace idslb {
 namespace {
@@ -27,19 +28,9 @@ Mode read_mode(const Section& root) {
 }
 
 uint8_t read_always_forward(const Section& section) {
-    uint8_t bits = 0;
-    const std::vector<std::string> defaults{"lacp", "lldp", "stp"};
-    for (const std::string& name : section.texts("always_forward").value_or(defaults)) {
-        const auto* const found =
-            std::find(keepalive_names.begin() + 1, keepalive_names.end(), lowercase(name));
-        if (found == keepalive_names.end()) {
-            section.refuse("always_forward",
-                           fmt::format("cannot hold \"{}\". Choose from: {}", name,
-                                       join({keepalive_names.begin() + 1, keepalive_names.end()}, ", ")));
-        }
-        bits |= static_cast<uint8_t>(1U << (found - keepalive_names.begin()));
-    }
-    return bits;
+    constexpr uint32_t lacp_lldp_and_stp = 0b111;
+    const auto names = std::span(keepalive_names).subspan(1);
+    return static_cast<uint8_t>(section.choices("always_forward", names).value_or(lacp_lldp_and_stp) << 1);
 }
 
 BypassSwitchSettings read_bypass_switch(const Section& failure, Mode mode) {
@@ -185,6 +176,18 @@ BalanceSettings read_balance(const Section& root) {
     return balance;
 }
 
+void read_normalize(const Section& root, Settings& settings) {
+    const Section section = root.table("normalize", {"unwrap", "duplicates"});
+    settings.balance.tunnels.unwrap = section.choices("unwrap", wrapper_names).value_or(0) << first_wrapper;
+    if (lowercase(section.text("duplicates").value_or("off")) == "off") return;
+    assign(settings.duplicate_window,
+           section.duration("duplicates", microsecond, DuplicateFilter::longest_window));
+    if (settings.is_inline())
+        section.refuse(
+            "duplicates",
+            R"(is for mirrors, with mode = "ids". Inline, every packet has a receiver. Remove it)");
+}
+
 MetricsSettings read_metrics(const Section& root) {
     const Section section = root.table("metrics", {"listen"});
     const auto listen = section.text("listen");
@@ -225,7 +228,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     const Section root = Section::parse(
         text, path,
         {"name", "state_dir", "mode", "port", "failure", "cores", "dpdk", "suricata", "balance", "flows",
-         "bypass", "rule", "record", "mirror", "metrics", "log", "control"});
+         "bypass", "rule", "record", "mirror", "metrics", "log", "control", "normalize"});
     Settings settings;
     settings.path = path;
     settings.folder = root.folder();
@@ -238,6 +241,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.dpdk = read_dpdk(root);
     settings.suricata = read_suricata(root, settings.cores);
     settings.balance = read_balance(root);
+    read_normalize(root, settings);
     settings.flows = read_flows(root);
     read_bypass(root, settings);
     read_rules(root, settings);

@@ -147,6 +147,7 @@ struct Settings {
     DpdkSettings dpdk;
     SuricataSettings suricata;
     BalanceSettings balance;
+    Nanoseconds duplicate_window = 0;  // 0 is off
     FlowSettings flows;
     BypassSettings bypass;
     std::vector<RuleSettings> rules;
@@ -159,6 +160,7 @@ struct Settings {
     std::vector<std::string> warnings;
 
     std::string order_file() const { return state_dir + "/" + name + ".orders"; }
+    bool removes_duplicates() const { return duplicate_window != 0; }
     bool is_inline() const { return mode != Mode::ids; }
     bool forwards_without_workers() const { return is_inline() && failure.pass_when_down; }
 };

@@ -77,7 +77,8 @@ void Copies::start_new_ones(const Settings& settings) const {
     }
     for (const Entry& entry : entries_) {
         if (entry.copier->has_started()) continue;
-        entry.copier->start(entry.mirror ? std::make_unique<Mirror>(*entry.mirror, mtu_, notes_folder_)
+        entry.copier->start(entry.mirror ? std::make_unique<Mirror>(*entry.mirror, settings.balance.tunnels,
+                                                                    mtu_, notes_folder_)
                                          : std::move(recorders[entry.folder]));
     }
 }

@@ -1,5 +1,7 @@
 #include "copy/mirror.hpp"
 
+#include "balance/device_choice.hpp"
+#include "base/hot_loop.hpp"
 #include "base/log.hpp"
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/kernel_port.hpp"
@@ -7,8 +9,9 @@
 
 namespace idslb {
 
-Mirror::Mirror(const MirrorSettings& settings, uint16_t mtu, const std::string& notes_folder)
-    : snap_length_(settings.snap_length) {
+Mirror::Mirror(const MirrorSettings& settings, const TunnelSettings& tunnels, uint16_t mtu,
+               const std::string& notes_folder)
+    : settings_(settings), parser_(tunnels, 0, true), up_(first_bits(settings.devices.size())) {
     static unsigned pools = 0;
     static const Ownership one_queue({0}, 1);
     for (PortSettings given : settings.devices) {
@@ -32,8 +35,9 @@ Mirror::Mirror(const MirrorSettings& settings, uint16_t mtu, const std::string& 
 }
 
 void Mirror::take(const Copy& copy) {
-    Device& device = devices_[uint64_t{copy.pair_hash} * devices_.size() >> 32];
-    const Bytes frame = copy.packet.frame.first(std::min<size_t>(copy.packet.frame.size(), snap_length_));
+    Device& device = devices_[choose_device(copy.pair_hash, devices_.size(), up_)];
+    const Bytes whole = stripped(parser_, copy.packet.frame, settings_.strip, stripped_);
+    const Bytes frame = whole.first(std::min<size_t>(whole.size(), settings_.snap_length));
     if (device.tap) {
         ++(device.tap->send(frame) ? packets : missed);
     } else if (rte_mbuf* mbuf = frame.size() <= device.port->traits().max_frame()
@@ -47,20 +51,30 @@ void Mirror::take(const Copy& copy) {
     }
 }
 
-// Until that works, the device's copies count as missed.
-void Mirror::reopen_devices() {
-    next_check_ = monotonic_time() + second;
-    for (const Device& device : devices_) {
+void Mirror::check_devices() {
+    next_check_ = monotonic_time() + 100 * millisecond;
+    for (size_t i = 0; i < devices_.size(); ++i) {
+        const Device& device = devices_[i];
         try {
             if (device.port) device.port->reopen_if_replaced();
         } catch (const std::exception& error) {
             log::write(log::Level::debug, error.what());
         }
+        const bool is_up = device.tap ? device.tap->is_up() : device.port->link_is_up();
+        if (is_up == ((up_ >> i & 1) != 0)) continue;
+        up_ ^= 1ULL << i;
+        const std::string& name = settings_.devices[i].device;
+        if (is_up) {
+            log::info("mirror \"{}\": {} is up, and gets its address pairs back", settings_.name, name);
+        } else {
+            log::warning("mirror \"{}\": {} is down, so {}", settings_.name, name,
+                         up_ != 0 ? "the other devices get its address pairs" : "copies are missed");
+        }
     }
 }
 
 void Mirror::flush() {
-    if (monotonic_time() > next_check_) reopen_devices();
+    if (monotonic_time() > next_check_) check_devices();
     for (Device& device : devices_) {
         for (std::span<rte_mbuf*> rest = device.unsent; !rest.empty();) {
             const Sent sent = device.port->transmit(0, rest);

@@ -8,12 +8,14 @@
 
 namespace idslb {
 
-// Spreads copies over devices by address pair. A device that takes no more misses them.
+// Spreads copies over devices by address pair, leaving out those that are down. A device that takes no more
+// misses them.
 class Mirror final : public Sink {
 public:
     // Needs EAL, and for a device that is not a kernel interface, a heap that can still grow. Throws
     // InputError.
-    Mirror(const MirrorSettings& settings, uint16_t mtu, const std::string& notes_folder);
+    Mirror(const MirrorSettings& settings, const TunnelSettings& tunnels, uint16_t mtu,
+           const std::string& notes_folder);
 
     void take(const Copy& copy) override;
     void flush() override;
@@ -26,9 +28,12 @@ private:
         std::vector<rte_mbuf*> unsent;
     };
 
-    void reopen_devices();
+    void check_devices();
 
-    uint32_t snap_length_;
+    MirrorSettings settings_;
+    Parser parser_;
+    std::vector<uint8_t> stripped_;
+    uint64_t up_;  // a bit for each device
     Nanoseconds next_check_ = 0;
     std::deque<Device> devices_;
 };

@@ -18,11 +18,13 @@ enum class Event : uint8_t {
     freezes,
     rejects_sent,
     rejects_unsent,
-    congestion_marks
+    congestion_marks,
+    wrapped_fragments
 };
 inline constexpr auto event_names = std::to_array<std::string_view>(
     {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts",
-     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent", "congestion_marks"});
+     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent", "congestion_marks",
+     "wrapped_fragments"});
 
 // One thread's. Others read them through core calls.
 struct Counters {
@@ -36,7 +38,8 @@ struct Counters {
     uint64_t taken_from_rings = 0;
     std::array<uint64_t, event_names.size()> events{};
     std::array<uint64_t, defect_names.size()> defects{};
-    Histogram verdict_times;  // of a sample of the packets in flight
+    std::array<uint64_t, wrapper_names.size()> wrapped{};  // in tunnels that are not to be unwrapped
+    Histogram verdict_times;                               // of a sample of the packets in flight
 
     void count(Disposition disposition, uint64_t bytes, uint64_t packets = 1) {
         dispositions[disposition.index()] += packets;

@@ -12,12 +12,13 @@ namespace idslb {
 namespace {
 
 Snapshot first_snapshot(const Settings& settings, const QueueMap& queue_map) {
-    Snapshot snapshot{{.parser = Parser(settings.balance.tunnels, random_seed(), true),
-                       .mode = settings.mode,
-                       .replay = queue_map.replay,
-                       .failure = settings.failure,
-                       .timeouts = settings.flows.timeouts},
-                      PlacementHash(settings.balance.key, settings.balance.seed.value_or(0))};
+    Snapshot snapshot{
+        {.parser = Parser(settings.balance.tunnels, random_seed(), !settings.removes_duplicates()),
+         .mode = settings.mode,
+         .replay = queue_map.replay,
+         .failure = settings.failure,
+         .timeouts = settings.flows.timeouts},
+        PlacementHash(settings.balance.key, settings.balance.seed.value_or(0))};
     snapshot.slots.resize(settings.suricata.workers());
     for (const auto& workers : queue_map.link_workers)
         snapshot.buckets.push_back(std::make_shared<BucketTable>(workers));
@@ -51,6 +52,7 @@ void add_stats(Stats& total, const Stats& part) {
     add_each(total.counters.transmitted_bytes, part.counters.transmitted_bytes);
     add_each(total.counters.events, part.counters.events);
     add_each(total.counters.defects, part.counters.defects);
+    add_each(total.counters.wrapped, part.counters.wrapped);
     add_each(total.counters.verdict_times.counts, part.counters.verdict_times.counts);
     add_each(total.flows.by_state, part.flows.by_state);
     add_each(total.busy_times, part.busy_times);

@@ -16,6 +16,7 @@ struct alignas(64) Packet {
     uint8_t port;
     bool forwarded;  // it has left already, and the mbuf is our second reference
     bool rerouted;   // it has been to the owner of its outer addresses
+    bool screened;   // it is known to be no duplicate
     ParsedPacket parsed;
 };
 

@@ -10,10 +10,10 @@ std::vector<Channel> make_channels(const Receiver::Parts& parts) {
     std::vector<Channel> channels;
     channels.reserve(shape.slots);
     for (unsigned slot = 0; slot < shape.slots; ++slot) {
-        channels.emplace_back(parts.shared.channel(slot, parts.thread),
-                              parts.shared.descriptors(slot, parts.thread),
-                              parts.shared.verdicts(slot, parts.thread),
-                              parts.shared.ports(slot, parts.thread), shape.ring_size(), shape.quota);
+        channels.emplace_back(
+            parts.shared.channel(slot, parts.thread), parts.shared.descriptors(slot, parts.thread),
+            parts.shared.verdicts(slot, parts.thread), parts.shared.ports(slot, parts.thread),
+            parts.shared.inners(slot, parts.thread), shape.ring_size(), shape.quota);
     }
     return channels;
 }
@@ -46,8 +46,9 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       verdict_handler_(context_, dispatcher_, flows(), egress_, rejecter_),
       watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
       order_(context_, classifier_, parts.settings.balance.handshake_hold),
-      lookup_(context_, classifier_, order_, fanout_),
-      handoff_(context_, lookup_, egress_, parts.settings.balance),
+      duplicates_(parts.settings.duplicate_window, egress_),
+      lookup_(context_, classifier_, order_, fanout_, duplicates_),
+      handoff_(context_, lookup_, egress_, duplicates_, parts.settings.balance),
       ingress_(context_, lookup_, egress_, fanout_, handoff_) {
     show_counters_to_workers(parts, flows().table());
 }

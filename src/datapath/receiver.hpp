@@ -62,6 +62,7 @@ private:
     VerdictHandler verdict_handler_;
     Watchdog watchdog_;
     TapOrder order_;
+    Duplicates duplicates_;
     FlowLookup lookup_;
     Handoff handoff_;
     Ingress ingress_;

@@ -22,7 +22,7 @@ ReplayPort::~ReplayPort() {
 
 void ReplayPort::start(const PortSetup& setup) {
     pool_ = setup.pool;
-    large_pool_.emplace("large-frames", large_buffers, 0, CaptureReader::max_frame, pool_->socket_id);
+    large_pool_.emplace("large-frames", large_buffers, 0, CapturedFrame::longest, pool_->socket_id);
 }
 
 uint16_t ReplayPort::receive(uint16_t /*queue*/, std::span<rte_mbuf*> mbufs) {
@@ -34,8 +34,7 @@ uint16_t ReplayPort::receive(uint16_t /*queue*/, std::span<rte_mbuf*> mbufs) {
             if (count == 0) at_end_.store(true, std::memory_order_release);
             break;
         }
-        const Bytes frame =
-            next_->bytes.first(std::min<size_t>(next_->bytes.size(), CaptureReader::max_frame));
+        const Bytes frame = next_->bytes;
         rte_mbuf* mbuf = rte_pktmbuf_alloc(frame.size() <= traits_.max_frame() ? pool_ : large_pool_->get());
         if (mbuf == nullptr) break;
         std::ranges::copy(frame, data_of(mbuf));
@@ -70,7 +69,7 @@ void ReplayPort::write_finished_packets() {
 
 void ReplayPort::finish() {
     write_finished_packets();
-    if (!input_.damage().empty()) log::warning("{}", input_.damage());
+    for (const std::string& warning : input_.warnings()) log::warning("{}", warning);
     if (output_) output_->finish();
 }
 

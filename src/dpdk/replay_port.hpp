@@ -7,7 +7,8 @@
 #include "dpdk/mbuf.hpp"
 #include "dpdk/memory.hpp"
 #include "dpdk/port.hpp"
-#include "packet/capture_file.hpp"
+#include "packet/capture/reader.hpp"
+#include "packet/capture/writer.hpp"
 
 namespace idslb {
 

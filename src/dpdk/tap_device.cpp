@@ -54,4 +54,11 @@ TapDevice::TapDevice(const PortSettings& settings, uint16_t mtu)
     if (!call(SIOCSIFFLAGS, request)) refuse_port(settings, "cannot bring it up: " + error_text());
 }
 
+// One that has been moved to another namespace cannot be asked, and counts as up.
+bool TapDevice::is_up() const {
+    ifreq request{};
+    if (ioctl(device_.get(), TUNGETIFF, &request) != 0) return false;
+    return !call(SIOCGIFFLAGS, request) || (request.ifr_flags & IFF_UP) != 0;
+}
+
 }  // namespace idslb

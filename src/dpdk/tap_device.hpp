@@ -14,6 +14,7 @@ public:
     // One that this creates lasts as long as the object. Throws InputError.
     TapDevice(const PortSettings& settings, uint16_t mtu);
 
+    bool is_up() const;
     bool send(Bytes frame) const { return write(device_.get(), frame.data(), frame.size()) >= 0; }
 
 private:

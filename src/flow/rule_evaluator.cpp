@@ -148,6 +148,10 @@ RuleEvaluator::Request RuleEvaluator::read(const PacketEvent& packet, FlowId id)
     if (result.pending && !content.gave_up) return {};
 
     const ClientHello hello = reader != nullptr ? reader->name().client_hello : ClientHello();
+    // Through a proxy, the TLS handshake is still to come, and it may name another server.
+    if (hello.protocol == ClientHello::connect && !content.gave_up && result.rule != nullptr &&
+        result.rule->reads_name && result.rule->action != Action::block)
+        return {};
     if (reader != nullptr) readers_.give_back(state.reader);
     matches_given_up += content.gave_up ? 1 : 0;
     extra.phase = Phase::none;

@@ -63,7 +63,7 @@ public:
     [[gnu::always_inline]] bool has_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length) const {
         const Flow& flow = table_[id];
         if (((packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
-             (packet.traits & ~ParsedPacket::detailed) |
+             (packet.traits & ~ParsedPacket::ordinary) |
              (flow.marks & (Flow::ordering | Flow::rules_stale))) != 0) [[unlikely]]
             return false;
         // A link may show one direction only, for as long as the flow lasts.

@@ -12,7 +12,10 @@ constexpr size_t max_head = 1024;  // of a frame stitched together to read its h
 
 void adopt(ParsedPacket& packet, const ParsedPacket& head) {
     const ParsedPacket::Details own = packet.details;
+    const uint8_t unwrapped = packet.traits & ParsedPacket::unwrapped;
     packet = head;
+    packet.traits = (head.traits & ~ParsedPacket::unwrapped) | unwrapped;
+    packet.details.inner = own.inner;
     packet.payload_length = 0;
     packet.details.outer_fold = own.outer_fold;
     packet.details.later_fragment_bytes = own.fragments[0].offset != 0 ? own.fragments[0].length : 0;

@@ -6,6 +6,7 @@
 namespace idslb {
 namespace {
 
+constexpr uint8_t protocol_l2tp = 115;
 constexpr uint8_t protocol_hip = 139;
 constexpr uint8_t protocol_shim6 = 140;
 
@@ -54,11 +55,14 @@ bool LayerWalk::take_ip(size_t header, size_t total) {
     set_key(0);
     if (depth_ == 0) out_.details.outer_fold = out_.address_fold;
     out_.ip_offset = offset();
+    if (out_.details.wire_ip == 0) out_.details.wire_ip = offset();
     out_.payload_offset = out_.payload_length = 0;
     // Inside a first fragment, lengths speak of bytes that are still to come.
     if (total > rest_.size() && !in_fragment()) fail(Defect::truncated);
     rest_ = rest_.subspan(header, std::min(total, rest_.size()) - header);
-    return out_.details.defect != Defect::truncated;
+    if (out_.details.defect == Defect::truncated) return false;
+    show_inner();
+    return true;
 }
 
 LayerWalk::Next LayerWalk::ipv4() {
@@ -129,6 +133,7 @@ LayerWalk::Next LayerWalk::transport() {
         case IPPROTO_IPIP: return enter_tunnel(Layer::ip_in_ip, 0, 0, Next::ipv4);
         case IPPROTO_IPV6: return enter_tunnel(Layer::ip_in_ip, 0, 0, Next::ipv6);
         case IPPROTO_GRE: return gre();
+        case protocol_l2tp: return unwrap(Layer::l2tp, wrappers::l2tp_over_ip(rest_));
         default: return Next::stop;
     }
 }

@@ -7,6 +7,7 @@ namespace {
 constexpr uint16_t type_old_qinq = 0x9100;
 constexpr uint16_t type_dce = 0x8903;
 constexpr uint16_t type_vntag = 0x8926;
+constexpr uint16_t type_e_tag = 0x893f;
 
 }  // namespace
 
@@ -26,6 +27,7 @@ LayerWalk::Next LayerWalk::ethertype() {
         case type_old_qinq: return vlan();
         case ETH_P_8021AH: return typed_header(Layer::pbb, 18);
         case type_vntag: return typed_header(Layer::vntag, 6);
+        case type_e_tag: return unwrap(Layer::e_tag, wrappers::e_tag(rest_));
         case ETH_P_MPLS_UC:
         case ETH_P_MPLS_MC: return mpls();
         case ETH_P_NSH: return nsh();
@@ -79,6 +81,8 @@ LayerWalk::Next LayerWalk::mpls() {
     if (label == 0) return Next::ipv4;
     if (label == 2) return Next::ipv6;
     if (label < 15 || lacks(4)) return Next::stop;
+    if (const Next next = unwrap(Layer::pseudowire, wrappers::pseudowire(rest_)); next != Next::stop)
+        return next;
     switch (rest_[0] >> 4) {
         case 4: return Next::ipv4;
         case 6: return Next::ipv6;

@@ -41,11 +41,12 @@ enum class Cause : uint8_t {
     rule,
     operator_order,
     enforce_off,
+    duplicate,
 };
 inline constexpr auto cause_names = std::to_array<std::string_view>(
-    {"", "worker_down", "overload", "orphaned", "handoff_full", "fragment_limit", "oversize", "shed",
-     "opening_limit", "predates", "slowed", "port_refused", "tx_ring_full", "no_mbuf", "suricata", "shunt",
-     "rule", "operator", "enforce_off"});
+    {"",         "worker_down",   "overload", "orphaned", "handoff_full", "fragment_limit", "oversize",
+     "shed",     "opening_limit", "predates", "slowed",   "port_refused", "tx_ring_full",   "no_mbuf",
+     "suricata", "shunt",         "rule",     "operator", "enforce_off",  "duplicate"});
 
 // What became of a packet, and why.
 class Disposition {

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 #include "packet/flow_key.hpp"
@@ -33,11 +34,35 @@ enum class Layer : uint8_t {
     erspan,
     vxlan,
     geneve,
-    teredo
+    teredo,
+    // Wrappers: Suricata sees inside these only if we unwrap them.
+    gtp_u,
+    erspan3,
+    tzsp,
+    l2tp,
+    capwap,
+    gre_in_udp,
+    e_tag,
+    pseudowire
 };
 inline constexpr auto layer_names = std::to_array<std::string_view>(
-    {"vlan", "vn-tag", "802.1ah", "dce", "nsh", "mpls", "pppoe", "ipv6-extension", "ip-in-ip", "gre",
-     "erspan", "vxlan", "geneve", "teredo"});
+    {"vlan",     "vn-tag", "802.1ah", "dce",        "nsh",     "mpls",      "pppoe", "ipv6-extension",
+     "ip-in-ip", "gre",    "erspan",  "vxlan",      "geneve",  "teredo",    "gtp-u", "erspan3",
+     "tzsp",     "l2tp",   "capwap",  "gre-in-udp", "802.1br", "pseudowire"});
+inline constexpr size_t first_wrapper = static_cast<size_t>(Layer::gtp_u);
+inline constexpr auto wrapper_names = std::span(layer_names).subspan<first_wrapper>();
+
+constexpr uint32_t bit_of(Layer layer) {
+    return 1U << static_cast<unsigned>(layer);
+}
+
+// A part of a frame that is a packet by itself.
+struct InnerPacket {
+    uint16_t offset;
+    uint16_t length;
+    uint16_t type;  // its ethertype; ETH_P_TEB for a whole frame
+    uint16_t depth;
+};
 
 enum class Defect : uint8_t { none, truncated, bad_header, too_deep };
 inline constexpr auto defect_names =
@@ -65,15 +90,25 @@ struct ParsedPacket {
         // defect, or a tunnel packet with no IP inside. Always inspected.
         related = 2,
         fragmented = 4,
-        detailed = 8,  // `details` is filled
+        detailed = 8,     // `details` is filled
+        unwrapped = 128,  // Suricata is to get `details.inner`
     };
+    // The traits of a packet that is an ordinary part of its flow.
+    static constexpr uint8_t ordinary = detailed | unwrapped;
 
     struct Details {
-        uint16_t layers;      // a bit for each Layer
+        uint32_t layers;      // a bit for each Layer
         uint16_t outer_fold;  // of the outermost address pair, which is what a NIC hashes
         Defect defect;
         Keepalive keepalive;
         uint8_t fragment_count;
+        // A wrapper that was left on, as the settings say or because it came in fragments. vlan is none.
+        Layer left_on;
+        InnerPacket inner;
+        // The frame as it was on the watched wire, which is inside a mirror's tunnel, and its first IP
+        // header.
+        uint16_t wire_frame;
+        uint16_t wire_ip;
         uint16_t later_fragment_bytes;      // once it has its flow: its data, unless it is the first
         std::array<Fragment, 2> fragments;  // outermost first
     };
@@ -91,9 +126,8 @@ struct ParsedPacket {
     Ipv6Pair ipv6;  // if key.is_ipv6()
 
     bool has(Trait trait) const { return (traits & trait) != 0; }
-    bool has(Layer layer) const {
-        return has(detailed) && ((details.layers >> static_cast<unsigned>(layer)) & 1) != 0;
-    }
+    bool has(Layer layer) const { return has(detailed) && (details.layers & bit_of(layer)) != 0; }
+    bool is_still_wrapped() const { return has(detailed) && details.left_on != Layer::vlan; }
     Defect defect() const { return has(detailed) ? details.defect : Defect::none; }
     // A first fragment that ends inside a header is short, not broken.
     bool is_malformed() const {

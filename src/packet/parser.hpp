@@ -18,6 +18,9 @@ struct TunnelSettings {
     std::vector<uint16_t> geneve_ports{6081};
     std::vector<uint16_t> teredo_ports{3544};
     unsigned depth = 8;
+    uint32_t unwrap = 0;  // a bit for each Layer
+
+    bool unwraps(Layer layer) const { return (unwrap & bit_of(layer)) != 0; }
 
     static constexpr unsigned max_depth = 16;
     bool operator==(const TunnelSettings&) const = default;
@@ -34,8 +37,8 @@ inline constexpr auto udp_tunnels = std::to_array<UdpTunnel>({{"vxlan", &TunnelS
                                                               {"geneve", &TunnelSettings::geneve_ports},
                                                               {"teredo", &TunnelSettings::teredo_ports}});
 
-// Finds a frame's innermost flow. It descends where Suricata does and stops where Suricata does:
-// a difference either way would let a sender split a flow between workers.
+// Finds a frame's innermost flow. It descends where Suricata does, or is shown the inner packet, and stops
+// where Suricata does: a difference either way would let a sender split a flow between workers.
 class Parser {
 public:
     Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans);
@@ -54,6 +57,7 @@ public:
     // even if it is an ICMP error.
     void parse_outer(Bytes frame, uint8_t link, uint8_t depth, ParsedPacket& out) const;
 
+    const TunnelSettings& tunnels() const { return tunnels_; }
     bool tracks_vlans() const { return vlan_mask_ != 0; }
     void track_vlans(bool track) { vlan_mask_ = track ? ~0ULL : 0; }
     const KeyedHash& secret() const { return secret_; }
@@ -112,17 +116,17 @@ private:
         const uint64_t service = uint64_t{link} << FlowKey::link_shift;
         if (be16(frame, 12) != ETHERTYPE_VLAN) [[likely]] {
             out.key.context = 0;
-            return parse_plain_ip<ethernet_size>(frame, service, out);
+            return parse_plain_ip<ethernet_size>(frame, be16(frame, 12), service, out);
         }
         out.key.context = be16(frame, 14) & vlan_mask_ & 0xfff;
-        return parse_plain_ip<ethernet_size + 4>(frame, service, out);
+        return parse_plain_ip<ethernet_size + 4>(frame, be16(frame, 16), service, out);
     }
 
     // Offsets are constants here, which halves the instructions.
     template <size_t offset>
-    [[gnu::always_inline]] bool parse_plain_ip(Bytes frame, uint64_t service, ParsedPacket& out) const {
+    [[gnu::always_inline]] bool parse_plain_ip(Bytes frame, uint16_t type, uint64_t service,
+                                               ParsedPacket& out) const {
         const Bytes ip = frame.subspan(offset);
-        const uint16_t type = be16(frame, offset - 2);
         if (type == ETHERTYPE_IP) [[likely]] {
             if (ip[0] != 0x45 || (be16(ip, 6) & 0x3fff) != 0) [[unlikely]]
                 return false;
@@ -169,7 +173,10 @@ private:
         return accept(8, 0);
     }
 
-    bool parse_vxlan(Bytes frame, uint8_t link, ParsedPacket& out) const;
+    bool parse_common_tunnel(Bytes frame, uint8_t link, ParsedPacket& out) const;
+    // Each returns the size of the tunnel's header, or 0 if the packet is not for the short path.
+    size_t parse_in_vxlan(Bytes payload, uint64_t service, ParsedPacket& out) const;
+    size_t parse_in_gtp(Bytes payload, uint64_t service, ParsedPacket& out) const;
     // Without the outer ports: they differ between the two directions.
     uint64_t digest_of_tunnel(uint64_t addresses, Layer layer, uint32_t id, uint64_t outer_tunnels) const {
         return secret_(addresses, uint64_t{id} << 8 | static_cast<uint8_t>(layer), outer_tunnels);
@@ -187,6 +194,7 @@ private:
     std::array<bool, special_slots> is_special_{};  // a false hit only costs the long path
     TunnelSettings tunnels_;
     std::optional<uint16_t> vxlan_port_;  // the first, if it is no other protocol's too
+    std::optional<uint16_t> gtp_port_;    // the same, if GTP-U is unwrapped
 };
 
 }  // namespace idslb

@@ -29,8 +29,7 @@ struct Writer {
 };
 
 bool may_answer(Bytes frame, const ParsedPacket& packet) {
-    constexpr unsigned harmless =
-        1U << static_cast<unsigned>(Layer::vlan) | 1U << static_cast<unsigned>(Layer::ipv6_extension);
+    constexpr unsigned harmless = bit_of(Layer::vlan) | bit_of(Layer::ipv6_extension);
     const bool simple = !packet.has(ParsedPacket::detailed) || (packet.details.layers & ~harmless) == 0;
     return simple && (packet.traits & ~ParsedPacket::detailed) == 0 && packet.ip_offset <= 26 &&
            ((frame[0] | frame[6]) & 1) == 0 && (packet.tcp_flags & tcp::rst) == 0;

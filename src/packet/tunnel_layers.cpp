@@ -24,7 +24,44 @@ LayerWalk::Next LayerWalk::enter_tunnel(Layer layer, size_t header, uint32_t id,
     tunnels_ = parser_.digest_of_tunnel(out_.key.addresses, layer, id, tunnels_);
     vlans_ = 0;  // as in Suricata, an inner flow does not inherit VLAN ids
     vlan_count_ = 0;
+    has_left_mirror_ = layer == Layer::erspan || layer == Layer::erspan3 || layer == Layer::tzsp;
     return next;
+}
+
+// Suricata reassembles the fragments of a tunnel, and cannot then be shown what is inside.
+bool LayerWalk::may_unwrap(Layer layer, const wrappers::Header& header) {
+    using wrappers::Header;
+    if (header.kind == Header::other) return false;
+    const bool wanted = parser_.tunnels_.unwraps(layer);
+    if (wanted && !in_fragment() && header.kind != Header::fragment) {
+        if (header.kind == Header::malformed) fail(Defect::bad_header);
+        return header.kind == Header::carries;
+    }
+    if (wanted || header.kind != Header::malformed) out_.details.left_on = layer;
+    return false;
+}
+
+LayerWalk::Next LayerWalk::unwrap(Layer layer, const wrappers::Header& header) {
+    if (!may_unwrap(layer, header)) return Next::stop;
+    has_unwrapped_ = true;
+    type_ = header.type;
+    const Next next = header.type == ETH_P_TEB ? Next::ethernet : Next::ethertype;
+    if (layer != Layer::e_tag && layer != Layer::pseudowire && layer != Layer::gre_in_udp)
+        return enter_tunnel(layer, header.size, header.id, next);
+    saw(layer);
+    skip(header.size);
+    return layer == Layer::gre_in_udp ? gre() : next;
+}
+
+LayerWalk::Next LayerWalk::udp_wrapper(uint16_t port) {
+    switch (port) {
+        case wrappers::gtp_u_port: return unwrap(Layer::gtp_u, wrappers::gtp_u(rest_));
+        case wrappers::tzsp_port: return unwrap(Layer::tzsp, wrappers::tzsp(rest_));
+        case wrappers::l2tp_port: return unwrap(Layer::l2tp, wrappers::l2tp_over_udp(rest_));
+        case wrappers::capwap_data_port: return unwrap(Layer::capwap, wrappers::capwap(rest_));
+        case wrappers::gre_port: return unwrap(Layer::gre_in_udp, wrappers::gre_in_udp(rest_));
+        default: return Next::stop;
+    }
 }
 
 // What fails these tests is plain UDP that happens to use a tunnel's port.
@@ -35,7 +72,11 @@ LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
     const bool geneve =
         contains(settings.geneve_ports, source) || contains(settings.geneve_ports, destination);
     const bool vxlan = contains(settings.vxlan_ports, destination);
-    if (!teredo && !geneve && !vxlan) return Next::stop;
+    // L2TP and CAPWAP answer from their port to any other.
+    const bool answers = (source == wrappers::l2tp_port || source == wrappers::capwap_data_port) &&
+                         std::ranges::count(wrappers::udp_ports, destination) == 0;
+    const uint16_t wrapper_port = answers ? source : destination;
+    if (!teredo && !geneve && !vxlan) return udp_wrapper(wrapper_port);
     constexpr size_t enough_to_tell = 48;
     if (in_fragment() && lacks(enough_to_tell)) return Next::stop;
 
@@ -58,7 +99,7 @@ LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
         if (rest_[7] != 0) fail(Defect::bad_header);
         return enter_tunnel(Layer::vxlan, 8, be32(rest_, 4) >> 8, Next::ethernet);
     }
-    return Next::stop;
+    return udp_wrapper(wrapper_port);
 }
 
 bool LayerWalk::is_geneve() const {
@@ -110,6 +151,7 @@ LayerWalk::Next LayerWalk::gre() {
         case ETH_P_ERSPAN:
             if (enter_tunnel(Layer::erspan, header, id, Next::ethernet) == Next::stop) return Next::stop;
             return (flags & sequence) != 0 ? erspan() : Next::ethernet;  // type I has no header
+        case ETH_P_ERSPAN2: skip(header); return unwrap(Layer::erspan3, wrappers::erspan3(rest_));
         default: return Next::stop;
     }
 }

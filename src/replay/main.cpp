@@ -16,7 +16,7 @@
 #include "dpdk/memory.hpp"
 #include "dpdk/port_factory.hpp"
 #include "dpdk/runtime_folder.hpp"
-#include "packet/capture_file.hpp"
+#include "packet/capture/writer.hpp"
 #include "replay/player.hpp"
 #include "replay/traffic/workloads.hpp"
 
@@ -179,7 +179,7 @@ void play_on_ports(ReplayPlan& plan, const Arguments& arguments) {
 
 int run(int count, const char* const* values) {
     std::vector<Option> options{
-        {"read,r", "FILE", "a pcap or pcapng file"},
+        {"read,r", "FILE", "a pcap or pcapng file, or a folder of them"},
         {"traffic", "KIND", "64, 1518, mixed, heavy-tailed, edge, bulk-tls or syn"},
         {"flows", "N",
          "generated flows in one loop (default: 16384; heavy-tailed and edge: 2000; bulk-tls: 8)"},

@@ -8,7 +8,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
-#include "packet/capture_file.hpp"
+#include "packet/capture/frame.hpp"
 #include "rules/address_set.hpp"
 
 namespace idslb {

@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "rules/address_line.hpp"
 
 namespace idslb {
 
@@ -49,11 +50,16 @@ std::optional<std::string> normal_name(std::string_view text) {
     return valid ? std::optional(lowercase(text)) : std::nullopt;
 }
 
+// A hosts file has names after the address.
+bool is_host_name(std::string_view text) {
+    return normal_name(text) && std::ranges::any_of(text, ::isalpha);
+}
+
 [[noreturn]] void refuse_name(const std::string& origin, std::string_view text) {
     throw InputError(fmt::format(
         "{} \"{}\" is not a server name. Write example.com, or *.example.com for the names under it; "
         "international names go in their xn-- form",
-        origin, text.substr(0, 80)));
+        origin, as_ascii(text.substr(0, 80))));
 }
 
 // What every hosts file says of its own machine.
@@ -72,16 +78,10 @@ void check_count(size_t count, size_t most, const std::string& path) {
 std::vector<Prefix> parse_address_list(std::string_view text, const std::string& path) {
     std::vector<Prefix> prefixes;
     for_each_line(text, [&](const Fields& fields, size_t line) {
-        for (size_t i = 0; i < fields.size(); ++i) {
-            if (const auto prefix = Prefix::parse(fields[i])) {
-                prefixes.push_back(*prefix);
-            } else if (i == 0 || !normal_name(fields[i]) ||
-                       std::ranges::none_of(fields[i],
-                                            ::isalpha)) {  // a hosts file has names after the address
-                throw InputError(fmt::format(
-                    "{}:{}: \"{}\" is not an address or a prefix, such as 192.0.2.1 or 2001:db8::/32", path,
-                    line, fields[i].substr(0, 80)));
-            }
+        try {
+            read_address_line(fields, is_host_name, prefixes);
+        } catch (const InputError& error) {
+            throw InputError(fmt::format("{}:{}: {}", path, line, error.what()));
         }
         check_count(prefixes.size(), max_prefixes, path);
     });

@@ -4,19 +4,17 @@
 
 #include "burst_agreement.hpp"
 #include "packet/fragment_tracker.hpp"
+#include "path_agreement.hpp"
 
 using namespace idslb;
 
 namespace {
 
 ParsedPacket parse_both_ways(const Parser& parser, Bytes frame) {
-    ParsedPacket quick{};
-    ParsedPacket slow{};
-    parser.parse(frame, 0, quick);
-    parser.parse_layers(frame, 0, slow, false);
-    if (quick.key != slow.key || size_t{quick.payload_offset} + quick.payload_length > frame.size())
-        std::abort();
-    return quick;
+    if (!both_paths_agree(parser, frame)) std::abort();
+    ParsedPacket packet{};
+    parser.parse(frame, 0, packet);
+    return packet;
 }
 
 struct Holder final : FragmentTracker::Listener {

@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 from harness.appliance import CHECKOUT, Appliance
+from harness.frames import UDP, read_pcap
 from harness.network import Network
+from support import edge_mix
 
 
 @pytest.fixture
@@ -61,3 +63,13 @@ def public_folder():
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def quic_handshake(tmp_path_factory):
+    frames = read_pcap(edge_mix(tmp_path_factory.mktemp("edge") / "edge.pcap", 8))
+    return [
+        (frame[34:36] == b"\1\xbb", frame[42:])
+        for frame in frames
+        if frame[23] == UDP and b"\1\xbb" in (frame[34:36], frame[36:38])
+    ][:4]

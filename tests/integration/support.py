@@ -3,11 +3,12 @@
 import json
 import shutil
 import subprocess
+import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
 from harness.appliance import BUILD, SURICATA_YAML, read_eve, wait_for
-from harness.frames import UDP, Conversation, address
+from harness.frames import UDP, Conversation, address, read_pcap
 from harness.nic import DRIVER, Wire, pair, read_worker_log
 from harness.web_server import content
 
@@ -54,6 +55,55 @@ def udp_flows(count, first=0, **options):
         Conversation(address(n), address(70000), 1024 + n % 1000, 5000, UDP, **options)
         for n in range(first, first + count)
     ]
+
+
+def split_attack(flow):
+    """Only a Suricata that sees the whole connection finds this."""
+    return [
+        *flow.handshake(),
+        flow.send(b"GET /att"),
+        flow.reply(),
+        flow.send(b"ack HTTP/1.1\r\n\r\n"),
+        flow.reply(),
+    ]
+
+
+def conversations(count, version, wrap):
+    return [
+        Conversation(address(n, version), address(9000, version), 2000 + n, wrap=wrap) for n in range(count)
+    ]
+
+
+def frames_in(path, *expression):
+    """As tcpdump reads them."""
+    with tempfile.NamedTemporaryFile() as copy:
+        subprocess.run(
+            ["tcpdump", "-r", path, "-w", "-", *expression],
+            stdout=copy,
+            stderr=subprocess.DEVNULL,
+            check=True,
+        )
+        return read_pcap(Path(copy.name))
+
+
+def query(appliance, *arguments, event=None):
+    out = appliance.folder / "found.pcapng"
+    result = run(
+        "idslbctl", "--config", appliance.path, "query", *arguments, "-w", out, "--json", input=event
+    )
+    assert result.returncode == 0, result.stderr
+    return frames_in(out), json.loads(result.stdout)
+
+
+def explain(capture, *options):
+    result = run("idslbctl", "explain", capture, "--json", *options)
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def edge_mix(path, flows):
+    run("idslb-replay", "--traffic", "edge", "--flows", str(flows), "--loops", "1", "-w", path, check=True)
+    return path
 
 
 def start_downloads(network, folder, seconds, count=6):

@@ -9,11 +9,11 @@ import pytest
 
 from harness.appliance import SURICATA_YAML, read_eve, wait_for
 from harness.compare import REPEATABLE, assert_same_events
-from harness.frames import UDP, Conversation, ethernet, read_pcap, write_pcap
+from harness.frames import Conversation, ethernet, read_pcap, write_pcap
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK, PLANTED, event_rules, full_rules
 from rough_traffic import WRAPPERS, awkward_rules, rough_traffic
-from support import Rig, run, run_suricata
+from support import Rig, edge_mix, run, run_suricata
 
 STOCK_YAML = "/etc/suricata/suricata.yaml"
 SEEDS = range(
@@ -39,21 +39,6 @@ outputs:
 """
 
 
-def generate(path, flows):
-    run("idslb-replay", "--traffic", "edge", "--flows", str(flows), "--loops", "1", "-w", path, check=True)
-    return path
-
-
-@pytest.fixture(scope="module")
-def quic_handshake(tmp_path_factory):
-    frames = read_pcap(generate(tmp_path_factory.mktemp("edge") / "edge.pcap", 8))
-    return [
-        (frame[34:36] == b"\1\xbb", frame[42:])
-        for frame in frames
-        if frame[23] == UDP and b"\1\xbb" in (frame[34:36], frame[36:38])
-    ][:4]
-
-
 def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
     """Returns the lane's counters, and stock Suricata's events."""
     appliance = make(rules, mode=mode, suricata={"config": yaml, "args": ["-S", "test.rules", *options]})
@@ -77,7 +62,7 @@ def test_the_edge_mix_gives_stock_suricatas_events(make, tmp_path, request, with
     rules = event_rules() + PLANTED
     if with_et_open:
         rules = full_rules(request.getfixturevalue("corpus").parent / "rules/et-open.rules.xz")
-    capture = generate(tmp_path / "edge.pcap", 1000 if with_et_open else 500)
+    capture = edge_mix(tmp_path / "edge.pcap", 1000 if with_et_open else 500)
     options = [*REPEATABLE, "--set", f"detect.sgh-mpm-caching-path={tmp_path}/cache"]
     for mode in ("ids", "ips"):
         lane, stock = compare_with_stock(make, capture, rules, mode, options, STOCK_YAML)

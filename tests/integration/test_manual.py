@@ -37,6 +37,7 @@ def test_the_counters_page_has_every_field_cause_and_metric(make):
         "rule": [{"action": "inspect"}],
     }
     status = Rig(make, model="mlx5", worker=[], bypass={"hardware": "auto"}, **config).settle()
+    status["not_unwrapped"] = None  # normalize.md has its keys
     causes = re.search(r"cause_names[^;]*", (CHECKOUT / "src/packet/outcome.hpp").read_text())[0]
     metrics = set(re.findall(r'(?m)^    \{"(\w+)",', (CHECKOUT / "src/daemon/stats/metrics.cpp").read_text()))
     fields, _, metrics_table = (DOCS / "counters.md").read_text().partition("| From | Metrics |")

@@ -6,8 +6,9 @@ import pytest
 
 from harness.appliance import SURICATA_YAML, read_eve, wait_for
 from harness.frames import Conversation, address, ethernet, fragments, write_pcap
-from harness.layers import vxlan_packet
+from harness.layers import ENCAPSULATIONS, vxlan_packet
 from harness.nic import DRIVER, Wire
+from harness.wrappers import UNWRAP_ALL, WRAPPERS
 from support import ATTACK, Rig, identities, run_suricata, udp_flows
 
 
@@ -84,6 +85,45 @@ def test_a_stalled_mirror_costs_only_its_copies_and_resumes(make):
     rig.send(frames[0])
     assert wire.wait_for(1) == frames[:1]
     assert rig.appliance.stderr().count('mirror "zeek" is missing packets') == 1
+
+
+def test_the_address_pairs_of_a_device_that_is_down_move_and_come_back(make):
+    wires = [Wire(number) for number in (2, 3, 4)]
+    rig = Rig(make, worker=[], mirror=[{"devices": [wire.device for wire in wires]}])
+
+    def places(payload):
+        frames = [flow.send(payload) for flow in udp_flows(90)]
+        rig.send(*frames)
+        wait_for(lambda: set(frames) <= {frame for wire in wires for frame in wire.frames}, "the copies")
+        return [next(n for n, wire in enumerate(wires) if frame in wire.frames) for frame in frames]
+
+    def set_carrier(is_up, word):
+        wires[0].set_carrier(is_up)
+        wait_for(lambda: f" is {word}, " in rig.appliance.stderr(), "the log")
+
+    usual = places(b"1")
+    set_carrier(False, "down")
+    assert set(zip(usual, places(b"2"), strict=True)) == {(0, 1), (0, 2), (1, 1), (2, 2)}
+    set_carrier(True, "up")
+    assert places(b"3") == usual
+    assert rig.settle()["mirrors"][0]["missed"] == 0
+
+
+def test_strip_takes_tunnels_and_tags_off_the_copies_alone(make):
+    wires = {parts: Wire(2 + n) for n, parts in enumerate([("tunnels", "tags"), ("tunnels",), ("tags",)])}
+    mirrors = [{"devices": [wire.device], "strip": parts} for parts, wire in wires.items()]
+    rig = Rig(make, worker=[], mirror=mirrors, normalize=UNWRAP_ALL)
+    packets = {4: Conversation().packet(False), 6: Conversation("fd00::1", "fd00::2").packet(False)}
+    layers = [each for name, each in (ENCAPSULATIONS | WRAPPERS).items() if name != "ipv6-extension"]
+    packet, in_vxlan = packets[4], vxlan_packet(packets[4], False)
+    frames = [ethernet(in_vxlan, vlans=[5]), ethernet(packet, vlans=[5])]
+    frames += [wrap(packets[version], False) for version, wrap in layers]
+    for frame in frames:
+        rig.send(frame)
+    both, tunnels, tags = (wire.wait_for(len(frames)) for wire in wires.values())
+    assert rig.inside.frames == frames
+    assert both == [ethernet(packets[version]) for version in (4, 4, *(version for version, _ in layers))]
+    assert tunnels[:2] == [ethernet(packet), frames[1]] and tags[:2] == [ethernet(in_vxlan), ethernet(packet)]
 
 
 @pytest.mark.parametrize("include", [True, False])

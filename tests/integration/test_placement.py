@@ -18,26 +18,9 @@ from harness.frames import (
     write_pcap,
 )
 from harness.layers import ENCAPSULATIONS, tagged, vxlan, vxlan_packet
-from support import ATTACK, Rig, identities, nonzero, run_suricata, udp_flows
+from support import ATTACK, Rig, conversations, identities, nonzero, run_suricata, split_attack, udp_flows
 
 KEYS = ["address-pair", "five-tuple"]
-
-
-def split_attack(flow):
-    """Only a Suricata that sees the whole connection finds this."""
-    return [
-        *flow.handshake(),
-        flow.send(b"GET /att"),
-        flow.reply(),
-        flow.send(b"ack HTTP/1.1\r\n\r\n"),
-        flow.reply(),
-    ]
-
-
-def conversations(count, version, wrap):
-    return [
-        Conversation(address(n, version), address(9000, version), 2000 + n, wrap=wrap) for n in range(count)
-    ]
 
 
 @pytest.mark.parametrize("name", ENCAPSULATIONS)

@@ -4,39 +4,16 @@ import json
 import os
 import shutil
 import subprocess
-import tempfile
 import time
-from pathlib import Path
 
 import pytest
 
 from harness.appliance import CHECKOUT, wait_for
-from harness.frames import Conversation, address, ethernet, fragments, read_pcap, write_pcap
+from harness.frames import Conversation, address, ethernet, fragments, write_pcap
 from harness.layers import vxlan, vxlan_packet
-from support import ATTACK, Rig, run, udp_flows
+from support import ATTACK, Rig, frames_in, query, run, udp_flows
 
 RECORD = {"dir": "capture", "max_size": "100MiB"}
-
-
-def frames_in(path, *expression):
-    """As tcpdump reads them."""
-    with tempfile.NamedTemporaryFile() as copy:
-        subprocess.run(
-            ["tcpdump", "-r", path, "-w", "-", *expression],
-            stdout=copy,
-            stderr=subprocess.DEVNULL,
-            check=True,
-        )
-        return read_pcap(Path(copy.name))
-
-
-def query(appliance, *arguments, event=None):
-    out = appliance.folder / "found.pcapng"
-    result = run(
-        "idslbctl", "--config", appliance.path, "query", *arguments, "-w", out, "--json", input=event
-    )
-    assert result.returncode == 0, result.stderr
-    return frames_in(out), json.loads(result.stdout)
 
 
 def files(appliance):

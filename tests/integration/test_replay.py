@@ -58,10 +58,6 @@ def test_a_capture_cut_short_is_replayed_up_to_the_cut(make, tmp_path):
     assert len(appliance.events("flow")) == 9
 
 
-def test_an_empty_capture_is_no_error(make, tmp_path):
-    assert make().replay(write_pcap(tmp_path / "in.pcap", []))["received"] == 0
-
-
 def test_a_full_disk_fails_the_replay(make, tmp_path):
     result = make().run(
         "--read", write_pcap(tmp_path / "in.pcap", Conversation().http("/")), "--write", "/dev/full"

@@ -1,6 +1,5 @@
 """[[rule]]: filters, address lists, server names, payloads, and reloading them."""
 
-import json
 import signal
 import threading
 
@@ -11,7 +10,7 @@ from harness.frames import ACK, RST, SYN, UDP, Conversation, ethernet, fragments
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.layers import ENCAPSULATIONS, tagged, vxlan
 from harness.network import SERVER
-from support import Rig, run, udp_flows
+from support import Rig, explain, run, udp_flows
 
 
 def rule(action, **keys):
@@ -96,10 +95,12 @@ def test_fragments_neither_escape_a_block_nor_earn_a_bypass(make, client):
 def test_an_address_list_as_people_save_it(make, tmp_path):
     path = tmp_path / "bad hosts.txt"
     lines = ["# feed", "", "10.7.0.0/16 ; SBL1", "FD00:7::/32", "10.8.0.1 host.example", "10.8.0.1"]
+    lines += ["10.9.0.0 255.255.255.0", "10.9.2.250 - 10.9.3.5"]
     path.write_text("\r\n".join(lines), encoding="utf-8-sig")
     rig = Rig(make, worker=[], rule=[rule("block", addresses_file=path)])
-    clients = ["10.7.255.1", "fd00:7:1::9", "10.8.0.1", "10.8.0.2", "fd00:8::1"]
-    assert fates(rig, *map(udp, clients)) == ["blocked"] * 3 + ["inspected_pass"] * 2
+    clients = ["10.7.255.1", "fd00:7:1::9", "10.8.0.1", "10.9.0.77", "10.9.3.0"]
+    clients += ["10.8.0.2", "fd00:8::1", "10.9.3.6"]
+    assert fates(rig, *map(udp, clients)) == ["blocked"] * 5 + ["inspected_pass"] * 3
 
 
 def tls_flow(number, name, key_share=bytes(1500)):
@@ -144,6 +145,79 @@ def test_server_names_act_after_suricata_has_seen_the_handshake(make, tmp_path):
         record["flow"]["pkts_toserver"] + record["flow"]["pkts_toclient"]
         for record in appliance.events("flow")
     } == {107}
+
+
+UPGRADES = {
+    "pop3": (
+        110,
+        [b"+OK\r\n", b"AUTH\r\n", b"-ERR\r\n", b"CAPA\r\n", b"+OK\r\n.\r\n", b"STLS\r\n", b"+OK\r\n"],
+    ),
+    "smtp": (
+        25,
+        [
+            b"220 a\r\n",
+            b"EHLO b\r\n",
+            b"250 a\r\n",
+            b"RSET\r\n",
+            b"250 ok\r\n",
+            b"STARTTLS\r\n",
+            b"220 go\r\n",
+        ],
+    ),
+    "postgres": (5432, [b"", bytes.fromhex("0000000804d2162f"), b"S"]),
+    "proxy": (
+        3128,
+        [b"", b"CONNECT a.example:443 HTTP/1.1\r\nHost: a.example:443\r\n\r\n", b"HTTP/1.1 200 OK\r\n\r\n"],
+    ),
+}
+
+
+def upgraded(protocol, name):
+    """The server has the first word."""
+    port, dialogue = UPGRADES[protocol]
+    flow = Conversation(server_port=port)
+    frames = flow.handshake() + [
+        (flow.send if n % 2 else flow.reply)(words) for n, words in enumerate(dialogue)
+    ]
+    frames += [
+        flow.send(),
+        flow.send(client_hello(name)),
+        flow.reply(server_hello()),
+        flow.send(encrypted(80)),
+    ]
+    return frames + [frame for _ in range(50) for frame in (flow.reply(encrypted(1000)), flow.send())]
+
+
+def test_a_name_is_read_after_an_upgrade_to_tls(make, tmp_path):
+    appliance = make(rule=[rule("block", server_names=["bad.example"])])
+    frames = [frame for protocol in UPGRADES for frame in upgraded(protocol, "bad.example")]
+    summary = appliance.replay(write_pcap(tmp_path / "in.pcap", frames))
+    assert summary["rules"][0]["hits"] == len(UPGRADES)
+    assert max(passed_by_port(appliance).values()) < 16
+
+
+def test_behind_a_proxy_a_bypass_by_name_waits_for_the_tls_handshake(make, tmp_path):
+    appliance = make(
+        'alert tls any any -> any any (tls.sni; content:"a.example"; sid:1;)\n',
+        rule=[rule("bypass", server_names=["a.example"])],
+    )
+    summary = appliance.replay(write_pcap(tmp_path / "in.pcap", upgraded("proxy", "a.example")))
+    assert [event["tls"]["sni"] for event in appliance.events("tls")] == ["a.example"]
+    assert len(appliance.events("alert")) == 1 and summary["causes"]["bypassed"]["rule"] > 80
+
+
+def test_early_data_that_overtakes_the_initial_does_not_hide_a_quic_name(make, tmp_path, quic_handshake):
+    initial = quic_handshake[0][1]
+    early_data = b"\xd0" + initial[1 : 6 + initial[5]] + b"\0\x28" + bytes(40)
+    flow = udp(port=443)
+    frames = [
+        flow.send(early_data),
+        *((flow.reply if reply else flow.send)(data) for reply, data in quic_handshake),
+    ]
+    [name] = explain(write_pcap(tmp_path / "in order.pcap", frames[1:]))["suggestions"]["server_names"]
+    appliance = make(rule=[rule("block", server_names=[name["name"]])])
+    assert appliance.replay(write_pcap(tmp_path / "in.pcap", frames))["rules"][0]["hits"] == 1
+    assert frames[-1] not in read_pcap(appliance.folder / "out.pcap")
 
 
 def test_a_blocked_http_request_is_logged_and_never_reaches_its_server(make, tmp_path):
@@ -271,10 +345,6 @@ def test_reload_names_what_needs_a_restart_and_leaves_it(make):
     assert sorted(rig.appliance.ask("reload")["needs_restart"]) == ["failure", "flows.capacity", "mode"]
     status = rig.settle()
     assert (status["mode"], status["flows"]["capacity"], status["seed"]) == ("ips", 65536, seed)
-
-
-def explain(capture, *options):
-    return json.loads(run("idslbctl", "explain", capture, "--json", *options, check=True).stdout)
 
 
 def test_explain_shows_what_rules_take_and_what_would_save_most(make, tmp_path):

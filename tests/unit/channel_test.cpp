@@ -37,7 +37,7 @@ protected:
     rte_ring* verdicts = rings[1].make();
     idslb_channel shared{};
     std::array<uint8_t, 16> ports{};
-    Channel channel{shared, descriptors, verdicts, ports.data(), 16, 8};
+    Channel channel{shared, descriptors, verdicts, ports.data(), nullptr, 16, 8};
 };
 
 TEST_F(ChannelTest, PairsEachVerdictWithItsRecordManyTimesRoundTheRing) {

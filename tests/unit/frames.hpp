@@ -5,9 +5,10 @@
 #include <random>
 #include <vector>
 
+#include "packet/checksum.hpp"
 #include "packet/parser.hpp"
 
-// Builds frames for the unit tests. Checksums are left zero: the parser reads none.
+// Builds frames for the unit tests. Checksums are left zero.
 namespace frames {
 
 using Data = std::vector<uint8_t>;
@@ -101,6 +102,43 @@ inline Data tunnel(unsigned kind, const Data& packet, unsigned version = 4, size
         case 6: return is_ipv4(packet) ? outer(4, packet) : outer(17, udp(50000, 3544, packet));
         default: return outer(is_ipv4(packet) ? 4 : 41, packet);
     }
+}
+
+// Wrappers that must guess where their payload starts look at it.
+inline Data with_checksum(Data packet) {
+    if (is_ipv4(packet))
+        idslb::put_be16(packet, 10, idslb::internet_checksum(idslb::Bytes(packet).first(20)));
+    return packet;
+}
+
+// Puts an IP packet in a frame, in a tunnel that Suricata cannot read. The first three are GTP-U.
+inline constexpr unsigned wrapper_kinds = 12;
+inline Data wrapped(unsigned kind, const Data& packet, size_t source = 901, size_t destination = 902) {
+    const Data inner = with_checksum(packet);
+    const auto outer = [=](size_t protocol, const Data& payload) {
+        return frame(ip(4, source, destination, protocol, payload));
+    };
+    const auto over = [&](size_t port, const Data& payload) { return outer(17, udp(port, port, payload)); };
+    switch (kind) {
+        case 0: return over(2152, words({0x30ff, inner.size(), 0, source}) + inner);
+        case 1: return over(2152, words({0x32ff, inner.size() + 4, 0, source, 9, 0}) + inner);
+        case 2:
+            return over(2152, words({0x34ff, inner.size() + 8, 0, source, 0, 0x85, 0x110, 0x900}) + inner);
+        case 3: return outer(47, words({0x1000, 0x22eb, 0, 1, 0x2000, 3, 0, 0, 0, 0}) + frame(inner));
+        case 4: return over(37008, words({0x100, 1, 1}) + frame(inner));
+        case 5: return over(1701, words({2, source, source, 0xff03, is_ipv4(inner) ? 0x21U : 0x57U}) + inner);
+        case 6: return over(1701, words({3, 0, 0, source}) + frame(inner));
+        case 7: return outer(115, words({0, source, 7, 7}) + frame(inner));
+        case 8: return over(5247, words({0x10, 0x200, 0, 0}) + frame(inner));
+        case 9: return over(4754, words({0}) + typed(inner));
+        case 10: return ethernet(words({0x893f, 0, source, 0}) + typed(inner));
+        default: return ethernet(words({0x8847, source, 0x140}) + frame(inner));
+    }
+}
+
+inline const idslb::Parser& unwrapping_parser() {
+    static const idslb::Parser parser({.unwrap = UINT32_MAX}, 1, true);
+    return parser;
 }
 
 inline idslb::ParsedPacket parse(const Data& data, const idslb::Parser& parser = {{}, 1, true}) {

@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "../fuzz/burst_agreement.hpp"
+#include "../fuzz/path_agreement.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
 #include "frames.hpp"
@@ -44,28 +45,16 @@ TEST(Parser, APacketAndItsReplyGetOneWorkerUnderAnyLayers) {
 
 TEST(Parser, TheShortPathAgreesWithTheLongOnDamagedFrames) {
     Chance chance;
-    const Parser parser({}, 1, true);
-    for (int round = 0; round < 20000; ++round) {
-        const Data packet = round % 2 == 0 ? ip(chance.version(), 1, 2, 6, segment(3, 4) + Data(9))
-                                           : ip(chance.version(), 2, 1, 17, udp(3, 4, Data(9)));
+    const Parser usual({}, 1, true);
+    for (int round = 0; round < 30000; ++round) {
+        const Data packet = chance.below(2) == 0 ? ip(chance.version(), 1, 2, 6, segment(3, 4) + Data(9))
+                                                 : ip(chance.version(), 2, 1, 17, udp(3, 4, Data(9)));
         const Data data = chance.damaged(
-            round % 3 == 0   ? chance.under_any_layers(packet)
-            : round % 3 == 1 ? link_layer(chance.below(2), tunnel(4, packet, 4, 1 + chance.below(3), 2))
+            round % 4 == 0   ? chance.under_any_layers(packet)
+            : round % 4 == 1 ? link_layer(chance.below(2), tunnel(4, packet, 4, 1 + chance.below(3), 2))
+            : round % 4 == 2 ? wrapped(chance.below(3), packet, 1 + chance.below(3), 2)
                              : link_layer(chance.below(2), packet));
-        const ParsedPacket quick = parse(data, parser);
-        ParsedPacket slow{};
-        parser.parse_layers(data, 0, slow, false);
-        ASSERT_EQ(quick.key, slow.key) << round;
-        ASSERT_EQ(quick.traits | ParsedPacket::detailed, slow.traits) << round;
-        ASSERT_EQ(std::tuple(quick.direction, quick.address_fold, quick.payload_offset, quick.payload_length),
-                  std::tuple(slow.direction, slow.address_fold, slow.payload_offset, slow.payload_length));
-        const auto rest = [](const ParsedPacket& each) {
-            return std::tuple(
-                each.ip_offset, each.transport_offset, each.tcp_flags, each.name().ipv6,
-                each.key.depth() == 0 ? 0 : each.details.layers << 16 | each.details.outer_fold);
-        };
-        ASSERT_EQ(rest(quick), rest(slow)) << round;
-        ASSERT_LE(quick.payload_offset + quick.payload_length, data.size());
+        ASSERT_TRUE(both_paths_agree(chance.below(4) == 0 ? usual : unwrapping_parser(), data)) << round;
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include "balance/link_pair.hpp"
 #include "base/error.hpp"
+#include "base/text.hpp"
 #include "config/changes.hpp"
 #include "frames.hpp"
 #include "rules/list_file.hpp"
@@ -121,6 +122,48 @@ TEST(Lists, ReadWhatPeopleSave) {
         names);
     EXPECT_EQ(parse_address_list("10.1.2.3/8\n", "f"), std::vector{*Prefix::parse("10.0.0.0/8")});
     EXPECT_THROW(parse_address_list("10.0.0.1 10.0.0.300\n", "f"), InputError);
+}
+
+TEST(Lists, ReadMasksAndRanges) {
+    for (const char* line : {"10.1.2.0 255.255.255.0", "10.1.2.7,255.255.255.0", "10.1.2.0\t0.0.0.255",
+                             "10.1.2.0/255.255.255.0", "10.1.2.0-10.1.2.255", "10.1.2.0 - 10.1.2.255 # lab"})
+        EXPECT_EQ(parse_address_list(line, "f"), std::vector{*Prefix::parse("10.1.2.0/24")}) << line;
+    EXPECT_EQ(parse_address_list("fd00::-fd00::ff", "f"), std::vector{*Prefix::parse("fd00::/120")});
+}
+
+TEST(Lists, ARangeHoldsItsAddressesAndNoOther) {
+    frames::Chance chance;
+    const auto address = [](unsigned host) { return fmt::format("10.0.{}.{}", host >> 8, host & 255); };
+    for (int round = 0; round < 300; ++round) {
+        const unsigned first = chance.below(30000), last = first + chance.below(round % 2 == 0 ? 30000 : 9);
+        uint64_t next = 0x0a000000 + first;
+        for (const Prefix& prefix : parse_address_list(address(first) + "-" + address(last), "f")) {
+            ASSERT_EQ(prefix.bits[0] >> 32, next);
+            next += 1ULL << (32 - prefix.length);
+        }
+        ASSERT_EQ(next, 0x0a000000 + last + 1);
+    }
+}
+
+TEST(Lists, RefuseWhatIsAmbiguousWithItsLine) {
+    const auto error_of = [](const std::string& line) -> std::string {
+        try {
+            parse_address_list("10.0.0.1\n" + line, "f");
+        } catch (const InputError& error) {
+            return error.what();
+        }
+        return "none";
+    };
+    for (const char* line :
+         {"10.0.0.1,10.0.0.9", "10.0.0.1 10.0.0.9", "10.0.0.0 255.0.255.0", "10.0.0.0 0.0.0.0",
+          "10.0.0.9-10.0.0.1", "10.0.0.1-fd00::1", "10.0.0.1-9", "10.0.0.1 -"})
+        EXPECT_TRUE(error_of(line).starts_with("f:2:")) << line << ": " << error_of(line);
+    EXPECT_NE(error_of("10.0.0.1\u200b").find("10.0.0.1\\xe2\\x80\\x8b"), std::string::npos);
+}
+
+TEST(Text, ShowsWhatATerminalWouldObeyOrHide) {
+    EXPECT_EQ(printable("K\u00f6ln \"a\\b\""), "K\u00f6ln \"a\\b\"");
+    EXPECT_EQ(printable("\x1b[\u009b\u202e\xff"), "\\x1b[\\x9b\\u202e\\xff");
 }
 
 TEST(Reload, KeepsRulesThatWereCheckedAgainstAnotherMode) {

@@ -51,12 +51,38 @@ TEST(TlsName, IgnoresALookAlike) {
     EXPECT_EQ(outcome(find_server_name(in_records(hello("a\nb"), 999))), "");
 }
 
-TEST(TlsName, FollowsStartTls) {
-    for (const char* dialogue :
-         {"EHLO me\r\nSTARTTLS\r\n", "a1 CAPABILITY\r\na2 starttls\r\n", "AUTH TLS\r\n"}) {
-        EXPECT_EQ(outcome(find_server_name(data_of(dialogue) + in_records(hello("mail"), 999))), "mail");
+TEST(TlsName, FollowsAnUpgradeHoweverItIsCut) {
+    const Data postgres = words({0, 8, 0x04d2, 0x162f});
+    const std::vector<Data> dialogues{
+        data_of("EHLO me\r\nSTARTTLS\r\n"),
+        data_of("EHLO me\r\nMAIL FROM:<a>\r\nRSET\r\nSTARTTLS\r\n"),
+        data_of("a1 CAPABILITY\r\na2 starttls\r\n"),
+        data_of("AUTH TLS\r\n"),
+        data_of("AUTH\r\nCAPA\r\nSTLS\r\n"),
+        postgres,
+        words({0, 8, 0x04d2, 0x1630}) + postgres,
+        words({0x301d, 0x0201, 0x0177, 0x1880}) + data_of("\0261.3.6.1.4.1.1466.20037")};
+    for (const Data& dialogue : dialogues) {
+        const Data stream = dialogue + in_records(hello("mail"), 999);
+        EXPECT_EQ(outcome(find_server_name(stream)), "mail") << text_of(dialogue);
+        for (size_t size = 1; size < stream.size(); ++size)
+            ASSERT_EQ(outcome(find_server_name(Bytes(stream).first(size))), "(pending)")
+                << text_of(dialogue) << size;
     }
-    EXPECT_EQ(outcome(find_server_name(data_of("EHLO me\r\nMAIL FROM:<a>\r\n"))), "");
+}
+
+TEST(TlsName, IsNotAwaitedForEver) {
+    std::string dialogue = "EHLO me\r\n";
+    for (int i = 0; i < 12; ++i) dialogue += "RCPT TO:<a>\r\n";
+    EXPECT_EQ(outcome(find_server_name(bytes_of(dialogue))), "");
+}
+
+TEST(TlsName, FollowsAProxysConnect) {
+    const Data request = data_of("CONNECT a:443 HTTP/1.1\r\nHost: a\r\n\r\n");
+    EXPECT_EQ(find_server_name(request).client_hello.protocol, ClientHello::connect);
+    EXPECT_EQ(outcome(find_name_after_connect(request)), "(pending)");
+    EXPECT_EQ(outcome(find_name_after_connect(request + request + in_records(hello("b"), 999))), "b");
+    EXPECT_EQ(outcome(find_name_after_connect(request + data_of("SSH-2.0-x\r\n"))), "");
 }
 
 TEST(HttpName, IsTheHostThatAServerWouldUse) {

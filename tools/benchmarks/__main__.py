@@ -25,6 +25,7 @@ from harness.appliance import CHECKOUT
 
 GROUPS = {
     "round-trip": round_trip.rows,
+    "duplicates": round_trip.duplicate_rows,
     "bypass": bypass.rows,
     "rules": rules.rows,
     "suricata": with_suricata.rows,

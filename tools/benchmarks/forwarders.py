@@ -125,6 +125,6 @@ class Setup:
             rate = rate_of(lambda: appliance.status()["outcomes"][self.outcome], seconds)
             summary = self.summary = appliance.stop()
         passed = sum(summary["outcomes"][name] for name in ("inspected_pass", "bypassed", "missed"))
-        if sum(port["transmitted"] for port in summary["ports"]) != passed:
+        if summary["mode"] != "ids" and sum(port["transmitted"] for port in summary["ports"]) != passed:
             raise RuntimeError(f"not all that passed was transmitted: {summary}")
         return rate

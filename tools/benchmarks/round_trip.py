@@ -5,9 +5,10 @@ from functools import partial
 
 from benchmarks.forwarders import ROOM_FOR_ONE_WAY, Setup, distributor_rate, testpmd_rate
 from benchmarks.report import Bench, ratio_row
-from benchmarks.traffic import link_mix, looped_ports, small_packets
+from benchmarks.traffic import generated_port, link_mix, looped_ports, small_packets
 from harness.appliance import Json
 from harness.layers import vxlan
+from harness.wrappers import PDU_SESSION, gtp_u
 
 
 def headline_rows(bench: Bench) -> Iterator[Json]:
@@ -33,6 +34,7 @@ def rows(bench: Bench) -> Iterator[Json]:
         "under a shunt limit": (plain, {"bypass": {"after_bytes": "1GiB"}}),
         "under an inspect rule": (plain, {"rule": [{"action": "inspect", "filter": "port 443"}]}),
         "VXLAN": (small_packets(wrap=vxlan()), {}),
+        "GTP-U": (small_packets(wrap=gtp_u((PDU_SESSION,))), {"normalize": {"unwrap": ["gtp-u"]}}),
     }
     rates = bench.interleave(
         **{
@@ -40,7 +42,16 @@ def rows(bench: Bench) -> Iterator[Json]:
             for name, (captures, config) in kinds.items()
         }
     )
-    for name in list(kinds)[1:]:
+    for name in list(kinds)[1:-1]:
         yield ratio_row(
             f"round trip, {name}", rates[name], "plain", rates["plain"], 0.6 if name == "VXLAN" else 0.85
         )
+    yield ratio_row("round trip, GTP-U", rates["GTP-U"], "VXLAN", rates["VXLAN"], 1)
+
+
+def duplicate_rows(bench: Bench) -> Iterator[Json]:
+    """The edge mix has no duplicates, so every packet is hashed and then goes the whole way."""
+    ports = generated_port(bench.folder, "edge")
+    removing = Setup({"mode": "ids", "normalize": {"duplicates": "2ms"}}).measure(bench, ports)
+    usual = Setup({"mode": "ids"}).measure(bench, ports)
+    yield bench.compare("the edge mix, removing duplicates", removing, "without", usual, 0.8)

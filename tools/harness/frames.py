@@ -77,6 +77,14 @@ def fragments(packet: bytes, size: int, ident: int) -> list[bytes]:
     return pieces
 
 
+def routed(packet: bytes) -> bytes:
+    """As it leaves a router."""
+    if packet[0] >> 4 == 6:
+        return packet[:7] + bytes([packet[7] - 1]) + packet[8:]
+    start = packet[:8] + bytes([packet[8] - 1, packet[9]])
+    return start + checksum(start + packet[12:20]) + packet[12:]
+
+
 def plain(packet: bytes, _reply: bool) -> bytes:
     return ethernet(packet)
 
@@ -133,11 +141,13 @@ def address(number: int, version: int = 4) -> str:
     return str(ipaddress.ip_address("10.1.0.0" if version == 4 else "fd00:1::") + number)
 
 
-def write_pcap(path: Path, frames: Iterable[bytes], gap: float = 0.0001, link_type: int = 1) -> Path:
+def write_pcap(
+    path: Path, frames: Iterable[bytes], gap: float = 0.0001, link_type: int = 1, start: float = 0
+) -> Path:
     with path.open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, link_type))
         for index, frame in enumerate(frames):
-            seconds, microseconds = divmod(round(index * gap * 1e6), 10**6)
+            seconds, microseconds = divmod(round((start + index * gap) * 1e6), 10**6)
             file.write(
                 struct.pack("<IIII", 1_700_000_000 + seconds, microseconds, len(frame), len(frame)) + frame
             )

@@ -50,8 +50,8 @@ static bool follows_plain_ethernet(const Packet* packet, const void* ip_header) 
 /* Only where the NIC cannot have meant another header, or another destination: it may know tunnels over
  * UDP that Suricata does not. */
 static bool was_verified(const Packet* packet) {
-    if ((inspection.descriptor->flags & IDSLB_CHECKSUM_GOOD) == 0 || packet->root != NULL ||
-        !PacketIsTCP(packet))
+    if ((inspection.descriptor->flags & (IDSLB_CHECKSUM_GOOD | IDSLB_UNWRAPPED)) != IDSLB_CHECKSUM_GOOD ||
+        packet->root != NULL || !PacketIsTCP(packet))
         return false;
     if (PacketIsIPv4(packet)) {
         const IPV4Hdr* header = PacketGetIPv4(packet);

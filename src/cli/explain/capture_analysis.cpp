@@ -15,23 +15,31 @@ std::vector<uint8_t> numbers_below(unsigned count) {
 
 }  // namespace
 
-CaptureAnalysis::CaptureAnalysis(const BalanceSettings& balance, unsigned worker_count, DryRun& dry_run)
+CaptureAnalysis::CaptureAnalysis(const Settings& settings, unsigned worker_count, DryRun& dry_run)
     : workers(worker_count),
       workers_by_five_tuple(worker_count),
       dry_run_(dry_run),
       parser_(dry_run.parser()),
-      placement_(balance.key, *balance.seed),
-      five_tuple_(BalanceKey::five_tuple, *balance.seed),
+      placement_(settings.balance.key, *settings.balance.seed),
+      five_tuple_(BalanceKey::five_tuple, *settings.balance.seed),
       buckets_(numbers_below(worker_count)),
-      tracker_(balance.fragment_packets, balance.fragment_hold, *this),
-      held_(balance.fragment_packets) {}
+      tracker_(settings.balance.fragment_packets, settings.balance.fragment_hold, *this),
+      duplicate_filter_(
+          settings.removes_duplicates() ? settings.duplicate_window : DuplicateFilter::usual_window,
+          random_seed()),
+      removes_duplicates_(settings.removes_duplicates()),
+      held_(settings.balance.fragment_packets) {}
 
 void CaptureAnalysis::read(CaptureReader& capture) {
     while (const auto next = capture.next()) {
         now_ = std::max(now_, next->time);
-        snapped += next->bytes.size() < next->wire_length ? 1 : 0;
         ParsedPacket packet{};
         parser_.parse_layers(next->bytes, 0, packet, false);
+        if (const auto sighting = duplicate_filter_.sight(next->bytes, packet, 0);
+            sighting && duplicate_filter_.is_duplicate(*sighting, next->time)) {
+            duplicates += {1, next->wire_length};
+            if (removes_duplicates_) continue;
+        }
         count_layers(packet);
         route(next->bytes, packet, next->wire_length);
         tracker_.expire(now_);
@@ -50,6 +58,10 @@ void CaptureAnalysis::count_layers(const ParsedPacket& packet) {
     ++layers[packet.has(ParsedPacket::not_ip) ? "not-ip" : packet.key.is_ipv6() ? "ipv6" : "ipv4"];
     if (packet.has(ParsedPacket::fragmented)) ++layers["fragment"];
     if (packet.is_malformed()) ++defects[defect_names[static_cast<size_t>(packet.defect())]];
+    if (!packet.is_still_wrapped()) return;
+    const Layer wrapper = packet.details.left_on;
+    ++(parser_.tunnels().unwraps(wrapper) ? wrapped_fragments
+                                          : wrapped[layer_names[static_cast<size_t>(wrapper)]]);
 }
 
 void CaptureAnalysis::route(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
@@ -87,6 +99,7 @@ void CaptureAnalysis::place(Bytes bytes, const ParsedPacket& packet, uint32_t wi
     SeenFlow& flow =
         flows.try_emplace(packet.key, SeenFlow{packet.name(), worker, packet.initiator()}).first->second;
     flow.sent[packet.direction] += load;
+    flow.is_wrapper |= packet.is_still_wrapped();
     dry_run_.take({packet, bytes}, now_, packet.direction == flow.initiator, flow.dry_run);
 }
 

@@ -7,7 +7,8 @@
 #include "balance/placement.hpp"
 #include "cli/explain/dry_run.hpp"
 #include "config/settings.hpp"
-#include "packet/capture_file.hpp"
+#include "packet/capture/reader.hpp"
+#include "packet/duplicate_filter.hpp"
 #include "packet/fragment_tracker.hpp"
 
 namespace idslb {
@@ -37,13 +38,14 @@ public:
         uint8_t initiator;
         std::array<Load, 2> sent{};  // by each end
         DryRun::Progress dry_run{};
+        bool is_wrapper = false;  // it carries other flows, which are not unwrapped
 
         Load load() const { return Load(sent[0]) += sent[1]; }
         bool is_one_way() const { return sent[0].packets == 0 || sent[1].packets == 0; }
     };
 
-    // `balance` has a seed.
-    CaptureAnalysis(const BalanceSettings& balance, unsigned worker_count, DryRun& dry_run);
+    // `settings` has a seed.
+    CaptureAnalysis(const Settings& settings, unsigned worker_count, DryRun& dry_run);
     void read(CaptureReader& capture);
 
     Load total;
@@ -53,7 +55,9 @@ public:
     std::map<std::string_view, uint64_t> layers;  // packets
     std::map<std::string_view, uint64_t> defects;
     uint64_t unmatched_fragments = 0;
-    uint64_t snapped = 0;
+    std::map<std::string_view, uint64_t> wrapped;  // in tunnels that are not to be unwrapped
+    uint64_t wrapped_fragments = 0;
+    Load duplicates;  // counted whether or not they are removed
     uint64_t untracked = 0;
 
 private:
@@ -78,6 +82,8 @@ private:
     PlacementHash five_tuple_;
     BucketTable buckets_;
     FragmentTracker tracker_;
+    DuplicateFilter duplicate_filter_;
+    bool removes_duplicates_;
     std::vector<Held> held_;
     std::vector<Held> released_;
     Nanoseconds now_ = 0;

@@ -10,7 +10,7 @@ constexpr uint32_t dry_run_flows = 1 << 18;
 }  // namespace
 
 DryRun::DryRun(const Settings& settings)
-    : policy_{.parser = Parser(settings.balance.tunnels, random_seed(), true),
+    : policy_{.parser = Parser(settings.balance.tunnels, random_seed(), !settings.removes_duplicates()),
               .mode = settings.mode,
               .replay = true,
               .failure = settings.failure,

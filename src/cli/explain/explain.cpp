@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "api/advice.hpp"
 #include "api/flow_json.hpp"
 #include "base/json.hpp"
 #include "cli/explain/capture_analysis.hpp"
@@ -69,7 +70,7 @@ void add_rule_effects(Json& report, const DryRun& dry_run, const Flows& flows, u
     std::map<std::string, Share> by_port;
     for (const CaptureAnalysis::SeenFlow* flow : flows) {
         by_rule[flow->dry_run.rule].add(*flow);
-        if (flow->dry_run.rule != nullptr || !flow->name.key.is_tcp_or_udp()) continue;
+        if (flow->dry_run.rule != nullptr || flow->is_wrapper || !flow->name.key.is_tcp_or_udp()) continue;
         if (flow->dry_run.server_name != nullptr) by_name[*flow->dry_run.server_name].add(*flow);
         by_port[fmt::format("{} port {}", flow->name.protocol(), flow->name.key.port(flow->initiator ^ 1U))]
             .add(*flow);
@@ -117,8 +118,9 @@ void advise_on_balance(const CaptureAnalysis& analysis, const Flows& flows, Json
     const double fair = 100.0 / static_cast<double>(analysis.workers.size());
     if (busiest(analysis.workers) < 1.5 * fair) return;
     const auto bytes = [](const CaptureAnalysis::SeenFlow* flow) { return flow->load().bytes; };
-    if (const double elephant = percent(bytes(std::ranges::max(flows, {}, bytes)), analysis.total.bytes);
-        elephant > fair) {
+    const CaptureAnalysis::SeenFlow* heaviest = std::ranges::max(flows, {}, bytes);
+    if (const double elephant = percent(bytes(heaviest), analysis.total.bytes);
+        elephant > fair && !heaviest->is_wrapper) {
         advice.push_back(
             fmt::format("One flow carries {:.0f}% of the bytes, and no key can split a flow. If it needs no "
                         "inspection, bypass it.",
@@ -146,12 +148,25 @@ void advise_on_capture(const CaptureAnalysis& analysis, const OneWay& one_way, J
         "members of the bond, as one link.");
     add(analysis.unmatched_fragments,
         "fragments had no first fragment in time, and ips would drop them. See balance.fragment_hold.");
-    add(analysis.snapped,
-        "packets were cut short by the capture's snap length, so they count as malformed. Capture again with "
-        "-s 0.");
+    for (const auto& [tunnel, packets] : analysis.wrapped)
+        advice.push_back(advice_to_unwrap(tunnel, packets));
+    add(analysis.wrapped_fragments,
+        "tunnel packets came in fragments, which are not unwrapped. Raise the MTU on the tunnel's path.");
     add(analysis.untracked,
         "packets came after the limit on flows, and count only towards the workers' loads. Use a shorter "
         "capture.");
+}
+
+void add_duplicates(Json& report, const CaptureAnalysis& analysis, bool removed) {
+    const uint64_t packets = analysis.duplicates.packets;
+    const double share = percent(packets, analysis.total.packets + (removed ? packets : 0));
+    report["duplicates"] = {
+        {"packets", packets}, {"bytes", analysis.duplicates.bytes}, {"percent", share}, {"removed", removed}};
+    if (share >= 1 && !removed)
+        report["advice"].push_back(
+            fmt::format("{:.0f}% of the packets are duplicates. On a mirror, remove them with duplicates = "
+                        "\"2ms\" under [normalize].",
+                        share));
 }
 
 }  // namespace
@@ -160,7 +175,7 @@ Json explain_capture(const std::string& path, Settings settings, unsigned worker
     if (!settings.balance.seed) settings.balance.seed = random_seed();
     CaptureReader capture(path);
     DryRun dry_run(settings);
-    CaptureAnalysis analysis(settings.balance, workers, dry_run);
+    CaptureAnalysis analysis(settings, workers, dry_run);
     analysis.read(capture);
 
     Flows flows;
@@ -175,6 +190,7 @@ Json explain_capture(const std::string& path, Settings settings, unsigned worker
                 {"heaviest", list_heaviest(flows, limit)},
                 {"layers", analysis.layers},
                 {"malformed", analysis.defects},
+                {"not_unwrapped", analysis.wrapped},
                 {"one_direction",
                  {{"flows", one_way.flows.size()}, {"heaviest", list_heaviest(one_way.flows, limit)}}},
                 {"advice", Json::array()}};
@@ -185,7 +201,8 @@ Json explain_capture(const std::string& path, Settings settings, unsigned worker
                                      {"percent", percent(load.bytes, analysis.total.bytes)}});
     }
     add_rule_effects(report, dry_run, flows, analysis.total.bytes);
-    if (!capture.damage().empty()) report["advice"].push_back(capture.damage());
+    for (const std::string& warning : capture.warnings()) report["advice"].push_back(warning);
+    add_duplicates(report, analysis, settings.removes_duplicates());
     advise_on_capture(analysis, one_way, report["advice"]);
     advise_on_balance(analysis, flows, report["advice"]);
     return report;

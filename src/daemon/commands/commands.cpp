@@ -159,7 +159,10 @@ void sync_recording(Appliance& appliance, const Json&, const Reply& reply) {
         throw InputError("this appliance records nothing. Add a [record] section to its config");
     const std::vector<std::string>& folders = appliance.settings.record->folders;
     const TunnelSettings& tunnels = appliance.settings.balance.tunnels;
-    Json answer{{"dir", folders.front()}, {"dirs", folders}, {"tunnel_depth", tunnels.depth}};
+    Json answer{{"dir", folders.front()},
+                {"dirs", folders},
+                {"tunnel_depth", tunnels.depth},
+                {"unwrap", tunnels.unwrap}};
     for (const UdpTunnel& tunnel : udp_tunnels) answer[tunnel.setting()] = tunnels.*tunnel.ports;
     const auto call = appliance.pending_replies.emplace(appliance.pending_replies.end());
     *call = appliance.loop.every(millisecond, [=, &appliance, start = monotonic_time()]() mutable {

@@ -29,6 +29,8 @@ constexpr auto metrics = std::to_array<Metric>({
     {"losses_total", "losses/{place}", "Packets that were lost or not inspected, by place."},
     {"events_total", "events/{event}", "Things worth counting that are not outcomes."},
     {"malformed_packets_total", "malformed/{defect}", "Packets with broken headers."},
+    {"not_unwrapped_packets_total", "not_unwrapped/{tunnel}",
+     "Packets in tunnels that Suricata cannot read alone."},
     {"uptime_seconds", "uptime_seconds", "Time since the appliance started."},
     {"healthy", "health/state", "1 if nothing is amiss.", 1, "ok"},
     {"failed", "health/state", "1 if the wire carries no traffic.", 1, "failed"},

@@ -194,6 +194,8 @@ Json make_status(Appliance& appliance) {
         status["events"][event_names[i]] = stats.counters.events[i];
     for (size_t i = 1; i < defect_names.size(); ++i)
         status["malformed"][defect_names[i]] = stats.counters.defects[i];
+    for (size_t i = 0; i < wrapper_names.size(); ++i)
+        status["not_unwrapped"][wrapper_names[i]] = stats.counters.wrapped[i];
     status["event_log"] = {{"written", appliance.event_log.written()},
                            {"left_out", appliance.event_log.left_out()}};
     status["cores"] = describe_cores(appliance, stats);

@@ -26,6 +26,7 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     std::ranges::copy(slots, welcome.seats);
     welcome.mode = static_cast<uint32_t>(settings.mode);
     welcome.flags = replay ? IDSLB_REPLAY : IDSLB_NAMES_PORTS;
+    if (settings.removes_duplicates()) welcome.flags |= IDSLB_IGNORE_VLANS;
     if (settings.suricata.shares_logs()) welcome.flags |= IDSLB_SHARED_LOGS;
     if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;
     if (settings.suricata.fast_lane == FastLane::verify) welcome.flags |= IDSLB_VERIFY_LANE;

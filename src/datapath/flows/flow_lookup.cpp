@@ -34,6 +34,8 @@ IDSLB_HOT_LOOP void FlowLookup::advance() {
     classifier_.flows().set_time(context_.now, traffic_time);
     Burst& later = *std::exchange(filling_, fetching_);
     Burst& earlier = *std::exchange(fetching_, &later);
+    if (duplicates_.is_on()) [[unlikely]]
+        later.count = duplicates_.remove({later.packets.data(), later.count});
     hash(later);
     const uint64_t wrong = check_addresses(earlier);
 

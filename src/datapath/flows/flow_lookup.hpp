@@ -1,5 +1,6 @@
 #pragma once
 
+#include "datapath/rx/duplicates.hpp"
 #include "datapath/rx/tap_order.hpp"
 
 namespace idslb {
@@ -8,8 +9,13 @@ namespace idslb {
 // bursts are under way at once: one's index lines and entries come while the other is decided.
 class FlowLookup : Pinned {
 public:
-    FlowLookup(const RxContext& context, FlowClassifier& classifier, TapOrder& order, CopyFanout& fanout)
-        : context_(context), classifier_(classifier), order_(order), fanout_(fanout) {}
+    FlowLookup(const RxContext& context, FlowClassifier& classifier, TapOrder& order, CopyFanout& fanout,
+               Duplicates& duplicates)
+        : context_(context),
+          classifier_(classifier),
+          order_(order),
+          fanout_(fanout),
+          duplicates_(duplicates) {}
 
     // Holds and ageing follow the capture's time in a replay, and the clock otherwise.
     Nanoseconds traffic_time = 0;
@@ -47,6 +53,7 @@ private:
     FlowClassifier& classifier_;
     TapOrder& order_;
     CopyFanout& fanout_;
+    Duplicates& duplicates_;
     std::array<Burst, 2> bursts_{};
     Burst* filling_ = &bursts_.front();
     Burst* fetching_ = &bursts_.back();

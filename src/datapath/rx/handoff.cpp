@@ -2,10 +2,12 @@
 
 namespace idslb {
 
-Handoff::Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, const BalanceSettings& balance)
+Handoff::Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, Duplicates& duplicates,
+                 const BalanceSettings& balance)
     : context_(context),
       lookup_(lookup),
       egress_(egress),
+      duplicates_(duplicates),
       tracker_(balance.fragment_packets, balance.fragment_hold, *this),
       fragments_(balance.fragment_packets) {
     released_.reserve(size_t{2} * (balance.fragment_packets + 1));  // each may pass the tracker twice
@@ -31,6 +33,7 @@ void Handoff::step(Packet& packet) {
         return;
     if (parsed.has(ParsedPacket::fragmented) && parsed.details.fragment_count != 0) {
         if (hand_over_unless_owned(packet, parsed.details.fragments[0].address_fold)) return;
+        if (duplicates_.remove({&packet, 1}) == 0) return;
         context_.counters.count(Event::fragments);
         const uint32_t slot = tracker_.reserve();
         fragments_[slot] = packet;

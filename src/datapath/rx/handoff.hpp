@@ -10,7 +10,8 @@ namespace idslb {
 // of one flow take one path and stay in order.
 class Handoff final : FragmentTracker::Listener, Pinned {
 public:
-    Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, const BalanceSettings& balance);
+    Handoff(const RxContext& context, FlowLookup& lookup, Egress& egress, Duplicates& duplicates,
+            const BalanceSettings& balance);
 
     void route(Packet packet);
 
@@ -43,6 +44,7 @@ private:
     const RxContext& context_;
     FlowLookup& lookup_;
     Egress& egress_;
+    Duplicates& duplicates_;
     std::vector<Outbox> outboxes_;  // by owner
     std::vector<PrivateRing<Packet>*> inbound_;
     FragmentTracker tracker_;

@@ -106,6 +106,7 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
         packet.port = port;
         packet.forwarded = forwarded;
         packet.rerouted = false;
+        packet.screened = false;
         burst_parser_.finish(i, packet.parsed);
     }
     for_each_bit(kinds.ipv6,
@@ -119,7 +120,8 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
     for_each_bit(~kinds.plain & first_bits(mbufs.size()), [&](size_t i) {
         ParsedPacket& parsed = packets[i].parsed;
         parser.parse_unusual(frame_of(mbufs[i]), link, parsed);
-        if (parsed.traits != ParsedPacket::detailed || parsed.details.keepalive != Keepalive::none ||
+        if (parsed.is_still_wrapped()) count_wrapped(parsed.details.left_on);
+        if ((parsed.traits & ~ParsedPacket::ordinary) != 0 || parsed.details.keepalive != Keepalive::none ||
             !is_ours(parsed.details.outer_fold))
             detours |= 1ULL << i;
     });
@@ -139,6 +141,12 @@ void Ingress::part_ways(std::span<const Packet> packets, uint64_t detours) {
     lookup_.keep(straight);
     for (size_t i = straight; i < packets.size(); ++i)
         (detours >> i & 1) != 0 ? take_detour(rest[i]) : lookup_.add(rest[i]);
+}
+
+void Ingress::count_wrapped(Layer layer) {
+    if (context_.settings->parser.tunnels().unwraps(layer))
+        return context_.counters.count(Event::wrapped_fragments);
+    ++context_.counters.wrapped[static_cast<size_t>(layer) - first_wrapper];
 }
 
 void Ingress::note_time(Packet& packet) {

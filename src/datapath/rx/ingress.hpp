@@ -26,6 +26,7 @@ private:
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
     void part_ways(std::span<const Packet> packets, uint64_t detours);
     void take_detour(const Packet& packet);
+    void count_wrapped(Layer layer);
     void note_time(Packet& packet);
 
     const RxContext& context_;

@@ -23,6 +23,10 @@ public:
     [[gnu::always_inline]] void finish(const Packet& packet, Disposition disposition, DropReason why = {}) {
         finish(packet.mbuf, packet.port, packet.forwarded, disposition, why);
     }
+    // For a packet of a passive link that no recorder or mirror is to get.
+    void finish_uncopied(const Packet& packet, Disposition disposition) {
+        free_batch_.discard(packet.mbuf, disposition);
+    }
     // For a packet that stays a worker's. If it is to leave, a copy does.
     void finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition);
     // For a frame in several buffers, which nothing but a port can read.

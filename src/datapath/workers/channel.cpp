@@ -4,10 +4,11 @@
 namespace idslb {
 
 Channel::Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint8_t* ports,
-                 uint32_t ring_size, uint32_t quota)
+                 idslb_inner* inners, uint32_t ring_size, uint32_t quota)
     : mask_(ring_size - 1),
       slots_(static_cast<idslb_descriptor*>(idslb_ring_slots(descriptors))),
       ports_(ports),
+      inners_(inners),
       verdicts_(static_cast<idslb_verdict*>(idslb_ring_slots(verdicts))),
       in_flight_(ring_size),
       quota_(quota),

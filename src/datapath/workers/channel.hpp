@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -55,7 +56,7 @@ public:
     enum class State : uint8_t { closed, open, frozen, leaving, cut_off };
 
     Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint8_t* ports,
-            uint32_t ring_size, uint32_t quota);
+            idslb_inner* inners, uint32_t ring_size, uint32_t quota);
 
     void open(uint16_t generation);
     void set_state(State state);
@@ -90,6 +91,11 @@ public:
         slots_[place] = descriptor;
         *place_of_record = record;
         *place_of_port = record.port;
+    }
+    // For the next descriptor.
+    [[gnu::always_inline]] void show_inner(const ParsedPacket& packet) {
+        if (packet.has(ParsedPacket::unwrapped)) [[unlikely]]
+            inners_[enqueued_ & mask_] = std::bit_cast<idslb_inner>(packet.details.inner);
     }
     uint32_t next_sequence() const { return enqueued_; }
     uint32_t unpublished() const { return enqueued_ - published_; }
@@ -159,6 +165,7 @@ private:
     State state_ = State::closed;
     idslb_descriptor* slots_;
     uint8_t* ports_;  // the worker reads these only when it logs
+    idslb_inner* inners_;
     const idslb_verdict* verdicts_;
     std::vector<InFlight> in_flight_;
     uint32_t quota_;

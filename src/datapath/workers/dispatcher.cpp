@@ -103,6 +103,7 @@ FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, cons
                          : options.shunted_for != Cause::none ? options.flow.id
                                                               : options.flow.id | hidden_flow();
     const uint32_t sequence = channel.next_sequence();
+    channel.show_inner(packet.parsed);
     enqueue(slot, descriptor_for(packet, shown, may_open ? options.flags : options.flags & ~IDSLB_OPENS),
             record);
     return {std::nullopt, sequence};

@@ -27,6 +27,7 @@ public:
         if (!channel.awaited) [[unlikely]]
             await(slot);
         channel.half_open += half_open ? 1 : 0;
+        channel.show_inner(packet.parsed);
         channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow, half_open));
     }
     bool announce_end(uint8_t slot, FlowId flow);
@@ -43,6 +44,8 @@ public:
 private:
     static idslb_descriptor descriptor_for(const Packet& packet, FlowId flow, unsigned flags) {
         const FlowKey& key = packet.parsed.key;
+        static_assert(unsigned{ParsedPacket::unwrapped} == IDSLB_UNWRAPPED);
+        flags |= packet.parsed.traits & ParsedPacket::unwrapped;
         flags |= (packet.forwarded ? IDSLB_FORWARDED : 0) | packet.parsed.direction * IDSLB_FROM_END_1 |
                  (has_good_checksum(packet.mbuf) ? IDSLB_CHECKSUM_GOOD : 0);
         return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,

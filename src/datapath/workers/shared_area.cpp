@@ -43,12 +43,17 @@ uint8_t* SharedArea::ports(unsigned slot, unsigned core) const {
     return reinterpret_cast<uint8_t*>(verdicts(slot, core)) + shape_.ring_bytes(sizeof(idslb_verdict));
 }
 
+idslb_inner* SharedArea::inners(unsigned slot, unsigned core) const {
+    return reinterpret_cast<idslb_inner*>(ports(slot, core) + shape_.ring_size());
+}
+
 void SharedArea::reset(unsigned slot) const {
     for (unsigned core = 0; core < shape_.cores; ++core) {
         idslb_channel& shared = channel(slot, core);
         shared.descriptors = descriptors(slot, core);
         shared.verdicts = verdicts(slot, core);
         shared.ports = ports(slot, core);
+        shared.inners = inners(slot, core);
         shared.ports_mask = shape_.ring_size() - 1;
         shared.closed = 0;
         shared.life = {};

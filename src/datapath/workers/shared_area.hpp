@@ -37,6 +37,7 @@ public:
     rte_ring* descriptors(unsigned slot, unsigned core) const;
     rte_ring* verdicts(unsigned slot, unsigned core) const;
     uint8_t* ports(unsigned slot, unsigned core) const;
+    idslb_inner* inners(unsigned slot, unsigned core) const;
 
 private:
     Shape shape_;

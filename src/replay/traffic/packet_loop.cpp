@@ -2,7 +2,7 @@
 
 #include "base/error.hpp"
 #include "base/log.hpp"
-#include "packet/capture_file.hpp"
+#include "packet/capture/reader.hpp"
 
 namespace idslb {
 
@@ -16,7 +16,7 @@ PacketLoop PacketLoop::of_capture(const std::string& path) {
         const bool fits_a_wire = frame->bytes.size() >= ETHER_HDR_LEN && frame->bytes.size() <= 16000;
         fits_a_wire ? packet_loop.add(frame->bytes) : void(++skipped);
     }
-    if (!capture.damage().empty()) log::warning("{}", capture.damage());
+    for (const std::string& warning : capture.warnings()) log::warning("{}", warning);
     if (skipped != 0) log::warning("left out {} frames that are too short or too long for any wire", skipped);
     if (packet_loop.size() == 0) throw InputError(path + " holds no frame to send");
     return packet_loop;

@@ -15,7 +15,7 @@ public:
     static constexpr uint32_t distinct_copies = 65535;
     static constexpr size_t max_bytes = size_t{8} << 30;
 
-    // Throws InputError for a file that is empty, too large or not Ethernet.
+    // Throws InputError for a file that is empty, too large or no capture.
     static PacketLoop of_capture(const std::string& path);
 
     // A frame with a lag is sent so many loops after its copy began, so that flows can outlast a loop.
@@ -57,7 +57,7 @@ private:
     }
     static void note_addresses(Frame& frame, Bytes bytes, size_t ip_offset);
 
-    Parser parser_{{}, 0, true};
+    Parser parser_{{.unwrap = UINT32_MAX}, 0, true};
     std::vector<uint8_t> bytes_;
     std::vector<Frame> frames_;
     size_t longest_ = 0;

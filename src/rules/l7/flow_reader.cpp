@@ -63,14 +63,30 @@ Content FlowReader::read(Bytes frame, const ParsedPacket& packet, bool from_clie
         } else if (from_client) {
             read_quic_name(payload, tools.quic);
         }
-        content_.name_pending = name_.status == ServerName::pending;
-        if (name_.status == ServerName::found && rules.names)
-            rules.names->scan_name(name_.text(), tools.thread, content_.names);
+        match_name(rules, tools.thread);
+        if (name_.client_hello.protocol == ClientHello::connect) read_through_proxy(rules, tools.thread);
+        content_.name_pending = awaits_name();
+        content_.gave_up |= content_.name_pending && packet.key.is_tcp() && hello_.is_full();
     }
     content_.payload_pending &= rules.payloads != nullptr;
     if (content_.payload_pending) match_payload(position, payload, from_client, rules, tools.thread);
     content_.gave_up |= ++packets_ >= max_packets;
     return content_;
+}
+
+void FlowReader::match_name(const RuleSet& rules, unsigned thread) {
+    if (name_.status == ServerName::found && rules.names)
+        rules.names->scan_name(name_.text(), thread, content_.names);
+}
+
+// The flow has two names then, and a rule may match either.
+void FlowReader::read_through_proxy(const RuleSet& rules, unsigned thread) {
+    const ServerName inner = find_name_after_connect(hello_.start());
+    if (inner.status == ServerName::pending) return;
+    name_.client_hello = inner.client_hello;
+    if (inner.status != ServerName::found) return;
+    name_ = inner;
+    match_name(rules, thread);
 }
 
 void FlowReader::read_tcp_name(uint32_t position, Bytes payload, bool from_client) {
@@ -80,11 +96,10 @@ void FlowReader::read_tcp_name(uint32_t position, Bytes payload, bool from_clien
     }
     if (hello_.is_empty() && position == 0) {  // nearly always enough, and needs no copy
         name_ = find_server_name(payload);
-        if (name_.status != ServerName::pending) return;
+        if (!awaits_name()) return;
     }
     if (hello_.add(position, payload)) {
         name_ = find_server_name(hello_.start());
-        content_.gave_up |= name_.status == ServerName::pending && hello_.is_full();
     } else {
         content_.gave_up = true;
     }
@@ -93,6 +108,7 @@ void FlowReader::read_tcp_name(uint32_t position, Bytes payload, bool from_clien
 void FlowReader::read_quic_name(Bytes payload, QuicOpener& opener) {
     switch (opener.open(payload, connection_, hello_)) {
         case QuicOpener::Result::opened: name_ = find_hello_name(hello_.start()); break;
+        case QuicOpener::Result::early_data: break;
         case QuicOpener::Result::unreadable: content_.gave_up = true; break;
         case QuicOpener::Result::not_quic:
             if (connection_.size == 0) name_ = find_google_quic_name(payload);

@@ -27,6 +27,11 @@ public:
 
 private:
     uint32_t position_of(Bytes frame, const ParsedPacket& packet, bool from_client);
+    bool awaits_name() const {
+        return name_.status == ServerName::pending || name_.client_hello.protocol == ClientHello::connect;
+    }
+    void match_name(const RuleSet& rules, unsigned thread);
+    void read_through_proxy(const RuleSet& rules, unsigned thread);
     void read_tcp_name(uint32_t position, Bytes payload, bool from_client);
     void read_quic_name(Bytes payload, QuicOpener& opener);
     void match_payload(uint32_t position, Bytes payload, bool from_client, const RuleSet& rules,

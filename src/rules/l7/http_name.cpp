@@ -72,7 +72,7 @@ ServerName find_http_name(std::string_view request) {
     ServerName name =
         method == "PRI" ? find_http2_name(bytes_of(request.substr(std::min(rest_of_preface, request.size()))))
                         : read_host(method, target, request);
-    name.client_hello.protocol = ClientHello::http;
+    name.client_hello.protocol = method == "CONNECT" ? ClientHello::connect : ClientHello::http;
     return name;
 }
 

@@ -123,15 +123,22 @@ QuicOpener::Result QuicOpener::open(Bytes datagram, ConnectionId& first, HelloAs
          ++count) {
         const Bytes packet = reader.rest;
         const Version* version = find_version(be32(packet, 1));
-        if (version == nullptr || (packet[0] >> 4 & 3) != version->initial_type) break;
+        if (version == nullptr) break;
+        const unsigned type = packet[0] >> 4 & 3U;
+        const bool is_early_data = type == version->initial_type + 1U;
+        if (type != version->initial_type && !is_early_data) break;
         reader.take(5);
         const Bytes destination = reader.take(reader.byte());
-        reader.take(reader.byte());          // source id
-        reader.take(reader.quic_integer());  // token
+        reader.take(reader.byte());                              // source id
+        if (!is_early_data) reader.take(reader.quic_integer());  // token
         const uint64_t size = reader.quic_integer();
         const size_t number_offset = packet.size() - reader.rest.size();
         reader.take(size);
         if (!reader.good || destination.size() > first.bytes.size()) break;
+        if (is_early_data) {  // it may have overtaken the Initial
+            result = std::max(result, Result::early_data);
+            continue;
+        }
 
         const Bytes whole = packet.first(number_offset + size);
         auto frames = first.size != 0

@@ -22,7 +22,7 @@ struct QuicKeys {
 // For one thread.
 class QuicOpener {
 public:
-    enum class Result : uint8_t { not_quic, opened, unreadable };
+    enum class Result : uint8_t { not_quic, early_data, opened, unreadable };
 
     // The client's first choice. Its later Initials keep the keys, even once they bear the server's id.
     struct ConnectionId {

@@ -9,7 +9,8 @@ namespace idslb {
 
 // How a client opened its connection.
 struct ClientHello {
-    enum Protocol : uint8_t { unknown, tls, http, quic };
+    // With `connect`, what the proxy is to carry is yet to come.
+    enum Protocol : uint8_t { unknown, tls, http, quic, connect };
 
     Protocol protocol = unknown;
     bool has_more = false;  // bytes follow the ClientHello
@@ -34,8 +35,14 @@ private:
     size_t size_ = 0;
 };
 
+inline bool starts_handshake(Bytes records) {
+    return !records.empty() && records[0] == 22;
+}
+
 // Each takes all that a client has sent so far.
 ServerName find_server_name(Bytes tcp_stream);
+ServerName find_name_after_upgrade(Bytes tcp_stream);
+ServerName find_name_after_connect(Bytes tcp_stream);
 ServerName find_tls_name(Bytes records);
 ServerName find_hello_name(Bytes handshake);  // with no records around it, as in QUIC
 ServerName find_http_name(std::string_view request);

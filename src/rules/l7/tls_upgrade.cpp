@@ -1,0 +1,99 @@
+// Connections that start in the clear and then turn to TLS.
+
+#include <utility>
+
+#include "packet/byte_reader.hpp"
+#include "rules/l7/server_name.hpp"
+#include "rules/text_lines.hpp"
+
+namespace idslb {
+namespace {
+
+constexpr unsigned max_messages = 12;  // before the ClientHello
+
+ServerName pending_if(bool may_come) {
+    return ServerName(may_come ? ServerName::pending : ServerName::absent);
+}
+
+// Of SMTP, POP3, IMAP or FTP. IMAP puts a tag before its commands.
+bool is_opening_command(std::string_view line) {
+    static constexpr auto commands = std::to_array<std::string_view>(
+        {"starttls", "stls", "auth", "ehlo", "helo", "lhlo", "capa", "capability",
+         "id",       "feat", "noop", "opts", "syst", "help", "host", "clnt",
+         "lang",     "rset", "user", "apop", "utf8", "mail", "vrfy", "xclient"});
+    const auto is_known = [](std::string_view word) {
+        return std::ranges::any_of(commands, [word](std::string_view known) { return is_word(word, known); });
+    };
+    return is_known(take_word(line)) || is_known(take_word(line));
+}
+
+// A server may refuse one command and take another, so it is the ClientHello that shows the upgrade.
+ServerName after_commands(std::string_view text) {
+    constexpr size_t longest_line = 1000;
+    for (unsigned count = 0; count <= max_messages; ++count) {
+        if (count != 0 && starts_handshake(bytes_of(text))) return find_tls_name(bytes_of(text));
+        const auto line = take_line(text);
+        if (!line) return pending_if(text.size() < longest_line && std::ranges::all_of(text, is_text));
+        if (!std::ranges::all_of(*line, is_text) || (count == 0 && !is_opening_command(*line))) break;
+    }
+    return ServerName(ServerName::absent);
+}
+
+// PostgreSQL's client may ask for GSS encryption before it asks for TLS.
+ServerName after_postgres_requests(Bytes stream) {
+    constexpr std::array<uint8_t, 7> request{0, 0, 0, 8, 0x04, 0xd2, 0x16};
+    for (unsigned count = 0; count < 2 && !starts_handshake(stream); ++count) {
+        const Bytes start = stream.first(std::min(stream.size(), request.size()));
+        if (!std::equal(start.begin(), start.end(), request.begin())) return ServerName(ServerName::absent);
+        if (stream.size() <= request.size()) return ServerName(ServerName::pending);
+        stream = stream.subspan(request.size() + 1);
+    }
+    return find_tls_name(stream);
+}
+
+// Each LDAP message is a BER sequence that starts with an integer.
+ServerName after_ldap_messages(Bytes stream) {
+    constexpr uint8_t sequence = 0x30, integer = 0x02;
+    constexpr uint64_t longest = 4096;
+    ByteReader reader{stream};
+    for (unsigned count = 0; count <= max_messages; ++count) {
+        if (reader.rest.empty() || reader.rest[0] != sequence) return find_tls_name(reader.rest);
+        reader.byte();
+        uint64_t size = reader.byte();
+        if (size > 0x84) break;
+        if (size >= 0x80) {
+            const Bytes digits = reader.take(std::exchange(size, 0) - 0x80);
+            for (const uint8_t digit : digits) size = size << 8 | digit;
+        }
+        if (size > longest || (!reader.rest.empty() && reader.rest[0] != integer)) break;
+        reader.take(size);
+        if (!reader.good) return ServerName(ServerName::pending);
+    }
+    return ServerName(ServerName::absent);
+}
+
+}  // namespace
+
+ServerName find_name_after_upgrade(Bytes stream) {
+    if (!stream.empty() && stream[0] == 0) return after_postgres_requests(stream);
+    const ServerName in_ldap = after_ldap_messages(stream);
+    return in_ldap.status != ServerName::absent || in_ldap.client_hello.protocol != ClientHello::unknown
+               ? in_ldap
+               : after_commands(text_of(stream));
+}
+
+// A proxy that wants a password gets the request again.
+ServerName find_name_after_connect(Bytes stream) {
+    constexpr std::string_view method = "CONNECT ";
+    std::string_view text = text_of(stream);
+    for (unsigned count = 0; count < max_messages; ++count) {
+        text.remove_prefix(std::min(text.find_first_not_of("\r\n"), text.size()));
+        if (!method.starts_with(text.substr(0, method.size()))) return find_tls_name(bytes_of(text));
+        std::optional<std::string_view> line;
+        while ((line = take_line(text)) && !line->empty()) continue;
+        if (!line) return ServerName(ServerName::pending);
+    }
+    return ServerName(ServerName::absent);
+}
+
+}  // namespace idslb
