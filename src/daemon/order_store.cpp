@@ -2,9 +2,24 @@
 
 #include <unistd.h>
 
+#include <filesystem>
 #include <utility>
 
+#include "base/log.hpp"
+
 namespace idslb {
+namespace {
+
+// A full disk has no room for a second file, but the first is sound and has its reserve.
+void try_to_weed(const std::string& path, const std::vector<Order>& orders) {
+    try {
+        replace_order_file(path, orders);
+    } catch (const std::exception& error) {
+        log::write(log::Level::debug, error.what());
+    }
+}
+
+}  // namespace
 
 OrderStore::OrderStore(EventLoop& loop, const OrderBook& book, std::string path, const StoredOrders& found)
     : book_(book),
@@ -38,22 +53,24 @@ void OrderStore::when_settled(std::function<void()> done) {
 
 void OrderStore::write() {
     if (is_writing_ || !is_due_) return;
+    const bool whole = !can_append_;
     // Ended orders are weeded out once they are most of the file.
-    const bool whole = !can_append_ || lines_ > 2 * book_.entries().size() + 1000;
-    const auto orders = std::make_shared<std::vector<Order>>(std::exchange(changes_, {}));
-    if (whole) {
-        orders->clear();
-        for (const auto& [serial, entry] : book_.entries())
-            orders->push_back(static_cast<const Order&>(entry));
+    const bool weeds = !whole && lines_ > 2 * book_.entries().size() + 1000;
+    const auto all = std::make_shared<std::vector<Order>>();
+    if (whole || weeds) {
+        for (const auto& [serial, entry] : book_.entries()) all->push_back(static_cast<const Order&>(entry));
     }
-    lines_ = (whole ? 1 : lines_) + orders->size();
+    lines_ = whole || weeds ? 1 + all->size() : lines_ + changes_.size();
     being_served_.splice(being_served_.end(), waiting_);
     is_due_ = false;
     is_writing_ = can_append_ = true;
     disk_.run(
-        [orders, whole, path = path_, earlier = earlier_path_] {
-            whole ? replace_order_file(path, *orders) : append_to_order_file(path, *orders);
-            if (!earlier.empty()) unlink(earlier.c_str());
+        [changes = std::exchange(changes_, {}), all, whole, weeds, path = path_, earlier = earlier_path_] {
+            whole ? replace_order_file(path, *all) : append_to_order_file(path, changes);
+            if (weeds) try_to_weed(path, *all);
+            std::error_code absent;  // two paths may name one file
+            if (!earlier.empty() && !std::filesystem::equivalent(earlier, path, absent))
+                unlink(earlier.c_str());
         },
         [this, whole, earlier = earlier_path_] {
             if (earlier_path_ == earlier) earlier_path_.clear();

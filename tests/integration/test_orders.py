@@ -4,12 +4,19 @@ import shutil
 
 import pytest
 
-from harness.appliance import CHECKOUT, wait_for
+from harness.appliance import CHECKOUT, unique_name, wait_for
 from harness.frames import UDP, Conversation, address
 from harness.orders import line_of, write_blocks
-from support import ATTACK, Rig, fill, small_disk
+from support import ATTACK, Rig, fill, run, small_disk
 
 DAY = ("--for", "24h")
+IDLE = {
+    "port": [
+        {"name": "a", "device": "net_null0,no-rx=1", "peer": "b"},
+        {"name": "b", "device": "net_null1,no-rx=1"},
+    ],
+    "suricata": {"launch": False},
+}
 
 
 def file_of(appliance):
@@ -143,6 +150,27 @@ def test_orders_survive_a_kill_a_full_disk_and_a_move(inline, network, tmp_path,
     assert filters(appliance) == ["port 80", long_filter]
     assert network.curl("/index") == b"hello\n"
     assert appliance.status()["outcomes"]["bypassed"] == 0
+
+
+def test_another_spelling_of_state_dir_loses_no_order(make):
+    appliance = make(**IDLE).start()
+    appliance.ask("block", "port 1", *DAY)
+    (appliance.folder / "link").symlink_to("state")
+    appliance.configure(state_dir="link")
+    appliance.ask("reload")
+    appliance.stop()
+    assert filters(appliance.start()) == ["port 1"]
+
+
+def test_a_full_disk_takes_an_order_when_the_file_is_due_for_weeding(make, tmp_path, cleanup):
+    disk, name = small_disk(tmp_path, cleanup), unique_name("t")
+    write_blocks(disk / f"{name}.orders", ["port 1"] * 1100)
+    appliance = make(**IDLE, name=name, state_dir=disk).start()
+    run("fallocate", "--keep-size", "--length", "1M", disk / f"{name}.orders", check=True)  # its reserve
+    fill(disk)
+    assert "warning" not in appliance.ask("block", "port 2", *DAY)
+    appliance.stop()
+    assert sorted(filters(appliance.start())) == ["port 1", "port 2"]
 
 
 def test_the_manuals_cure_for_a_false_positive_exempts_one_signature(make):
