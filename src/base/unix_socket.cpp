@@ -1,5 +1,6 @@
 #include "base/unix_socket.hpp"
 
+#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -24,7 +25,8 @@ Fd listen_unix(const std::string& path, int type) {
     ::unlink(path.c_str());
     if (!listener ||
         ::bind(listener.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-        ::chmod(path.c_str(), 0600) != 0 || ::listen(listener.get(), 128) != 0) {
+        ::fchmodat(AT_FDCWD, path.c_str(), 0600, AT_SYMLINK_NOFOLLOW) != 0 ||
+        ::listen(listener.get(), 128) != 0) {
         throw_errno("cannot listen on " + path);
     }
     return listener;

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 from collections import Counter
@@ -13,7 +14,7 @@ from pathlib import Path
 import pytest
 import tomllib
 
-from harness.appliance import wait_for
+from harness.appliance import read_eve, wait_for
 from harness.frames import Conversation, address, read_pcap, write_pcap
 from harness.network import CLIENT
 from harness.web_server import content
@@ -245,11 +246,36 @@ def test_every_kind_of_dataset_keeps_additions_and_removals(make, tmp_path):
             command,
         )
         assert holders("listed", "string", encoded("listed")) == 0
+
+    (tmp_path / "listed").write_text(encoded("listed") + "\n")  # a new edition of the feed
+    appliance.ask("reload-rules")
+    wait_for(lambda: holders("listed", "string", encoded("added")) == 2, "the journal")
+    assert holders("listed", "string", encoded("listed")) == 2
     appliance.stop()
     assert {kind: (tmp_path / kind).read_text() for kind in SETS} == {
         kind: value + "\n" for kind, (_, value) in SETS.items()
     }
     assert names_in(tmp_path / "listed") == ["listed"]
+
+
+@pytest.mark.parametrize("in_use", [False, True])
+def test_suricatas_user_is_given_a_shared_log_folder_only_if_it_is_empty(make, public_folder, in_use):
+    logs, socket_path = public_folder / "log", public_folder / "socket"
+    if in_use:
+        logs.mkdir()
+        (logs / "syslog").touch()
+        shutil.chown(logs, group="adm")
+        logs.chmod(0o770)
+    yaml = yaml_with(public_folder, f"unix-command: {{enabled: yes, filename: {socket_path}}}")
+    (rules := public_folder / "test.rules").write_text(ATTACK)
+    suricata = {"user": "nobody", "logs": "shared", "log_dir": logs, "config": yaml}
+    rig = Rig(make, suricata=suricata | {"args": ["-S", rules, "--group", "adm"]})
+    rig.send(*Conversation().http("/attack"))
+    wait_for(socket_path.exists, "the socket")
+    assert socket_path.group() == "adm"
+    rig.appliance.stop()
+    assert len(read_eve(logs, "alert")) == 1 and (logs / "eve.json").group() == "adm"
+    assert {path.owner() for path in (logs, *logs.glob("syslog"))} == {"root" if in_use else "nobody"}
 
 
 def test_state_that_instances_cannot_share_is_warned_of(make):

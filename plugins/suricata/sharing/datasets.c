@@ -109,8 +109,16 @@ static void enrol_all(void) {
     if (engine != NULL) DetectEngineDeReference(&engine);
 }
 
-static void hook(unsigned index, THashConfig* table) {
+static long long feed_time_of(const Dataset* set) {
+    struct stat file;
+    if (set->save[0] != '\0' || stat(set->load, &file) != 0) return 0;
+    return file.st_mtim.tv_sec * 1000000000LL + file.st_mtim.tv_nsec;
+}
+
+static void hook(unsigned index, const Dataset* set) {
     struct shared_set* shared = &sets[index];
+    THashConfig* table = &set->hash->config;
+    shared->journal.feed_time = feed_time_of(set);
     int (*const add)(void*, void*) = table->DataSet;
     shared->journal.has_json = add == StringJsonSet || add == Md5StrJsonSet || add == Sha256StrJsonSet ||
                                add == IPv4JsonSet || add == IPv6JsonSet;
@@ -138,7 +146,11 @@ static void sync_set(unsigned index, enum occasion occasion) {
     struct shared_set* shared = &sets[index];
     Dataset* set = DatasetSearchByName(shared->name);
     if (set == NULL || set->type != shared->journal.type) return;
-    if (set->hash->config.DataSet != hooks[index].add) hook(index, &set->hash->config);
+    const bool is_new = shared->add == NULL;
+    if (set->hash->config.DataSet != hooks[index].add) hook(index, set);
+    /* A set that a reload has brought has taken values since before the reload ended. */
+    if (is_new && occasion == IN_PASSING && shared->journal.feed_time == 0)
+        note_all_entries(&shared->journal, set);
     const bool saves = set->save[0] != '\0' &&
                        (occasion == AT_EXIT || (shared->is_unsaved && time(NULL) >= shared->next_save));
     if (!saves && !has_news(&shared->journal)) return;
@@ -147,7 +159,7 @@ static void sync_set(unsigned index, enum occasion occasion) {
         shared->is_unsaved |= append_own_changes(&shared->journal);
         shared->journal.applied = 0;
     }
-    apply_others_changes(&shared->journal, set);
+    shared->is_unsaved |= apply_others_changes(&shared->journal, set); /* their writer may crash */
     shared->is_unsaved |= append_own_changes(&shared->journal);
     if (saves) save(shared, set);
     /* Suricata would now write the file again, in place and with no lock. It may, if the folder is closed

@@ -66,6 +66,7 @@ void note_change(struct journal* journal, char sign, const void* value) {
             for (size_t i = 0; i < json->len && json->value[i] != '\0'; ++i)
                 fputc(json->value[i] == '\n' ? ' ' : json->value[i], out);
         }
+        if (sign == '-') fprintf(out, " %lld", journal->feed_time);
         fputc(';', out);
     }
     pthread_mutex_unlock(&journal->lock);
@@ -93,18 +94,19 @@ bool has_news(struct journal* journal) {
            size_of(journal) != journal->applied;
 }
 
-static void apply_change(Dataset* set, char* line) {
-    char* json = strchr(line, ' ');
-    if (json != NULL) *json++ = '\0';
-    if (line[0] == '-') {
+static void apply_change(const struct journal* journal, Dataset* set, char* line) {
+    char* rest = strchr(line, ' ');
+    if (rest != NULL) *rest++ = '\0';
+    if (line[0] == '-' && rest != NULL && strtoll(rest, NULL, 10) == journal->feed_time) {
         DatasetRemoveSerialized(set, line + 1);
     } else if (line[0] == '+') {
-        json != NULL ? DatajsonAddSerialized(set, line + 1, json) : DatasetAddSerialized(set, line + 1);
+        rest != NULL ? DatajsonAddSerialized(set, line + 1, rest) : DatasetAddSerialized(set, line + 1);
     }
 }
 
-void apply_others_changes(struct journal* journal, Dataset* set) {
+bool apply_others_changes(struct journal* journal, Dataset* set) {
     const off_t end = size_of(journal);
+    if (end == journal->applied) return false;
     fflush(journal->file);
     fseeko(journal->file, MAX(journal->applied, end - JOURNAL_BYTES), SEEK_SET);
     char* line = NULL;
@@ -114,10 +116,11 @@ void apply_others_changes(struct journal* journal, Dataset* set) {
         const size_t size = strcspn(line, "\n");
         if (is_first || size < 2 || line[size - 1] != ';') continue;
         line[size - 1] = '\0';
-        apply_change(set, line);
+        apply_change(journal, set, line);
     }
     free(line);
     journal->applied = end;
+    return true;
 }
 
 bool append_own_changes(struct journal* journal) {
@@ -160,6 +163,17 @@ static int list_entry(void* context, const uint8_t* passed, const uint32_t size)
     memcpy((void*)&value, passed, size);
     print_value(listing->out, listing->type, value);
     return fputc('\n', listing->out);
+}
+
+static int note_entry(void* journal, const uint8_t* passed, const uint32_t size) {
+    const void* value = NULL;
+    memcpy((void*)&value, passed, size);
+    note_change(journal, '+', value);
+    return 0;
+}
+
+void note_all_entries(struct journal* journal, const Dataset* set) {
+    THashWalk(set->hash, pass_entry, note_entry, journal);
 }
 
 static bool replace_file(const char* path, const char* text, size_t size) {

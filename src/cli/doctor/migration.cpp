@@ -173,9 +173,13 @@ private:
                         std::clamp<size_t>(threads_ ? *threads_ : suggest_threads(host_), 1, max_workers));
         if (const std::string user = yaml_.get("run-as.user"); !user.empty())
             text += "user = " + toml_text(user) + "\n";
+        std::vector<std::string> args;
+        if (const std::string group = yaml_.get("run-as.group"); !group.empty())
+            args = {toml_text("--group"), toml_text(group)};
+        // The appliance pins the threads.
         if (yaml_.is("threading.set-cpu-affinity", true))
-            text +=
-                "args = [\"--set\", \"threading.set-cpu-affinity=no\"]  # the appliance pins the threads\n";
+            args.insert(args.end(), {toml_text("--set"), toml_text("threading.set-cpu-affinity=no")});
+        if (!args.empty()) text += "args = [" + join(args, ", ") + "]\n";
         note_unwritable(log_dir);
         return text;
     }

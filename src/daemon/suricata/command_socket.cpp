@@ -1,6 +1,7 @@
 #include "daemon/suricata/command_socket.hpp"
 
 #include <fcntl.h>
+#include <grp.h>
 #include <pwd.h>
 #include <sys/stat.h>
 
@@ -102,8 +103,12 @@ void CommandSocket::open(const std::string& path) {
     // Open to the same users as Suricata's own would be.
     const std::string& name = appliance_.settings.suricata.user;
     const passwd* user = name.empty() ? nullptr : getpwnam(name.c_str());
+    const auto& args = appliance_.settings.suricata.args;
+    const auto option = std::ranges::find(args, "--group");
+    const group* chosen = args.end() - option > 1 ? getgrnam(option[1].c_str()) : nullptr;
     if (fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0 ||
-        (user != nullptr && lchown(path.c_str(), user->pw_uid, user->pw_gid) != 0))
+        (user != nullptr &&
+         lchown(path.c_str(), user->pw_uid, chosen != nullptr ? chosen->gr_gid : user->pw_gid) != 0))
         throw_errno("cannot set the owner of " + path);
     server_ = std::make_shared<SocketServer>(
         appliance_.loop, std::move(listener), size_of_message, max_suricata_request,
@@ -163,6 +168,9 @@ void CommandSocket::pass_on(const Json& request, const Answer& answer) {
     std::vector<std::pair<std::string, unsigned>> targets;
     for (const WorkerRole role : {WorkerRole::current, WorkerRole::draining}) {
         for (const WorkerRegistry::Process& process : appliance_.registry.processes()) {
+            // Suricata dumps in place, and the new process would load a part of each set.
+            if (command == "dataset-dump" && process.has(WorkerState::starting))
+                throw std::runtime_error("a Suricata process is starting. Try again when it is ready");
             if (process.role != role || !process.is_ready() || process.dismissed) continue;
             if (process.has(WorkerState::frozen))
                 throw std::runtime_error(fmt::format("instance {} is frozen", process.instance));

@@ -167,9 +167,16 @@ SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& 
     const SuricataSettings& suricata = settings.suricata;
     if (instance && suricata.shares_logs()) shared_console_ = suricata.console_of(*instance);
     std::error_code error;
-    fs::create_directories(fs::path(console_path()).parent_path(), error);
-    const Fd console(
-        ::open(console_path().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640));
+    // A shared folder that is in use is the site's, and may hold any other logs.
+    const bool is_ours =
+        shared_console_.empty() || !fs::exists(log_dir_, error) || fs::is_empty(log_dir_, error);
+    const fs::path path = console_path();
+    fs::create_directories(path.parent_path(), error);
+    const Fd parent(::open(path.parent_path().c_str(),
+                           O_PATH | O_DIRECTORY | O_CLOEXEC | (shared_console_.empty() ? 0 : O_NOFOLLOW)));
+    const Fd console(parent ? openat(parent.get(), path.filename().c_str(),
+                                     O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640)
+                            : -1);
     if (!console) {
         throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir_,
                                      error ? error.message() : error_text()));
@@ -177,7 +184,8 @@ SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& 
     console_start_ = lseek(console.get(), 0, SEEK_END);
     fs::create_directory(stem_);
     if (const passwd* user = suricata.user.empty() ? nullptr : getpwnam(suricata.user.c_str())) {
-        for (const std::string& own : {log_dir_, stem_}) give_to(*user, own);
+        give_to(*user, stem_);
+        if (is_ours) give_to(*user, log_dir_);
     }
     replace_link(stem_ + ".logs", log_dir_);
     std::vector<std::string> words =
