@@ -72,7 +72,7 @@ Lines workers_of(const Json& status, size_t width) {
 }
 
 std::string endpoint_of(const Json& address, const Json& port) {
-    const std::string text = show(address);
+    std::string text = show(address);
     if (port == 0) return text;
     return (text.find(':') != std::string::npos ? "[" + text + "]" : text) + ":" + show(port);
 }

@@ -32,7 +32,7 @@ void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& 
 
 void Reloader::reload(ControlServer::Reply reply) {
     if (waiting_.size() == 64) return reply(ControlServer::failure("too many reloads are waiting"));
-    waiting_.push_back(reply);
+    waiting_.push_back(std::move(reply));
     if (!loaded_) start();
 }
 

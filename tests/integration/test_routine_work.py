@@ -31,7 +31,8 @@ def test_the_appliance_answers_during_a_long_command(make, tmp_path):
         failure=PASS,
     ).start()
     appliance.wait_until(lambda status: status["flows"]["tracked"] > 150_000, "the flows")
-    hosts = " or ".join(f"src host 192.0.{n // 250}.{n % 250}" for n in range(200))
+    # No index helps with this form, so each flow is tried on all of it.
+    hosts = " or ".join(f"ip[12:4] + {n} = {2 * n}" for n in range(200))
     block = subprocess.Popen(
         ["idslbctl", "--name", appliance.name, "block", hosts], stdout=subprocess.DEVNULL
     )

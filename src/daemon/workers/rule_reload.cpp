@@ -7,7 +7,7 @@ namespace idslb {
 
 void RuleReload::start(ControlServer::Reply reply) {
     if (checking_) throw std::runtime_error("rules are being reloaded already. Try again when that is done");
-    reply_ = reply;
+    reply_ = std::move(reply);
     instance_ = 0;
     checking_ = loop_.every(50 * millisecond, [this] { check(); });
     order();
