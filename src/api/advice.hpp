@@ -11,4 +11,11 @@ inline std::string advice_to_unwrap(std::string_view tunnel, uint64_t packets) {
         packets, tunnel);
 }
 
+inline std::string advice_on_wrapped_fragments(uint64_t packets) {
+    return fmt::format(
+        "{} tunnel packets came in fragments, so Suricata did not see inside them. "
+        "Raise the MTU on the tunnel's path.",
+        packets);
+}
+
 }  // namespace idslb

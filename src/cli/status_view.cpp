@@ -117,6 +117,8 @@ void print_status(const Json& status) {
     for (const auto& [tunnel, packets] : wrapped.items()) {
         if (packets != 0) fmt::print("!! {}\n", advice_to_unwrap(tunnel, packets));
     }
+    if (const auto packets = status.at("events").value("wrapped_fragments", uint64_t{0}); packets != 0)
+        fmt::print("!! {}\n", advice_on_wrapped_fragments(packets));
 
     const Json& recent = status.at("recent");
     std::string busy;

@@ -27,9 +27,7 @@ constexpr Nanoseconds flush_time = 90 * second;
 constexpr uint32_t replay_flows = 1 << 18;
 
 void refuse_same_file(const std::string& output, const std::string& input) {
-    std::error_code absent;
-    if (std::filesystem::equivalent(output, input, absent))
-        throw InputError(output + " is an input too. Write to another file");
+    if (would_overwrite(output, input)) throw InputError(output + " is an input too. Write to another file");
 }
 
 void warn_of_shared_logs(const SuricataSettings& suricata, const RuntimeFolder& folder) {

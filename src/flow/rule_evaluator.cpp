@@ -144,10 +144,16 @@ RuleEvaluator::Request RuleEvaluator::read(const PacketEvent& packet, FlowId id)
             reader->read(packet.frame, packet.parsed, is_from_client(packet, flow), rules(), readers_.tools);
     }
     content.gave_up |= reader == nullptr;
-    const MatchResult result = rules().match_rules(layers_of(packet), content);
+    const ClientHello hello = reader != nullptr ? reader->name().client_hello : ClientHello();
+    MatchResult result = rules().match_rules(layers_of(packet), content);
+    if (result.pending && hello.protocol == ClientHello::connect) {
+        // No later name may undo a block on the host that the proxy is asked for.
+        content.name_pending = false;
+        const MatchResult by_host = rules().match_rules(layers_of(packet), content);
+        if (by_host.rule != nullptr && by_host.rule->action == Action::block) result = by_host;
+    }
     if (result.pending && !content.gave_up) return {};
 
-    const ClientHello hello = reader != nullptr ? reader->name().client_hello : ClientHello();
     // Through a proxy, the TLS handshake is still to come, and it may name another server.
     if (hello.protocol == ClientHello::connect && !content.gave_up && result.rule != nullptr &&
         result.rule->reads_name && result.rule->action != Action::block)

@@ -68,19 +68,34 @@ std::optional<DuplicateFilter::Sighting> DuplicateFilter::sight(Bytes frame, con
         tags = be64(frame, start + 8) ^ (offset >= start + 22 ? be32(frame, start + 16) : 0);
     }
     const uint64_t path = secret_(addresses, tags, uint64_t{port} << 8 | ip[ipv6 ? 7 : 8]);
-    return Sighting{digest, static_cast<uint16_t>(path), !ipv6 && be16(ip, 4) != 0};
+    const bool is_fragment = packet.has(ParsedPacket::fragmented) && packet.details.fragment_count != 0;
+    return Sighting{digest, is_fragment ? packet.details.fragments[0].datagram : 0,
+                    static_cast<uint16_t>(path), !ipv6 && be16(ip, 4) != 0};
+}
+
+// Suricata reassembles within one VLAN. So once a VLAN has given a datagram a fragment, it must give them
+// all.
+bool DuplicateFilter::is_duplicate(const Sighting& sighting, Nanoseconds time) {
+    const bool in_any_vlan = repeats(sighting.digest, sighting, time);
+    if (sighting.datagram == 0) [[likely]]
+        return in_any_vlan;
+    if (repeats(secret_(sighting.digest, sighting.datagram), sighting, time)) return true;
+    const auto& entries = rows_[row_of(sighting.datagram)].entries;
+    if (in_any_vlan && std::ranges::count(entries, sighting.datagram, &Entry::digest) == 0) return true;
+    repeats(sighting.datagram, sighting, time);
+    return false;
 }
 
 // A packet that is sent again comes by the path of the first. So by that path only a numbered packet is
 // taken for a duplicate, and only once: a switch shows a frame on its way in and on its way out.
-bool DuplicateFilter::is_duplicate(const Sighting& sighting, Nanoseconds time) {
+bool DuplicateFilter::repeats(uint64_t digest, const Sighting& sighting, Nanoseconds time) {
     constexpr uint64_t time_mask = (1ULL << 47) - 1;
-    std::array<Entry, 4>& entries = rows_[row_of(sighting)].entries;
-    auto* found = std::ranges::find(entries, sighting.digest, &Entry::digest);
+    std::array<Entry, 4>& entries = rows_[row_of(digest)].entries;
+    auto* found = std::ranges::find(entries, digest, &Entry::digest);
+    // The window reaches both ways, as files have times out of order.
     if (found == entries.end()) {
         --found;  // the oldest
-    } else if (((time - found->time + window_) & time_mask) <=
-               2 * window_) {  // files have times out of order
+    } else if (((time - found->time + window_) & time_mask) <= 2 * window_) {
         if (found->path != sighting.path) return true;
         if (sighting.is_numbered && found->had_twin == 0) {
             found->had_twin = 1;
@@ -88,7 +103,7 @@ bool DuplicateFilter::is_duplicate(const Sighting& sighting, Nanoseconds time) {
         }
     }
     for (; found != entries.begin(); --found) found[0] = found[-1];
-    entries[0] = {sighting.digest, time & time_mask, 0, sighting.path};
+    entries[0] = {digest, time & time_mask, 0, sighting.path};
     return false;
 }
 

@@ -62,8 +62,7 @@ private:
     bool is_geneve() const;
     size_t teredo_header() const;
     Next enter_tunnel(Layer layer, size_t header, uint32_t id, Next next);
-    Next udp_wrapper(uint16_t port);
-    bool may_unwrap(Layer layer, const wrappers::Header& header);
+    Next udp_wrapper(uint16_t source, uint16_t destination);
     Next unwrap(Layer layer, const wrappers::Header& header);
 
     bool lacks(size_t size) {

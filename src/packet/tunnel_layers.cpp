@@ -28,22 +28,22 @@ LayerWalk::Next LayerWalk::enter_tunnel(Layer layer, size_t header, uint32_t id,
     return next;
 }
 
-// Suricata reassembles the fragments of a tunnel, and cannot then be shown what is inside.
-bool LayerWalk::may_unwrap(Layer layer, const wrappers::Header& header) {
-    using wrappers::Header;
-    if (header.kind == Header::other) return false;
-    const bool wanted = parser_.tunnels_.unwraps(layer);
-    if (wanted && !in_fragment() && header.kind != Header::fragment) {
-        if (header.kind == Header::malformed) fail(Defect::bad_header);
-        return header.kind == Header::carries;
-    }
-    if (wanted || header.kind != Header::malformed) out_.details.left_on = layer;
-    return false;
-}
-
+// Suricata reassembles the fragments of a tunnel, and cannot then be shown what is inside. They still belong
+// to the inner flow, so that they cannot escape a block.
 LayerWalk::Next LayerWalk::unwrap(Layer layer, const wrappers::Header& header) {
-    if (!may_unwrap(layer, header)) return Next::stop;
-    has_unwrapped_ = true;
+    using wrappers::Header;
+    if (header.kind == Header::other) return Next::stop;
+    if (!parser_.tunnels_.unwraps(layer)) {
+        if (header.kind != Header::malformed) out_.details.left_on = layer;
+        return Next::stop;
+    }
+    if (in_fragment() || header.kind == Header::fragment) {
+        out_.details.left_on = layer;
+    } else if (header.kind == Header::malformed) {
+        fail(Defect::bad_header);
+    }
+    if (header.kind != Header::carries) return Next::stop;
+    has_unwrapped_ = !in_fragment();
     type_ = header.type;
     const Next next = header.type == ETH_P_TEB ? Next::ethernet : Next::ethertype;
     if (layer != Layer::e_tag && layer != Layer::pseudowire && layer != Layer::gre_in_udp)
@@ -53,15 +53,24 @@ LayerWalk::Next LayerWalk::unwrap(Layer layer, const wrappers::Header& header) {
     return layer == Layer::gre_in_udp ? gre() : next;
 }
 
-LayerWalk::Next LayerWalk::udp_wrapper(uint16_t port) {
-    switch (port) {
+LayerWalk::Next LayerWalk::udp_wrapper(uint16_t source, uint16_t destination) {
+    switch (destination) {
         case wrappers::gtp_u_port: return unwrap(Layer::gtp_u, wrappers::gtp_u(rest_));
         case wrappers::tzsp_port: return unwrap(Layer::tzsp, wrappers::tzsp(rest_));
         case wrappers::l2tp_port: return unwrap(Layer::l2tp, wrappers::l2tp_over_udp(rest_));
         case wrappers::capwap_data_port: return unwrap(Layer::capwap, wrappers::capwap(rest_));
         case wrappers::gre_port: return unwrap(Layer::gre_in_udp, wrappers::gre_in_udp(rest_));
-        default: return Next::stop;
+        default: break;
     }
+    // These two answer from their port to a client's. Any sender can choose a source port, so that alone must
+    // not hide a datagram from Suricata.
+    const bool is_l2tp = source == wrappers::l2tp_port;
+    if ((!is_l2tp && source != wrappers::capwap_data_port) || destination < IPPORT_RESERVED)
+        return Next::stop;
+    const wrappers::Header header = is_l2tp ? wrappers::l2tp_over_udp(rest_) : wrappers::capwap(rest_);
+    const bool hides_nothing = in_fragment() || header.kind == wrappers::Header::fragment;
+    if (!hides_nothing && !wrappers::carries_ip_or_arp(header, rest_)) return Next::stop;
+    return unwrap(is_l2tp ? Layer::l2tp : Layer::capwap, header);
 }
 
 // What fails these tests is plain UDP that happens to use a tunnel's port.
@@ -72,11 +81,7 @@ LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
     const bool geneve =
         contains(settings.geneve_ports, source) || contains(settings.geneve_ports, destination);
     const bool vxlan = contains(settings.vxlan_ports, destination);
-    // L2TP and CAPWAP answer from their port to any other.
-    const bool answers = (source == wrappers::l2tp_port || source == wrappers::capwap_data_port) &&
-                         std::ranges::count(wrappers::udp_ports, destination) == 0;
-    const uint16_t wrapper_port = answers ? source : destination;
-    if (!teredo && !geneve && !vxlan) return udp_wrapper(wrapper_port);
+    if (!teredo && !geneve && !vxlan) return udp_wrapper(source, destination);
     constexpr size_t enough_to_tell = 48;
     if (in_fragment() && lacks(enough_to_tell)) return Next::stop;
 
@@ -99,7 +104,7 @@ LayerWalk::Next LayerWalk::udp_tunnel(uint16_t source, uint16_t destination) {
         if (rest_[7] != 0) fail(Defect::bad_header);
         return enter_tunnel(Layer::vxlan, 8, be32(rest_, 4) >> 8, Next::ethernet);
     }
-    return udp_wrapper(wrapper_port);
+    return udp_wrapper(source, destination);
 }
 
 bool LayerWalk::is_geneve() const {

@@ -28,10 +28,11 @@ bool looks_like_ip(Bytes bytes) {
 }
 
 bool looks_like_frame(Bytes bytes, size_t start = 0) {
-    constexpr uint32_t ethernet_and_ipv4 = 0x00010800;
-    for (size_t at = start + 12; at <= start + 20 && at + 6 <= bytes.size(); at += 4) {
+    // With the two address lengths, so that no MAC address before an IP header can pass for it.
+    constexpr uint64_t arp_for_ipv4 = 0x0806'0001'0800'0604;
+    for (size_t at = start + 12; at <= start + 20 && at + 8 <= bytes.size(); at += 4) {
         const uint16_t type = be16(bytes, at);
-        if (type == ETH_P_ARP) return be32(bytes, at + 2) == ethernet_and_ipv4;
+        if (type == ETH_P_ARP) return be64(bytes, at) == arp_for_ipv4;
         if (type != ETH_P_8021Q && type != ETH_P_8021AD)
             return type == type_of_ip(bytes[at + 2]) && looks_like_ip(bytes.subspan(at + 2));
     }
@@ -164,6 +165,12 @@ Header pseudowire(Bytes bytes) {
         (bytes[0] >> 4 == 0 && looks_like_frame(bytes, 4)))
         return {};
     return {Header::carries};
+}
+
+bool carries_ip_or_arp(const Header& header, Bytes bytes) {
+    if (header.kind != Header::carries) return false;
+    return header.type == ETH_P_TEB ? looks_like_frame(bytes, header.size)
+                                    : looks_like_ip(bytes.subspan(header.size));
 }
 
 }  // namespace idslb::wrappers

@@ -40,4 +40,7 @@ Header gre_in_udp(Bytes bytes);     // RFC 8086; its size is 0, as GRE follows
 Header e_tag(Bytes bytes);          // IEEE 802.1BR
 Header pseudowire(Bytes bytes);     // RFC 4448 with no control word, after the last MPLS label
 
+// `header` is what one of those made of `bytes`.
+bool carries_ip_or_arp(const Header& header, Bytes bytes);
+
 }  // namespace idslb::wrappers

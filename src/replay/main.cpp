@@ -1,6 +1,5 @@
 #include <fmt/core.h>
 
-#include <filesystem>
 #include <iostream>
 #include <iterator>
 #include <sstream>
@@ -16,6 +15,7 @@
 #include "dpdk/memory.hpp"
 #include "dpdk/port_factory.hpp"
 #include "dpdk/runtime_folder.hpp"
+#include "packet/capture/reader.hpp"
 #include "packet/capture/writer.hpp"
 #include "replay/player.hpp"
 #include "replay/traffic/workloads.hpp"
@@ -205,8 +205,7 @@ int run(int count, const char* const* values) {
         arguments.has("port") == arguments.has("write")) {
         throw InputError("give one of --read and --traffic, and one of --port and --write. See --help");
     }
-    if (std::error_code absent;
-        std::filesystem::equivalent(arguments.get("read"), arguments.get("write"), absent))
+    if (would_overwrite(arguments.get("write"), arguments.get("read")))
         throw InputError("--write names the input. Write to another file");
     ReplayPlan plan = read_plan(arguments);
     for (const int number : {SIGINT, SIGTERM}) std::signal(number, [](int) { stop_requested = 1; });

@@ -26,9 +26,9 @@ bool is_meant_as_mask(const Prefix& address) {
 
 Prefix with_mask(const Prefix& address, const Prefix& written, std::string_view text) {
     const uint32_t mask = as_ipv4(written);
-    // A netmask of 0 is a wildcard mask for one host, and the other way round.
+    // A netmask of 0 is a wildcard mask for one host, and the other way round. A range may end at the top.
     if (mask == 0 || mask == UINT32_MAX) {
-        if (as_ipv4(address) << 8 != 0) return address;
+        if (as_ipv4(address) << (mask == 0 ? 8 : 24) != 0) return address;
         throw InputError(
             fmt::format("{} could mean one host or many. Write a length, such as /32 or /0", text));
     }

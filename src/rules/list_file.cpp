@@ -15,11 +15,25 @@ namespace {
 
 using Fields = std::vector<std::string_view>;
 
+constexpr std::string_view gaps = " \t\r,;\"";
+
+// A semicolon between two addresses, with no blank, is a spreadsheet's.
+size_t start_of_comment(std::string_view line) {
+    for (size_t at = 0;; ++at) {
+        at = line.find_first_of("#;", at);
+        if (at == std::string_view::npos || line[at] == '#') return at;
+        const std::string_view before = line.substr(0, at - (line.substr(0, at).ends_with('"') ? 1 : 0));
+        const std::string_view after = line.substr(at + (line.substr(at + 1).starts_with('"') ? 2 : 1));
+        if (!Prefix::parse(before.substr(before.find_last_of(gaps) + 1)) ||
+            !Prefix::parse(after.substr(0, after.find_first_of(gaps))))
+            return at;
+    }
+}
+
 // Commas and quotes separate too: a list that was saved from a spreadsheet has them.
 void split_fields(std::string_view line, Fields& fields) {
-    constexpr std::string_view gaps = " \t\r,\"";
     fields.clear();
-    line = line.substr(0, line.find_first_of("#;"));
+    line = line.substr(0, start_of_comment(line));
     for (size_t at = line.find_first_not_of(gaps); at != std::string_view::npos;) {
         const size_t end = line.find_first_of(gaps, at);
         fields.push_back(line.substr(at, end - at));

@@ -55,14 +55,14 @@ def test_a_failure_to_start_is_one_message_and_leaves_nothing(make, change, stat
     assert leftovers(appliance.name) == []
 
 
-def test_a_capture_must_be_ethernet_and_is_never_overwritten(make, tmp_path):
+def test_a_capture_must_be_readable_and_is_never_overwritten(make, tmp_path):
     (tmp_path / "text").write_text("this is no capture at all, though it is long enough")
     good = write_pcap(tmp_path / "good.pcap", [bytes(60)])
     for arguments, message in [
-        ([write_pcap(tmp_path / "any.pcap", [], link_type=113)], "not Ethernet"),
         ([tmp_path / "text"], "unknown file format"),
         ([tmp_path / "absent"], "No such file"),
         ([good, "--write", good], "is an input too"),
+        ([tmp_path, "--write", good], "is an input too"),
     ]:
         result = make().run("--read", *arguments)
         assert result.returncode == 2 and message in result.stderr

@@ -54,8 +54,11 @@ def test_on_a_port_a_duplicate_reaches_no_worker_and_no_mirror(make):
     )
     appliance.start().start_plain_worker()
     frames = Conversation().http("/")
-    span.send(doubled(frames))
-    assert nonzero(appliance.settled(18)["outcomes"]) == {"inspected_pass": 9, "bypassed": 9}
+    frames[1], second = (copies := doubled(frames))[3], copies[2]
+    span.send([*copies[:2], frames[1], second, *copies[4:]])
+    status = appliance.settled(18)
+    assert nonzero(status["outcomes"]) == {"inspected_pass": 9, "bypassed": 9}
+    assert status["flows"]["created"] == 1
     wait_for(lambda: len(mirror.frames) >= 9, "the copies")
     appliance.stop()
     assert mirror.frames == frames

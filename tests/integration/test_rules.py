@@ -206,6 +206,15 @@ def test_behind_a_proxy_a_bypass_by_name_waits_for_the_tls_handshake(make, tmp_p
     assert len(appliance.events("alert")) == 1 and summary["causes"]["bypassed"]["rule"] > 80
 
 
+def test_a_later_name_does_not_undo_a_block_on_the_host_of_a_connect(make, tmp_path):
+    appliance = make(
+        rule=[rule("bypass", server_names=["b.example"]), rule("block", server_names=["a.example"])]
+    )
+    frames = upgraded("proxy", "b.example")
+    appliance.replay(write_pcap(tmp_path / "in.pcap", frames))
+    assert read_pcap(appliance.folder / "out.pcap") == frames[:4]
+
+
 def test_early_data_that_overtakes_the_initial_does_not_hide_a_quic_name(make, tmp_path, quic_handshake):
     initial = quic_handshake[0][1]
     early_data = b"\xd0" + initial[1 : 6 + initial[5]] + b"\0\x28" + bytes(40)

@@ -129,6 +129,23 @@ def test_fragments_inside_a_tunnel_are_inspected_and_those_of_the_tunnel_are_cou
 
 
 @pytest.mark.sanitized
+def test_a_tunnels_fragments_do_not_escape_a_block_on_what_it_carries(make):
+    rig = Rig(make, worker=[], normalize=UNWRAP_ALL, rule=[{"action": "block", "filter": "host 10.0.0.9"}])
+    blocked, allowed = (
+        [
+            *map(
+                ethernet,
+                fragments(Conversation(client, protocol=UDP, wrap=GTP_U).send(bytes(1472))[14:], 1480, n),
+            )
+        ]
+        for n, client in enumerate(["10.0.0.9", "10.0.0.1"])
+    )
+    rig.send(*blocked, *allowed)
+    assert rig.inside.frames == allowed
+    assert "came in fragments" in rig.appliance.ctl("status").stdout
+
+
+@pytest.mark.sanitized
 def test_a_broken_or_too_deep_tunnel_is_counted_and_inspected_as_it_is(make, tmp_path):
     packet = Conversation(protocol=UDP).packet(False, b"/attack")
     header = gtp_u((PDU_SESSION,))(packet, False)[42:58]

@@ -78,6 +78,25 @@ TEST(Unwrap, PassesOverATunnelsOwnSignalling) {
     }
 }
 
+TEST(Unwrap, ASourcePortAloneHidesNothing) {
+    const Data header = words({0x10, 0, 0, 0});
+    const Data real = header + frame(with_checksum(ip(4, 1, 2, 6, segment(3, 4))));
+    const auto is_unwrapped = [](size_t port, const Data& payload) {
+        return parse(frame(ip(4, 1, 2, 17, udp(5247, port, payload))), unwrapping_parser())
+            .has(ParsedPacket::unwrapped);
+    };
+    EXPECT_TRUE(is_unwrapped(50000, real));
+    EXPECT_FALSE(is_unwrapped(53, real));
+    EXPECT_FALSE(is_unwrapped(50000, header + Data(60, 7)));
+}
+
+TEST(Unwrap, AMacAddressCannotPassForArp) {
+    const Data inner =
+        Data(6, 2) + words({0x200, 0x0806, 1}) + typed(with_checksum(ip(4, 1, 2, 6, segment(3, 4))));
+    const Data data = frame(ip(4, 901, 902, 115, words({0, 1, 0, 0}) + inner));
+    EXPECT_EQ(parse(data, unwrapping_parser()).traits, ParsedPacket::ordinary);
+}
+
 struct Span {
     bool repeats(const Data& data, Nanoseconds time = 0) {
         const auto sighting = filter.sight(data, parse(data), 0);
@@ -112,6 +131,21 @@ TEST(Duplicates, ByTheSamePathNeedAnIdAndComeOnce) {
     EXPECT_FALSE(span.repeats(frame(packet)));
     EXPECT_TRUE(span.repeats(frame(packet)));
     EXPECT_FALSE(span.repeats(frame(packet)));
+}
+
+TEST(Duplicates, LeaveADatagramWholeInOneVlanWhicheverCopiesComeFirst) {
+    const Data packet = ip(4, 1, 2, 17, udp(3, 4, Data(56)));
+    for (unsigned order = 0; order < 16; ++order) {
+        Span span;
+        std::array<int, 2> kept{};
+        for (size_t copy = 0; copy < 8; ++copy) {
+            const Data piece = fragment(packet, 9, copy / 2 * 16, 16);
+            const size_t vlan = (order >> copy / 2 ^ copy) & 1;
+            kept.at(vlan) += span.repeats(link_layer(1, piece, 10 + vlan)) ? 0 : 1;
+        }
+        EXPECT_EQ(kept.at(order & 1), 4) << order;
+        EXPECT_LT(kept.at(~order & 1), order % 15 == 0 ? 1 : 4) << order;
+    }
 }
 
 TEST(Duplicates, DifferInNoBitFromTheAddressesOn) {

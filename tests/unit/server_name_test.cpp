@@ -58,7 +58,7 @@ TEST(TlsName, FollowsAnUpgradeHoweverItIsCut) {
         data_of("EHLO me\r\nMAIL FROM:<a>\r\nRSET\r\nSTARTTLS\r\n"),
         data_of("a1 CAPABILITY\r\na2 starttls\r\n"),
         data_of("AUTH TLS\r\n"),
-        data_of("AUTH\r\nCAPA\r\nSTLS\r\n"),
+        data_of("AUTH LOGIN\r\n*\r\nCAPA\r\nSTLS\r\n"),
         postgres,
         words({0, 8, 0x04d2, 0x1630}) + postgres,
         words({0x301d, 0x0201, 0x0177, 0x1880}) + data_of("\0261.3.6.1.4.1.1466.20037")};
@@ -73,8 +73,11 @@ TEST(TlsName, FollowsAnUpgradeHoweverItIsCut) {
 
 TEST(TlsName, IsNotAwaitedForEver) {
     std::string dialogue = "EHLO me\r\n";
-    for (int i = 0; i < 12; ++i) dialogue += "RCPT TO:<a>\r\n";
-    EXPECT_EQ(outcome(find_server_name(bytes_of(dialogue))), "");
+    for (int i = 0; i < 12; ++i) dialogue += "NOOP\r\n";
+    for (const Data& stream :
+         {data_of(dialogue), data_of("USER a\r\nPASS b\r\n"), data_of("a1 ID NIL\r\na2 LOGIN a b\r\n"),
+          words({0x300c, 0x0201, 0x0160, 0x0702, 0x0103, 0x0400, 0x8000})})
+        EXPECT_EQ(outcome(find_server_name(stream)), "") << text_of(stream);
 }
 
 TEST(TlsName, FollowsAProxysConnect) {

@@ -150,8 +150,8 @@ void advise_on_capture(const CaptureAnalysis& analysis, const OneWay& one_way, J
         "fragments had no first fragment in time, and ips would drop them. See balance.fragment_hold.");
     for (const auto& [tunnel, packets] : analysis.wrapped)
         advice.push_back(advice_to_unwrap(tunnel, packets));
-    add(analysis.wrapped_fragments,
-        "tunnel packets came in fragments, which are not unwrapped. Raise the MTU on the tunnel's path.");
+    if (analysis.wrapped_fragments != 0)
+        advice.push_back(advice_on_wrapped_fragments(analysis.wrapped_fragments));
     add(analysis.untracked,
         "packets came after the limit on flows, and count only towards the workers' loads. Use a shorter "
         "capture.");

@@ -150,7 +150,7 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
 }
 
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
-    follow_vlan_tracking(process, report.tracks_vlans != 0);
+    follow_vlan_tracking(process, report.tracks_vlans != 0 && !settings_.removes_duplicates());
     generation_ = generation_ % UINT16_MAX + 1;
     if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
     if (!process.is_ready()) return;

@@ -130,4 +130,11 @@ std::vector<std::string> CaptureReader::warnings() const {
     return all;
 }
 
+bool would_overwrite(const std::string& output, const std::string& input) {
+    std::error_code absent;
+    const std::filesystem::path file = std::filesystem::canonical(output, absent);
+    return std::filesystem::equivalent(file, input, absent) ||
+           std::filesystem::equivalent(file.parent_path(), input, absent);
+}
+
 }  // namespace idslb

@@ -48,4 +48,7 @@ private:
     Nanoseconds next_report_ = 0;
 };
 
+// Whether writing `output` would overwrite the file `input`, or a file in the folder `input`.
+bool would_overwrite(const std::string& output, const std::string& input);
+
 }  // namespace idslb

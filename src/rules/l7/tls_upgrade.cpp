@@ -15,16 +15,24 @@ ServerName pending_if(bool may_come) {
     return ServerName(may_come ? ServerName::pending : ServerName::absent);
 }
 
-// Of SMTP, POP3, IMAP or FTP. IMAP puts a tag before its commands.
-bool is_opening_command(std::string_view line) {
-    static constexpr auto commands = std::to_array<std::string_view>(
-        {"starttls", "stls", "auth", "ehlo", "helo", "lhlo", "capa", "capability",
-         "id",       "feat", "noop", "opts", "syst", "help", "host", "clnt",
-         "lang",     "rset", "user", "apop", "utf8", "mail", "vrfy", "xclient"});
-    const auto is_known = [](std::string_view word) {
-        return std::ranges::any_of(commands, [word](std::string_view known) { return is_word(word, known); });
-    };
-    return is_known(take_word(line)) || is_known(take_word(line));
+// Of SMTP, POP3, IMAP or FTP.
+constexpr auto opening_commands =
+    std::to_array<std::string_view>({"starttls", "stls", "auth", "ehlo", "helo", "lhlo", "capa", "capability",
+                                     "id",       "feat", "noop", "opts", "syst", "help", "host", "clnt",
+                                     "lang",     "rset", "user", "apop", "utf8", "mail", "vrfy", "xclient"});
+// After these the session does its work in the clear, and later rules must not be kept waiting.
+constexpr auto working_commands =
+    std::to_array<std::string_view>({"pass", "login", "rcpt", "retr", "stor", "select"});
+
+// IMAP puts a tag before its commands.
+bool has_command(std::string_view line, std::span<const std::string_view> commands) {
+    const std::string_view first = take_word(line);
+    const std::string_view second = take_word(line);
+    const bool may_be_tag = std::ranges::none_of(
+        opening_commands, [=](std::string_view command) { return is_word(first, command); });
+    return std::ranges::any_of(commands, [=](std::string_view command) {
+        return is_word(first, command) || (may_be_tag && is_word(second, command));
+    });
 }
 
 // A server may refuse one command and take another, so it is the ClientHello that shows the upgrade.
@@ -34,7 +42,9 @@ ServerName after_commands(std::string_view text) {
         if (count != 0 && starts_handshake(bytes_of(text))) return find_tls_name(bytes_of(text));
         const auto line = take_line(text);
         if (!line) return pending_if(text.size() < longest_line && std::ranges::all_of(text, is_text));
-        if (!std::ranges::all_of(*line, is_text) || (count == 0 && !is_opening_command(*line))) break;
+        if (!std::ranges::all_of(*line, is_text) || (count == 0 && !has_command(*line, opening_commands)) ||
+            has_command(*line, working_commands))
+            break;
     }
     return ServerName(ServerName::absent);
 }
@@ -51,9 +61,10 @@ ServerName after_postgres_requests(Bytes stream) {
     return find_tls_name(stream);
 }
 
-// Each LDAP message is a BER sequence that starts with an integer.
+// Each LDAP message is a BER sequence that starts with an integer. After a bind, the session works in the
+// clear.
 ServerName after_ldap_messages(Bytes stream) {
-    constexpr uint8_t sequence = 0x30, integer = 0x02;
+    constexpr uint8_t sequence = 0x30, integer = 0x02, bind = 0x60;
     constexpr uint64_t longest = 4096;
     ByteReader reader{stream};
     for (unsigned count = 0; count <= max_messages; ++count) {
@@ -66,8 +77,11 @@ ServerName after_ldap_messages(Bytes stream) {
             for (const uint8_t digit : digits) size = size << 8 | digit;
         }
         if (size > longest || (!reader.rest.empty() && reader.rest[0] != integer)) break;
-        reader.take(size);
+        ByteReader message{reader.take(size)};
         if (!reader.good) return ServerName(ServerName::pending);
+        message.byte();
+        message.take(message.byte());
+        if (message.byte() == bind) break;
     }
     return ServerName(ServerName::absent);
 }
