@@ -18,9 +18,9 @@ template <typename Item, size_t count>
 using Vector = VectorOf<Item, count>::Type;
 
 template <typename Words, size_t... byte>
-[[gnu::always_inline]] inline Words swap_bytes(Words words, std::index_sequence<byte...> /*unused*/) {
+[[gnu::always_inline]] inline void swap_bytes(Words& words, std::index_sequence<byte...> /*unused*/) {
     const auto bytes = reinterpret_cast<Vector<uint8_t, sizeof(Words)>>(words);
-    return reinterpret_cast<Words>(__builtin_shufflevector(bytes, bytes, (byte ^ 3)...));
+    words = reinterpret_cast<Words>(__builtin_shufflevector(bytes, bytes, (byte ^ 3)...));
 }
 
 // Within each 128 bits, as x86 does it in one instruction: `run` words of each in turn, from one half.
@@ -50,8 +50,8 @@ template <size_t lanes, typename Words>
 }
 
 template <typename Words, size_t... lane>
-[[gnu::always_inline]] inline uint64_t bits_of(Words mask, std::index_sequence<lane...> /*unused*/) {
-    mask &= Words{(1U << lane)...};
+[[gnu::always_inline]] inline uint64_t bits_of(const Words& truths, std::index_sequence<lane...> /*unused*/) {
+    Words mask = truths & Words{(1U << lane)...};
     if constexpr (sizeof...(lane) == 16) mask |= __builtin_shufflevector(mask, mask, (lane ^ 8)...);
     if constexpr (sizeof...(lane) >= 8) mask |= __builtin_shufflevector(mask, mask, (lane ^ 4)...);
     mask |= __builtin_shufflevector(mask, mask, (lane ^ 2)...);
@@ -62,8 +62,7 @@ template <typename Words, size_t... lane>
 }  // namespace
 
 template <size_t lanes>
-[[gnu::always_inline]] inline BurstParser::Kinds BurstParser::parse_in_lanes(const Parser& parser,
-                                                                             size_t count, uint8_t link) {
+BurstParser::Kinds BurstParser::parse_in_lanes(const Parser& parser, size_t count, uint8_t link) {
     using Words = Vector<uint32_t, lanes>;
     using Numbers = Vector<int32_t, lanes>;  // for what is small, as AVX2 compares only with a sign
     using Ports = Vector<uint16_t, 2 * lanes>;
@@ -75,7 +74,7 @@ template <size_t lanes>
 #pragma GCC unroll 16
         for (size_t row = 0; row < word.size(); ++row) {
             std::memcpy(&word[row], &words_[row][first], sizeof(Words));
-            if (row != size) word[row] = swap_bytes(word[row], std::make_index_sequence<4 * lanes>());
+            if (row != size) swap_bytes(word[row], std::make_index_sequence<4 * lanes>());
         }
         const auto tagged = word[tag] >> 16 == ETHERTYPE_VLAN;
         const auto ipv4 =
@@ -121,16 +120,13 @@ template <size_t lanes>
     return kinds;
 }
 
+// The targets must be on the function itself. Inlined into one for AVX-512, its comparisons stay in the form
+// of the default target, and GCC carries them out lane by lane.
 #ifdef __x86_64__
-[[gnu::target("avx2")]] BurstParser::Kinds BurstParser::parse_with_avx2(const Parser& parser, size_t count,
-                                                                        uint8_t link) {
-    return parse_in_lanes<8>(parser, count, link);
-}
-
-[[gnu::target("avx512f,avx512bw,avx512dq")]] BurstParser::Kinds BurstParser::parse_with_avx512(
-    const Parser& parser, size_t count, uint8_t link) {
-    return parse_in_lanes<16>(parser, count, link);
-}
+template __attribute__((target("avx2"))) BurstParser::Kinds BurstParser::parse_in_lanes<8>(const Parser&,
+                                                                                           size_t, uint8_t);
+template __attribute__((target("avx512f,avx512bw,avx512dq"))) BurstParser::Kinds
+BurstParser::parse_in_lanes<16>(const Parser&, size_t, uint8_t);
 #endif
 
 BurstParser::Vectors BurstParser::widest() {
@@ -143,8 +139,8 @@ BurstParser::Vectors BurstParser::widest() {
 
 BurstParser::Kinds BurstParser::parse(const Parser& parser, size_t count, uint8_t link) {
 #ifdef __x86_64__
-    if (vectors_ == Vectors::avx512) return parse_with_avx512(parser, count, link);
-    if (vectors_ == Vectors::avx2) return parse_with_avx2(parser, count, link);
+    if (vectors_ == Vectors::avx512) return parse_in_lanes<16>(parser, count, link);
+    if (vectors_ == Vectors::avx2) return parse_in_lanes<8>(parser, count, link);
 #endif
     return parse_in_lanes<4>(parser, count, link);
 }

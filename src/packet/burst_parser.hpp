@@ -75,8 +75,6 @@ private:
 
     template <size_t lanes>
     Kinds parse_in_lanes(const Parser& parser, size_t count, uint8_t link);
-    Kinds parse_with_avx2(const Parser& parser, size_t count, uint8_t link);
-    Kinds parse_with_avx512(const Parser& parser, size_t count, uint8_t link);
 
     alignas(64) std::array<std::array<uint32_t, most>, word_count> words_{};
     alignas(64) std::array<std::array<uint32_t, 8>, most> results_{};  // the start of each ParsedPacket
