@@ -33,8 +33,9 @@ uint64_t DuplicateFilter::digest_of(Bytes bytes, uint64_t start) const {
         bytes = bytes.subspan(block.size());
         __uint128_t sum = 0;
         if (block.size() >= step) {
-#pragma GCC unroll 4
-            for (size_t at = 0; at + step < block.size(); at += step) sum += product(block, at, at / 8);
+            const size_t whole = (block.size() - 1) / step;
+#pragma GCC unroll 8
+            for (size_t i = 0; i < whole; ++i) sum += product(block, step * i, 2 * i);
             sum += product(block, block.size() - step, keys_.size() - 2);
         } else {
             std::array<uint8_t, step> padded{};
