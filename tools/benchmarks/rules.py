@@ -55,6 +55,16 @@ def orders_against_a_list(bench: Bench, flood: Ports) -> Json:
     )
 
 
+def loading_row(bench: Bench, name: str, with_rules: Setup, ports: Ports) -> Json:
+    with Appliance(bench.folder) as appliance:
+        Setup().start(appliance, ports)
+        before, start = private_kib(appliance), time.monotonic()
+        appliance.configure(**with_rules.config)
+        appliance.ask("reload")
+        seconds = round(time.monotonic() - start, 1)
+        return {"name": name, "seconds": seconds, "MiB": (private_kib(appliance) - before) // 1024}
+
+
 def rows(bench: Bench) -> Iterator[Json]:
     flood = generated_port(bench.folder, "syn")
     filtered = Setup({"rule": filter_rules()}).measure(bench, flood)
@@ -71,17 +81,7 @@ def rows(bench: Bench) -> Iterator[Json]:
 
     ports = generated_port(bench.folder, "heavy-tailed")
     with_rules = Setup({"rule": write_lists(bench)})
+    yield loading_row(bench, "loading new lists under traffic", with_rules, ports)
+    yield loading_row(bench, "loading them again, already compiled", with_rules, ports)
     plain, ours = Setup().measure(bench, ports), with_rules.measure(bench, ports)
     yield bench.compare("100,000 names and a million prefixes", ours, "no rules", plain, 0.8)
-
-    with Appliance(bench.folder) as appliance:
-        Setup().start(appliance, ports)
-        before, start = private_kib(appliance), time.monotonic()
-        appliance.configure(**with_rules.config)
-        appliance.ask("reload")
-        seconds = round(time.monotonic() - start, 1)
-        yield {
-            "name": "loading them under traffic",
-            "seconds": seconds,
-            "MiB": (private_kib(appliance) - before) // 1024,
-        }
