@@ -127,7 +127,7 @@ def tidy(only: set[Path] | None) -> tuple[int, bool]:
         "chrt",
         "--idle",
         "0",
-        "clang-tidy",
+        "clang-tidy-22",  # older ones spend most of their time matching in system headers
         "--quiet",
         "--config-file=.clang-tidy",
         "-p",

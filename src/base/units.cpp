@@ -97,7 +97,10 @@ std::string format_size(uint64_t bytes) {
     if (bytes < 1024) return fmt::format("{} B", bytes);
     auto value = static_cast<double>(bytes) / 1024;
     std::string_view prefixes = "KMGTPE";
-    for (; value >= 1024; value /= 1024) prefixes.remove_prefix(1);
+    while (value >= 1024) {
+        value /= 1024;
+        prefixes.remove_prefix(1);
+    }
     return fmt::format("{:.1f} {}iB", value, prefixes.front());
 }
 
