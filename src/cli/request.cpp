@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "api/protocol.hpp"
 #include "base/error.hpp"
@@ -36,7 +37,8 @@ Json read_reply(const Fd& socket, unsigned timeout_seconds) {
     std::string text;
     std::array<char, 65536> block{};
     ssize_t size = 0;
-    while ((size = recv(socket.get(), block.data(), block.size(), 0)) > 0)
+    // A socket with a timeout is never restarted after a signal.
+    while ((size = TEMP_FAILURE_RETRY(recv(socket.get(), block.data(), block.size(), 0))) > 0)
         text.append(block.data(), static_cast<size_t>(size));
     if (size < 0 && errno == EAGAIN)
         throw std::runtime_error(fmt::format("the appliance did not answer in {} s", timeout_seconds));

@@ -1,6 +1,10 @@
 """Byte counters, top in a real terminal, and each command's help."""
 
+import os
 import re
+import signal
+import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -50,7 +54,7 @@ def test_top_shows_what_is_heavy_now_at_any_size_and_gives_the_terminal_back(
         assert word in wide
 
     tmux("resize-window", "-x", "34", "-y", "18")
-    narrow = screen_with(rf"bit/s  {SERVER[4]}:80\n")
+    narrow = screen_with(rf"bit/s  {SERVER[4]}:80  tcp\n")
     assert (f"\n{port} " in narrow, "ready" in narrow, "client" in narrow) == (True, True, False)
     tmux("resize-window", "-x", "3", "-y", "2")
     tmux("resize-window", "-x", "80", "-y", "24")
@@ -59,6 +63,21 @@ def test_top_shows_what_is_heavy_now_at_any_size_and_gives_the_terminal_back(
     screen_with("Trying again")
     tmux("send-keys", "q")
     assert "Trying again" not in screen_with("left with 0")
+
+
+def test_a_signal_does_not_end_the_wait_for_an_answer(make, cleanup):
+    """Such as Ctrl-Z, or a resize of top's terminal."""
+    appliance = Rig(make, worker=[]).appliance
+    appliance.process.send_signal(signal.SIGSTOP)
+    cleanup.callback(appliance.process.send_signal, signal.SIGCONT)
+    asking = subprocess.Popen(["idslbctl", "--name", appliance.name, "status"], stdout=subprocess.PIPE)
+    cleanup.callback(asking.kill)
+    wait_for(lambda: Path(f"/proc/{asking.pid}/stat").read_text().split()[2] == "S", "the wait")
+    asking.send_signal(signal.SIGSTOP)
+    os.waitpid(asking.pid, os.WUNTRACED)
+    asking.send_signal(signal.SIGCONT)
+    appliance.process.send_signal(signal.SIGCONT)
+    assert asking.communicate(timeout=30)[0].startswith(appliance.name.encode())
 
 
 @pytest.mark.parametrize("command", ["block", "top", "init"])

@@ -30,9 +30,11 @@ Json converse(const Fd& socket, const Json& request) {
     if (send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL) != std::ssize(text)) return {};
     text.clear();
     std::array<char, 65536> block{};
-    for (ssize_t size = 0;
-         !text.ends_with('\n') && (size = recv(socket.get(), block.data(), block.size(), 0)) > 0;)
+    while (!text.ends_with('\n')) {
+        const ssize_t size = TEMP_FAILURE_RETRY(recv(socket.get(), block.data(), block.size(), 0));
+        if (size <= 0) break;
         text.append(block.data(), static_cast<size_t>(size));
+    }
     return Json::parse(text, nullptr, false);
 }
 
