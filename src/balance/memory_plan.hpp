@@ -41,6 +41,10 @@ struct MemoryPlan {
     static uint64_t pool_bytes(uint32_t mbufs, uint32_t max_frame) {
         return uint64_t{mbufs} * (192 + data_room(max_frame));
     }
+    // How many more hugepages to ask the operator for, with some to spare.
+    static uint64_t pages_to_add(uint64_t missing_bytes, uint64_t page_size) {
+        return (missing_bytes + (128 << 20) + page_size - 1) / page_size;
+    }
 
     uint64_t bytes() const;
     void report() const;

@@ -76,7 +76,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
       queue_map_(settings, plan, ports_, replay),
       snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
     const MemoryPlan memory(settings, plan, queue_map_, FlowTable::bytes_for);
-    require_hugepages(memory.bytes());
+    require_hugepages(memory.bytes(), free_heap_bytes());
     heap_reserve_ = memory.heap_reserve;
     if (!replay) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels, settings.ports);

@@ -82,7 +82,7 @@ void hide_vdevs_from_secondaries() {
 
 Eal::Eal(const EalOptions& options) : file_prefix_(options.file_prefix) {
     remove_eal_files(file_prefix_);
-    require_hugepages(pinned_megabytes << 20);
+    require_hugepages(pinned_megabytes << 20, 0);
     unsetenv("RUNTIME_DIRECTORY");  // workers look for EAL's files in its default place
     rte_openlog_stream(fopencookie(
         nullptr, "w", {.read = nullptr, .write = take_log_line, .seek = nullptr, .close = nullptr}));

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <map>
 
+#include "balance/memory_plan.hpp"
 #include "base/mounts.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -22,7 +23,7 @@ uint64_t read_counter(uint64_t page_size, const char* counter) {
 
 }  // namespace
 
-void require_hugepages(uint64_t bytes) {
+void require_hugepages(uint64_t bytes, uint64_t free_in_heap) {
     std::map<uint64_t, uint64_t> free_pages;
     for (const auto& [path, size] : hugetlbfs_mounts(read_lines("/proc/mounts")))
         free_pages[size] = read_counter(size, "free");
@@ -31,11 +32,11 @@ void require_hugepages(uint64_t bytes) {
             "no hugepages are mounted. Run: mkdir -p /dev/hugepages && "
             "mount -t hugetlbfs hugetlbfs /dev/hugepages && sysctl vm.nr_hugepages=1024");
     }
-    uint64_t free_bytes = 0;
+    uint64_t free_bytes = free_in_heap;
     for (const auto& [size, pages] : free_pages) free_bytes += size * pages;
     if (free_bytes >= bytes) return;
     const uint64_t size = free_pages.begin()->first;
-    const uint64_t wanted = read_counter(size, "nr") + (bytes - free_bytes) / size + 64;
+    const uint64_t wanted = read_counter(size, "nr") + MemoryPlan::pages_to_add(bytes - free_bytes, size);
     throw std::runtime_error(fmt::format(
         "too few hugepages: {} more is needed and {} is free. Run: echo {} > {}. Or lower flows.capacity, "
         "dpdk.ring_size or the ports' mtu",

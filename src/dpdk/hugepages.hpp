@@ -6,7 +6,8 @@
 namespace idslb {
 
 // Throws, with the commands that would mend it, unless `bytes` of hugepages are free and mounted.
-void require_hugepages(uint64_t bytes);
+// `free_in_heap` counts too: the kernel sees a page that EAL has mapped as taken, however little is used.
+void require_hugepages(uint64_t bytes, uint64_t free_in_heap);
 
 [[noreturn]] void throw_no_hugepages(const std::string& purpose, uint64_t bytes, int node);
 

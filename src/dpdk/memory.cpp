@@ -1,5 +1,7 @@
 #include "dpdk/memory.hpp"
 
+#include <rte_lcore.h>
+#include <rte_malloc.h>
 #include <rte_mbuf.h>
 #include <rte_mbuf_pool_ops.h>
 #include <rte_memzone.h>
@@ -13,6 +15,16 @@
 namespace idslb {
 
 static_assert(RTE_PKTMBUF_HEADROOM == 128 && sizeof(rte_mbuf) == 128, "MemoryPlan counts on these");
+
+uint64_t free_heap_bytes() {
+    uint64_t bytes = 0;
+    for (unsigned i = 0; i < rte_socket_count(); ++i) {
+        rte_malloc_socket_stats heap{};
+        rte_malloc_get_socket_stats(rte_socket_id_by_idx(i), &heap);
+        bytes += heap.heap_freesz_bytes;
+    }
+    return bytes;
+}
 
 Memzone::Memzone(const std::string& name, size_t size, int node)
     : zone_(rte_memzone_reserve(name.c_str(), size, node, 0)) {

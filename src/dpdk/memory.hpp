@@ -12,6 +12,9 @@ struct rte_memzone;
 
 namespace idslb {
 
+// What EAL has mapped and nothing uses yet, on all nodes.
+uint64_t free_heap_bytes();
+
 // Zeroed hugepage memory, which workers see too.
 class Memzone : Pinned {
 public:

@@ -2,6 +2,7 @@
 
 import grp
 import json
+import re
 import socket
 
 import pytest
@@ -53,6 +54,17 @@ def test_a_failure_to_start_is_one_message_and_leaves_nothing(make, change, stat
     errors = [line for line in result.stderr.splitlines() if " info: " not in line]
     assert result.returncode == status and len(errors) == 1 and message in errors[0]
     assert leftovers(appliance.name) == []
+
+
+def test_hugepages_that_dpdk_has_mapped_and_not_used_count_as_free(make, tmp_path):
+    # As most of a 1 GiB page is. The kernel's count is held at 80 MiB, because other tests move it.
+    (count := tmp_path / "count").write_text("40\n")
+    counter = "/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages"
+    appliance = make(**LISTENER)
+    appliance.configure(flows={"capacity": 200_000_000}, dpdk={"eal_args": ["-m", "64"]})
+    script = f'mount --bind "$0" {counter} && exec "$@"'
+    result = run("unshare", "--mount", "sh", "-c", script, count, *appliance.command())
+    assert 80 + 56 < float(re.search(r"and ([\d.]+) MiB is free", result.stderr)[1]) <= 80 + 64
 
 
 def test_a_capture_must_be_readable_and_is_never_overwritten(make, tmp_path):

@@ -157,4 +157,10 @@ TEST(MemoryPlan, HasABufferForEveryPlaceThatCanHoldOne) {
     EXPECT_EQ(plan.bytes(), plan.channels.bytes() + (8 << 20) + 1'000'000 + uint64_t{pool.size} * 2368);
 }
 
+TEST(MemoryPlan, AsksForAsManyBytesWhateverThePagesSize) {
+    EXPECT_EQ(MemoryPlan::pages_to_add(271 << 20, 2 << 20), 200);
+    EXPECT_EQ(MemoryPlan::pages_to_add(271 << 20, 1 << 30), 1);
+    EXPECT_EQ(MemoryPlan::pages_to_add(1 << 30, 1 << 30), 2);
+}
+
 }  // namespace idslb::overload_tests

@@ -142,7 +142,7 @@ void Doctor::check_hugepages() {
             continue;
         }
         const uint64_t size = *mounted.begin();
-        const uint64_t more = (needed - reserved + (128 << 20)) / size + 1;
+        const uint64_t more = MemoryPlan::pages_to_add(needed - reserved, size);
         fail("hugepages", problem,
              fmt::format("echo {} >{}", host_.number(counter(size)) + more, counter(size)));
     }
