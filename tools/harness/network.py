@@ -68,7 +68,9 @@ class Network:
             subprocess.run(["ip", "netns", "delete", namespace], check=False)
 
     def add_interface(self, host: str, port: str) -> None:
-        veth = f"{port} mtu {self.mtu} up type veth peer eth0 mtu {self.mtu} netns {host}"
+        # A host keeps its MAC when a port is replaced, or the other host would send to the old one.
+        mac = "02:00:00:00:77:01" if host == self.client else "02:00:00:00:77:02"
+        veth = f"{port} mtu {self.mtu} up type veth peer eth0 address {mac} mtu {self.mtu} netns {host}"
         self.run(self.sensor, "ip", "link", "add", *veth.split())
 
     def stop_offloads(self) -> None:
