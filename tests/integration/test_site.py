@@ -1,6 +1,7 @@
 """What stands around a running Suricata: its logs, datasets, socket and yaml."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
@@ -256,6 +257,59 @@ def test_every_kind_of_dataset_keeps_additions_and_removals(make, tmp_path):
         kind: value + "\n" for kind, (_, value) in SETS.items()
     }
     assert names_in(tmp_path / "listed") == ["listed"]
+
+
+def open_for_a_reader(pipe):
+    with contextlib.suppress(OSError):
+        return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
+    return None
+
+
+def start_with_a_set(make, tmp_path, rules):
+    yaml = yaml_with(
+        tmp_path,
+        "datasets: {rules: {allow-absolute-filenames: true}}\n"
+        f"unix-command: {{enabled: yes, filename: {tmp_path}/command.socket}}",
+    )
+    appliance = Rig(make, rules, suricata={"config": yaml, "instances": 2}).appliance
+    return appliance, [f"/run/dpdk-ids-lb/{appliance.name}/suricata-{number}.sock" for number in range(2)]
+
+
+def rule_with_a_set(state):
+    return f"alert dns any any -> any any (dns.query; dataset:isset,bad,type string,state {state}; sid:2;)\n"
+
+
+def test_a_set_that_a_reload_brings_is_shared_and_saved_though_its_writer_dies(make, tmp_path):
+    appliance, (first, second) = start_with_a_set(make, tmp_path, ATTACK)
+    (appliance.folder / "test.rules").write_text(ATTACK + rule_with_a_set(state := tmp_path / "bad"))
+    appliance.ask("reload-rules")
+    # The first change is saved at once, and the second would be 10 s later.
+    for name in ("early", "late"):
+        assert suricatasc(first, f"dataset-add bad string {encoded(name)}")["return"] == "OK"
+        lookup = f"dataset-lookup bad string {encoded(name)}"
+        wait_for(lambda lookup=lookup: suricatasc(second, lookup)["return"] == "OK", "the other instance")
+    os.kill(appliance.status()["instances"][0]["pid"], signal.SIGKILL)
+    wait_for(lambda: state.exists() and names_in(state) == ["early", "late"], "the state file")
+
+
+def test_a_dump_is_refused_while_a_process_may_be_loading_the_set(make, tmp_path):
+    rules = rule_with_a_set(tmp_path / "bad")
+    appliance, _ = start_with_a_set(make, tmp_path, rules)
+    front = tmp_path / "command.socket"
+    wait_for(front.exists, "the yaml's socket")
+    # The next process waits at its rules for as long as the test likes.
+    (pipe := appliance.folder / "test.rules").unlink()
+    os.mkfifo(pipe)
+    os.kill(appliance.status()["instances"][1]["pid"], signal.SIGKILL)
+    writer = wait_for(lambda: open_for_a_reader(pipe), "the next process")
+    answer = suricatasc(front, "dataset-dump")
+    pipe.unlink()
+    pipe.write_text(rules)
+    with writer:
+        writer.write(rules)
+    assert answer["return"] == "NOK" and "is starting" in answer["message"]
+    appliance.wait_for_workers()
+    assert suricatasc(front, "dataset-dump")["return"] == "OK"
 
 
 @pytest.mark.parametrize("in_use", [False, True])
