@@ -203,7 +203,7 @@ void Run::serve(Appliance& appliance, ReplayPort* file) {
 }
 
 void Run::forward(Appliance& appliance) {
-    if (settings_.mode == Mode::ips && settings_.failure.adopt_window != 0) {
+    if (settings_.failure.adopt_window != 0) {
         Snapshot snapshot = appliance.datapath.snapshot();
         snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
         appliance.datapath.publish(std::move(snapshot));

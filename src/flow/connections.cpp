@@ -42,7 +42,9 @@ FlowId FlowStateMachine::start(const PacketEvent& packet, const FlowKey& key) {
     }
     transitions_.place(id, host_.choose_slot(parsed, true));
     host_.note_new_flow();
-    if (is_old) transitions_.orphan(id, Cause::predates);
+    if (is_old && policy_->ips()) transitions_.orphan(id, Cause::predates);
+    // An IDS lets a forged packet through anyway, so it need not hear from both ends.
+    if (is_old && !policy_->ips()) transitions_.pick_up(id, flow.slot);
     return id;
 }
 
@@ -85,8 +87,8 @@ FlowRef FlowStateMachine::follow_alias(const PacketEvent& packet, FlowRef alias)
 // Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
 bool FlowStateMachine::predates_us(const ParsedPacket& packet) const {
     return now_ < policy_->adopt_until && packet.key.is_tcp() &&
-           (packet.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack &&
-           policy_->failure.existing != ExistingConnections::drop && table_.stats().half_open_evicted == 0;
+           (packet.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack && policy_->failure.adopts &&
+           table_.stats().half_open_evicted == 0;
 }
 
 // `packet` is the new connection's SYN or SYN-ACK. Only its tunnels and its worker carry over.

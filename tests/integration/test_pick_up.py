@@ -5,12 +5,14 @@ import signal
 
 import pytest
 
+from harness.appliance import wait_for
 from harness.frames import ACK, RST, Conversation, fragments
 from harness.rules import event_rules
 from support import ATTACK, Rig
 
 pytestmark = pytest.mark.sanitized
 PASS = {"worker_down": "pass"}
+INSPECT = {"existing_connections": "inspect"}
 # An operator who drops on every stream and parser event.
 STRICT = event_rules().replace("\nalert pkthdr", "\n#").replace("\nalert tcp", "\ndrop tcp")
 
@@ -49,6 +51,38 @@ def test_old_connections_go_on_and_their_attacks_are_blocked(inline, network, ev
     assert busy.get("/") == [5, 5]
     assert busy.get("/attack", 1) == ["TimeoutError"] * 2
     assert appliance.status()["flows"]["orphaned"] == 0
+
+
+def test_an_inline_ids_alerts_on_old_connections_after_a_restart(inline, network):
+    network.serve_keep_alive()
+    appliance = inline(ATTACK, mode="inline-ids", failure=INSPECT)
+    idle, busy = network.connect(4), network.connect(2)
+    busy.order("get", "/for/5", 60)
+    restart(appliance)
+    idle.get("/attack")
+    assert all(isinstance(size, int) for size in busy.answer())
+    busy.get("/attack")
+    appliance.stop()
+    assert len({alert["src_port"] for alert in appliance.events("alert")}) == 6
+
+
+@pytest.mark.parametrize(
+    ("failure", "midstream", "alerts", "says_so"),
+    [(INSPECT, "no", 1, False), ({}, "yes", 1, False), ({}, "no", 0, True)],
+    ids=["by the appliance", "by the yaml", "by neither"],
+)
+def test_a_tap_has_old_connections_picked_up_or_says_so(make, tmp_path, failure, midstream, alerts, says_so):
+    socket = tmp_path / "command.socket"
+    options = [f"stream.midstream={midstream}", "unix-command.enabled=yes", f"unix-command.filename={socket}"]
+    arguments = ["-S", "test.rules", *(f"--set={option}" for option in options)]
+    rig = Rig(make, ATTACK, mode="ids", failure=failure, suricata={"args": arguments})
+    wait_for(socket.exists, "the appliance to read the yaml")
+    flow = Conversation()
+    rig.send(flow.request("/attack"), flow.reply())
+    rig.appliance.ask("reload")
+    rig.appliance.stop()
+    assert len(rig.appliance.events("alert")) == alerts
+    assert rig.appliance.stderr().count("connections that are open already") == says_so
 
 
 @pytest.mark.parametrize("lane", ["on", "off"])

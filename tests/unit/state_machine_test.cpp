@@ -193,6 +193,24 @@ TEST(StateMachine, AConnectionThatOutlivesItsWorkerFollowsThePolicy) {
     }
 }
 
+TEST(StateMachine, AnIdsPicksUpAnOlderConnectionOnlyIfAskedAndInTime) {
+    for (const std::string mode : {"ids", "inline-ids"}) {
+        for (const std::string existing : {"", "pass", "inspect"}) {
+            Rig rig("mode = '" + mode + "'\n[failure]\n" +
+                    (existing.empty() ? "" : "existing_connections = '" + existing + "'"));
+            rig.policy.adopt_until = rig.now + 60 * second;
+            const auto is_picked_up = [&rig](const Connection& connection) {
+                EXPECT_EQ(rig.send(connection, false), inspected_pass);
+                return (rig.last_sent.options.flags & IDSLB_PICK_UP) != 0;
+            };
+            EXPECT_EQ(is_picked_up(plain), existing == "inspect") << mode << existing;
+            rig.policy.adopt_until = rig.now - 1;
+            EXPECT_EQ(is_picked_up(plain), existing == "inspect") << "a tap may show one end only";
+            EXPECT_FALSE(is_picked_up({.client_port = 40001}));
+        }
+    }
+}
+
 TEST(StateMachine, AConnectionThatHadADropIsNotPickedUp) {
     Rig rig(ips + "existing_connections = 'inspect'");
     rig.open(plain);
