@@ -59,8 +59,9 @@ def test_an_inline_ids_alerts_on_old_connections_after_a_restart(inline, network
     idle, busy = network.connect(4), network.connect(2)
     busy.order("get", "/for/5", 60)
     restart(appliance)
-    idle.get("/attack")
     assert all(isinstance(size, int) for size in busy.answer())
+    appliance.settled(0)  # an IDS cannot slow the downloads, and sheds while they fill its worker
+    idle.get("/attack")
     busy.get("/attack")
     appliance.stop()
     assert len({alert["src_port"] for alert in appliance.events("alert")}) == 6
