@@ -198,7 +198,8 @@ def with_drivers(scratch: Path, *names: str) -> Command:
     few = tempfile.mkdtemp(dir=scratch)
     for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond", *names):
         for path in drivers.glob(f"librte_{name}.so*"):
-            shutil.copy(path, few, follow_symlinks=False)
+            # With its time, or the demo's test would link the emulator again while others load it.
+            shutil.copy2(path, few, follow_symlinks=False)
     return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', few, drivers]
 
 

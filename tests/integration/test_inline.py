@@ -17,6 +17,7 @@ from support import ATTACK, is_running, leftovers, nonzero
 def test_the_demo_passes_one_request_and_blocks_another():
     result = subprocess.run([CHECKOUT / "tools/demo"], capture_output=True, text=True, timeout=120)
     assert result.returncode == 0, result.stderr
+    assert "Building" not in result.stdout + result.stderr, "the other tests are using that build"
     assert "passed: hello" in result.stdout and 'blocked "Path traversal"' in result.stdout
 
 
