@@ -1,5 +1,6 @@
 """Helpers that several test files share."""
 
+import base64
 import json
 import shutil
 import subprocess
@@ -157,6 +158,22 @@ def yaml_with(folder, text):
     """The tests' small suricata.yaml, in which the keys of `text` replace its own."""
     (path := folder / "changed.yaml").write_text(f"{SURICATA_YAML.read_text()}{text}\n")
     return path
+
+
+def suricata_settings(*settings):
+    return {"args": ["-S", "test.rules", *(word for setting in settings for word in ("--set", setting))]}
+
+
+def suricatasc(path, command):
+    return json.loads(run("suricatasc", "-c", command, path).stdout)
+
+
+def encoded(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+def names_in(state):
+    return sorted(base64.b64decode(line).decode() for line in state.read_text().split())
 
 
 def read_lines_of_json(path):

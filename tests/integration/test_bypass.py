@@ -19,14 +19,10 @@ from harness.frames import (
 )
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.layers import ENCAPSULATIONS, tagged, vxlan
-from support import ATTACK, Rig, nonzero, udp_flows
+from support import ATTACK, Rig, nonzero, suricata_settings, udp_flows
 
 BYPASS = 'alert http any any -> any any (http.uri; content:"/bulk"; bypass; sid:2;)\n'
 SSH_NEW_KEYS = bytes.fromhex("0000000c0a15") + bytes(10)
-
-
-def options(*settings):
-    return {"args": ["-S", "test.rules", *(word for setting in settings for word in ("--set", setting))]}
 
 
 def bulk(flow, segments=100, data=b"x" * 1000):
@@ -79,19 +75,19 @@ TRIGGERS = {
     "stream depth": (
         download,
         "",
-        {"suricata": options("stream.bypass=yes", "stream.reassembly.depth=8kb")},
+        {"suricata": suricata_settings("stream.bypass=yes", "stream.reassembly.depth=8kb")},
         "suricata",
     ),
     "tls": (
         tls_download,
         "",
-        {"suricata": options("app-layer.protocols.tls.encryption-handling=bypass")},
+        {"suricata": suricata_settings("app-layer.protocols.tls.encryption-handling=bypass")},
         "suricata",
     ),
     "ssh": (
         ssh_download,
         "",
-        {"suricata": options("app-layer.protocols.ssh.encryption-handling=bypass")},
+        {"suricata": suricata_settings("app-layer.protocols.ssh.encryption-handling=bypass")},
         "suricata",
     ),
     "after_packets": (download, "", {"bypass": {"after_packets": 10}}, "shunt"),
@@ -155,7 +151,7 @@ def test_the_entry_outlives_suricatas_flow(make):
     rig = Rig(
         make,
         BYPASS,
-        suricata=options("flow-timeouts.tcp.bypassed=1", "flow-timeouts.tcp.emergency-bypassed=1"),
+        suricata=suricata_settings("flow-timeouts.tcp.bypassed=1", "flow-timeouts.tcp.emergency-bypassed=1"),
     )
     flow = Conversation()
     rig.connect(flow)
@@ -244,7 +240,10 @@ def test_vlan_ids_count_as_they_do_in_suricata(make, tracking):
     frames = download(flow)
     flow.wrap = tagged(0x321)
     _, summary = replay(
-        make, frames + bulk(flow, 500), mode="ids", suricata=options(f"vlan.use-for-tracking={tracking}")
+        make,
+        frames + bulk(flow, 500),
+        mode="ids",
+        suricata=suricata_settings(f"vlan.use-for-tracking={tracking}"),
     )
     assert summary["outcomes"]["bypassed"] > 180
     assert (summary["workers"][0]["packets"] > 1000) == tracking

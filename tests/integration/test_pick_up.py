@@ -8,7 +8,7 @@ import pytest
 from harness.appliance import wait_for
 from harness.frames import ACK, RST, Conversation, fragments
 from harness.rules import event_rules
-from support import ATTACK, Rig
+from support import ATTACK, Rig, suricata_settings
 
 pytestmark = pytest.mark.sanitized
 PASS = {"worker_down": "pass"}
@@ -74,9 +74,10 @@ def test_an_inline_ids_alerts_on_old_connections_after_a_restart(inline, network
 )
 def test_a_tap_has_old_connections_picked_up_or_says_so(make, tmp_path, failure, midstream, alerts, says_so):
     socket = tmp_path / "command.socket"
-    options = [f"stream.midstream={midstream}", "unix-command.enabled=yes", f"unix-command.filename={socket}"]
-    arguments = ["-S", "test.rules", *(f"--set={option}" for option in options)]
-    rig = Rig(make, ATTACK, mode="ids", failure=failure, suricata={"args": arguments})
+    suricata = suricata_settings(
+        f"stream.midstream={midstream}", "unix-command.enabled=yes", f"unix-command.filename={socket}"
+    )
+    rig = Rig(make, ATTACK, mode="ids", failure=failure, suricata=suricata)
     wait_for(socket.exists, "the appliance to read the yaml")
     flow = Conversation()
     rig.send(flow.request("/attack"), flow.reply())
