@@ -68,10 +68,10 @@ FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::st
     if (!failure.pass_when_down && mode == Mode::ips) failure.existing = ExistingConnections::drop;
     assign(failure.overload, section.choice("overload", overload_names));
     assign(failure.existing, section.choice("existing_connections", existing_connections_names));
-    failure.adopts = mode == Mode::ips ? failure.existing != ExistingConnections::drop
-                                       : section.has("existing_connections") &&
-                                             failure.existing == ExistingConnections::inspect;
+    failure.adopts = failure.existing != ExistingConnections::drop;
     if (mode != Mode::ips) {
+        failure.adopts =
+            section.has("existing_connections") && failure.existing == ExistingConnections::inspect;
         failure.pass_when_down = true;
         failure.overload = Overload::pass;
         if (failure.existing != ExistingConnections::inspect) failure.existing = ExistingConnections::pass;
