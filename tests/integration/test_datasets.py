@@ -110,6 +110,26 @@ def test_a_set_that_a_reload_brings_is_shared_and_saved_though_its_writer_dies(m
     wait_for(lambda: state.exists() and names_in(state) == ["early", "late"], "the state file")
 
 
+def test_what_a_new_set_takes_during_its_reload_is_shared_and_saved(make, tmp_path):
+    appliance, (first, second) = start_with_a_set(make, tmp_path, ATTACK)
+    rules = ATTACK + rule_with_a_set(state := tmp_path / "bad")
+    wait_for((front := tmp_path / "command.socket").exists, "the yaml's socket")
+    # The first instance makes the set, and then waits for the end of its rules.
+    (pipe := appliance.folder / "test.rules").unlink()
+    os.mkfifo(pipe)
+    assert suricatasc(front, "ruleset-reload-nonblocking")["return"] == "OK"
+    with wait_for(lambda: open_for_a_reader(pipe), "the reload") as writer:
+        pipe.unlink()
+        pipe.write_text(rules)
+        writer.write(rules)
+        writer.flush()
+        add = f"dataset-add bad string {encoded('early')}"
+        wait_for(lambda: suricatasc(first, add)["return"] == "OK", "the new set")
+    lookup = f"dataset-lookup bad string {encoded('early')}"
+    wait_for(lambda: suricatasc(second, lookup)["return"] == "OK", "the other instance")
+    wait_for(lambda: state.exists() and names_in(state) == ["early"], "the state file")
+
+
 def test_a_dump_is_refused_while_a_process_may_be_loading_the_set(make, tmp_path):
     rules = rule_with_a_set(tmp_path / "bad")
     appliance, _ = start_with_a_set(make, tmp_path, rules)
