@@ -6,13 +6,7 @@ import socket
 from collections import Counter
 
 from harness.appliance import wait_for
-from support import (
-    ATTACK,
-    Rig,
-    suricata_settings,
-    suricatasc,
-    udp_flows,
-)
+from support import ATTACK, Rig, suricata_settings, suricatasc, udp_flows
 
 
 def test_plain_suricatasc_reaches_every_instance_and_counts_are_real(make, public_folder):
@@ -55,7 +49,7 @@ def test_a_socket_that_another_suricata_serves_is_left_alone(make, public_folder
     other = cleanup.enter_context(socket.socket(socket.AF_UNIX))
     other.bind(str(path))
     other.listen()
-    appliance = Rig(make, ATTACK, suricata={"args": ["--set", f"unix-command.filename={path}"]}).appliance
+    appliance = Rig(make, ATTACK, suricata=suricata_settings(f"unix-command.filename={path}")).appliance
     wait_for(lambda: "another Suricata listens on" in appliance.stderr(), "the warning")
     other.close()
     appliance.ask("reload")

@@ -8,15 +8,7 @@ import signal
 import pytest
 
 from harness.appliance import wait_for
-from support import (
-    ATTACK,
-    Rig,
-    encoded,
-    names_in,
-    run,
-    suricatasc,
-    yaml_with,
-)
+from support import ATTACK, Rig, encoded, names_in, run, suricatasc, yaml_with
 
 SETS = {
     "string": ("dns.query", encoded("a.example")),
@@ -45,6 +37,20 @@ def open_for_a_reader(pipe):
     with contextlib.suppress(OSError):
         return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
     return None
+
+
+@contextlib.contextmanager
+def held_at_its_rules(appliance, rules, start_loading):
+    """The first process to load `rules` reads them, and waits for their end until the block is over."""
+    (pipe := appliance.folder / "test.rules").unlink()
+    os.mkfifo(pipe)
+    start_loading()
+    with wait_for(lambda: open_for_a_reader(pipe), "a process to load its rules") as writer:
+        pipe.unlink()
+        pipe.write_text(rules)
+        writer.write(rules)
+        writer.flush()
+        yield
 
 
 @pytest.mark.sanitized
@@ -114,15 +120,11 @@ def test_what_a_new_set_takes_during_its_reload_is_shared_and_saved(make, tmp_pa
     appliance, (first, second) = start_with_a_set(make, tmp_path, ATTACK)
     rules = ATTACK + rule_with_a_set(state := tmp_path / "bad")
     wait_for((front := tmp_path / "command.socket").exists, "the yaml's socket")
-    # The first instance makes the set, and then waits for the end of its rules.
-    (pipe := appliance.folder / "test.rules").unlink()
-    os.mkfifo(pipe)
-    assert suricatasc(front, "ruleset-reload-nonblocking")["return"] == "OK"
-    with wait_for(lambda: open_for_a_reader(pipe), "the reload") as writer:
-        pipe.unlink()
-        pipe.write_text(rules)
-        writer.write(rules)
-        writer.flush()
+
+    def reload():
+        assert suricatasc(front, "ruleset-reload-nonblocking")["return"] == "OK"
+
+    with held_at_its_rules(appliance, rules, reload):
         add = f"dataset-add bad string {encoded('early')}"
         wait_for(lambda: suricatasc(first, add)["return"] == "OK", "the new set")
     lookup = f"dataset-lookup bad string {encoded('early')}"
@@ -135,16 +137,9 @@ def test_a_dump_is_refused_while_a_process_may_be_loading_the_set(make, tmp_path
     appliance, _ = start_with_a_set(make, tmp_path, rules)
     front = tmp_path / "command.socket"
     wait_for(front.exists, "the yaml's socket")
-    # The next process waits at its rules for as long as the test likes.
-    (pipe := appliance.folder / "test.rules").unlink()
-    os.mkfifo(pipe)
-    os.kill(appliance.status()["instances"][1]["pid"], signal.SIGKILL)
-    writer = wait_for(lambda: open_for_a_reader(pipe), "the next process")
-    answer = suricatasc(front, "dataset-dump")
-    pipe.unlink()
-    pipe.write_text(rules)
-    with writer:
-        writer.write(rules)
+    pid = appliance.status()["instances"][1]["pid"]
+    with held_at_its_rules(appliance, rules, lambda: os.kill(pid, signal.SIGKILL)):
+        answer = suricatasc(front, "dataset-dump")
     assert answer["return"] == "NOK" and "is starting" in answer["message"]
     appliance.wait_for_workers()
     assert suricatasc(front, "dataset-dump")["return"] == "OK"

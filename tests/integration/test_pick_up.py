@@ -131,24 +131,17 @@ def test_a_bypassed_connections_fragmented_segment_passes(make):
 
 
 @pytest.mark.parametrize(
-    "arguments",
+    "suricata",
     [
-        ["--disable-detection"],
-        [
-            "-S",
-            "test.rules",
-            "--set",
-            "multi-detect.enabled=yes",
-            "--set",
-            "multi-detect.default=yes",
-            "--set",
-            "multi-detect.selector=direct",
-        ],
+        {"args": ["--disable-detection"]},
+        suricata_settings(
+            "multi-detect.enabled=yes", "multi-detect.default=yes", "multi-detect.selector=direct"
+        ),
     ],
     ids=["no detection", "tenants"],
 )
-def test_a_connection_is_picked_up_by_an_engine_that_has_no_fast_lane(make, arguments):
-    rig = Rig(make, ATTACK, failure={"worker_down": "pass"}, suricata={"args": arguments})
+def test_a_connection_is_picked_up_by_an_engine_that_has_no_fast_lane(make, suricata):
+    rig = Rig(make, ATTACK, failure={"worker_down": "pass"}, suricata=suricata)
     rig.connect(flow := Conversation())
     crash(rig.appliance)
     before = rig.settle()["outcomes"]["inspected_pass"]

@@ -3,7 +3,7 @@
 import pytest
 
 from harness.frames import UDP, Conversation, ethernet, read_pcap, write_pcap
-from support import ATTACK, nonzero, udp_flows
+from support import ATTACK, nonzero, suricata_settings, udp_flows
 
 
 def test_a_replay_waits_for_slow_workers_and_gives_them_the_files_times(make, tmp_path):
@@ -29,7 +29,7 @@ def test_only_in_ips_may_suricata_rewrite_an_overlapping_segment(make, tmp_path,
     flow = Conversation(server_port=7777)
     frames = [*flow.handshake(), flow.send(b"honest")]
     flow.sequence[0] -= 6
-    appliance = make(mode=mode, suricata={"args": ["-S", "test.rules", "--set", "stream.inline=yes"]})
+    appliance = make(mode=mode, suricata=suricata_settings("stream.inline=yes"))
     appliance.replay(write_pcap(tmp_path / "in.pcap", [*frames, flow.send(b"evader")]))
     assert read_pcap(appliance.folder / "out.pcap")[-1][-6:] == leaves
 
