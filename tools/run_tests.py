@@ -18,6 +18,7 @@ from xml.etree import ElementTree
 from check_layers import faults
 from fuzz_seeds import write_seeds
 from harness.appliance import BUILD, CHECKOUT
+from harness.drivers import with_drivers
 
 Command = Sequence[str | Path]
 CPUS = len(os.sched_getaffinity(0))
@@ -190,17 +191,6 @@ def sanitized_integration_tests(tally: Tally) -> None:
     reports = [path.read_text(errors="replace")[:4000] for path in folder.glob("report*")]
     print("".join(reports[:3]), end="")
     tally.check("sanitizer reports", not reports)
-
-
-def with_drivers(scratch: Path, *names: str) -> Command:
-    """Nearly half of a short test would go on loading 150 DPDK drivers into each of its processes."""
-    drivers = next(Path("/usr/lib").glob("*/dpdk/pmds-*"))
-    few = tempfile.mkdtemp(dir=scratch)
-    for name in ("bus_pci", "bus_vdev", "mempool_ring", "net_bond", *names):
-        for path in drivers.glob(f"librte_{name}.so*"):
-            # With its time, or the demo's test would link the emulator again while others load it.
-            shutil.copy2(path, few, follow_symlinks=False)
-    return ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" "$1" && shift && exec "$@"', few, drivers]
 
 
 def integration_tests(tally: Tally, quick: bool) -> None:

@@ -131,11 +131,15 @@ class Appliance:
             raise RuntimeError(result.stderr)
         return self.summary()
 
-    def start(self, wait: bool = True) -> Self:
+    def launch(self) -> None:
+        """Returns at once."""
         with (self.folder / "stderr").open("wb") as errors:
             self.process = subprocess.Popen(
                 self.command("--summary", self.folder / "summary.json"), stderr=errors
             )
+
+    def start(self, wait: bool = True) -> Self:
+        self.launch()
         self.wait_until(lambda _: True, "the control socket")
         if wait and self.config["suricata"].get("launch", True):
             self.wait_for_workers()
