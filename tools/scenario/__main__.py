@@ -46,7 +46,8 @@ def run_seed(folder: Path, keep: bool, seed: int) -> Judgement:
     try:
         judgement = run_plan(draw_plan(seed), folder)
     except Exception as error:
-        judgement = Judgement([f"the run broke off: {error!r}", traceback.format_exc()])
+        judgement = Judgement([f"the run broke off: {error!r}"])
+        (folder / "traceback.txt").write_text(traceback.format_exc())
     (folder / "faults.txt").write_text("".join(f"{fault}\n" for fault in judgement.faults))
     if not judgement.faults and not keep:
         shutil.rmtree(folder)

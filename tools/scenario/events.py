@@ -371,6 +371,8 @@ class Command(Event):
         start = time.monotonic()
         self.give(sensor, "release")
         end = time.monotonic()
+        # This spell excuses nothing. It names the release in the report of a fault.
+        sensor.history.add(Spell("a release", start, end, self.matches))
         freed = {
             exchange.connection
             for exchange, progress in sensor.history.exchanges.items()

@@ -10,6 +10,7 @@ from scenario.script import Connection, Exchange
 from scenario.settings import Settings
 
 NEVER = math.inf
+OVERLOAD = "an overload"
 
 
 @dataclass
@@ -92,9 +93,6 @@ class History:
         quiet = (sample for sample in self.samples[first:] if not sample.status.get("in_flight"))
         return next((sample.received for sample in quiet), NEVER)
 
-    def earlier_on_its_connection(self, exchange: Exchange) -> list[Exchange]:
-        return [
-            each
-            for each in self.exchanges
-            if each.connection is exchange.connection and each.turn < exchange.turn
-        ]
+    def others_on_its_connection(self, exchange: Exchange) -> list[Exchange]:
+        connection = exchange.connection
+        return [each for each in self.exchanges if each.connection is connection and each is not exchange]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from harness.appliance import adds_up
-from scenario.history import NEVER, History, Sample, Spell
+from scenario.history import NEVER, OVERLOAD, History, Sample, Spell
 from scenario.promises import Promises
 
 HEALTH_DELAY = 5  # Health may take this long to follow a change, in seconds.
@@ -81,7 +81,7 @@ class Judge:
             return
         if not self._stock_catches(case):
             self.counts["attacks that stock misses"] += 1
-            if case.progress.delivered != NEVER and not case.follows_a_drop():
+            if case.progress.delivered != NEVER and not case.drops_before():
                 yield "stock Suricata missed a plain attack, so the scenario is at fault"
             return
         if exchange.action == "drop" and case.modes == {"ips"} and case.progress.delivered != NEVER:
@@ -127,8 +127,8 @@ class Judge:
             if flood.start < case.opened < case.progress.sent < flood.end
             and case.exchange.is_one_packet
             and not case.earlier
-            and not case.follows_a_drop()
-            and all(spell is flood or spell.reason == "an overload" for spell in case.spells_meanwhile())
+            and not case.drops_before()
+            and all(spell is flood or spell.reason == OVERLOAD for spell in case.spells_meanwhile())
         ]
         if flood.spares_light_flows or flood.spares_dns:
             queries = [

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Self
 
 from harness.appliance import Appliance, Json, wait_for
-from scenario.history import NEVER, History, Sample, Spell
+from scenario.history import NEVER, OVERLOAD, History, Sample, Spell
 
 INTERVAL = 0.05
 PATIENCE = 60
@@ -100,7 +100,7 @@ class Monitor:
                 self._note_freeze(before, now, settings.passes_when_down(), settings.fate_of_orphans())
             if grew(overloads_in):
                 passes = settings.passes_when_overloaded()
-                self._note_loss("an overload", before, now, passes, drops=settings.mode == "ips")
+                self._note_loss(OVERLOAD, before, now, passes, drops=settings.mode == "ips")
             if grew(lambda status: status["losses"]["nic"] + status["losses"]["tx"]):
                 is_tap = settings.mode == "ids"
                 self._note_loss("a loss at a port", before, now, passes=is_tap, drops=not is_tap)

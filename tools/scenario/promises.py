@@ -11,7 +11,8 @@ class Promises:
         self.history = history
         self.exchange = exchange
         self.progress = history.exchanges[exchange]
-        self.earlier = history.earlier_on_its_connection(exchange)
+        self.others = history.others_on_its_connection(exchange)
+        self.earlier = [each for each in self.others if each.turn < exchange.turn]
         self.opened = history.opened.get(exchange.connection, NEVER)
         self.spells = [spell for spell in history.spells if spell.covers(exchange.connection)]
 
@@ -35,39 +36,32 @@ class Promises:
             spell for spell in self.spells if spell.orphans == fate and spell.overlaps(self.opened, until)
         ]
 
-    def follows_a_drop(self) -> bool:
-        """Whether its flow had an attack for which a signature drops the whole flow."""
-        # Queries do not wait for each other, and an answer may be on its way when the next is dropped.
-        others = self.earlier if self.exchange.connection.is_tcp else self._others_of_its_flow()
-        return any(
-            each.action == "drop" and self.history.exchanges[each].began <= self.end for each in others
-        )
+    def drops_before(self) -> list[Exchange]:
+        """The other attacks on its flow, begun by its end, for which a signature drops the whole flow."""
+        # Queries do not wait for each other, so a later one can cut off the answer to this one.
+        others = self.earlier if self.exchange.connection.is_tcp else self.others
+        return [each for each in others if each.action == "drop" and self._has_begun(each)]
 
-    def _others_of_its_flow(self) -> list[Exchange]:
-        flow = self.exchange.connection
-        return [each for each in self.history.exchanges if each.connection is flow and each != self.exchange]
+    def _has_begun(self, other: Exchange) -> bool:
+        return self.history.exchanges[other].began <= self.end
 
     def may_be_cut_off(self) -> bool:
         """Whether its connection may have been ended for good, before or during the exchange."""
-        is_waiting = self.progress.answered == NEVER and self.exchange.connection.is_tcp
-        start = self.progress.began if self.progress.began != NEVER else self.opened
+        is_waiting = self.exchange.connection.is_tcp and self.progress.answered == NEVER
         until = NEVER if is_waiting else self.end
+        if self.orphaned_by("drop", until):
+            return True
+        start = self.opened if self.progress.began == NEVER else self.progress.began
         if "ips" not in self.history.modes_in(start, until):
-            # A reset outlasts a change of mode.
-            return bool(self.orphaned_by("drop", until))
-        return self._was_dropped_in_ips() or bool(self.orphaned_by("drop", until))
-
-    def _was_dropped_in_ips(self) -> bool:
-        others = self.earlier if self.exchange.connection.is_tcp else self._others_of_its_flow()
-        drops = (Promises(self.history, each) for each in others if each.action == "drop")
-        return any(drop.progress.began <= self.end and "ips" in drop.modes for drop in drops)
+            return False
+        return any("ips" in Promises(self.history, drop).modes for drop in self.drops_before())
 
     def must_be_answered(self) -> bool:
-        """TCP sends again what a spell has dropped, but a query is sent once."""
         if self.may_be_cut_off():
             return False
-        if self.exchange.action == "drop" and "ips" in self.history.modes_in(self.opened, self.end):
-            return "ips" not in self.modes and self.progress.began != NEVER
+        if self.exchange.action == "drop" and "ips" in self.modes:
+            return False
+        # TCP sends again what a spell has dropped, but a query is sent once.
         if self.exchange.connection.is_tcp:
             return all(self.history.exchanges[each].answered != NEVER for each in self.earlier)
         return not any(spell.drops for spell in self.spells_meanwhile())
@@ -94,7 +88,7 @@ class Promises:
     def excuses_for_no_alert(self) -> list[Spell]:
         meanwhile = self.spells_meanwhile()
         excuses = self.excuses_for_not_reading() + [spell for spell in meanwhile if spell.mutes]
-        if self.follows_a_drop() or self.may_be_cut_off():
+        if self.drops_before() or self.may_be_cut_off():
             # What is forgiven here is a drop of the whole flow, which Suricata no longer reads.
             excuses += [spell for spell in meanwhile if spell.forgives]
         return excuses

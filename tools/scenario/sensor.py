@@ -10,6 +10,7 @@ from typing import Any
 
 from harness.appliance import Appliance, Json
 from harness.network import Network
+from scenario.flood import TARGET
 from scenario.history import NEVER, History, Spell
 from scenario.messages import signatures
 from scenario.monitor import Monitor
@@ -81,5 +82,5 @@ class Sensor:
 
     def flows(self, port: int | None = None) -> list[Json]:
         """Those of the script that the appliance tracks."""
-        expression = "not port 9" if port is None else f"port {port}"
+        expression = f"not host {TARGET}" if port is None else f"port {port}"
         return list(self.appliance.ask("flows", expression, "--limit", "10000")["flows"])
