@@ -5,8 +5,10 @@ namespace idslb {
 void Watchdog::check_slots() {
     const Nanoseconds now = context_.now;
     const Nanoseconds timeout = context_.settings->freeze_timeout;
-    // If this thread was held up, the whole machine may have been.
-    const bool paused = now - std::exchange(last_check_, now) > timeout / 2;
+    // If this thread was held up, the whole machine may have been. Checks are a millisecond apart, and a
+    // thread with nothing to do sleeps for another, so a gap of that size is no sign of it.
+    constexpr Nanoseconds usual_gap = 4 * millisecond;
+    const bool paused = now - std::exchange(last_check_, now) > std::max(timeout / 2, usual_gap);
     for (const uint8_t slot : dispatcher_.awaited()) {
         Channel& channel = dispatcher_.channels()[slot];
         if (std::exchange(channel.answered_lately, false))
