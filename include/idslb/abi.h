@@ -10,7 +10,7 @@
 #include <stdint.h>
 
 #define IDSLB_MAGIC 0x424c534449ULL /* "IDSLB" */
-#define IDSLB_ABI_VERSION 1U
+#define IDSLB_ABI_VERSION 2U
 
 #define IDSLB_RUNTIME_ROOT "/run/dpdk-ids-lb"
 #define IDSLB_ATTACH_SOCKET "attach.sock" /* SOCK_SEQPACKET, in IDSLB_RUNTIME_ROOT/NAME/ */
@@ -47,9 +47,10 @@ enum idslb_descriptor_flag {
     /* The NIC or the kernel found a transport checksum good. In a tunnel, it may mean either one. */
     IDSLB_CHECKSUM_GOOD = 16,
     /* The worker has not seen this connection start. Pick it up in mid-stream, and drop it only for a
-     * signature. With IDSLB_OPENS, forget what is known of it first. */
+     * signature. With IDSLB_OPENS, forget all that is known of the flow first, a drop or a bypass too. */
     IDSLB_PICK_UP = 32,
-    /* With IDSLB_PICK_UP: the client is the end that IDSLB_FROM_END_1 means. */
+    /* With IDSLB_PICK_UP: unless its data says otherwise, the client is the end that IDSLB_FROM_END_1 means.
+     */
     IDSLB_CLIENT_IS_END_1 = 64,
     /* The frame is a tunnel's, and idslb_inner_of() finds the packet to inspect. A worker that knows the
      * tunnel, or does not look inside packets, may ignore this. */
@@ -109,11 +110,30 @@ struct idslb_verdict {
 
 /* ---- Shared memory ---- */
 
-/* Written by the flow's RX core. Index 0 is for what the lesser (address, port) sent. */
+/* Index 0 is for what the lesser (address, port) sent. */
 struct idslb_flow_counters {
     uint64_t packets[2];
     uint64_t bytes[2];
+    uint64_t last_time_ns; /* of the flow's latest packet, as in a descriptor */
 };
+
+/* The same as the flow's RX core writes it, in half a cache line. The bits of `bytes` from
+ * IDSLB_BYTE_BITS on count how often `packets` has overflowed. */
+#define IDSLB_BYTE_BITS 54
+struct idslb_packed_counters {
+    uint64_t bytes[2];
+    uint32_t packets[2];
+    uint64_t last_time_ns;
+};
+
+static inline struct idslb_flow_counters idslb_unpack_counters(const struct idslb_packed_counters* packed) {
+    struct idslb_flow_counters counters = {{0, 0}, {0, 0}, packed->last_time_ns};
+    for (unsigned end = 0; end < 2; ++end) {
+        counters.packets[end] = packed->bytes[end] >> IDSLB_BYTE_BITS << 32 | packed->packets[end];
+        counters.bytes[end] = packed->bytes[end] & ((1ULL << IDSLB_BYTE_BITS) - 1);
+    }
+    return counters;
+}
 
 /* A flow's counters hold the packets that its worker did not see, for as long as its claim is
  * idslb_claim() of the descriptor that was answered with IDSLB_BYPASS_FLOW or IDSLB_BLOCK_FLOW. */
@@ -125,7 +145,7 @@ static inline uint16_t idslb_claim(uint32_t sequence) {
 struct __attribute__((aligned(64))) idslb_channel {
     struct rte_ring* descriptors; /* one producer: the RX core */
     struct rte_ring* verdicts;    /* one producer: the worker thread */
-    const uint8_t* flow_counters; /* an idslb_flow_counters every counter_stride bytes */
+    const uint8_t* flow_counters; /* an idslb_packed_counters every counter_stride bytes */
     const uint8_t* flow_claims;   /* a uint16_t every claim_stride bytes */
     uint32_t counter_stride;
     uint32_t claim_stride;
@@ -267,12 +287,24 @@ enum idslb_order {
     IDSLB_REOPEN_LOGS = 2,  /* not answered */
 };
 
+/* The idle seconds after which the worker forgets a flow, and with it a drop or a bypass. The
+ * appliance then does the same. With 0 it goes by its own timeouts. */
+struct idslb_flow_timeouts {
+    uint32_t tcp_half_open;
+    uint32_t tcp_established;
+    uint32_t tcp_closed;
+    uint32_t udp_unanswered;
+    uint32_t udp_answered;
+    uint32_t udp_bypassed;
+};
+
 struct idslb_report {
     uint32_t kind;
     uint32_t thread;
     uint32_t tracks_vlans; /* whether VLAN ids are part of the worker's flow key */
     uint32_t rules_loaded;
     uint32_t rules_failed;
+    struct idslb_flow_timeouts timeouts; /* with IDSLB_READY */
 };
 
 #endif

@@ -3,7 +3,7 @@
  * Keeps Suricata's flows and the appliance's entries in step. Suricata's own bypass callback will
  * not do: it comes before the verdict, and never for a flow in a tunnel. */
 
-#include "plugin.h"
+#include "turns.h"
 
 #include "action-globals.h"
 #include "flow-callbacks.h"
@@ -114,18 +114,27 @@ bool belongs_to(const Packet* packet, const Flow* flow) {
                                 CMP_ADDR(&flow->src, &packet->dst) && CMP_ADDR(&flow->dst, &packet->src)));
 }
 
+static bool repeats_first_syn(const Packet* packet, const Flow* flow) {
+    const TcpSession* session = flow->protoctx;
+    return session != NULL && session->state == TCP_SYN_SENT &&
+           session->client.isn == TCP_GET_RAW_SEQ(PacketGetTCP(packet));
+}
+
 /* A bypassed or dropped flow tracks no state, so a new connection would inherit its verdict. And a
  * connection that is picked up again has moved on from what its flow knows. */
-static bool must_end(const Packet* packet, const Flow* flow) {
+static bool must_end(Packet* packet, Flow* flow) {
     const bool opens = (inspection.descriptor->flags & IDSLB_OPENS) != 0;
-    if (is_picked_up(packet)) return !is_dropped(flow) && (opens || should_start_over(packet, flow));
+    if (opens && (inspection.descriptor->flags & IDSLB_PICK_UP) != 0) return true;
+    if (is_picked_up(packet))
+        return !is_dropped(flow) && !FlowIsBypassed(flow) && should_start_over(packet, flow);
+    if (!opens) return false;
     const uint8_t flags = PacketIsTCP(packet) ? PacketGetTCP(packet)->th_flags : 0;
-    if (is_dropped(flow)) return opens && (flags & (TH_SYN | TH_ACK)) == TH_SYN;
-    return opens && FlowIsBypassed(flow) && ((flags & TH_SYN) != 0 || PacketIsUDP(packet));
+    if (is_dropped(flow)) return (flags & (TH_SYN | TH_ACK)) == TH_SYN && !repeats_first_syn(packet, flow);
+    return FlowIsBypassed(flow) && ((flags & TH_SYN) != 0 || PacketIsUDP(packet));
 }
 
 /* Once the flow has timed out, the lookup for this packet logs it and makes a new one. */
-void end_earlier_flow(const Packet* packet) {
+void end_earlier_flow(Packet* packet) {
     if ((packet->flags & PKT_WANTS_FLOW) == 0 || packet->recursion_level != inspection.descriptor->depth)
         return;
 

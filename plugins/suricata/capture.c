@@ -3,6 +3,7 @@
  * A worker thread's loop: descriptors in, through Suricata in place, verdicts out. */
 #include "plugin.h"
 #include "sharing/sharing.h"
+#include "turns.h"
 
 #include "counters.h"
 #include "suricata.h"
@@ -56,6 +57,7 @@ static TmEcode stop_capture(ThreadVars* thread, void* data) {
 static struct idslb_worker* report_ready(uint32_t number) {
     struct idslb_report report = {.thread = number, .tracks_vlans = g_vlan_mask != 0};
     count_rules(&report);
+    report_timeouts(&report);
     return idslb_open(appliance, &report);
 }
 
@@ -88,6 +90,7 @@ static bool copy_inner_packet(Packet* packet, const struct idslb_descriptor* des
 }
 
 static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
+    review_claims(descriptor->time_ns);
     Packet* packet = PacketGetFromQueueOrAlloc();
     if (packet == NULL) return false;
     PKT_SET_SRC(packet, PKT_SRC_WIRE);
@@ -132,10 +135,14 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
         if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
-        if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) return false;
+        if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) {
+            idslb_answer(batch, verdicts, ready);
+            return false;
+        }
         if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);
         verdicts[ready++] = inspection.verdict;
-        if (ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
+        /* A drop is in the log by now, so a crash at the next packet must not undo it. */
+        if (inspection.verdict.action == IDSLB_DROP || ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
             idslb_answer(batch, verdicts, ready);
             ready = 0;
         }
@@ -158,6 +165,7 @@ static bool poll_once(struct capture* capture) {
     struct idslb_batch batch;
     const bool is_idle = idslb_receive(capture->worker, &batch) == 0;
     if (is_idle || capture->unreported >= PACKETS_AT_ONCE) report_packets(capture);
+    if (is_idle && TimeModeIsLive()) review_claims(nanoseconds_of(TimeGet()));
     if (is_idle) idslb_idle(capture->worker);
     if (!answer_batch(capture, &batch)) return false;
     /* Without this, idle or not, timed-out flows go unlogged and a rule reload never ends. */
@@ -190,6 +198,8 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     update_counters(capture);
     StatsSyncCounters(thread);
     idslb_close(capture->worker);
+    close_turns();
+    close_claims();
     close_lane(inspection.lane);
     inspection.lane = NULL;
     return healthy ? TM_ECODE_OK : TM_ECODE_FAILED;

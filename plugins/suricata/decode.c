@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
-#include "plugin.h"
+#include "turns.h"
 
 #include "tm-modules.h"
 
@@ -23,8 +23,9 @@ static TmEcode decode(ThreadVars* thread, Packet* packet, void* decoder) {
     PacketDecodeFinalize(thread, decoder, packet);
     if (inspection.descriptor != NULL &&
         (inspection.descriptor->flags & (IDSLB_OPENS | IDSLB_PICK_UP)) != 0) {
+        forget_carried_conversation();
         end_earlier_flow(packet);
-        for (const Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next)
+        for (Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next)
             end_earlier_flow(inner);
     }
     return TM_ECODE_OK;

@@ -1,6 +1,6 @@
 plugin_sources = files(
-  'build_check.c', 'bypass.c', 'capture.c', 'decode.c', 'overrides.c', 'pick_up.c', 'plugin.c',
-  'port_names.c', 'rules.c', 'totals.c', 'verdict.c',
+  'build_check.c', 'bypass.c', 'capture.c', 'deadlines.c', 'decode.c', 'overrides.c', 'pick_up.c', 'plugin.c',
+  'port_names.c', 'rules.c', 'totals.c', 'turns.c', 'verdict.c',
   'sharing/datasets.c', 'sharing/journal.c', 'sharing/outputs.c', 'sharing/pcap_ring.c', 'sharing/rotation.c',
   'sharing/upkeep.c',
   'lane/bars.c', 'lane/checksum.c', 'lane/counters.c', 'lane/flow_steps.c', 'lane/keywords.c', 'lane/lane.c',

@@ -3,6 +3,7 @@
  * Picks up TCP connections in mid-stream where the appliance asks for it. Suricata's own switch for
  * that, stream.midstream, holds for the whole process, and so for strangers too. */
 #include "lane/lane.h"
+#include "turns.h"
 
 #include "action-globals.h"
 #include "app-layer-events.h"
@@ -17,23 +18,6 @@ bool is_picked_up(const Packet* packet) {
     const struct idslb_descriptor* descriptor = inspection.descriptor;
     return descriptor != NULL && (descriptor->flags & IDSLB_PICK_UP) != 0 && PacketIsTCP(packet) &&
            !PKT_IS_PSEUDOPKT(packet) && packet->recursion_level == descriptor->depth;
-}
-
-static bool is_from_client(void) {
-    const uint8_t flags = inspection.descriptor->flags;
-    return ((flags & IDSLB_FROM_END_1) != 0) == ((flags & IDSLB_CLIENT_IS_END_1) != 0);
-}
-
-/* A parser cannot start in the middle of a download, or after the gap that a keep-alive probe leaves.
- * The client's first data is the start of a request, so a new flow stands a better chance. */
-bool should_start_over(const Packet* packet, const Flow* flow) {
-    const TcpSession* session = flow->protoctx;
-    if (session == NULL || (session->flags & STREAMTCP_FLAG_MIDSTREAM) == 0 || packet->payload_len == 0 ||
-        !is_from_client() || (flow->alproto != ALPROTO_UNKNOWN && flow->alproto != ALPROTO_FAILED) ||
-        session->client.next_seq != session->client.isn + 1)
-        return false;
-    const uint32_t gap = TCP_GET_RAW_SEQ(PacketGetTCP(packet)) - session->client.next_seq;
-    return gap == 1 || (gap == 0 && session->server.next_seq != session->server.isn + 1);
 }
 
 /* The windows' scale went by in the handshake, so each is as wide as can be until its end next speaks. */
@@ -51,42 +35,86 @@ static void start_stream(TcpStream* stream, uint32_t next, uint32_t timestamp, c
     if (TCP_HAS_TS(packet) && timestamp == 0) stream->flags |= STREAMTCP_STREAM_FLAG_ZERO_TIMESTAMP;
 }
 
-/* Suricata allocates a session only for a SYN, so its stream engine is shown one. */
-static TcpSession* allocate_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
-    TCPHdr* header = packet->l4.hdrs.tcph;
-    TCPHdr syn = *header;
-    syn.th_flags = TH_SYN;
-    syn.th_ack = 0;
-    const uint16_t length = packet->payload_len;
-    packet->l4.hdrs.tcph = &syn;
-    packet->payload_len = 0;
-    StreamTcpPacket(thread, packet, worker->stream, &worker->pseudo_packets);
-    packet->l4.hdrs.tcph = header;
+/* Shows the stream engine another segment in the place of the packet's own. */
+static void show_segment(ThreadVars* thread, struct flow_worker* worker, Packet* packet, TCPHdr header,
+                         uint8_t* payload, uint16_t length) {
+    TCPHdr* const own_header = packet->l4.hdrs.tcph;
+    uint8_t* const own_payload = packet->payload;
+    const uint16_t own_length = packet->payload_len;
+    packet->l4.hdrs.tcph = &header;
+    packet->payload = payload;
     packet->payload_len = length;
-    return packet->flow->protoctx;
+    StreamTcpPacket(thread, packet, worker->stream, &worker->pseudo_packets);
+    packet->l4.hdrs.tcph = own_header;
+    packet->payload = own_payload;
+    packet->payload_len = own_length;
 }
 
-static void start_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+static void start_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet,
+                          struct conversation* conversation) {
     Flow* flow = packet->flow;
-    const TCPHdr* header = PacketGetTCP(packet);
-    TcpSession* session = allocate_session(thread, worker, packet);
+    TCPHdr header = *PacketGetTCP(packet);
+    const uint32_t start = TCP_GET_RAW_SEQ(&header) - conversation->bytes_to_resend;
+
+    /* Suricata allocates a session only for a SYN. */
+    TCPHdr syn = header;
+    syn.th_flags = TH_SYN;
+    syn.th_ack = 0;
+    show_segment(thread, worker, packet, syn, packet->payload, 0);
+    TcpSession* session = flow->protoctx;
     if (session == NULL) return; /* over the memcap, where the yaml's policy holds */
-    if ((PKT_IS_TOSERVER(packet) != 0) != is_from_client() && (flow->flags & FLOW_DIR_REVERSED) == 0) {
+
+    const bool is_from_client = sender_in_hand() == conversation->client;
+    if ((PKT_IS_TOSERVER(packet) != 0) != is_from_client && (flow->flags & FLOW_DIR_REVERSED) == 0) {
         PacketSwap(packet);
         FlowSwap(flow);
+        flow->de_ctx_version = UINT32_MAX; /* detection then picks the signatures for each direction anew */
     }
     const bool has_times = TCP_HAS_TS(packet);
     TcpStream* own = PKT_IS_TOSERVER(packet) ? &session->client : &session->server;
     TcpStream* other = PKT_IS_TOSERVER(packet) ? &session->server : &session->client;
-    start_stream(own, TCP_GET_RAW_SEQ(header), has_times ? TCP_GET_TSVAL(packet) : 0, packet);
-    start_stream(other, TCP_GET_RAW_ACK(header), has_times ? TCP_GET_TSECR(packet) : 0, packet);
-    session->flags =
-        STREAMTCP_FLAG_MIDSTREAM | STREAMTCP_FLAG_SACKOK | (has_times ? STREAMTCP_FLAG_TIMESTAMP : 0);
+    start_stream(own, start, has_times ? TCP_GET_TSVAL(packet) : 0, packet);
+    start_stream(other, TCP_GET_RAW_ACK(&header), has_times ? TCP_GET_TSECR(packet) : 0, packet);
+    session->flags &= STREAMTCP_FLAG_ASYMMETRIC; /* Suricata counts the sessions that have it */
+    session->flags |= STREAMTCP_FLAG_MIDSTREAM | STREAMTCP_FLAG_SACKOK;
+    if (has_times) session->flags |= STREAMTCP_FLAG_TIMESTAMP;
     session->tcp_packet_flags = 0;
     session->pstate = session->state = TCP_ESTABLISHED;
-    FlowUpdateState(flow, FLOW_STATE_ESTABLISHED);
     packet->flowflags |= FLOW_PKT_ESTABLISHED;
     StatsIncr(thread, worker->stream->counter_tcp_midstream_pickups);
+
+    if (conversation->bytes_to_resend == 0) return;
+    header.th_seq = htonl(start);
+    header.th_flags = TH_ACK;
+    show_segment(thread, worker, packet, header, conversation->turns[sender_in_hand()].opening,
+                 conversation->bytes_to_resend);
+}
+
+/* An IDS reads data once it is acknowledged, which a tap of one direction never shows. So until the other
+ * end has sent, data is read as it comes. */
+static void update_session(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+    TcpSession* session = packet->flow->protoctx;
+    if (session == NULL) return;
+    TcpStream* own = PKT_IS_TOSERVER(packet) ? &session->client : &session->server;
+    const TcpStream* other = PKT_IS_TOSERVER(packet) ? &session->server : &session->client;
+    if (StreamTcpInlineMode() || other->tcp_flags != 0 || (session->flags & STREAMTCP_FLAG_MIDSTREAM) == 0) {
+        StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+        return;
+    }
+    const bool other_has_sent = SEQ_GT(TCP_GET_RAW_ACK(PacketGetTCP(packet)), other->next_seq);
+    session->flags |= STREAMTCP_FLAG_ASYNC;
+    own->flags |= STREAMTCP_STREAM_FLAG_TRIGGER_RAW;
+    StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+    /* With this flag, a request is logged without its answer. It stays only if no answer will be seen. */
+    if (!other_has_sent) session->flags &= ~STREAMTCP_FLAG_ASYNC;
+}
+
+/* Until both ends have sent, a flow keeps the short timeout of a half-open one, as a flood's must. */
+static void establish_once_answered(Flow* flow) {
+    const TcpSession* session = flow->protoctx;
+    const uint32_t both_ends = FLOW_TO_SRC_SEEN | FLOW_TO_DST_SEEN;
+    if (flow->flow_state != FLOW_STATE_NEW || (flow->flags & both_ends) != both_ends) return;
+    if (session != NULL && session->state == TCP_ESTABLISHED) FlowUpdateState(flow, FLOW_STATE_ESTABLISHED);
 }
 
 static void undo_drop(Packet* packet) {
@@ -105,11 +133,17 @@ void update_picked_up_stream(ThreadVars* thread, struct flow_worker* worker, Pac
     const uint32_t flow_before = flow->flags & flow_flags;
 
     packet->flags |= PKT_STREAM_NO_EVENTS;
-    if (flow->protoctx == NULL && !was_dropped &&
-        (PacketGetTCP(packet)->th_flags & (TH_SYN | TH_RST | TH_ACK)) == TH_ACK)
-        start_session(thread, worker, packet);
-    StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
-    if (packet->app_layer_events != NULL) packet->app_layer_events->cnt = 0;
+    struct conversation* conversation = conversation_of(packet);
+    if (flow->protoctx == NULL) {
+        /* A session starts with the first data, which may show who the client is. */
+        if (conversation == NULL || was_dropped || !has_usable_payload(packet)) return;
+        start_session(thread, worker, packet, conversation);
+    }
+    update_session(thread, worker, packet);
+    establish_once_answered(flow);
+    const bool events_are_sound = !EngineModeIsIPS() && conversation != NULL &&
+                                  conversation->began_at_request && !conversation->has_hole;
+    if (packet->app_layer_events != NULL && !events_are_sound) packet->app_layer_events->cnt = 0;
 
     const uint8_t reason = packet->drop_reason;
     if (was_dropped ||

@@ -3,6 +3,7 @@
  * Registers the "idslb" capture method, attaches to the appliance, and makes the worker threads. */
 #include "plugin.h"
 #include "sharing/sharing.h"
+#include "turns.h"
 
 #include "runmodes.h"
 #include "suricata-plugin.h"
@@ -105,6 +106,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_bypass_hooks();
     register_port_names();
     register_lane();
+    register_turns();
     RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each slot at the appliance", start_workers,
                               enable_ips);
 }

@@ -29,6 +29,11 @@ struct inspection {
 };
 extern _Thread_local struct inspection inspection __attribute__((tls_model("initial-exec")));
 
+/* Suricata's seconds are a bit-field, whose width would bound the product. */
+static inline uint64_t nanoseconds_of(SCTime_t time) {
+    return (uint64_t)SCTIME_SECS(time) * 1000000000 + (uint64_t)SCTIME_USECS(time) * 1000;
+}
+
 /* build_check.c: exits unless this Suricata is the one whose headers we were built with. */
 void refuse_other_suricata(void);
 void refuse_other_flow_states(void); /* once the flow engine is set up */
@@ -46,7 +51,7 @@ void register_capture_module(int slot);
 void register_decode_module(int slot);
 
 /* bypass.c. The first two need a packet in hand, and note_flow_state() its flow locked. */
-void end_earlier_flow(const Packet* packet);
+void end_earlier_flow(Packet* packet);
 void note_flow_state(const Packet* packet);
 bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);
 void register_bypass_hooks(void);
@@ -54,7 +59,6 @@ bool belongs_to(const Packet* packet, const Flow* flow);
 
 /* pick_up.c */
 bool is_picked_up(const Packet* packet);
-bool should_start_over(const Packet* packet, const Flow* flow);
 void put_pick_up_before(TmSlot* flow_worker);
 
 /* lane/lane.c */
@@ -66,6 +70,9 @@ void unsettle_flow(Flow* flow); /* detection has run on it */
 
 /* totals.c */
 void claim_totals(void);
+void report_timeouts(struct idslb_report* report);
+void review_claims(uint64_t now_ns); /* call before Suricata gets a packet of that time */
+void close_claims(void);
 void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
 void register_totals_hook(void);
 void add_totals_to_netflow(void); /* once the output modules are registered */

@@ -1,14 +1,35 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
+#include <optional>
+
+#include "packet/outcome.hpp"
+#include "packet/parsed_packet.hpp"
 
 namespace idslb {
 
+// Packets that a flood can bring in flows too small to be shed. Each kind has its own part of a worker's
+// queue, so that a flood of one kind hides no other.
+enum class Share : uint8_t { none, half_open_tcp, new_udp, fragments, other_ip, not_ip };
+inline constexpr size_t share_count = 6;
+
+// One RX core's packets in flight to one worker.
+struct QueueLoad {
+    uint32_t in_flight;
+    uint32_t quota;
+    uint32_t in_share;  // those in the share of the packet that is offered
+    bool overloaded;    // from Shedding::begins_at() until Shedding::ends_at()
+};
+
 // How a worker's budget of packets in flight is shared out when it runs short.
 struct Shedding {
+    // A flow of up to this many bytes is never shed, and until it is answered it counts against a share.
+    static constexpr uint64_t light_flow = 2048;
+
     // Each RX core dispatches from a share of its own. With less than 256, a few bursts would start the
-    // shedding, and max_fragments() would not hold the largest datagram.
+    // shedding, and the fragments' share would not hold the largest datagram.
     static constexpr uint32_t quota_of_core(uint32_t budget, uint32_t cores) {
         return std::max(budget / cores, std::min(budget, 256U));
     }
@@ -17,23 +38,18 @@ struct Shedding {
     static constexpr uint32_t ends_at(uint32_t quota) { return quota / 8; }
 
     // A flow with more bytes than this loses its packet. The limit starts at 16 MiB and halves with each
-    // further 64th of the budget, so the heaviest go first. It stops at 2 KiB, which keeps the last
+    // further 64th of the budget, so the heaviest go first. It stops at light_flow, which keeps the last
     // quarter of the budget for handshakes and requests.
     static constexpr uint64_t max_flow(uint32_t in_flight, uint32_t quota) {
         if (in_flight < begins_at(quota)) return UINT64_MAX;
-        return (uint64_t{16} << 20) >>
-               std::min<uint64_t>(uint64_t{in_flight - begins_at(quota)} * 64 / quota, 13);
+        const uint64_t halvings = uint64_t{in_flight - begins_at(quota)} * 64 / quota;
+        return std::max((uint64_t{16} << 20) >> halvings, light_flow);
     }
 
-    // Well short of begins_at(), or a flood of fragments alone would have other traffic shed.
-    static constexpr uint32_t max_fragments(uint32_t quota) { return quota / 4; }
-
-    // Each step of a handshake has more room than the one before, or a flood would cut off every one.
-    enum class Opening : uint8_t { first_try, next_try, answer };
-    static constexpr uint32_t max_openings(uint32_t quota, Opening step) {
-        if (step == Opening::answer) return quota / 4;
-        return step == Opening::next_try ? quota * 7 / 32 : quota * 3 / 16;
-    }
+    // Why a worker with this load does not get the packet. `flow_bytes` is what its flow has sent, or 0 for
+    // a flow's first packet and for a packet with no flow.
+    static std::optional<Cause> refusal(const QueueLoad& load, const ParsedPacket& packet, Share share,
+                                        uint64_t flow_bytes);
 };
 
 }  // namespace idslb

@@ -124,17 +124,19 @@ void idslb_close(struct idslb_worker* worker) {
 bool idslb_read_flow(const struct idslb_channel* channel, uint32_t flow, uint32_t sequence,
                      struct idslb_flow_counters* counters) {
     const uint16_t* claim = (const uint16_t*)(channel->flow_claims + (size_t)flow * channel->claim_stride);
-    const struct idslb_flow_counters* live =
-        (const struct idslb_flow_counters*)(channel->flow_counters + (size_t)flow * channel->counter_stride);
+    const struct idslb_packed_counters* live =
+        (const struct idslb_packed_counters*)(channel->flow_counters +
+                                              (size_t)flow * channel->counter_stride);
     if (__atomic_load_n(claim, __ATOMIC_ACQUIRE) != idslb_claim(sequence)) return false;
-    struct idslb_flow_counters read;
+    struct idslb_packed_counters read;
     for (unsigned end = 0; end < 2; ++end) {
         read.packets[end] = __atomic_load_n(&live->packets[end], __ATOMIC_RELAXED);
         read.bytes[end] = __atomic_load_n(&live->bytes[end], __ATOMIC_RELAXED);
     }
+    read.last_time_ns = __atomic_load_n(&live->last_time_ns, __ATOMIC_RELAXED);
     /* The entry may have gone to another flow meanwhile. */
     __atomic_thread_fence(__ATOMIC_ACQUIRE);
     if (__atomic_load_n(claim, __ATOMIC_RELAXED) != idslb_claim(sequence)) return false;
-    *counters = read;
+    *counters = idslb_unpack_counters(&read);
     return true;
 }

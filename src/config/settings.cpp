@@ -70,8 +70,9 @@ FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::st
     assign(failure.existing, section.choice("existing_connections", existing_connections_names));
     failure.adopts = failure.existing != ExistingConnections::drop;
     if (mode != Mode::ips) {
-        failure.adopts =
-            section.has("existing_connections") && failure.existing == ExistingConnections::inspect;
+        failure.adopts = failure.existing == ExistingConnections::inspect;
+        // An IDS lets a forged packet through anyway, so picking one up costs it no safety.
+        failure.adopts_always = !section.has("adopt_window");
         failure.pass_when_down = true;
         failure.overload = Overload::pass;
         if (failure.existing != ExistingConnections::inspect) failure.existing = ExistingConnections::pass;

@@ -38,10 +38,9 @@ struct FailureSettings {
     bool pass_when_down = true;
     Overload overload = Overload::slow;
     ExistingConnections existing = ExistingConnections::inspect;
-    // Whether connections that are older than the appliance are looked for. An IDS does so only if asked,
-    // as it would then log other events than Suricata alone.
-    bool adopts = false;
-    uint8_t always_forward = 0;                 // a bit for each Keepalive
+    bool adopts = false;         // connections whose start the appliance has missed are looked for
+    bool adopts_always = false;  // and not only within adopt_window of its start
+    uint8_t always_forward = 0;  // a bit for each Keepalive
     std::optional<Nanoseconds> freeze_timeout;  // by default it depends on the CPUs
     Nanoseconds adopt_window = 60 * second;
     Nanoseconds hung_timeout = 10 * second;

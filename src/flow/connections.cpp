@@ -31,8 +31,9 @@ FlowId FlowStateMachine::start(const PacketEvent& packet, const FlowKey& key) {
     Flow& flow = table_[id];
     const bool is_old = predates_us(parsed);
     flow.last_seen = clock_;
-    if (!policy_->ips()) table_.extra(id).predates_ips = true;
-    // Of a connection whose start is unknown, the end with the higher port is likely the client.
+    if (!policy_->ips()) table_.extra(id).is_owed_pick_up = true;
+    // Of a connection whose start is unknown, the end with the higher port is the client until its worker
+    // learns better from the data.
     if (is_old ? key.port(1) > key.port(0) : parsed.initiator() == 1) flow.set(Flow::started_by_1);
     if ((parsed.tcp_flags & tcp::syn) != 0 && packet.needs_order) flow.set(Flow::ordering);
     if (!policy_->rules.is_empty()) flow.set(Flow::rules_stale);
@@ -84,33 +85,57 @@ FlowRef FlowStateMachine::follow_alias(const PacketEvent& packet, FlowRef alias)
     return target;
 }
 
-// Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
 bool FlowStateMachine::predates_us(const ParsedPacket& packet) const {
-    return now_ < policy_->adopt_until && packet.key.is_tcp() &&
-           (packet.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack && policy_->failure.adopts &&
-           table_.stats().half_open_evicted == 0;
+    if (!packet.key.is_tcp() || !policy_->adopts(now_)) return false;
+    if ((packet.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) != tcp::ack) return false;
+    // Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
+    if (policy_->ips()) return table_.stats().half_open_evicted == 0;
+    // A stray FIN has nothing to read, and keeps the event that Suricata has for it.
+    return (packet.tcp_flags & tcp::fin) == 0 || packet.payload_length != 0;
 }
 
-// `packet` is the new connection's SYN or SYN-ACK. Only its tunnels and its worker carry over.
+// Starts a flow with this packet in the place of an old one. Only the tunnels carry over.
+FlowId FlowStateMachine::replace(const PacketEvent& packet, FlowId old) {
+    const FlowKey key = table_[old].key;
+    const FlowExtra tunnels = table_.extra(old);
+    host_.disown(table_[old].slot, old);
+    transitions_.end(old);
+    const FlowId id = start(packet, key);
+    if (id == no_flow) return no_flow;
+    table_.extra(id).joined = tunnels.joined;
+    table_.extra(id).untrusted |= tunnels.untrusted;
+    table_[id].clear(Flow::ordering);
+    return id;
+}
+
+// `packet` is the new connection's SYN or SYN-ACK. It keeps the old one's worker.
 FlowId FlowStateMachine::restart(const PacketEvent& packet, FlowId old) {
     const Flow before = table_[old];
-    const FlowExtra tunnels = table_.extra(old);
-    host_.disown(before.slot, old);
-    transitions_.end(old);
-    const FlowId id = start(packet, before.key);
+    const FlowExtra asked = table_.extra(old);
+    const SlotView worker = host_.view(before.slot);
+    const FlowId id = replace(packet, old);
     if (id == no_flow) return no_flow;
+    if (tcp::is_syn(packet.parsed.tcp_flags)) {
+        if (worker.takes_new_flows()) transitions_.place(id, before.slot);
+        return id;
+    }
+
     Flow& flow = table_[id];
-    FlowExtra& extra = table_.extra(id);
-    extra.joined = tunnels.joined;
-    extra.untrusted |= tunnels.untrusted;
-    flow.clear(Flow::ordering);
-    const bool is_syn = tcp::is_syn(packet.parsed.tcp_flags);
-    // Its worker knows the old connection, and has seen the SYN.
-    if (!is_syn || host_.view(before.slot).takes_new_flows()) transitions_.place(id, before.slot);
-    if (is_syn) return id;
-    extra.saw_syn = true;
-    flow.set(Flow::seen_0, flow.initiator());
-    if (packet.side == 0) flow.set(Flow::side_0, flow.initiator());
+    const unsigned client = flow.initiator();
+    table_.extra(id).saw_syn = true;
+    flow.set(Flow::seen_0, client);
+    if (packet.side == 0) flow.set(Flow::side_0, client);
+    transitions_.place(id, before.slot);
+
+    // An exempt flow keeps no generation, so for it any worker in the slot has to do.
+    const bool is_same_worker =
+        worker.serves(before.generation() != 0 ? before.generation() : worker.generation);
+    const bool has_syn = asked.reopening != 0 && asked.saw_syn && is_same_worker;
+    if (!has_syn) note_passed_uninspected(id, Cause::orphaned);
+    // An IDS may have missed the old connection's end, and its Suricata then takes no SYN for a new one.
+    if (!policy_->ips() && before.has(Flow::picked_up) && before.has(Flow::established))
+        note_passed_uninspected(id, Cause::orphaned);
+    if (!has_syn && asked.is_owed_pick_up) table_.extra(id).is_owed_pick_up = true;
     return id;
 }
 
@@ -166,40 +191,47 @@ void FlowStateMachine::follow_connection(const PacketEvent& packet, FlowId id) {
     FlowExtra& extra = table_.extra(id);
     if (tcp::is_syn(flags)) extra.saw_syn = true;
     if (tcp::is_syn_ack(flags)) extra.server_start = digest_of_start(packet);
-    if (flow.seen_both_ways() && (flags & tcp::syn) == 0 && (!extra.saw_syn || end == flow.initiator()))
-        table_.mark_established(id);
+    if (!flow.seen_both_ways() || (flags & tcp::syn) != 0) return;
+    // Both ends send, so a step of the handshake that did not come was lost on its way to the port.
+    const bool lost_a_step = flow.key.is_tcp() && (!extra.saw_syn || extra.server_start == 0);
+    if (lost_a_step && !policy_->ips() && policy_->adopts(now_) && (flags & tcp::fin) == 0)
+        flow.set(Flow::picked_up);
+    if (!extra.saw_syn || end == flow.initiator()) table_.mark_established(id);
 }
 
 // A SYN on an old entry is treated as a new connection's, but changes nothing yet.
-Effects FlowStateMachine::ask_to_reopen(const PacketEvent& packet, FlowId id) {
+Effects FlowStateMachine::ask_to_reopen(const PacketEvent& packet, FlowId id, uint16_t idle_seconds) {
     Flow& flow = table_[id];
     FlowExtra& extra = table_.extra(id);
     const unsigned end_bit = 1U << packet.parsed.direction;
     const Rule* rule = extra.is_released() ? nullptr : evaluator_.rule_for(packet, Content::unread());
     const Action action = rule != nullptr ? rule->action : Action::inspect;
     if (action == Action::block) return finish_by_rule(packet, *rule);
-    if (is_on_its_side(packet, flow)) extra.reopening |= end_bit;
-    if (action == Action::bypass) return finish_by_rule(packet, *rule);
+    const bool is_its_own = is_on_its_side(packet, flow);
+    const bool was_asked = (extra.reopening & end_bit) != 0;
+    if (is_its_own && !was_asked) extra.saw_syn = false;
+    if (is_its_own) extra.reopening |= end_bit;
+    if (action == Action::bypass) {
+        extra.saw_syn = true;  // no worker needs it
+        return finish_by_rule(packet, *rule);
+    }
 
-    const bool still_inspected = flow.state == FlowState::inspected && !flow.has_both_fins();
-    if (!still_inspected && !host_.view(flow.slot).takes_new_flows())
-        transitions_.place(id, host_.choose_slot(packet.parsed, true));
+    const bool is_freed = flow.cause == Cause::freed;
+    const bool still_inspected = flow.state == FlowState::inspected && !flow.has_both_fins() && !is_freed;
+    if (!still_inspected) transitions_.place(id, slot_to_start_on(packet, flow));
     // A verdict that bypasses the old connection may still be on its way.
     const bool may_be_exempt =
         flow.state != FlowState::inspected || policy_->rules.bypass.from_suricata || flow.has(Flow::needs_l7);
+    // A real sender waits a second before it tries again. A flood must not take other handshakes' room.
+    const bool is_flood = idle_seconds == 0 && (was_asked || !is_its_own);
     const auto refusal =
         host_
-            .dispatch(flow.slot,
-                      {.flags = static_cast<uint8_t>(may_be_exempt ? IDSLB_OPENS : 0), .half_open = true})
+            .dispatch(flow.slot, {.flags = static_cast<uint8_t>(may_be_exempt ? IDSLB_OPENS : 0),
+                                  .share = is_flood ? Share::other_ip : Share::half_open_tcp})
             .refusal;
-    if (!refusal) return {};
-    if (!flow.is_exempt()) extra.reopening &= ~end_bit;
-    const Disposition disposition = uninspected(*refusal, id, true);
-    if (policy_->passes(disposition) && !still_inspected) {
-        note_passed_uninspected(id, *refusal);
-        flow.marks &= static_cast<uint16_t>(~(Flow::fin_0 | Flow::fin_0 << 1 | Flow::reset));
-    }
-    return {Effects::finish, disposition};
+    if (refusal) return {Effects::finish, uninspected(*refusal, id)};
+    if (is_its_own) extra.saw_syn = true;
+    return {};
 }
 
 }  // namespace idslb

@@ -13,6 +13,7 @@ struct PacketEvent {
     Bytes frame;
     uint8_t side = 0;          // of the wire: 1 for the later port of a pair
     bool needs_order = false;  // it came from one of a tap's several ports
+    Nanoseconds time = 0;      // since 1970
 
     uint32_t length() const { return static_cast<uint32_t>(frame.size()); }
     uint32_t tcp_word(size_t offset) const { return be32(frame, parsed.transport_offset + offset); }
@@ -28,7 +29,7 @@ struct DispatchOptions {
     FlowRef flow{};
     uint64_t flow_bytes = 0;
     uint8_t flags = 0;  // the descriptor's
-    bool half_open = false;
+    Share share = Share::none;
     bool drop_after_log = false;  // a rule blocks the packet, and the worker only gets to log it
     Cause shunted_for = Cause::none;
 };

@@ -1,5 +1,7 @@
 #pragma once
 
+#include "balance/shedding.hpp"
+#include "base/clock.hpp"
 #include "idslb/abi.h"
 #include "packet/outcome.hpp"
 #include "packet/parsed_packet.hpp"
@@ -32,7 +34,7 @@ struct alignas(64) Flow {
     };
 
     FlowKey key;
-    idslb_flow_counters counters;
+    idslb_packed_counters counters;
     uint16_t last_seen;           // in seconds of the core's flow clock
     uint16_t generation_or_rule;  // read it through the two functions below
     uint16_t marks;
@@ -58,12 +60,29 @@ struct alignas(64) Flow {
     bool is_closed() const { return has(reset) || has_both_fins(); }
     bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
     unsigned initiator() const { return has(started_by_1) ? 1 : 0; }
-    uint64_t packets() const { return counters.packets[0] + counters.packets[1]; }
-    uint64_t bytes() const { return counters.bytes[0] + counters.bytes[1]; }
+    uint64_t packets() const {
+        const idslb_flow_counters counts = idslb_unpack_counters(&counters);
+        return counts.packets[0] + counts.packets[1];
+    }
+    uint64_t bytes() const {
+        const idslb_flow_counters counts = idslb_unpack_counters(&counters);
+        return counts.bytes[0] + counts.bytes[1];
+    }
 
-    void count(unsigned direction, uint32_t length) {
-        ++counters.packets[direction];
-        counters.bytes[direction] += length;
+    // A flow that is answered, or heavy enough to be shed, needs no share of a worker's queue.
+    Share share() const {
+        if (has(established)) return Share::none;
+        if (bytes() > Shedding::light_flow && packets() > 1) return Share::none;
+        if (key.is_tcp()) return Share::half_open_tcp;
+        return key.is_tcp_or_udp() ? Share::new_udp : Share::other_ip;
+    }
+    // No worker's timeout is under a second.
+    bool may_have_lapsed(Nanoseconds time) const { return time >= counters.last_time_ns + second; }
+
+    void count(unsigned direction, uint64_t length, uint64_t count = 1) {
+        const uint64_t sum = counters.packets[direction] + count;
+        counters.packets[direction] = static_cast<uint32_t>(sum);
+        counters.bytes[direction] += length + (sum >> 32 << IDSLB_BYTE_BITS);
     }
 };
 static_assert(sizeof(Flow) == 64);
@@ -101,7 +120,7 @@ struct FlowExtra {
     uint16_t server_start;  // a digest of the SYN-ACK's sequence number; 0 if none was seen
 
     // What each party asks for. Transitions::resolve() ranks them.
-    Action by_command : 2;  // with no time limit
+    Action by_command : 2;  // with no time limit; never a release, which leaves no mark
     Action by_order : 2;    // with one
     Action by_rule : 2;
     WorkerAction by_worker : 2;
@@ -111,21 +130,21 @@ struct FlowExtra {
     uint8_t untrusted : 2;  // its tunnel is not among the trusted
     Phase phase : 2;
 
-    RuleId rule : 9;  // the last [[rule]] that matched
-    bool saw_syn : 1;
+    RuleId rule : 9;   // the last [[rule]] that matched
+    bool saw_syn : 1;  // with `reopening`: its worker has had that SYN
     bool shuntable : 1;
-    bool had_drop : 1;      // so it may never go uninspected
-    bool has_gap : 1;       // Suricata has missed a part
-    bool withdrawing : 1;   // from the NICs
-    bool blocked_end : 1;   // whose packet matched the rule that blocks it
-    bool predates_ips : 1;  // it began in another mode, and no worker in ips has had it
+    bool had_drop : 1;         // so it may never go uninspected
+    bool has_gap : 1;          // Suricata has missed a part
+    bool withdrawing : 1;      // from the NICs
+    bool blocked_end : 1;      // whose packet matched the rule that blocks it
+    bool is_owed_pick_up : 1;  // it was freed, or began outside ips, and no worker in ips has had it since
 
-    bool is_released() const { return by_command == Action::release || by_order == Action::release; }
+    bool is_released() const { return by_order == Action::release; }
 };
 static_assert(sizeof(FlowExtra) == 56);
 
 inline idslb_flow_counters totals_of(const Flow& flow, const FlowExtra& extra) {
-    idslb_flow_counters totals = flow.counters;
+    idslb_flow_counters totals = idslb_unpack_counters(&flow.counters);
     for (unsigned end = 0; extra.claim != 0 && end < 2; ++end) {
         totals.packets[end] += extra.earlier[end].packets;
         totals.bytes[end] += extra.earlier[end].bytes;

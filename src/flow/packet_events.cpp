@@ -16,36 +16,44 @@ bool is_provisional(const Flow& flow) {
 
 Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref) {
     const ParsedPacket& parsed = packet.parsed;
+    const bool is_syn = tcp::is_syn(parsed.tcp_flags);
     uint8_t flags = 0;
-    if ((parsed.tcp_flags & tcp::syn) != 0) {
+    if (has_lapsed(packet, ref.id)) {
+        ref.id = replace(packet, ref.id);
+    } else if ((parsed.tcp_flags & tcp::syn) != 0) {
         // The connection that a SYN opens would pass by the old one's NIC rules.
-        if (table_[ref.id].has(Flow::offloaded)) {
-            transitions_.withdraw(ref.id);
-            return {.kind = Effects::hold, .flow = ref.id};
-        }
+        if (table_[ref.id].has(Flow::offloaded)) return hold_until_withdrawn(ref.id);
         if (starts_new_connection(packet, ref.id)) {
             ref.id = restart(packet, ref.id);
             flags = IDSLB_OPENS;
         }
+    }
+    if (ref.id == no_flow) return without_flow(packet, no_flow);
+
+    const auto idle_seconds = static_cast<uint16_t>(clock_ - std::exchange(table_[ref.id].last_seen, clock_));
+    if (table_[ref.id].has(Flow::rules_stale)) take_pending_commands(packet, ref.id, idle_seconds);
+    // New rules may end an exemption, and the flow then needs a worker.
+    const bool was_exempt = table_[ref.id].is_exempt();
+    if (was_exempt && !is_syn) review(packet, ref.id);
+    if (table_[ref.id].cause == Cause::freed && table_.extra(ref.id).claim != 0) {
+        if (table_[ref.id].has(Flow::offloaded)) return hold_until_withdrawn(ref.id);
+        ref.id = transitions_.end_claim(ref.id);
         if (ref.id == no_flow) return without_flow(packet, no_flow);
     }
 
     const FlowId id = ref.id;
     Flow& flow = table_[id];
-    const auto idle_seconds = static_cast<uint16_t>(clock_ - std::exchange(flow.last_seen, clock_));
-    if (flow.has(Flow::rules_stale)) take_pending_commands(packet, id, idle_seconds);
-    if (is_provisional(flow) && !tcp::is_syn(parsed.tcp_flags) &&
-        (!is_on_its_side(packet, flow) || now_ > policy_->adopt_until))
+    if (is_provisional(flow) && !is_syn && (!is_on_its_side(packet, flow) || now_ > policy_->adopt_until))
         return without_flow(packet, no_flow);
     if (find_worker(packet, id)) flags = IDSLB_OPENS;
-    if (tcp::is_syn(parsed.tcp_flags) &&
+    if (is_syn &&
         (flow.has(Flow::established) || flow.state != FlowState::inspected || flow.has(Flow::picked_up)))
-        return ask_to_reopen(packet, id);
+        return ask_to_reopen(packet, id, idle_seconds);
 
-    const bool was_inspected = flow.state == FlowState::inspected;
-    review(packet, id);
-    if (!was_inspected && find_worker(packet, id)) flags = IDSLB_OPENS;
-    if (flow.state != FlowState::blocked) follow_connection(packet, id);
+    if (!was_exempt) review(packet, id);
+    // Suricata alone would go on noting who sends on a dropped UDP flow, which decides its timeout.
+    if (flow.state != FlowState::blocked || !flow.key.is_tcp()) follow_connection(packet, id);
+    flow.counters.last_time_ns = packet.time;
     if (parsed.has(ParsedPacket::fragmented)) return on_fragment(packet, ref, flags);
 
     flow.count(parsed.direction, packet.length());
@@ -56,6 +64,11 @@ Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref) {
     if ((parsed.tcp_flags & (tcp::fin | tcp::rst)) != 0 && flow.is_closed() && flow.has(Flow::offloaded))
         host_.note_closing(id);
     return finish_exempt(packet, id);
+}
+
+Effects FlowStateMachine::hold_until_withdrawn(FlowId id) {
+    transitions_.withdraw(id);
+    return {.kind = Effects::hold, .flow = id};
 }
 
 // Those that were issued since the flow's last packet.
@@ -91,6 +104,11 @@ void FlowStateMachine::review(const PacketEvent& packet, FlowId id) {
         evaluator_.review(packet, id);
 }
 
+// The worker that knows the old flow is the one to end it.
+uint8_t FlowStateMachine::slot_to_start_on(const PacketEvent& packet, const Flow& flow) const {
+    return host_.view(flow.slot).takes_new_flows() ? flow.slot : host_.choose_slot(packet.parsed, true);
+}
+
 // Sees that a flow to be inspected has a worker, where that can be. Returns whether one has just
 // picked it up. Only a TCP connection in ips cannot simply move.
 bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
@@ -98,8 +116,12 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
     if (flow.is_exempt() ||
         (flow.state == FlowState::inspected && host_.view(flow.slot).serves(flow.generation())))
         return false;
+    if (flow.cause == Cause::freed) {
+        transitions_.place(id, slot_to_start_on(packet, flow));
+        return true;
+    }
     const FlowExtra& extra = table_.extra(id);
-    const bool picks_up = policy_->existing_for(extra.predates_ips) == ExistingConnections::inspect;
+    const bool picks_up = policy_->existing_for(extra.is_owed_pick_up) == ExistingConnections::inspect;
     if (flow.state == FlowState::inspected) {
         const bool had_session =
             flow.key.is_tcp() && (flow.has(Flow::established) ||
@@ -108,22 +130,22 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
         if (had_session && policy_->ips()) {
             transitions_.orphan(id, Cause::orphaned);
         } else {
-            table_.extra(id).predates_ips = !policy_->ips();
-            had_session&& picks_up ? transitions_.pick_up(id, slot) : transitions_.place(id, slot);
+            table_.extra(id).is_owed_pick_up = !policy_->ips();
+            transitions_.place(id, slot);
+            if (had_session && picks_up) transitions_.pick_up(id, slot);
             return false;
         }
     }
 
     // What a signature once dropped, the sender will send again, and a worker in mid-stream might miss it.
     const bool was_shed = flow.cause == Cause::shed || flow.cause == Cause::overload;
-    if (!(picks_up || was_shed) || (extra.had_drop && !extra.is_released()) ||
-        (packet.parsed.tcp_flags & (tcp::syn | tcp::rst)) != 0)
-        return false;
-    const uint8_t slot =
-        host_.view(flow.slot).takes_new_flows() ? flow.slot : host_.choose_slot(packet.parsed, true);
+    if (!picks_up && !was_shed) return false;
+    if (extra.had_drop && !extra.is_released()) return false;
+    if (tcp::is_syn(packet.parsed.tcp_flags)) return false;
+    const uint8_t slot = slot_to_start_on(packet, flow);
     if (const SlotView worker = host_.view(slot); !worker.open || (was_shed && worker.overloaded))
         return false;
-    table_.extra(id).predates_ips = !policy_->ips();
+    table_.extra(id).is_owed_pick_up = !policy_->ips();
     transitions_.pick_up(id, slot);
     return true;
 }
@@ -139,9 +161,8 @@ Effects FlowStateMachine::on_fragment(const PacketEvent& packet, FlowRef ref, ui
         // For the worker's flow record, which counts a datagram once it is whole.
         constexpr uint32_t ipv6_fragment_header = 8;
         const uint32_t later = parsed.details.later_fragment_bytes;
-        flow.counters.packets[parsed.direction] += later == 0 ? 1 : 0;
-        flow.counters.bytes[parsed.direction] +=
-            later != 0 ? later : packet.length() - (flow.key.is_ipv6() ? ipv6_fragment_header : 0);
+        const uint32_t first = packet.length() - (flow.key.is_ipv6() ? ipv6_fragment_header : 0);
+        flow.count(parsed.direction, later != 0 ? later : first, later != 0 ? 0 : 1);
     }
     if (flow.state == FlowState::blocked) return finish_exempt(packet, ref.id);
     const Rule* rule =
@@ -151,8 +172,7 @@ Effects FlowStateMachine::on_fragment(const PacketEvent& packet, FlowRef ref, ui
     if (flow.state == FlowState::inspected) return inspect(packet, ref, flags, {});
     // Suricata has not seen the rest of this connection, which is no reason to drop the segment.
     const int pick_up = flow.key.is_tcp() ? IDSLB_PICK_UP | (flow.marks & Flow::started_by_1) : 0;
-    return dispatch_or_finish(packet,
-                              host_.view(flow.slot).open ? flow.slot : host_.choose_slot(parsed, false),
+    return dispatch_or_finish(host_.view(flow.slot).open ? flow.slot : host_.choose_slot(parsed, false),
                               {.flags = static_cast<uint8_t>(pick_up)});
 }
 
@@ -166,9 +186,14 @@ Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, uint8_
         flow.slot, {.flow = ref,
                     .flow_bytes = flow.bytes(),
                     .flags = static_cast<uint8_t>(flags | flow.pick_up_flags() | (shunts ? IDSLB_SHUNT : 0)),
-                    .half_open = !flow.has(Flow::established),
+                    .share = flow.share(),
                     .drop_after_log = request.then_block,
                     .shunted_for = request.shunt_for});
+
+    if (flow.cause == Cause::freed && !refusal) {
+        table_.extra(ref.id).is_owed_pick_up = !policy_->ips();
+        transitions_.pick_up(ref.id, flow.slot);
+    }
 
     // In ips a bypass waits for the verdict, which may be to block.
     if (request.then_block || (shunts && !policy_->ips() && !refusal)) {
@@ -182,7 +207,7 @@ Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, uint8_
         if (!refusal) transitions_.claim(ref.id, sequence);
     }
     if (!refusal) return {};
-    const Disposition disposition = uninspected(*refusal, ref.id, flow.key.is_tcp());
+    const Disposition disposition = uninspected(*refusal, ref.id);
     if (policy_->passes(disposition)) {
         note_passed_uninspected(ref.id, *refusal);
     } else if (flow.state == FlowState::inspected && (flags & IDSLB_OPENS) != 0) {
@@ -201,22 +226,21 @@ Effects FlowStateMachine::finish_exempt(const PacketEvent& packet, FlowId id) {
 // While no worker could take it, a connection that waits for one follows worker_down.
 Effects FlowStateMachine::finish_orphan(const PacketEvent& packet, FlowId id) {
     const Flow& flow = table_[id];
-    const ExistingConnections existing = policy_->existing_for(table_.extra(id).predates_ips);
+    const ExistingConnections existing = policy_->existing_for(table_.extra(id).is_owed_pick_up);
     host_.count_missed(flow.slot);
     const bool has_worker = host_.view(host_.choose_slot(packet.parsed, false)).open;
     Cause cause = flow.cause;
     if (cause == Cause::worker_down && !host_.view(flow.slot).frozen && has_worker) cause = Cause::orphaned;
     const bool is_old = cause == Cause::orphaned || cause == Cause::predates;
     if (is_old && existing == ExistingConnections::inspect) {
-        // Only a handshake's answer, a RST, or a connection that had a drop gets here while there is a
-        // worker.
+        // Only a connection that had a drop gets here while there is a worker.
         const FlowExtra& extra = table_.extra(id);
         const bool passes = policy_->failure.pass_when_down && (!extra.had_drop || extra.is_released());
         return {Effects::finish, Disposition::uninspected(passes, has_worker ? cause : Cause::worker_down)};
     }
     const bool resets =
         is_old && existing == ExistingConnections::reset && (packet.parsed.tcp_flags & tcp::rst) == 0;
-    return {resets ? Effects::reset : Effects::finish, uninspected(cause, id, true)};
+    return {resets ? Effects::reset : Effects::finish, uninspected(cause, id)};
 }
 
 Effects FlowStateMachine::finish_by_rule(const PacketEvent& packet, const Rule& rule) {
@@ -242,15 +266,15 @@ Effects FlowStateMachine::without_flow(const PacketEvent& packet, FlowId parent)
     const SlotView worker = flow != nullptr ? host_.view(flow->slot) : SlotView();
     const bool accompanies = worker.open && (flow->is_exempt() || worker.serves(flow->generation()));
     const bool syn = tcp::is_syn(parsed.tcp_flags);
-    return dispatch_or_finish(packet, accompanies ? flow->slot : host_.choose_slot(parsed, false),
-                              {.flags = static_cast<uint8_t>(syn ? IDSLB_OPENS : 0), .half_open = syn});
+    Share share = parsed.has(ParsedPacket::not_ip) ? Share::not_ip : Share::other_ip;
+    if (syn) share = Share::half_open_tcp;
+    return dispatch_or_finish(accompanies ? flow->slot : host_.choose_slot(parsed, false),
+                              {.flags = static_cast<uint8_t>(syn ? IDSLB_OPENS : 0), .share = share});
 }
 
-Effects FlowStateMachine::dispatch_or_finish(const PacketEvent& packet, uint8_t slot,
-                                             const DispatchOptions& options) {
+Effects FlowStateMachine::dispatch_or_finish(uint8_t slot, const DispatchOptions& options) {
     const auto refusal = host_.dispatch(slot, options).refusal;
-    return refusal ? Effects{Effects::finish, uninspected(*refusal, no_flow, packet.parsed.key.is_tcp())}
-                   : Effects();
+    return refusal ? Effects{Effects::finish, uninspected(*refusal, no_flow)} : Effects();
 }
 
 }  // namespace idslb

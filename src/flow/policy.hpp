@@ -1,6 +1,7 @@
 #pragma once
 
 #include "config/settings.hpp"
+#include "idslb/abi.h"
 #include "rules/rule_set.hpp"
 
 namespace idslb {
@@ -19,6 +20,7 @@ struct FlowPolicy {
     bool replay = false;
     FailureSettings failure{};
     FlowTimeouts timeouts{};
+    idslb_flow_timeouts worker_timeouts{};
     RuleSet rules{};
     std::vector<PendingCommand> commands{};  // the oldest first
     bool enforcing = true;
@@ -26,14 +28,18 @@ struct FlowPolicy {
 
     bool ips() const { return mode == Mode::ips; }
     bool slows_senders() const { return ips() && enforcing && !replay && failure.overload == Overload::slow; }
-    // A change of mode must end no connection, whatever becomes of them after a failure.
-    ExistingConnections existing_for(bool predates_ips) const {
-        return predates_ips && ips() ? ExistingConnections::inspect : failure.existing;
+    // A change of mode or a release must end no connection, whatever becomes of them after a failure.
+    ExistingConnections existing_for(bool is_owed_pick_up) const {
+        return is_owed_pick_up && ips() ? ExistingConnections::inspect : failure.existing;
+    }
+    // Whether a connection that shows up in mid-stream may be one whose start the appliance has missed.
+    bool adopts(Nanoseconds now) const {
+        return failure.adopts && !replay && (failure.adopts_always || now < adopt_until);
     }
     bool passes(Disposition disposition) const { return disposition.passes() || !enforcing; }
 
     // For a packet that cannot be inspected.
-    bool passes_uninspected(Cause cause, bool is_tcp) const {
+    bool passes_uninspected(Cause cause) const {
         switch (cause) {
             case Cause::worker_down: return failure.pass_when_down;
             case Cause::orphaned:
@@ -41,9 +47,7 @@ struct FlowPolicy {
             case Cause::fragment_limit:
             case Cause::opening_limit:  // a sender can cause these two at will
             case Cause::slowed: return !ips();
-            default:
-                return failure.overload == Overload::pass ||
-                       (failure.overload == Overload::slow && failure.pass_when_down && !is_tcp);
+            default: return failure.overload == Overload::pass;
         }
     }
 };

@@ -3,14 +3,8 @@
 namespace idslb {
 namespace {
 
-// Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
-uint16_t timeout_of(const Flow& flow, const FlowTimeouts& timeouts, bool crowded) {
-    const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
-    if (!flow.has(Flow::established)) return timeouts.opening;
-    if (flow.state == FlowState::blocked) return usual;
-    const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
-    return closed ? std::min(timeouts.closed, usual) : usual;
-}
+// The flow clock has 16 bits, and a step of it must pass every timeout without wrapping.
+constexpr uint32_t max_timeout = 8 * 3600 - 1;
 
 }  // namespace
 
@@ -22,9 +16,8 @@ FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacit
       evaluator_(table_, transitions_, policy_, thread) {}
 
 void FlowStateMachine::set_time(Nanoseconds now, Nanoseconds traffic_time) {
-    constexpr uint64_t max_step = uint64_t{8} * 3600;  // past every timeout, and short of a wrap
     const uint64_t seconds = traffic_time / second;
-    clock_ += static_cast<uint16_t>(std::min(seconds - last_second_, max_step));
+    clock_ += static_cast<uint16_t>(std::min<uint64_t>(seconds - last_second_, max_timeout + 1));
     last_second_ = seconds;
     now_ = now;
 }
@@ -37,15 +30,15 @@ bool FlowStateMachine::on_command(FlowId id, Action action, RuleId order) {
         return false;
     if (action == Action::bypass && extra.by_command == Action::block) return false;
 
-    // The latest word of the operator's counts.
-    if (action != Action::release && extra.by_command == Action::release) extra.by_command = Action::inspect;
     if (order != no_rule) {
         extra.by_order = action;
-    } else {
-        extra.by_command = action;
-        if (extra.by_order == Action::release) extra.by_order = Action::inspect;
+        return transitions_.resolve(id, *policy_, order);
     }
-    return transitions_.resolve(id, *policy_, order);
+    if (action == Action::release) return transitions_.release(id, *policy_);
+    extra.by_command = action;
+    // The latest word of the operator's counts.
+    if (extra.by_order == Action::release) extra.by_order = Action::inspect;
+    return transitions_.resolve(id, *policy_);
 }
 
 void FlowStateMachine::on_new_rules(FlowId id) {
@@ -53,17 +46,54 @@ void FlowStateMachine::on_new_rules(FlowId id) {
     transitions_.withdraw(id);
 }
 
-void FlowStateMachine::on_nic_counts(FlowId id, unsigned direction, uint64_t packets, uint64_t bytes) {
+void FlowStateMachine::on_nic_counts(FlowId id, unsigned direction, uint64_t packets, uint64_t bytes,
+                                     Nanoseconds time) {
     Flow& flow = table_[id];
     flow.last_seen = clock_;
-    flow.counters.packets[direction] += packets;
-    flow.counters.bytes[direction] += bytes;
+    flow.count(direction, bytes, packets);
+    if (packets != 0) flow.counters.last_time_ns = time;
     evaluator_.counts[flow.rule()].add(packets, bytes);
 }
 
 void FlowStateMachine::on_withdrawn(FlowId id) {
     table_.set_offloaded(id, false);
     table_.extra(id).withdrawing = false;
+}
+
+// The idle seconds after which Suricata alone would forget its verdict on this flow, or 0 if that does not
+// end it here. A bypassed connection outlives Suricata's flow, or an IPS would drop the rest of it.
+uint32_t FlowStateMachine::worker_timeout_of(FlowId id) const {
+    const Flow& flow = table_[id];
+    if (flow.cause != Cause::suricata) return 0;
+    if (flow.state == FlowState::bypassed && flow.key.is_tcp()) return 0;
+    if (table_.extra(id).by_command != Action::inspect) return 0;
+    const idslb_flow_timeouts& timeouts = policy_->worker_timeouts;
+    if (flow.state == FlowState::bypassed) return timeouts.udp_bypassed;
+    if (!flow.key.is_tcp()) return flow.seen_both_ways() ? timeouts.udp_answered : timeouts.udp_unanswered;
+    if (!flow.has(Flow::established)) return timeouts.tcp_half_open;
+    return flow.has_both_fins() ? timeouts.tcp_closed : timeouts.tcp_established;
+}
+
+// Ageing is seconds late, which would be enough for a sender with a fixed period to keep a verdict alive.
+bool FlowStateMachine::has_lapsed(const PacketEvent& packet, FlowId id) const {
+    const Flow& flow = table_[id];
+    // The NIC may have had packets that it has yet to report.
+    if (!flow.is_exempt() || flow.has(Flow::offloaded)) return false;
+    const uint32_t timeout = worker_timeout_of(id);
+    return timeout != 0 && packet.time >= flow.counters.last_time_ns + timeout * second;
+}
+
+uint16_t FlowStateMachine::timeout_of(FlowId id, bool crowded) const {
+    if (const uint32_t timeout = worker_timeout_of(id); timeout != 0)
+        return static_cast<uint16_t>(std::min(timeout, max_timeout));
+    const Flow& flow = table_[id];
+    const FlowTimeouts& timeouts = policy_->timeouts;
+    if (!flow.has(Flow::established)) return timeouts.opening;
+    const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
+    if (flow.state == FlowState::blocked) return usual;
+    // Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
+    const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
+    return closed ? std::min(timeouts.closed, usual) : usual;
 }
 
 void FlowStateMachine::age(Nanoseconds elapsed) {
@@ -76,7 +106,7 @@ void FlowStateMachine::age(Nanoseconds elapsed) {
         const Flow& flow = table_[age_cursor_];
         if (!FlowTable::is_live(flow)) continue;
         const bool is_idle =
-            static_cast<uint16_t>(clock_ - flow.last_seen) > timeout_of(flow, policy_->timeouts, crowded);
+            static_cast<uint16_t>(clock_ - flow.last_seen) > timeout_of(age_cursor_, crowded);
         if (flow.state == FlowState::alias ? table_.target_of(age_cursor_).id != no_flow : !is_idle) continue;
         flow.has(Flow::offloaded) ? transitions_.withdraw(age_cursor_) : transitions_.end(age_cursor_);
     }

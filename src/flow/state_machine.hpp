@@ -19,17 +19,18 @@
 //   inspected  blocked    rule, operator  they ask for it
 //   orphaned              a verdict       Suricata has dropped it whole, even if that verdict comes late
 //   bypassed
-//   blocked    bypassed   operator, rule  the block is released or gone, and a bypass remains or Suricata
-//                                         could not follow the flow
-//   bypassed   inspected  operator, rule  nobody asks for the exemption any more, and Suricata can follow
-//   blocked    orphaned                   the same, but Suricata has missed a part
+//   blocked    bypassed   operator, rule  the block is released or gone, and a bypass remains
+//   bypassed   inspected  operator, rule  nobody asks for the exemption any more. If Suricata has missed a
+//   blocked                               part or let go of the flow, it is `freed` until it is picked up
+//   blocked    orphaned   operator, rule  the same, but it was an orphan before
 //   any other  retired    the clock       it was idle for too long, or was evicted while half-open
+//                         a packet        it comes after Suricata would have forgotten its own verdict
 //                         a packet        the other end has answered a new SYN on the same ports
 //   retired    unused     a verdict       the worker has read the counts
 //
 // Forbidden:
-//   - Leaving blocked for any reason but a release, a change of rules or orders, or a new connection.
-//     No packet, verdict or worker failure lifts a block.
+//   - Leaving blocked for any reason but a release, a change of rules or orders, a new connection or
+//     a timeout. No packet, verdict or worker failure lifts a block.
 //   - Bypassing, or passing uninspected, a flow that had a drop, unless the operator asks for that.
 //   - Any way out of alias or retired but the ones above. A new connection starts from unused.
 //
@@ -59,7 +60,8 @@ public:
     Effects without_flow(const PacketEvent& packet, FlowId parent);
 
     // The short cut for an unremarkable packet of a running flow, which a property test holds to
-    // on_packet(). If the flow is inspected, its worker must be the same and have room to spare.
+    // on_packet(). If the flow is inspected, its worker must be the same and have room to spare. If it
+    // is exempt, Flow::may_have_lapsed() must be false.
     [[gnu::always_inline]] bool has_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length) const {
         const Flow& flow = table_[id];
         if (((packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
@@ -74,9 +76,10 @@ public:
         return !is_followed(flow) || evaluator_.would_only_count(id, packet, length);
     }
     [[gnu::always_inline]] void take_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length,
-                                               uint16_t clock) {
+                                               Nanoseconds time, uint16_t clock) {
         Flow& flow = table_[id];
         flow.last_seen = clock;
+        flow.counters.last_time_ns = time;
         flow.count(packet.direction, length);
         if (flow.rule() != no_rule) evaluator_.counts[flow.rule()].add(1, length);
         if (is_followed(flow)) evaluator_.count(id, packet, length);
@@ -106,7 +109,7 @@ public:
 
     void on_offloaded(FlowId id) { table_.set_offloaded(id, true); }
     void withdraw(FlowId id) { transitions_.withdraw(id); }
-    void on_nic_counts(FlowId id, unsigned direction, uint64_t packets, uint64_t bytes);
+    void on_nic_counts(FlowId id, unsigned direction, uint64_t packets, uint64_t bytes, Nanoseconds time);
     void on_withdrawn(FlowId id);
 
     // Call every millisecond or so. Goes round the table in about two seconds.
@@ -122,34 +125,42 @@ private:
         return flow.has(Flow::needs_l7) && flow.state == FlowState::inspected;
     }
 
+    // state_machine.cpp
+    uint32_t worker_timeout_of(FlowId id) const;
+    uint16_t timeout_of(FlowId id, bool crowded) const;
+    bool has_lapsed(const PacketEvent& packet, FlowId id) const;
+
     // connections.cpp
     FlowId start(const PacketEvent& packet, const FlowKey& key);
     FlowRef join_other_half(const PacketEvent& packet, uint64_t hash);
     FlowRef follow_alias(const PacketEvent& packet, FlowRef alias);
+    FlowId replace(const PacketEvent& packet, FlowId old);
     FlowId restart(const PacketEvent& packet, FlowId old);
     bool predates_us(const ParsedPacket& packet) const;
     bool is_on_its_side(const PacketEvent& packet, const Flow& flow) const;
     uint16_t digest_of_start(const PacketEvent& packet) const;
     bool starts_new_connection(const PacketEvent& packet, FlowId id);
     void follow_connection(const PacketEvent& packet, FlowId id);
-    Effects ask_to_reopen(const PacketEvent& packet, FlowId id);
+    Effects ask_to_reopen(const PacketEvent& packet, FlowId id, uint16_t idle_seconds);
 
     // packet_events.cpp
+    Effects hold_until_withdrawn(FlowId id);
     void take_pending_commands(const PacketEvent& packet, FlowId id, uint16_t idle_seconds);
     void review(const PacketEvent& packet, FlowId id);
+    uint8_t slot_to_start_on(const PacketEvent& packet, const Flow& flow) const;
     bool find_worker(const PacketEvent& packet, FlowId id);
     Effects on_fragment(const PacketEvent& packet, FlowRef flow, uint8_t flags);
     Effects inspect(const PacketEvent& packet, FlowRef flow, uint8_t flags, RuleEvaluator::Request request);
     Effects finish_exempt(const PacketEvent& packet, FlowId id);
     Effects finish_orphan(const PacketEvent& packet, FlowId id);
     Effects finish_by_rule(const PacketEvent& packet, const Rule& rule);
-    Effects dispatch_or_finish(const PacketEvent& packet, uint8_t slot, const DispatchOptions& options);
+    Effects dispatch_or_finish(uint8_t slot, const DispatchOptions& options);
 
     // worker_events.cpp
     FlowId flow_of(const DispatchedPacket& packet) const;
     void obey(FlowId id, const DispatchedPacket& packet, const idslb_verdict& verdict);
     // Under the operator's policy for that cause. A flow that passes so may become an orphan.
-    Disposition uninspected(Cause cause, FlowId id, bool is_tcp) const;
+    Disposition uninspected(Cause cause, FlowId id) const;
     void note_passed_uninspected(FlowId id, Cause cause);
 
     const FlowPolicy* policy_;

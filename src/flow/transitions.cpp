@@ -1,7 +1,5 @@
 #include "flow/transitions.hpp"
 
-#include <utility>
-
 namespace idslb {
 namespace {
 
@@ -18,7 +16,7 @@ Request request_of(WorkerAction action) {
 }
 
 // Precedence, stated once:
-//   1. A release silences every other party, but for a worker that has let go of the flow.
+//   1. A timed release silences every other party, but for a worker that has let go of the flow.
 //   2. A timed order silences the rules.
 //   3. Of what remains, any block outranks any bypass.
 //   4. Among equals, the present cause stays. Otherwise: the worker, a command, an order, a rule.
@@ -80,7 +78,8 @@ void Transitions::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
     Flow& flow = table_[id];
     FlowExtra& extra = table_.extra(id);
     if (flow.state != state) withdraw(id);
-    if (state == FlowState::bypassed || flow.state == FlowState::orphaned) extra.has_gap = true;
+    if (state == FlowState::bypassed || flow.state == FlowState::orphaned || flow.cause == Cause::freed)
+        extra.has_gap = true;
     if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation();
     enter(id, state, cause, rule);
     flow.clear(Flow::needs_l7);
@@ -89,19 +88,50 @@ void Transitions::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
     extra.phase = FlowExtra::Phase::none;
 }
 
-// Nobody asks for the exemption any more. In ips, though, Suricata would reject the rest of a
-// connection that it has missed a part of, and in any mode it ignores one that it has let go of.
+bool Transitions::release(FlowId id, const FlowPolicy& policy) {
+    const Flow& flow = table_[id];
+    FlowExtra& extra = table_.extra(id);
+    if (!flow.is_exempt() && !extra.had_drop) return false;
+    const bool worker_has_a_verdict = extra.had_drop || extra.by_worker != WorkerAction::none;
+    extra.by_command = Action::inspect;
+    extra.by_worker = WorkerAction::none;
+    extra.had_drop = false;
+    if (!worker_has_a_verdict) return resolve(id, policy);
+    extra.has_gap = true;
+    extra.is_owed_pick_up = true;
+    if (winning_request(flow, extra, no_rule)) return resolve(id, policy);
+    set_free(id);
+    return true;
+}
+
+// Its worker is to forget the flow and pick it up, whatever becomes of orphans.
+void Transitions::set_free(FlowId id) {
+    Flow& flow = table_[id];
+    withdraw(id);
+    if (flow.state == FlowState::inspected) {
+        table_.set_state(id, FlowState::inspected, Cause::freed);
+    } else {
+        enter(id, FlowState::inspected, Cause::freed);
+    }
+    flow.set(Flow::picked_up);
+    flow.generation_or_rule = 0;
+}
+
+// Nobody asks for the exemption any more. Suricata cannot simply go on, though, with a connection that it
+// has missed a part of, or with a flow that it has let go of.
 void Transitions::return_to_inspection(FlowId id, const FlowPolicy& policy) {
     Flow& flow = table_[id];
     const FlowExtra& extra = table_.extra(id);
-    const bool has_gap = policy.ips() && flow.key.is_tcp() && extra.has_gap;
-    const bool can_pick_up = policy.failure.existing == ExistingConnections::inspect && !extra.had_drop;
-    const bool was_let_through = flow.state == FlowState::bypassed || extra.is_released();
-    if (extra.claim != 0 || (has_gap && !can_pick_up && was_let_through)) {
-        if (extra.had_drop && !extra.is_released())
-            return exempt(id, FlowState::blocked, Cause::suricata, no_rule);
-        return exempt(id, FlowState::bypassed,
-                      flow.state == FlowState::bypassed ? flow.cause : Cause::operator_order, no_rule);
+    const bool was_let_go = extra.claim != 0;
+    const bool has_gap = flow.key.is_tcp() && extra.has_gap;
+    const bool was_bypassed = flow.state == FlowState::bypassed;
+    if (extra.is_released() && (was_let_go || (has_gap && extra.had_drop)))
+        return exempt(id, FlowState::bypassed, was_bypassed ? flow.cause : Cause::operator_order, no_rule);
+    if (was_let_go || (has_gap && (was_bypassed || extra.is_released() || !policy.ips()))) {
+        // What a signature once dropped, the sender will send again, and a worker in mid-stream might miss
+        // it.
+        if (extra.had_drop) return exempt(id, FlowState::blocked, Cause::suricata, no_rule);
+        return set_free(id);
     }
     withdraw(id);
     enter(id, has_gap ? FlowState::orphaned : FlowState::inspected, has_gap ? Cause::orphaned : Cause::none);
@@ -110,17 +140,42 @@ void Transitions::return_to_inspection(FlowId id, const FlowPolicy& policy) {
 
 void Transitions::pick_up(FlowId id, uint8_t slot) {
     Flow& flow = table_[id];
-    if (flow.state != FlowState::inspected)
+    if (flow.state != FlowState::inspected) {
         enter(id, FlowState::inspected, flow.cause == Cause::predates ? Cause::predates : Cause::none);
-    flow.set(Flow::picked_up);
+    } else if (flow.cause == Cause::freed) {
+        table_.set_state(id, FlowState::inspected, Cause::none);
+    }
+    flow.clear(Flow::picked_up);
+    if (flow.key.is_tcp()) flow.set(Flow::picked_up);
     table_.extra(id).has_gap = false;
     place(id, slot);
+}
+
+FlowId Transitions::end_claim(FlowId old) {
+    const Flow flow = table_[old];
+    const FlowExtra extra = table_.extra(old);
+    const Ipv6Pair addresses = table_.name(old).ipv6;
+    host_.disown(flow.slot, old);
+    end(old);
+    const FlowId id = table_.insert(table_.hash_of(flow.key), flow.key, addresses);
+    if (id == no_flow) return no_flow;
+    table_[id] = flow;
+    for (unsigned end = 0; end < 2; ++end)
+        table_[id].count(end, extra.earlier[end].bytes, extra.earlier[end].packets);
+    FlowExtra moved = extra;
+    moved.claim = 0;
+    moved.inspected = {};
+    table_.extra(id) = moved;
+    if (flow.has(Flow::established)) table_.mark_established(id);
+    return id;
 }
 
 void Transitions::place(FlowId id, uint8_t slot) {
     Flow& flow = table_[id];
     flow.slot = slot;
-    if (!flow.is_exempt()) flow.generation_or_rule = host_.view(slot).generation;
+    // With no generation, a freed flow's packets take no short cut until its worker has been told.
+    if (!flow.is_exempt() && flow.cause != Cause::freed)
+        flow.generation_or_rule = host_.view(slot).generation;
 }
 
 void Transitions::make_alias(FlowId id, FlowId of) {
@@ -132,7 +187,9 @@ void Transitions::make_alias(FlowId id, FlowId of) {
 void Transitions::claim(FlowId id, uint32_t sequence) {
     FlowExtra& extra = table_.extra(id);
     if (extra.claim == 0) {
-        const idslb_flow_counters seen = std::exchange(table_[id].counters, {});
+        idslb_packed_counters& counters = table_[id].counters;
+        const idslb_flow_counters seen = idslb_unpack_counters(&counters);
+        counters = {.bytes = {}, .packets = {}, .last_time_ns = seen.last_time_ns};
         for (unsigned end = 0; end < 2; ++end) {
             extra.earlier[end] = {std::min<uint64_t>(seen.packets[end], (1 << 27) - 1),
                                   std::min<uint64_t>(seen.bytes[end], (1ULL << 37) - 1)};

@@ -17,6 +17,11 @@ public:
     // Returns whether the state changed.
     bool resolve(FlowId id, const FlowPolicy& policy, RuleId order = no_rule);
 
+    // Takes back the blocks and bypasses of commands and of the worker. Returns whether that freed the flow.
+    bool release(FlowId id, const FlowPolicy& policy);
+    // Moves a freed flow to a new entry, and leaves the old one for its worker to read a last time.
+    FlowId end_claim(FlowId old);
+
     void orphan(FlowId id, Cause cause) { enter(id, FlowState::orphaned, cause); }
     void pick_up(FlowId id, uint8_t slot);
     void place(FlowId id, uint8_t slot);
@@ -30,6 +35,7 @@ public:
 private:
     void enter(FlowId id, FlowState state, Cause cause, RuleId rule = no_rule);
     void exempt(FlowId id, FlowState state, Cause cause, RuleId rule);
+    void set_free(FlowId id);
     void return_to_inspection(FlowId id, const FlowPolicy& policy);
 
     FlowTable& table_;

@@ -23,8 +23,8 @@ void FlowStateMachine::obey(FlowId id, const DispatchedPacket& packet, const ids
     FlowExtra& extra = table_.extra(id);
     const bool asked = packet.shunted_for != Cause::none;
     if (!asked && !policy_->rules.bypass.from_suricata && extra.claim == 0) return;
-    // Suricata has let go of a shunted flow, so what it dropped a moment ago would now pass when sent again.
-    if (policy_->ips() && ((verdict.flags & IDSLB_BLOCK_FLOW) != 0 || (asked && extra.had_drop))) {
+    // Suricata has let go of the flow, so what it dropped earlier would now pass when sent again.
+    if (policy_->ips() && ((verdict.flags & IDSLB_BLOCK_FLOW) != 0 || extra.had_drop)) {
         extra.by_worker = WorkerAction::block;
     } else if (!table_[id].is_exempt() && packet.shunted_for == Cause::rule) {
         extra.by_rule = Action::bypass;
@@ -49,8 +49,8 @@ Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb
 
     const Flow& flow = table_[id];
     FlowExtra& extra = table_.extra(id);
-    if (concerns_flow) obey(id, packet, verdict);
     if (drop && drops_for_content(verdict)) extra.had_drop = true;
+    if (concerns_flow) obey(id, packet, verdict);
     if (drop && drops_whole_flow(verdict) && extra.is_released()) {
         effects.disposition = Disposition(Outcome::bypassed, Cause::operator_order);
     } else if (!drop && concerns_flow && flow.state == FlowState::blocked) {
@@ -73,24 +73,27 @@ void FlowStateMachine::on_late_verdict(const DispatchedPacket& packet, const ids
 Disposition FlowStateMachine::on_no_verdict(const DispatchedPacket& packet, bool worker_may_return) {
     if (packet.drop_after_log) return Disposition(Outcome::blocked, Cause::rule);
     const FlowId id = flow_of(packet);
-    const Disposition disposition = uninspected(Cause::worker_down, id, false);
+    const Disposition disposition = uninspected(Cause::worker_down, id);
     if (policy_->passes(disposition) && id != no_flow)
         note_passed_uninspected(id, worker_may_return ? Cause::worker_down : Cause::orphaned);
     return disposition;
 }
 
 // What a signature once dropped, the sender will send again, so that flow never goes uninspected.
-Disposition FlowStateMachine::uninspected(Cause cause, FlowId id, bool is_tcp) const {
+Disposition FlowStateMachine::uninspected(Cause cause, FlowId id) const {
     if (id != no_flow && table_[id].state == FlowState::blocked) return table_[id].exempt_disposition();
     const bool distrusted = id != no_flow && table_.extra(id).had_drop && !table_.extra(id).is_released();
-    return Disposition::uninspected(policy_->passes_uninspected(cause, is_tcp) && !distrusted, cause);
+    return Disposition::uninspected(policy_->passes_uninspected(cause) && !distrusted, cause);
 }
 
-// In ips, Suricata would reject the rest of a TCP connection that it has missed a part of.
+// In ips, Suricata would reject the rest of a TCP connection that it has missed a part of. An IDS would
+// stop reading it.
 void FlowStateMachine::note_passed_uninspected(FlowId id, Cause cause) {
-    const Flow& flow = table_[id];
-    if (policy_->ips() && flow.key.is_tcp() && flow.state == FlowState::inspected)
-        transitions_.orphan(id, cause);
+    Flow& flow = table_[id];
+    if (!flow.key.is_tcp() || flow.state != FlowState::inspected || flow.cause == Cause::freed) return;
+    if (policy_->ips()) return transitions_.orphan(id, cause);
+    if (policy_->failure.existing == ExistingConnections::inspect && !policy_->replay)
+        flow.set(Flow::picked_up);
 }
 
 }  // namespace idslb

@@ -79,7 +79,7 @@ private:
         require(twin_.send(frame, from_client, verdict).index() == disposition.index() &&
                     twin_.last == rig_.last &&
                     twin_.last_sent.options.flags == rig_.last_sent.options.flags &&
-                    twin_.last_sent.options.half_open == rig_.last_sent.options.half_open &&
+                    twin_.last_sent.options.share == rig_.last_sent.options.share &&
                     twin_.last_sent.options.shunted_for == rig_.last_sent.options.shunted_for &&
                     (rig_.last == no_flow || flows_agree(rig_.last)),
                 "the short cut does what the state machine does");
@@ -92,8 +92,7 @@ private:
         constexpr std::array<uint8_t, 8> flags{
             tcp::ack, tcp::ack, tcp::ack, tcp::ack, tcp::ack, tcp::ack, tcp::ack | tcp::fin, tcp::rst};
         const bool from_client = (choice & 1) != 0;
-        idslb_verdict verdict = verdicts[choice >> 1 & 7];
-        if (known.had_drop && verdict.flags == IDSLB_BYPASS_FLOW) verdict = {};
+        const idslb_verdict verdict = verdicts[choice >> 1 & 7];
         const Outcome outcome =
             send(known.connection.frame(from_client, flags[choice >> 4 & 7], "data"), from_client, verdict);
         require(!known.is_blocked || outcome == Outcome::blocked,
@@ -128,8 +127,10 @@ private:
         const bool timed = (choice & 4) != 0;
         if (timed && rig_.policy.rules.order_count == 8) return;
         on_both([&](Rig& rig) { rig.command(action, filter_of(known), timed); });
-        known.was_let_through |= action != Action::block;
+        known.was_let_through |= action == Action::bypass || (action == Action::release && timed);
         known.has_command |= !timed;
+        // A plain release forgives the drops so far, and none that come later.
+        if (action == Action::release && !timed) known.had_drop = false;
         if (action == Action::release || timed) known.is_blocked = false;
     }
 

@@ -14,6 +14,7 @@ from harness.nic import DRIVER, Wire, pair, read_worker_log
 from harness.web_server import content
 
 ATTACK = 'drop http any any -> any any (msg:"attack"; http.uri; content:"/attack"; sid:1;)\n'
+DNS_ATTACK = 'drop dns any any -> any any (msg:"bad name"; dns.query; content:"attack"; sid:2;)\n'
 
 
 def run(*command, **options):

@@ -355,15 +355,6 @@ def test_orders_act_on_tracked_flows_and_for_a_time_on_new_ones(make):
     assert rig.send(later.send(), last.send())["outcomes"]["blocked"] == 2
 
 
-def test_release_overrides_suricatas_block(make):
-    rig = Rig(make, ATTACK)
-    rig.connect(flow := Conversation())
-    rig.send(request := flow.request("/attack"))
-    assert rig.appliance.ask("release", "tcp port 80")["flows"] == 1
-    assert rig.send(request)["causes"]["bypassed"] == {"operator": 1}
-    assert rig.inside.frames[-1] == request
-
-
 def test_bad_orders_are_refused_with_their_cause(make):
     appliance = Rig(make, worker=False, mode="inline-ids").appliance
     for arguments, words in (

@@ -174,7 +174,7 @@ def test_the_plugin_refuses_another_suricata(make, tmp_path):
 def test_a_worker_of_another_abi_is_refused_with_both_versions(make):
     appliance = make(mode="ids", port=IDLE_PORT, suricata={"launch": False}).start()
     for hello, reason in [
-        (struct.pack("=QI", 0x424C534449, 99) + bytes(60), "ABI version 1 and the worker has version 99"),
+        (struct.pack("=QI", 0x424C534449, 99) + bytes(60), "ABI version 2 and the worker has version 99"),
         (b"junk", "protocol"),
     ]:
         with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as connection:
@@ -199,7 +199,7 @@ def test_the_plugin_refuses_an_appliance_of_another_abi(make, cleanup):
         connection.send(hello[:8] + struct.pack("=I", 99) + hello[12:])
         assert suricata.wait(30) == 1
     assert (
-        "the appliance has ABI version 99 and the worker has version 1"
+        "the appliance has ABI version 99 and the worker has version 2"
         in (appliance.folder / "helper0.txt").read_text()
     )
 

@@ -62,7 +62,7 @@ public:
 
     Effects take(const frames::Data& frame, bool from_client) {
         const ParsedPacket parsed = frames::parse(frame, policy.parser);
-        const PacketEvent event{parsed, frame, static_cast<uint8_t>(from_client ? 0 : 1)};
+        const PacketEvent event{parsed, frame, static_cast<uint8_t>(from_client ? 0 : 1), false, now};
         const FlowRef flow = machine.locate(event, machine.table().hash_of(parsed.key));
         last = flow.id;
         if (flow.id == no_flow || parsed.has(ParsedPacket::related))
@@ -168,13 +168,12 @@ private:
         const bool can_dispatch = flow.state == FlowState::inspected && !refusal && slots[flow.slot].open &&
                                   slots[flow.slot].serves(flow.generation());
         if (flow.key != event.parsed.key || !machine.has_short_cut(ref.id, event.parsed, event.length()) ||
-            !(can_dispatch || flow.is_exempt()))
+            !(can_dispatch || (flow.is_exempt() && !flow.may_have_lapsed(now))))
             return false;
         ++short_cuts_taken;
-        machine.take_short_cut(ref.id, event.parsed, event.length(), machine.clock());
+        machine.take_short_cut(ref.id, event.parsed, event.length(), now, machine.clock());
         if (can_dispatch)
-            dispatch(flow.slot,
-                     {.flow = ref, .flags = flow.pick_up_flags(), .half_open = !flow.has(Flow::established)});
+            dispatch(flow.slot, {.flow = ref, .flags = flow.pick_up_flags(), .share = flow.share()});
         return true;
     }
     Effects short_cut_effects(FlowId id) const {

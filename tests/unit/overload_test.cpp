@@ -116,7 +116,22 @@ TEST(Shedding, TakesTheHeaviestFirstAndNeverARequest) {
     EXPECT_EQ(Shedding::max_flow(1023, 2048), UINT64_MAX);
     EXPECT_EQ(Shedding::max_flow(1024, 2048), 16 << 20);
     EXPECT_EQ(Shedding::max_flow(2047, 2048), 2048);
-    EXPECT_LT(Shedding::max_fragments(2048), Shedding::begins_at(2048));
+}
+
+TEST(Shedding, NoShareCanFillTheQueueOrTakeAnothersRoom) {
+    constexpr uint32_t quota = 2048;
+    const ParsedPacket packet = frames::parse(frames::frame(frames::ip(4, 1, 2, 17, frames::udp(5, 6))));
+    uint32_t in_flight = 0;
+    for (const Share share :
+         {Share::half_open_tcp, Share::new_udp, Share::fragments, Share::other_ip, Share::not_ip}) {
+        uint32_t in_share = 0;
+        while (!Shedding::refusal({in_flight + in_share, quota, in_share, true}, packet, share, 0))
+            ++in_share;
+        EXPECT_GE(in_share, quota / 16);
+        EXPECT_LT(in_share, Shedding::begins_at(quota));
+        in_flight += in_share;
+    }
+    EXPECT_EQ(Shedding::refusal({in_flight, quota, 0, true}, packet, Share::none, 1000), std::nullopt);
 }
 
 TEST(WorkerLife, GoesOnlyForwardButForAFreeze) {

@@ -47,13 +47,31 @@ TEST(Precedence, ATimedOrderSilencesTheRules) {
     EXPECT_EQ(rig.send(plain, true), blocked);
 }
 
-TEST(Precedence, AReleaseSilencesEveryone) {
+TEST(Precedence, ATimedReleaseSilencesEveryone) {
     Rig rig;
     rig.open(plain);
     rig.send(plain, true, "attack", drops_flow);
-    rig.command(Action::release, "port 80");
+    rig.command(Action::release, "port 80", true);
     rig.reload(ips + "[[rule]]\naction = 'block'\nfilter = 'port 80'");
     EXPECT_EQ(rig.send(plain, true), bypassed);
+}
+
+TEST(Precedence, APlainReleaseSilencesNobody) {
+    Rig rig(ips + "existing_connections = 'drop'\n");
+    rig.open(plain);
+    rig.send(plain, true, "attack", drops_flow);
+    rig.command(Action::release, "port 80");
+    EXPECT_EQ(rig.send(plain, true), inspected_pass);
+    EXPECT_EQ(rig.last_sent.options.flags & (IDSLB_PICK_UP | IDSLB_OPENS), IDSLB_PICK_UP | IDSLB_OPENS);
+    EXPECT_EQ(rig.flow().packets(), 5);
+    EXPECT_EQ(rig.send(plain, true, "attack", drops_flow), inspected_drop);
+    EXPECT_EQ(rig.last_sent.options.flags & IDSLB_OPENS, 0);
+
+    rig.reload(ips + "[[rule]]\naction = 'block'\nfilter = 'port 80'");
+    rig.command(Action::release, "port 80");
+    EXPECT_EQ(rig.send(plain, true), blocked);
+    rig.reload(ips);
+    EXPECT_EQ(rig.send(plain, true), inspected_pass);
 }
 
 TEST(Precedence, TheFirstRuleThatMatchesCounts) {
@@ -193,22 +211,60 @@ TEST(StateMachine, AConnectionThatOutlivesItsWorkerFollowsThePolicy) {
     }
 }
 
-TEST(StateMachine, AnIdsPicksUpAnOlderConnectionOnlyIfAskedAndInTime) {
+TEST(StateMachine, AnIdsPicksUpAnOlderConnectionUnlessToldNotTo) {
     for (const std::string mode : {"ids", "inline-ids"}) {
-        for (const std::string existing : {"", "pass", "inspect"}) {
-            Rig rig("mode = '" + mode + "'\n[failure]\n" +
-                    (existing.empty() ? "" : "existing_connections = '" + existing + "'"));
+        for (const auto& [setting, at_first, later] : {std::tuple("", true, true),
+                                                       {"existing_connections = 'pass'", false, false},
+                                                       {"adopt_window = '60s'", true, false}}) {
+            Rig rig("mode = '" + mode + "'\n[failure]\n" + setting);
             rig.policy.adopt_until = rig.now + 60 * second;
             const auto is_picked_up = [&rig](const Connection& connection) {
                 EXPECT_EQ(rig.send(connection, false), inspected_pass);
                 return (rig.last_sent.options.flags & IDSLB_PICK_UP) != 0;
             };
-            EXPECT_EQ(is_picked_up(plain), existing == "inspect") << mode << existing;
+            EXPECT_EQ(is_picked_up(plain), at_first) << mode << setting;
             rig.policy.adopt_until = rig.now - 1;
-            EXPECT_EQ(is_picked_up(plain), existing == "inspect") << "a tap may show one end only";
-            EXPECT_FALSE(is_picked_up({.client_port = 40001}));
+            EXPECT_EQ(is_picked_up(plain), at_first) << "a tap may show one end only";
+            EXPECT_EQ(is_picked_up({.client_port = 40001}), later) << mode << setting;
         }
     }
+}
+
+TEST(StateMachine, ANewConnectionOnOldPortsIsPickedUpIfItsWorkerMissedTheSyn) {
+    for (const bool is_replaced : {false, true}) {
+        Rig rig;
+        rig.open(plain);
+        const Connection next{.server_start = 9000};
+        if (!is_replaced) rig.refusal = Cause::worker_down;
+        rig.send(next.frame(true, tcp::syn), true);
+        rig.refusal.reset();
+        if (is_replaced) rig.replace_workers();
+        EXPECT_EQ(rig.send(next.frame(false, tcp::syn | tcp::ack), false).outcome(), inspected_pass);
+        EXPECT_NE(rig.last_sent.options.flags & IDSLB_PICK_UP, 0) << is_replaced;
+    }
+}
+
+TEST(StateMachine, SuricatasBlockEndsAtItsTimeoutAndAnOperatorsDoesNot) {
+    for (const bool by_operator : {false, true}) {
+        Rig rig;
+        rig.policy.worker_timeouts.tcp_established = 600;
+        rig.open(plain);
+        rig.send(plain, true, "attack", drops_flow);
+        if (by_operator) rig.command(Action::block, "port 80");
+        rig.wait(599);
+        EXPECT_EQ(rig.send(plain, true), blocked);
+        rig.wait(600);
+        EXPECT_EQ(rig.send(plain, true), by_operator ? blocked : inspected_pass);
+    }
+}
+
+TEST(Flow, CountsPacketsPastThirtyTwoBits) {
+    Flow flow{};
+    flow.count(1, 100, UINT32_MAX);
+    flow.count(1, 50);
+    flow.count(0, 7, 5ULL << 32);
+    EXPECT_EQ(flow.packets(), 6ULL << 32);
+    EXPECT_EQ(flow.bytes(), 157);
 }
 
 TEST(StateMachine, AConnectionThatHadADropIsNotPickedUp) {
@@ -232,7 +288,7 @@ TEST(StateMachine, AShedConnectionIsPickedUpOnceThereIsRoom) {
     EXPECT_EQ(rig.last_sent.options.flags & (IDSLB_PICK_UP | IDSLB_OPENS), IDSLB_PICK_UP | IDSLB_OPENS);
 }
 
-TEST(StateMachine, UnderSlowNoTcpPacketPassesAFullWorker) {
+TEST(StateMachine, UnderSlowNoPacketPassesAFullWorker) {
     Rig rig(ips + "overload = 'slow'");
     rig.open(plain);
     for (const Cause cause : {Cause::overload, Cause::shed, Cause::slowed, Cause::handoff_full}) {
@@ -240,7 +296,8 @@ TEST(StateMachine, UnderSlowNoTcpPacketPassesAFullWorker) {
         EXPECT_EQ(rig.send(plain, false, "bulk"), missed_drop);
     }
     rig.refusal = Cause::shed;
-    EXPECT_EQ(rig.send(frames::frame(frames::ip(4, 1, 2, 17, frames::udp(5, 6))), true).outcome(), missed);
+    EXPECT_EQ(rig.send(frames::frame(frames::ip(4, 1, 2, 17, frames::udp(5, 6))), true).outcome(),
+              missed_drop);
 }
 
 // ---- Old ports, new connections ----

@@ -15,7 +15,7 @@ REPEATABLE = [
 
 FLOW_IDS = {"flow_id", "parent_id"}
 CAPTURE_NAMES = {"in_port", "in_iface", "pcap_cnt", "pcap_filename", "capture_file"}
-TOTALS = ("pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient")
+TOTALS = ("pkts_toserver", "pkts_toclient", "bytes_toserver", "bytes_toclient", "start", "end", "age")
 ENDS = ("proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan")
 
 

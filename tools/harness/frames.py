@@ -141,17 +141,23 @@ def address(number: int, version: int = 4) -> str:
     return str(ipaddress.ip_address("10.1.0.0" if version == 4 else "fd00:1::") + number)
 
 
-def write_pcap(
-    path: Path, frames: Iterable[bytes], gap: float = 0.0001, link_type: int = 1, start: float = 0
-) -> Path:
+def write_timed_pcap(path: Path, frames: Iterable[tuple[float, bytes]], link_type: int = 1) -> Path:
+    """Each frame comes after its time in seconds."""
     with path.open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 262144, link_type))
-        for index, frame in enumerate(frames):
-            seconds, microseconds = divmod(round((start + index * gap) * 1e6), 10**6)
+        for time, frame in frames:
+            seconds, microseconds = divmod(round(time * 1e6), 10**6)
             file.write(
                 struct.pack("<IIII", 1_700_000_000 + seconds, microseconds, len(frame), len(frame)) + frame
             )
     return path
+
+
+def write_pcap(
+    path: Path, frames: Iterable[bytes], gap: float = 0.0001, link_type: int = 1, start: float = 0
+) -> Path:
+    timed = ((start + index * gap, frame) for index, frame in enumerate(frames))
+    return write_timed_pcap(path, timed, link_type)
 
 
 def read_pcap(path: Path) -> list[bytes]:
@@ -162,3 +168,8 @@ def read_pcap(path: Path) -> list[bytes]:
         frames.append(data[at + 16 : at + 16 + length])
         at += 16 + length
     return frames
+
+
+def dns_query(name: str) -> bytes:
+    labels = b"".join(bytes([len(label)]) + label.encode() for label in name.split("."))
+    return struct.pack("!6H", 1, 0x100, 1, 0, 0, 0) + labels + b"\0\0\1\0\1"

@@ -75,6 +75,24 @@ static uint32_t updates_by(const Packet* packet) {
     }
 }
 
+static void update_stream(ThreadVars* thread, struct flow_worker* worker, DetectEngineThreadCtx* detector,
+                          Packet* packet) {
+    if (detector != NULL && detector->de_ctx->PreStreamHook != NULL &&
+        (detector->de_ctx->PreStreamHook(thread, detector, packet) & ACTION_DROP) != 0) {
+        PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FW_STREAM_PRE_HOOK);
+        return;
+    }
+    if (is_picked_up(packet)) {
+        update_picked_up_stream(thread, worker, packet);
+    } else {
+        StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+    }
+    flush_ending_parser(thread, worker, packet);
+    inspect_pseudo_packets(thread, worker, detector);
+    if ((packet->flow->flags & FLOW_CHANGE_PROTO) != 0 && (packet->flow->flags & FLOW_ACTION_DROP) != 0)
+        PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FLOW_DROP);
+}
+
 void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThreadCtx* detector,
                  Packet* packet) {
     Flow* flow = packet->flow;
@@ -85,15 +103,7 @@ void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThr
             (flow->flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
 
     if (PacketIsTCP(packet)) {
-        if (is_picked_up(packet)) {
-            update_picked_up_stream(thread, worker, packet);
-        } else {
-            StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
-        }
-        flush_ending_parser(thread, worker, packet);
-        inspect_pseudo_packets(thread, worker, detector);
-        if ((flow->flags & FLOW_CHANGE_PROTO) != 0 && (flow->flags & FLOW_ACTION_DROP) != 0)
-            PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FLOW_DROP);
+        update_stream(thread, worker, detector, packet);
     } else {
         AppLayerHandleUdp(thread, worker->stream->ra_ctx->app_tctx, packet, flow);
     }

@@ -9,8 +9,7 @@ namespace idslb {
 std::optional<YamlFacts> YamlFacts::read(const Settings& settings) {
     const auto yaml = settings.suricata.launch ? SuricataYaml::read(settings) : std::nullopt;
     if (!yaml) return std::nullopt;
-    return YamlFacts{yaml->command_socket(), yaml->community_seed(), yaml->is("stream.midstream", true),
-                     yaml->warning_of_split_state(settings)};
+    return YamlFacts{yaml->command_socket(), yaml->community_seed(), yaml->warning_of_split_state(settings)};
 }
 
 void YamlFollower::read_again() {
@@ -34,17 +33,7 @@ void YamlFollower::follow(const std::optional<YamlFacts>& facts) {
     if (!facts) return;
     if (!facts->warning.empty()) log::warning("{}", facts->warning);
     if (appliance_.stopping || appliance_.datapath.queue_map().replay) return;
-    if (!std::exchange(has_followed_, true)) tell_of_old_connections(*facts);
     appliance_.command_socket.serve_at(facts->command_socket);
-}
-
-// Their packets count as inspected, so no counter would tell.
-void YamlFollower::tell_of_old_connections(const YamlFacts& facts) const {
-    const Settings& settings = appliance_.settings;
-    if (settings.mode == Mode::ips || settings.failure.adopts || facts.picks_up_in_mid_stream) return;
-    log::info(
-        "Suricata will not reassemble the TCP connections that are open already, as stream.midstream is off. "
-        R"(To have them picked up at the next start, set failure.existing_connections = "inspect")");
 }
 
 }  // namespace idslb

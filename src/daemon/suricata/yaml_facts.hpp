@@ -14,7 +14,6 @@ struct YamlFacts {
 
     std::string command_socket;
     uint16_t community_seed = 0;
-    bool picks_up_in_mid_stream = false;
     std::string warning;
 };
 
@@ -27,12 +26,9 @@ public:
     void follow(const std::optional<YamlFacts>& facts);
 
 private:
-    void tell_of_old_connections(const YamlFacts& facts) const;
-
     Appliance& appliance_;
     Background reading_;
     bool is_reading_ = false;
-    bool has_followed_ = false;
     uint16_t community_seed_ = 0;
 };
 

@@ -151,12 +151,20 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
 
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
     follow_vlan_tracking(process, report.tracks_vlans != 0 && !settings_.removes_duplicates());
+    follow_timeouts(report.timeouts);
     generation_ = generation_ % UINT16_MAX + 1;
     if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
     if (!process.is_ready()) return;
     log::info("instance {} is ready: process {}, {} rules loaded, {} failed", process.instance, process.pid,
               report.rules_loaded, report.rules_failed);
     if (on_ready && process.role == Role::current) on_ready(process.instance);
+}
+
+void WorkerRegistry::follow_timeouts(const idslb_flow_timeouts& timeouts) {
+    if (std::memcmp(&timeouts, &datapath_.snapshot().worker_timeouts, sizeof timeouts) == 0) return;
+    Snapshot snapshot = datapath_.snapshot();
+    snapshot.worker_timeouts = timeouts;
+    datapath_.publish(std::move(snapshot));
 }
 
 // Our flow key follows Suricata's. A change loses the entries of tagged flows, so it is made only

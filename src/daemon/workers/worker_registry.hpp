@@ -79,6 +79,7 @@ private:
     std::string find_objection(Bytes message, unsigned& instance) const;
     void take_report(Process& process, Bytes message);
     void take_ready(Process& process, const idslb_report& report);
+    void follow_timeouts(const idslb_flow_timeouts& timeouts);
     void follow_vlan_tracking(const Process& process, bool tracks);
     void end_if_hung(Process& process);
     void vacate(unsigned instance, const SlotTable::Slots& slots_of_instance);

@@ -5,7 +5,7 @@ namespace idslb {
 PacketEvent FlowClassifier::event_of(const Packet& packet) {
     const QueuePlan::PortPlan& port = context_.queue_map.ports[packet.port];
     packet_ = &packet;
-    return {packet.parsed, frame_of(packet.mbuf), port.side, port.needs_order};
+    return {packet.parsed, frame_of(packet.mbuf), port.side, port.needs_order, packet.time};
 }
 
 void FlowClassifier::note_change(FlowId id, FlowState before, RuleId rule) {

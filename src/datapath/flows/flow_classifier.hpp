@@ -44,14 +44,13 @@ public:
         if (flow.state == FlowState::inspected) {
             Channel& channel = burst.channels[flow.slot];
             if (flow.generation() != channel.generation() || !channel.allows_short_cut()) return false;
-            const bool half_open = !flow.has(Flow::established);
-            if (half_open && channel.overloaded) return false;
-            flows_.take_short_cut(ref.id, packet.parsed, packet.length, burst.clock);
+            if (!flow.has(Flow::established) && channel.overloaded) return false;
+            flows_.take_short_cut(ref.id, packet.parsed, packet.length, packet.time, burst.clock);
             burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.hidden_flow,
-                                            flow.pick_up_flags(), half_open);
+                                            flow.pick_up_flags(), flow.share());
         } else {
-            if (!flow.is_exempt()) return false;
-            flows_.take_short_cut(ref.id, packet.parsed, packet.length, burst.clock);
+            if (!flow.is_exempt() || flow.may_have_lapsed(packet.time)) return false;
+            flows_.take_short_cut(ref.id, packet.parsed, packet.length, packet.time, burst.clock);
             finish_exempt(burst.egress, packet, ref.id, flow);
         }
         return true;

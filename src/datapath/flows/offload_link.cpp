@@ -68,7 +68,7 @@ std::span<const Packet> OffloadLink::poll() {
 }
 
 void OffloadLink::take(const OffloadEvent& event) {
-    flows_.on_nic_counts(event.flow, event.direction, event.packets, event.bytes);
+    flows_.on_nic_counts(event.flow, event.direction, event.packets, event.bytes, read_clock(CLOCK_REALTIME));
     if (!event.gone) return;
     flows_.on_withdrawn(event.flow);
     std::erase_if(held_, [&](const auto& held) {

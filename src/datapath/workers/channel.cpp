@@ -38,7 +38,8 @@ void Channel::set_quota(uint32_t quota) {
 
 void Channel::close() {
     set_state(State::closed);
-    enqueued_ = published_ = answered_ = fragments = half_open = without_outcome_due = 0;
+    enqueued_ = published_ = answered_ = without_outcome_due = 0;
+    in_share_ = {};
     overloaded = draining = false;
     timed_since_ = 0;
     fair_queue.forget_congestion();

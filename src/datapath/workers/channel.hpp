@@ -24,10 +24,8 @@ struct InFlight {
         forwarded = 1,  // the packet left already; only its outcome is open
         notice = 2,     // no packet
         abandoned = 4,  // we gave up waiting, and keep the mbuf only because the worker may touch it
-        fragment = 8,
-        half_open = 16,
-        drop_after_log = 32,
-        in_fair_queue = 64,
+        drop_after_log = 8,
+        in_fair_queue = 16,
     };
 
     rte_mbuf* mbuf;
@@ -35,6 +33,7 @@ struct InFlight {
     uint32_t flow_hash;
     uint8_t port;
     uint8_t flags;
+    Share share = Share::none;
     Cause shunted_for = Cause::none;
 
     bool has(unsigned any) const { return (flags & any) != 0; }
@@ -71,6 +70,7 @@ public:
     bool awaits_only_a_notice() const {
         return in_flight() == 1 && in_flight_[answered_ & mask_].has(InFlight::notice);
     }
+    uint32_t& in_share(Share share) { return in_share_[static_cast<size_t>(share)]; }
     uint32_t quota() const { return quota_; }
     void set_quota(uint32_t quota);  // at most the first
     bool has_room() const { return is_open() && in_flight() < quota_; }
@@ -88,6 +88,7 @@ public:
         __builtin_prefetch(&in_flight_[(place + 32) & mask_], 1);
         uint8_t* const place_of_port = &ports_[place];
         bytes += descriptor.length;
+        ++in_share(record.share);
         slots_[place] = descriptor;
         *place_of_record = record;
         *place_of_port = record.port;
@@ -142,8 +143,6 @@ public:
     uint64_t inspected = 0;
     uint64_t bytes = 0;  // that were dispatched
     uint64_t missed = 0;
-    uint32_t fragments = 0;  // among the packets in flight
-    uint32_t half_open = 0;
     uint32_t without_outcome_due = 0;  // notices, and abandoned packets
     Nanoseconds last_progress = 0;
     bool awaited = false;
@@ -158,6 +157,7 @@ private:
     uint32_t short_cut_limit_ = 0;
     uint32_t watermark_ = 0;
     uint32_t mask_;
+    std::array<uint32_t, share_count> in_share_{};
     uint32_t timed_ = 0;
     uint32_t timed_backlog_ = 0;
     Nanoseconds timed_since_ = 0;

@@ -3,15 +3,6 @@
 #include "packet/congestion_mark.hpp"
 
 namespace idslb {
-namespace {
-
-Shedding::Opening step_of(uint8_t tcp_flags, bool is_first) {
-    if (is_first) return Shedding::Opening::first_try;
-    if (tcp::is_syn_ack(tcp_flags)) return Shedding::Opening::answer;
-    return tcp::is_syn(tcp_flags) ? Shedding::Opening::next_try : Shedding::Opening::first_try;
-}
-
-}  // namespace
 
 Dispatcher::Dispatcher(const RxContext& context, std::vector<Channel> channels)
     : context_(context), channels_(std::move(channels)) {
@@ -45,22 +36,15 @@ uint8_t Dispatcher::choose_slot(const ParsedPacket& packet, bool with_room) cons
     return *find_slot(packet, [](const Channel&) { return true; });
 }
 
-std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& packet,
+std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& packet, Share share,
                                                const DispatchOptions& options) {
-    const uint32_t quota = channel.quota();
     if (!channel.is_open()) return Cause::worker_down;
     if (context_.queue_map.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
-    channel.overloaded |= channel.in_flight() >= Shedding::begins_at(quota);
-    if (packet.parsed.has(ParsedPacket::fragmented) && channel.fragments >= Shedding::max_fragments(quota))
-        return Cause::fragment_limit;
+    channel.overloaded |= channel.in_flight() >= Shedding::begins_at(channel.quota());
+    const QueueLoad load{channel.in_flight(), channel.quota(), channel.in_share(share), channel.overloaded};
     const bool is_first = options.flow_bytes <= packet.length;
-    if (options.half_open && channel.overloaded &&
-        channel.half_open >= Shedding::max_openings(quota, step_of(packet.parsed.tcp_flags, is_first))) {
-        // A TCP sender tries again. Anything else would be lost, so the operator's policy decides.
-        return packet.parsed.key.is_tcp() ? Cause::opening_limit : Cause::overload;
-    }
-    if (!channel.has_room()) return Cause::overload;
-    if (!is_first && options.flow_bytes > Shedding::max_flow(channel.in_flight(), quota)) return Cause::shed;
+    if (const auto refusal = Shedding::refusal(load, packet.parsed, share, is_first ? 0 : options.flow_bytes))
+        return refusal;
     return context_.settings->slows_senders() ? slow_sender(channel, packet, options.flow) : std::nullopt;
 }
 
@@ -81,16 +65,14 @@ std::optional<Cause> Dispatcher::slow_sender(Channel& channel, const Packet& pac
 
 FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options) {
     Channel& channel = channels_[slot];
-    if (const auto shortage = find_shortage(channel, packet, options)) {
+    const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
+    const Share share = fragment ? Share::fragments : options.share;
+    if (const auto shortage = find_shortage(channel, packet, share, options)) {
         channel.count_missed();
         return {shortage};
     }
-    const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
-    channel.fragments += fragment ? 1 : 0;
-    channel.half_open += options.half_open ? 1 : 0;
-    InFlight record = record_for(packet, options.flow, options.half_open);
-    record.flags |=
-        (fragment ? InFlight::fragment : 0) | (options.drop_after_log ? InFlight::drop_after_log : 0);
+    InFlight record = record_for(packet, options.flow, share);
+    if (options.drop_after_log) record.flags |= InFlight::drop_after_log;
     if (channel.fair_queue.is_congested() && record.flow != no_flow &&
         channel.fair_queue.enter(record.flow_hash))
         record.flags |= InFlight::in_fair_queue;

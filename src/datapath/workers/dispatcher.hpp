@@ -23,12 +23,11 @@ public:
     FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
     // The channel must allow the short cut.
     [[gnu::always_inline]] void dispatch_plain(Channel& channel, uint8_t slot, const Packet& packet,
-                                               FlowRef flow, FlowId shown, unsigned flags, bool half_open) {
+                                               FlowRef flow, FlowId shown, unsigned flags, Share share) {
         if (!channel.awaited) [[unlikely]]
             await(slot);
-        channel.half_open += half_open ? 1 : 0;
         channel.show_inner(packet.parsed);
-        channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow, half_open));
+        channel.enqueue(descriptor_for(packet, shown, flags), record_for(packet, flow, share));
     }
     bool announce_end(uint8_t slot, FlowId flow);
     void disown(uint8_t slot, FlowId flow);
@@ -51,10 +50,13 @@ private:
         return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,
                 static_cast<uint8_t>(flags), key.link(),  key.depth()};
     }
-    static InFlight record_for(const Packet& packet, FlowRef flow, bool half_open) {
-        return {packet.mbuf, flow.id, static_cast<uint32_t>(flow.hash), packet.port,
-                static_cast<uint8_t>((packet.forwarded ? InFlight::forwarded : 0) |
-                                     (half_open ? InFlight::half_open : 0))};
+    static InFlight record_for(const Packet& packet, FlowRef flow, Share share) {
+        return {packet.mbuf,
+                flow.id,
+                static_cast<uint32_t>(flow.hash),
+                packet.port,
+                static_cast<uint8_t>(packet.forwarded ? InFlight::forwarded : 0),
+                share};
     }
 
     void await(uint8_t slot);
@@ -62,7 +64,7 @@ private:
     template <typename Test>
     std::optional<uint8_t> find_slot(const ParsedPacket& packet, Test fits) const;
     std::optional<Cause> slow_sender(Channel& channel, const Packet& packet, FlowRef flow);
-    std::optional<Cause> find_shortage(Channel& channel, const Packet& packet,
+    std::optional<Cause> find_shortage(Channel& channel, const Packet& packet, Share share,
                                        const DispatchOptions& options);
 
     const RxContext& context_;

@@ -26,20 +26,17 @@ bool VerdictHandler::poll() {
 IDSLB_HOT_LOOP uint32_t VerdictHandler::pass_plain(Channel& channel, uint32_t most) {
     Egress& egress = egress_;
     uint32_t age = 0;
-    uint32_t half_open = 0;
     for (; age < most; ++age) {
         const idslb_verdict verdict = channel.verdict(age);
         const InFlight& record = channel.record(age);
-        if (!channel.is_due(verdict, age) ||
-            ((record.flags & ~InFlight::half_open) | static_cast<uint8_t>(record.shunted_for) |
-             verdict.flags | verdict.action) != 0) [[unlikely]]
+        if (!channel.is_due(verdict, age) || (record.flags | static_cast<uint8_t>(record.shunted_for) |
+                                              verdict.flags | verdict.action) != 0) [[unlikely]]
             break;
-        half_open += record.flags / InFlight::half_open;
+        --channel.in_share(record.share);
         egress.finish(record.mbuf, record.port, false, Disposition(Outcome::inspected_pass));
     }
     channel.forget_oldest(age);
     channel.inspected += age;
-    channel.half_open -= half_open;
     return age;
 }
 
@@ -87,8 +84,7 @@ void VerdictHandler::complete_unusual(Channel& channel, const InFlight& record,
 
 // Undoes what a record held besides its packet's outcome.
 void VerdictHandler::end_flight(Channel& channel, const InFlight& record) {
-    if (record.has(InFlight::fragment)) --channel.fragments;
-    if (record.has(InFlight::half_open)) --channel.half_open;
+    --channel.in_share(record.share);
     if (record.has(InFlight::notice | InFlight::abandoned)) --channel.without_outcome_due;
     if (record.has(InFlight::abandoned)) egress_.release(record.mbuf);
     if (record.has(InFlight::in_fair_queue)) channel.fair_queue.leave(record.flow_hash);
