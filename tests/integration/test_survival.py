@@ -9,8 +9,8 @@ import pytest
 
 from harness.appliance import wait_for
 from harness.chaos import kill_workers
-from harness.frames import ACK, SYN, Conversation, ethernet
-from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, udp_flows
+from harness.frames import ACK, SYN, UDP, Conversation, ethernet
+from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, suricata_settings, udp_flows
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
 ORPHANS_PASS = {"worker_down": "pass", "existing_connections": "pass"}
@@ -80,6 +80,30 @@ def test_a_frozen_workers_late_writes_and_verdicts_harm_nothing(make):
         0,
         0,
     )
+
+
+def test_the_shortest_freeze_timeout_still_finds_a_freeze(make):
+    rig = Rig(make, worker=[], failure=PASS | {"freeze_timeout": "1ms"})
+    rig.worker.send_signal(signal.SIGSTOP)
+    assert rig.send(udp_flows(1)[0].send())["causes"]["missed"] == {"worker_down": 1}
+
+
+def test_a_drop_is_answered_before_the_next_packet_can_crash_the_worker(make, tmp_path):
+    # The script stands in for a packet that Suricata never finishes.
+    (tmp_path / "hang.lua").write_text("function init() return {} end function match() while true do end end")
+    rules = "drop udp any any -> any 1 (sid:1;)\nalert udp any any -> any 2 (lua:hang.lua; sid:2;)\n"
+    limitless = suricata_settings(
+        f"default-rule-path={tmp_path}", "security.lua.allow-rules=yes", "security.lua.max-instructions=0"
+    )
+    rig = Rig(make, rules, failure=PASS | {"freeze_timeout": "1h"}, suricata=limitless)
+    attack, fatal = (Conversation(server_port=port, protocol=UDP).send(b"x") for port in (1, 2))
+    pid = strike(rig.appliance, signal.SIGSTOP)
+    offer(rig, [attack, fatal])
+    os.kill(pid, signal.SIGCONT)
+    wait_for(lambda: rig.appliance.events("alert"), "the alert")
+    os.kill(pid, signal.SIGKILL)
+    rig.settle()
+    assert rig.inside.frames == [fatal]
 
 
 def test_a_dead_workers_verdicts_are_not_held_against_the_next(make):
