@@ -124,7 +124,8 @@ FlowId FlowStateMachine::restart(const PacketEvent& packet, FlowId old) {
     const unsigned client = flow.initiator();
     table_.extra(id).saw_syn = true;
     flow.set(Flow::seen_0, client);
-    if (packet.side == 0) flow.set(Flow::side_0, client);
+    const bool client_side = before.has(Flow::seen_0, client) ? before.has(Flow::side_0, client) : packet.side == 0;
+    if (client_side) flow.set(Flow::side_0, client);
     transitions_.place(id, before.slot);
 
     // An exempt flow keeps no generation, so for it any worker in the slot has to do.
@@ -145,6 +146,13 @@ bool FlowStateMachine::is_on_its_side(const PacketEvent& packet, const Flow& flo
     const unsigned end = packet.parsed.direction;
     if (flow.has(Flow::seen_0, end)) return (packet.side != 0) == flow.has(Flow::side_0, end);
     return !flow.has(Flow::seen_0, end ^ 1) || (packet.side != 0) != flow.has(Flow::side_0, end ^ 1);
+}
+
+// With a router on a stick, each packet crosses twice. Its second crossing can follow the first crossing of a
+// FIN, or of the next connection's SYN, and Suricata would then take it for an error and drop it.
+bool FlowStateMachine::is_late_second_crossing(const PacketEvent& packet, const Flow& flow) const {
+    return flow.is_closing() && flow.has(Flow::established) && packet.parsed.payload_length == 0 &&
+           !is_on_its_side(packet, flow);
 }
 
 // Of the server's first sequence number, which a client cannot choose. Never 0.

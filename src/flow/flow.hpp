@@ -57,6 +57,7 @@ struct alignas(64) Flow {
     uint8_t pick_up_flags() const { return has(picked_up) ? marks & (picked_up | started_by_1) : 0; }
 
     bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
+    bool is_closing() const { return (marks & (reset | fin_0 | fin_0 << 1)) != 0; }
     bool is_closed() const { return has(reset) || has_both_fins(); }
     bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
     unsigned initiator() const { return has(started_by_1) ? 1 : 0; }

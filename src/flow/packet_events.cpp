@@ -181,6 +181,8 @@ Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, uint8_
     Flow& flow = table_[ref.id];
     const bool syn = tcp::is_syn(packet.parsed.tcp_flags);
     if (syn || (flow.packets() == 1 && !tcp::is_syn_ack(packet.parsed.tcp_flags))) flags = IDSLB_OPENS;
+    // Only a signature drops a packet that is picked up.
+    if (is_late_second_crossing(packet, flow)) flags |= IDSLB_PICK_UP;
     const bool shunts = request.shunt_for != Cause::none;
     const auto [refusal, sequence] = host_.dispatch(
         flow.slot, {.flow = ref,

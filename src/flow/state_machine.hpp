@@ -68,6 +68,8 @@ public:
              (packet.traits & ~ParsedPacket::ordinary) |
              (flow.marks & (Flow::ordering | Flow::rules_stale))) != 0) [[unlikely]]
             return false;
+        if (flow.is_closing() && packet.payload_length == 0) [[unlikely]]
+            return false;
         // A link may show one direction only, for as long as the flow lasts.
         if (!flow.has(Flow::established) &&
             ((flow.marks & (Flow::seen_0 | Flow::seen_0 << 1)) != Flow::seen_0 << packet.direction ||
@@ -138,6 +140,7 @@ private:
     FlowId restart(const PacketEvent& packet, FlowId old);
     bool predates_us(const ParsedPacket& packet) const;
     bool is_on_its_side(const PacketEvent& packet, const Flow& flow) const;
+    bool is_late_second_crossing(const PacketEvent& packet, const Flow& flow) const;
     uint16_t digest_of_start(const PacketEvent& packet) const;
     bool starts_new_connection(const PacketEvent& packet, FlowId id);
     void follow_connection(const PacketEvent& packet, FlowId id);

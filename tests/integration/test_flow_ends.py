@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness.appliance import wait_for
-from harness.frames import SYN, UDP, Conversation, dns_query, read_pcap, write_timed_pcap
+from harness.frames import ACK, FIN, RST, SYN, UDP, Conversation, dns_query, read_pcap, write_timed_pcap
 from support import ATTACK, DNS_ATTACK, Rig, run_suricata, suricata_settings, udp_flows, yaml_with
 
 BYPASS = 'alert ip any any -> any any (content:"bulk"; bypass; sid:3;)\n'
@@ -84,6 +84,23 @@ def test_a_live_block_lasts_while_its_flow_sends_and_ends_at_the_yamls_timeout(m
     assert (record["flow"]["pkts_toserver"], record["flow"]["age"] >= 4, rig.inside.frames) == (11, True, [])
     rig.send(harmless)
     assert rig.inside.frames == [harmless]
+
+
+@pytest.mark.parametrize("ending", ["fin", "rst"])
+def test_connections_that_cross_twice_can_reuse_their_ports_at_once(make, ending):
+    """As with a router on a stick, where both ends are outside."""
+    rig = Rig(make, ATTACK)
+    last_of_old = []
+    for number in range(1, 4):
+        flow = Conversation(sequence=[number * 10**6, number * 10**7])
+        syn, *rest = [*flow.handshake(), flow.request("/"), flow.reply(b"HTTP/1.0 200 OK\r\n\r\n")]
+        bursts = [[*last_of_old, syn], *([frame] for frame in rest)]
+        if ending == "fin":
+            bursts += [[flow.send(), flow.send(flags=FIN | ACK)], [flow.reply(flags=FIN | ACK)]]
+        last_of_old = [flow.send(flags=ACK if ending == "fin" else RST | ACK)]
+        for burst in bursts:
+            rig.send(*burst)
+            assert rig.reply(*burst)["outcomes"]["inspected_drop"] == 0
 
 
 def test_a_packet_that_was_dropped_does_not_pass_once_suricata_bypasses_its_flow(make):
