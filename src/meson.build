@@ -14,7 +14,7 @@ portable_folders = {
     'packet/tunnel_layers.cpp', 'packet/wrappers.cpp'),
   'capture': files(
     'packet/capture/file.cpp', 'packet/capture/link_types.cpp', 'packet/capture/pcapng_reader.cpp',
-    'packet/capture/reader.cpp', 'packet/capture/writer.cpp'),
+    'packet/capture/reader.cpp', 'packet/capture/stored_file.cpp', 'packet/capture/writer.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import random
 import struct
 import subprocess
 import time
@@ -9,7 +10,7 @@ import time
 import pytest
 
 from harness.captures import LINK_TYPES, pcapng
-from harness.frames import Conversation, ethernet, read_pcap, write_pcap
+from harness.frames import Conversation, address, ethernet, read_pcap, write_pcap
 from support import ATTACK, explain, identities, run, run_suricata
 
 PACKETS = [
@@ -68,6 +69,29 @@ def test_a_folders_files_are_merged_by_time(make, tmp_path):
     (folder / "notes.txt").write_text("from the switch in room 4\n")
     assert_read_as_ethernet_is(make, folder)
     assert any("notes.txt" in line for line in explain(folder)["advice"])
+
+
+def test_a_folder_may_have_more_overlapping_files_than_can_be_open(make, tmp_path):
+    (folder := tmp_path / "captures").mkdir()
+    for number in range(1100):
+        flow = Conversation(address(number))
+        # Some are longer than one read, even when they are gzipped.
+        filler = [flow.reply(random.randbytes(1400)) for _ in range(30)] if number % 99 == 0 else []
+        frames = [*flow.handshake(), *filler, flow.send(b"evil")]
+        path = write_pcap(folder / f"{number}.pcap", frames, 0.1, start=number / 1e6)
+        if number % 2 == 1:
+            path.write_bytes(gzip.compress(path.read_bytes()))
+    appliance = make('alert tcp-pkt any any -> any any (content:"evil"; dsize:4; sid:1;)\n', mode="ids")
+    result = run("prlimit", "--nofile=1024", *appliance.command("--read", folder))
+    assert (result.returncode, "warning" in result.stderr) == (0, False), result.stderr
+    assert len({alert["src_ip"] for alert in appliance.events("alert")}) == 1100
+
+
+def test_gzipped_parts_that_are_joined_read_as_one_file(tmp_path):
+    whole = write_pcap(tmp_path / "whole", FRAMES).read_bytes()
+    parts = [gzip.compress(part) for part in (whole[:100], b"", whole[100:])]
+    (joined := tmp_path / "joined").write_bytes(b"".join(parts) + bytes(9))
+    assert replayed(joined) == PACKETS
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 #include "packet/capture/file.hpp"
 
 #include <pcap/pcap.h>
-#include <unistd.h>
-#include <zlib.h>
 
 #include <array>
 
@@ -11,27 +9,18 @@
 namespace idslb {
 namespace {
 
-// zlib passes on what is not gzipped, and reports a file that is cut short only through gzerror().
-ssize_t read_unzipped(void* file, char* buffer, size_t size) {
-    const int got = gzread(static_cast<gzFile>(file), buffer, static_cast<unsigned>(size));
-    if (got > 0) return got;
-    int status = Z_OK;
-    gzerror(static_cast<gzFile>(file), &status);
-    if (status != Z_OK && status != Z_ERRNO) errno = EBADMSG;
-    return status == Z_OK ? 0 : -1;
+ssize_t read_stored(void* file, char* buffer, size_t size) {
+    return static_cast<StoredFile*>(file)->read({reinterpret_cast<uint8_t*>(buffer), size});
 }
 
 }  // namespace
 
-CaptureFile::CaptureFile(const std::string& path)
-    : stored_(path == "-" ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path.c_str(), "rbe"), gzclose),
-      stream_(stored_
-                  ? fopencookie(stored_.get(), "r",
-                                {.read = read_unzipped, .write = nullptr, .seek = nullptr, .close = nullptr})
-                  : nullptr,
+CaptureFile::CaptureFile(const std::string& path, StoredFile::Descriptor descriptor)
+    : stored_(path, descriptor),
+      stream_(fopencookie(&stored_, "r",
+                          {.read = read_stored, .write = nullptr, .seek = nullptr, .close = nullptr}),
               fclose) {
     if (!stream_) throw InputError(error_text());
-    gzbuffer(stored_.get(), 1 << 17);
     if (ungetc(getc(stream_.get()), stream_.get()) == PcapngReader::first_byte) {
         pcapng_.emplace(stream_.get());
         return;
@@ -58,10 +47,6 @@ std::optional<TypedPacket> CaptureFile::next_of_pcap() {
         static_cast<uint32_t>(header->ts.tv_sec) * second + static_cast<uint32_t>(header->ts.tv_usec);
     return TypedPacket{{{data, header->caplen}, time, header->len},
                        static_cast<uint32_t>(pcap_datalink(pcap_.get()))};
-}
-
-uint64_t CaptureFile::position() const {
-    return static_cast<uint64_t>(std::max<z_off_t>(gzoffset(stored_.get()), 0));
 }
 
 }  // namespace idslb

@@ -5,8 +5,7 @@
 
 #include "base/pinned.hpp"
 #include "packet/capture/pcapng_reader.hpp"
-
-struct gzFile_s;
+#include "packet/capture/stored_file.hpp"
 
 namespace idslb {
 
@@ -14,16 +13,16 @@ namespace idslb {
 // cause alone.
 class CaptureFile : Pinned {
 public:
-    explicit CaptureFile(const std::string& path);
+    CaptureFile(const std::string& path, StoredFile::Descriptor descriptor);
 
     // The bytes last until the next call.
     std::optional<TypedPacket> next();
-    uint64_t position() const;  // in the file as it is stored
+    uint64_t position() const { return stored_.position(); }  // in the file as it is stored
 
 private:
     std::optional<TypedPacket> next_of_pcap();
 
-    std::unique_ptr<gzFile_s, int (*)(gzFile_s*)> stored_;
+    StoredFile stored_;
     std::unique_ptr<FILE, int (*)(FILE*)> stream_;  // unless `pcap_` has taken it over
     std::unique_ptr<pcap, ClosePcap> pcap_;
     std::optional<PcapngReader> pcapng_;

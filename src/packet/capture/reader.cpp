@@ -20,13 +20,14 @@ CaptureReader::CaptureReader(const std::string& path) : path_(path) {
     } else if (Source source{path}; advance(source)) {
         total_bytes_ = std::filesystem::is_regular_file(path, unknown) ? std::filesystem::file_size(path) : 0;
         queue_.emplace(std::pair(source.frame.time, 0), std::move(source));
+        files_in_progress_ = 1;
     }
     if (!queue_.empty()) return;
     const std::vector<std::string> causes = warnings();
     throw InputError(causes.empty() ? path + " holds no packet" : join(causes, "; "));
 }
 
-// Only files whose times overlap are open at once.
+// Only files whose times overlap are read at once.
 void CaptureReader::add_folder() {
     constexpr size_t most_named = 3;
     std::error_code error;
@@ -52,9 +53,17 @@ void CaptureReader::add_folder() {
     }
 }
 
+// The first few keep their descriptors, so that a rotation cannot take them away in the middle.
+void CaptureReader::open(Source& source) const {
+    constexpr size_t most_kept = 64;
+    source.file = std::make_unique<CaptureFile>(
+        source.path, files_in_progress_ < most_kept ? StoredFile::Descriptor::kept
+                                                    : StoredFile::Descriptor::opened_for_each_read);
+}
+
 bool CaptureReader::advance(Source& source) {
     try {
-        if (!source.file) source.file = std::make_unique<CaptureFile>(source.path);
+        if (!source.file) open(source);
         while (const auto packet = source.file->next()) {
             ++source.packets;
             const CapturedFrame& read = packet->frame;
@@ -82,10 +91,12 @@ bool CaptureReader::advance(Source& source) {
 std::optional<CapturedFrame> CaptureReader::next() {
     while (!queue_.empty() && (std::exchange(first_was_given_, false) || !queue_.begin()->second.file)) {
         auto node = queue_.extract(queue_.begin());
+        if (!node.mapped().file) ++files_in_progress_;
         if (advance(node.mapped())) {
             node.key().first = node.mapped().frame.time;
             queue_.insert(std::move(node));
         } else {
+            --files_in_progress_;
             finished_bytes_ += node.mapped().size;
         }
     }

@@ -32,12 +32,14 @@ private:
     using Queue = std::map<std::pair<Nanoseconds, size_t>, Source>;
 
     void add_folder();
+    void open(Source& source) const;
     bool advance(Source& source);
     void report_progress();
     std::string describe_skipped() const;
 
     std::string path_;
     Queue queue_;
+    size_t files_in_progress_ = 0;
     bool first_was_given_ = false;
     std::vector<std::string> problems_;
     std::map<uint32_t, uint64_t> skipped_;  // packets, by link type
