@@ -2,9 +2,13 @@
 
 namespace idslb {
 
-void Background::run(std::function<void()> work, std::function<void()> done, Failure failed) {
+void Background::run_command(std::function<void()> work, std::function<void()> done, Failure failed) {
     constexpr size_t max_jobs = 256;
-    if (jobs_.size() == max_jobs) throw std::runtime_error("too many commands are waiting. Try again later");
+    if (jobs_.size() >= max_jobs) throw std::runtime_error("too many commands are waiting. Try again later");
+    run(std::move(work), std::move(done), std::move(failed));
+}
+
+void Background::run(std::function<void()> work, std::function<void()> done, Failure failed) {
     jobs_.push_back({std::move(work), std::move(done), std::move(failed)});
     if (!checking_) checking_ = loop_.every(millisecond, [this] { check(); });
 }

@@ -15,8 +15,9 @@ public:
     explicit Background(EventLoop& loop) : loop_(loop) {}
 
     // `work` runs on another thread, and then `done` on the loop. `failed` gets what either throws.
-    // Throws if too many jobs wait.
     void run(std::function<void()> work, std::function<void()> done, Failure failed);
+    // The same for a client's command, which is refused with an exception if too many jobs wait.
+    void run_command(std::function<void()> work, std::function<void()> done, Failure failed);
     // No job's `done` is called from now on.
     void stop() { checking_.reset(); }
 

@@ -8,7 +8,8 @@ namespace idslb {
 
 namespace {
 
-constexpr size_t max_clients = 64;
+constexpr size_t max_slow_clients = 64;  // that have yet to send a request or to read an answer
+constexpr size_t max_clients = 384;      // with those that are being served
 constexpr Nanoseconds patience = 5 * second;
 constexpr Nanoseconds idle_limit = 24 * second * 3600;  // between requests
 constexpr Nanoseconds never = UINT64_MAX;
@@ -25,25 +26,43 @@ SocketServer::SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t
       framing_(std::move(framing)),
       longest_(longest),
       listener_(std::move(listener)),
-      listening_(loop.when_readable(listener_.get(), [this] { accept_clients(); })),
       expiring_(loop.every(second, [this] {
           std::erase_if(clients_,
                         [now = monotonic_time()](const auto& entry) { return entry.second.deadline < now; });
-      })) {}
+          listen_if_there_is_room();
+      })) {
+    listen_if_there_is_room();
+}
+
+// Further clients wait in the kernel's queue, and none of their requests is carried out meanwhile.
+void SocketServer::listen_if_there_is_room() {
+    if (clients_.size() >= max_clients) {
+        listening_.reset();
+    } else if (!listening_) {
+        listening_ = loop_.when_readable(listener_.get(), [this] { accept_clients(); });
+    }
+}
 
 void SocketServer::accept_clients() {
-    for (size_t taken = 0; taken < max_clients; ++taken) {
+    for (size_t taken = 0; taken < max_slow_clients && clients_.size() < max_clients; ++taken) {
         Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (!socket) return;
-        // The slowest gives way, so that idle connections cannot lock an operator out.
-        if (clients_.size() == max_clients)
-            clients_.erase(std::ranges::min_element(clients_, {},
-                                                    [](const auto& entry) { return entry.second.deadline; }));
+        evict_slowest();
         const uint64_t id = next_id_++;
         Client& client = clients_.emplace(id, Client{std::move(socket)}).first->second;
         client.deadline = monotonic_time() + patience;
         client.subscription = loop_.when_readable(client.socket.get(), [this, id] { read_request(id); });
+        read_request(id);  // so that in a burst of clients, none that has sent its request counts as slow
     }
+    listen_if_there_is_room();
+}
+
+// Only if there are too many that we wait for, so that idle connections cannot lock an operator out.
+void SocketServer::evict_slowest() {
+    const auto deadline_of = [](const auto& entry) { return entry.second.deadline; };
+    const size_t being_served = std::ranges::count(clients_, never, deadline_of);
+    if (clients_.size() - being_served >= max_slow_clients)
+        clients_.erase(std::ranges::min_element(clients_, {}, deadline_of));
 }
 
 void SocketServer::read_request(uint64_t id) {

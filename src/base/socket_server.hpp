@@ -11,6 +11,7 @@
 namespace idslb {
 
 // Reads a request from each client, and sends an answer. No client can make it wait.
+// A client whose request is being served always stays until its answer.
 class SocketServer : Pinned {
 public:
     class Exchange {
@@ -47,7 +48,9 @@ private:
         bool stays = false;
     };
 
+    void listen_if_there_is_room();
     void accept_clients();
+    void evict_slowest();
     void read_request(uint64_t id);
     void answer(uint64_t id, std::string text, bool stays);
     void write_answer(uint64_t id);

@@ -1,6 +1,9 @@
 """Commands, reloads and restarts that must not stall the appliance or cut the wire."""
 
+import json
+import select
 import signal
+import socket
 import subprocess
 
 import pytest
@@ -183,3 +186,19 @@ def test_systemd_tries_again_after_a_missing_device(make):
         True,
         False,
     )
+
+
+def test_a_flood_of_slow_commands_evicts_nobody_and_stops_nothing(make, cleanup):
+    appliance = Rig(make, ATTACK).appliance
+    slow_filter = " or ".join(f"host 10.9.{n // 250}.{n % 250}" for n in range(800))
+    clients = [cleanup.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(300)]
+    for client in clients:
+        client.connect(f"/run/dpdk-ids-lb/{appliance.name}/control.sock")
+        client.sendall(json.dumps({"command": "flows", "operand": slow_filter}).encode() + b"\n")
+    refused = select.select(clients[256:], [], [], 30)[0][0]
+    assert "too many commands" in json.loads(refused.recv(65536))["error"]
+
+    appliance.ask("restart-workers")
+    assert appliance.status()["health"]["state"] == "ok"
+    for client in select.select(clients[:256], [], [], 0)[0]:
+        assert "flows" in json.loads(client.recv(65536))

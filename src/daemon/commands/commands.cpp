@@ -49,7 +49,7 @@ void with_filter(Appliance& appliance, const Json& request, const Reply& reply,
                  std::function<void(const std::optional<Filter>&)> go_on) {
     if (operand_of(request).empty()) return go_on(std::nullopt);
     const auto filter = std::make_shared<std::optional<Filter>>();
-    appliance.background.run(
+    appliance.background.run_command(
         [filter, text = operand_of(request)] { filter->emplace(ConfigString{text, "the filter"}); },
         [filter, go_on = std::move(go_on)] { go_on(*filter); },
         [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
@@ -141,8 +141,8 @@ void capture(Appliance& appliance, const Json& request, const Reply& reply) {
             throw std::runtime_error(fmt::format("{} captures are running already", live.viewers()));
         live.add_viewer(reply.exchange->take_socket(), std::move(**test));
     };
-    appliance.background.run(compile, start,
-                             [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
+    appliance.background.run_command(
+        compile, start, [reply](const std::exception& error) { reply(ControlServer::failure(error)); });
 }
 
 // First the recorder must have taken what has settled, and then the disk must have it.

@@ -61,11 +61,11 @@ void ControlServer::Reply::in_background(Background& background, std::function<J
     const auto text = std::make_shared<std::string>();
     const auto fail = [reply = *this](const std::exception& error) { reply(failure(error)); };
     try {
-        background.run([text, make = std::move(make)] { *text = to_text(make(), -1); },
-                       [text, to = exchange] {
-                           if (to) to->answer(std::move(*text));
-                       },
-                       fail);
+        background.run_command([text, make = std::move(make)] { *text = to_text(make(), -1); },
+                               [text, to = exchange] {
+                                   if (to) to->answer(std::move(*text));
+                               },
+                               fail);
     } catch (const std::exception& error) {
         fail(error);
     }

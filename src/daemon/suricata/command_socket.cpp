@@ -182,7 +182,7 @@ void CommandSocket::pass_on(const Json& request, const Answer& answer) {
     // Each has the whole of every dataset, and they write the same files.
     if (command == "dataset-dump" && !targets.empty()) targets.resize(1);
     const auto merged = std::make_shared<Json>();
-    asking_.run(
+    asking_.run_command(
         [merged, targets, request, command] {
             std::vector<Json> answers;
             answers.reserve(targets.size());
