@@ -18,7 +18,7 @@ portable_folders = {
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
-  'api': files('api/suricata_answers.cpp'),
+  'api': files('api/rule_failures.cpp', 'api/suricata_answers.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
@@ -73,6 +73,7 @@ appliance_folders = {
     'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
     'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
     'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp',
+    'daemon/stats/worker_problems.cpp', 'daemon/suricata/dataset_journals.cpp',
     'daemon/suricata/command_socket.cpp', 'daemon/suricata/log_handover.cpp', 'daemon/suricata/yaml_facts.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
     'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp', 'daemon/workers/slot_table.cpp',

@@ -279,6 +279,11 @@ enum idslb_report_kind {
     IDSLB_RELOADED = 3,
     IDSLB_NOT_RELOADED = 4, /* the old rules are still in force */
     IDSLB_ATTACHED = 5,     /* EAL has started, and this process holds none of its locks */
+    /* The next two are texts. Each replaces the last of its kind. */
+    IDSLB_FAILING_OUTPUTS = 16, /* a line for each, such as "cannot write FILE: CAUSE" */
+    /* Lines of fields with tabs between them: "loaded" and a sid; "failed", FILE:LINE and the rule;
+     * "unlisted" and how many more failed; "unread_files" and their number. */
+    IDSLB_RULE_LIST = 17,
 };
 
 /* One byte. */
@@ -305,6 +310,13 @@ struct idslb_report {
     uint32_t rules_loaded;
     uint32_t rules_failed;
     struct idslb_flow_timeouts timeouts; /* with IDSLB_READY */
+};
+
+/* A text is sent in pieces, each a message that ends with its last byte of text. */
+struct idslb_text_piece {
+    uint32_t kind;
+    uint32_t is_last;
+    char text[4088];
 };
 
 #endif

@@ -67,6 +67,11 @@ bool idslb_take_order(struct idslb_client* client, enum idslb_order order);
 void idslb_report_reload(struct idslb_worker* worker, bool reloaded, uint32_t rules_loaded,
                          uint32_t rules_failed);
 
+/* Sends a report that is a text. It may wait for the appliance, so call it from no worker's thread, and from
+ * one thread at a time. */
+void idslb_report_text(struct idslb_client* client, enum idslb_report_kind kind, const char* text,
+                       size_t size);
+
 /* To stop without losing a packet: leave, go on answering until drained, then close.
  * The thread that opened a worker must close it: its exit would otherwise count as a crash. */
 void idslb_leave(struct idslb_worker* worker);

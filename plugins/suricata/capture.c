@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * A worker thread's loop: descriptors in, through Suricata in place, verdicts out. */
+#include "logs/logs.h"
 #include "plugin.h"
 #include "sharing/sharing.h"
 #include "turns.h"
@@ -177,6 +178,13 @@ static bool poll_once(struct capture* capture) {
     return true;
 }
 
+/* By a signal, which the main thread acts on once a rule reload has ended. After EngineStop(), a reload would
+ * wait for the workers to end, and they for the main thread. */
+static void ask_suricata_to_stop(void) {
+    static bool has_asked;
+    if (!__atomic_exchange_n(&has_asked, true, __ATOMIC_RELAXED)) kill(getpid(), SIGTERM);
+}
+
 static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     struct capture* capture = data;
     capture->pipeline = ((TmSlot*)slot)->slot_next;
@@ -187,7 +195,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
 
     bool healthy = true;
     while (healthy && suricata_ctl_flags == 0) {
-        if (idslb_stop_requested(appliance)) EngineStop();
+        if (idslb_stop_requested(appliance)) ask_suricata_to_stop();
         healthy = poll_once(capture);
     }
     /* Nothing reads the rings once this returns, though Suricata may take a while to exit. */
@@ -207,6 +215,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
 
 static TmEcode start_module(void) {
     add_totals_to_netflow();
+    watch_outputs();
     return TM_ECODE_OK;
 }
 

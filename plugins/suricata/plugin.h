@@ -77,7 +77,8 @@ void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
 void register_totals_hook(void);
 void add_totals_to_netflow(void); /* once the output modules are registered */
 
-/* rules.c. One thread follows the orders. */
+/* rules.c. One worker follows the orders, and the upkeep thread lists the rules when they have changed. */
+void list_rules(void);
 void count_rules(struct idslb_report* report);
 void follow_reload_orders(struct idslb_worker* worker);
 

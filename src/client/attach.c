@@ -174,6 +174,19 @@ bool idslb_take_order(struct idslb_client* client, enum idslb_order order) {
            (atomic_fetch_and(&client->orders, ~bit) & bit) != 0;
 }
 
+void idslb_report_text(struct idslb_client* client, enum idslb_report_kind kind, const char* text,
+                       size_t size) {
+    struct idslb_text_piece piece = {.kind = kind};
+    for (size_t sent = 0; !piece.is_last;) {
+        const size_t length = size - sent < sizeof piece.text ? size - sent : sizeof piece.text;
+        memcpy(piece.text, text + sent, length);
+        sent += length;
+        piece.is_last = sent == size;
+        const size_t message_size = offsetof(struct idslb_text_piece, text) + length;
+        if (TEMP_FAILURE_RETRY(send(client->socket, &piece, message_size, MSG_NOSIGNAL)) < 0) return;
+    }
+}
+
 bool idslb_could_attach(const char* name, char* error, size_t error_size) {
     struct idslb_client client = {
         .socket = connect_to_appliance(&(struct idslb_attach_options){.name = name}, error, error_size)};

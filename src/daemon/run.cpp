@@ -12,6 +12,7 @@
 #include "daemon/commands/commands.hpp"
 #include "daemon/stats/exporters.hpp"
 #include "daemon/stats/status.hpp"
+#include "daemon/suricata/dataset_journals.hpp"
 #include "daemon/systemd.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/early_bridge.hpp"
@@ -152,6 +153,7 @@ void Run::start() {
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
     FlowScanner scanner(loop_, datapath);
     RuleManager rules(loop_, datapath, scanner, settings_, std::move(compiled), orders);
+    const DatasetJournals journals(folder.path());
     Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules, bypass_switch};
     const TeardownDeadline deadline(folder.eal_prefix());
     appliance.registry.on_ready = [&appliance](unsigned instance) {

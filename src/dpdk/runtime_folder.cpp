@@ -86,7 +86,12 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
 RuntimeFolder::~RuntimeFolder() {
     const Fd root = lock_root();
     std::error_code ignored;
-    fs::remove_all(path_, ignored);
+    // A journal that is still there has changes to a dataset that could not be saved.
+    for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_, ignored), {})) {
+        if (left.filename() != "datasets") fs::remove_all(left, ignored);
+    }
+    fs::remove(path_ + "/datasets", ignored);
+    fs::remove(path_, ignored);
 }
 
 std::optional<std::string> RuntimeFolder::claim(const std::string& what) const {

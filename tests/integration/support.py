@@ -1,7 +1,9 @@
 """Helpers that several test files share."""
 
 import base64
+import contextlib
 import json
+import os
 import shutil
 import subprocess
 import tempfile
@@ -191,6 +193,26 @@ def small_disk(folder, cleanup):
 def fill(disk):
     assert run("dd", "if=/dev/zero", f"of={disk}/filler", "bs=4k").returncode == 1
     return disk / "filler"
+
+
+def open_for_a_reader(pipe):
+    with contextlib.suppress(OSError):
+        return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
+    return None
+
+
+@contextlib.contextmanager
+def held_at_its_rules(appliance, rules, start_loading):
+    """The first process to load `rules` reads them, and waits for their end until the block is over."""
+    (pipe := appliance.folder / "test.rules").unlink()
+    os.mkfifo(pipe)
+    start_loading()
+    with wait_for(lambda: open_for_a_reader(pipe), "a process to load its rules") as writer:
+        pipe.unlink()
+        pipe.write_text(rules)
+        writer.write(rules)
+        writer.flush()
+        yield
 
 
 class Rig:

@@ -1,14 +1,28 @@
 """Datasets and other state of the rules, across instances, reloads and crashes."""
 
-import contextlib
 import json
 import os
 import signal
+import time
+from pathlib import Path
 
 import pytest
 
 from harness.appliance import wait_for
-from support import ATTACK, Rig, encoded, names_in, run, suricatasc, yaml_with
+from support import (
+    ATTACK,
+    Rig,
+    encoded,
+    fill,
+    held_at_its_rules,
+    is_running,
+    leftovers,
+    names_in,
+    run,
+    small_disk,
+    suricatasc,
+    yaml_with,
+)
 
 SETS = {
     "string": ("dns.query", encoded("a.example")),
@@ -31,26 +45,6 @@ def start_with_a_set(make, tmp_path, rules):
 
 def rule_with_a_set(state):
     return f"alert dns any any -> any any (dns.query; dataset:isset,bad,type string,state {state}; sid:2;)\n"
-
-
-def open_for_a_reader(pipe):
-    with contextlib.suppress(OSError):
-        return os.fdopen(os.open(pipe, os.O_WRONLY | os.O_NONBLOCK), "w")
-    return None
-
-
-@contextlib.contextmanager
-def held_at_its_rules(appliance, rules, start_loading):
-    """The first process to load `rules` reads them, and waits for their end until the block is over."""
-    (pipe := appliance.folder / "test.rules").unlink()
-    os.mkfifo(pipe)
-    start_loading()
-    with wait_for(lambda: open_for_a_reader(pipe), "a process to load its rules") as writer:
-        pipe.unlink()
-        pipe.write_text(rules)
-        writer.write(rules)
-        writer.flush()
-        yield
 
 
 @pytest.mark.sanitized
@@ -143,6 +137,115 @@ def test_a_dump_is_refused_while_a_process_may_be_loading_the_set(make, tmp_path
     assert answer["return"] == "NOK" and "is starting" in answer["message"]
     appliance.wait_for_workers()
     assert suricatasc(front, "dataset-dump")["return"] == "OK"
+
+
+def start_with_saved_and_unsaved_values(make, tmp_path, state):
+    """The file has "kept", "unwanted" and "removed". Only the journal has "late", and the removal."""
+    state.write_text("".join(encoded(name) + "\n" for name in ("kept", "removed")))
+    yaml = yaml_with(tmp_path, "datasets: {rules: {allow-absolute-filenames: true}}")
+    appliance = Rig(make, rule_with_a_set(state), suricata={"config": yaml}).appliance
+    folder = Path("/run/dpdk-ids-lb", appliance.name)
+
+    def change(command, name):
+        answer = suricatasc(folder / "suricata-0.sock", f"dataset-{command} bad string {encoded(name)}")
+        assert answer["return"] == "OK"
+
+    def journals():
+        return "".join(path.read_text() for path in (folder / "datasets").iterdir())
+
+    change("add", "unwanted")
+    wait_for(lambda: "unwanted" in names_in(state), "the first save")
+    change("remove", "removed")
+    change("add", "late")
+    wait_for(lambda: encoded("late") in journals(), "the journal")
+    return appliance, appliance.status()["instances"][0]["pid"]
+
+
+def stop_after_a_crash(appliance, pid):
+    """The appliance learns of both at once, so no other Suricata gets to start."""
+    appliance.process.send_signal(signal.SIGSTOP)
+    os.kill(pid, signal.SIGKILL)
+    appliance.process.terminate()
+    appliance.process.send_signal(signal.SIGCONT)
+    assert appliance.process.wait(60) == 0
+
+
+def start_and_stop(appliance):
+    appliance.configure(port=[{"device": "net_null0"}], mode="ids")
+    appliance.start().stop()
+
+
+def test_a_stop_after_a_crash_saves_what_only_the_journal_has(make, tmp_path):
+    appliance, pid = start_with_saved_and_unsaved_values(make, tmp_path, state := tmp_path / "bad")
+    state.chmod(0o640)
+    stop_after_a_crash(appliance, pid)
+    assert names_in(state) == ["kept", "late", "unwanted"]
+    assert (state.stat().st_mode & 0o777, leftovers(appliance.name)) == (0o640, [])
+
+
+@pytest.mark.slow
+def test_what_a_full_disk_keeps_from_being_saved_is_reported_and_waits_for_the_next_start(
+    make, tmp_path, cleanup
+):
+    state = small_disk(tmp_path, cleanup) / "bad"
+    appliance, _ = start_with_saved_and_unsaved_values(make, tmp_path, state)
+    filler = fill(state.parent)
+    status = appliance.wait_until(lambda status: status["conditions"]["logs_failing"], "the next save")
+    assert f"cannot write {state}: No space left" in status["health"]["problems"][0]
+    appliance.stop()
+    filler.unlink()
+    start_and_stop(appliance)
+    assert names_in(state) == ["kept", "late", "unwanted"]
+
+
+@pytest.mark.parametrize(
+    ("kills_suricata", "edited", "expected"),
+    [(False, ["kept"], ["kept"]), (True, ["kept", "removed"], ["kept", "late"]), (True, [], [])],
+    ids=["the appliance alone", "all", "all, and the file is emptied"],
+)
+def test_what_an_operator_deletes_after_a_kill_stays_deleted(
+    make, tmp_path, kills_suricata, edited, expected
+):
+    appliance, pid = start_with_saved_and_unsaved_values(make, tmp_path, state := tmp_path / "bad")
+    appliance.process.send_signal(signal.SIGSTOP)
+    if kills_suricata:
+        os.kill(pid, signal.SIGKILL)
+    appliance.process.kill()
+    appliance.process.wait()
+    wait_for(lambda: not is_running(pid), "Suricata to end")
+    state.write_text("".join(encoded(name) + "\n" for name in edited))
+    start_and_stop(appliance)
+    assert names_in(state) == expected
+
+
+def held_in_a_reload(appliance, state):
+    command = ["idslbctl", "--name", appliance.name, "reload-rules"]
+    return held_at_its_rules(appliance, rule_with_a_set(state), lambda: appliance.start_helper(command))
+
+
+def test_a_stop_as_the_workers_take_new_rules_is_prompt_and_saves_all(make, tmp_path):
+    appliance, _ = start_with_saved_and_unsaved_values(make, tmp_path, state := tmp_path / "bad")
+    with held_in_a_reload(appliance, state):
+        pass
+    time.sleep(0.1)  # by now Suricata waits for its workers, for a quarter of a second
+    appliance.process.terminate()
+    assert appliance.process.wait(30) == 0
+    assert names_in(state) == ["kept", "late", "unwanted"]
+    assert "which Suricata had not" not in appliance.stderr()
+
+
+def test_what_a_set_takes_during_a_reload_outlasts_a_crash(make, tmp_path):
+    appliance, pid = start_with_saved_and_unsaved_values(make, tmp_path, state := tmp_path / "bad")
+    folder = Path("/run/dpdk-ids-lb", appliance.name)
+    socket = folder / "suricata-0.sock"
+    with held_in_a_reload(appliance, state):
+        assert suricatasc(socket, f"dataset-add bad string {encoded('meanwhile')}")["return"] == "OK"
+        wait_for(
+            lambda: any(encoded("meanwhile") in path.read_text() for path in (folder / "datasets").iterdir()),
+            "the journal",
+        )
+        stop_after_a_crash(appliance, pid)
+    assert "meanwhile" in names_in(state)
 
 
 def test_state_that_instances_cannot_share_is_warned_of(make):

@@ -112,11 +112,19 @@ def test_reload_rules_ends_without_traffic_and_stops_at_a_failure(make):
     assert [each["rules_loaded"] for each in status["instances"]] == [0, 2]
     assert status["health"] == {
         "state": "degraded",
-        "problems": [f"instance 0 has no rules, so it detects nothing. See {appliance.logs}/0/console.log"],
+        "problems": [
+            f"instance 0 has no rules, so it detects nothing. See {appliance.logs}/0/console.log",
+            "instance 1 has rules that newly failed to load, and are not in force: test.rules:3. "
+            f"Mend what {appliance.logs}/1/console.log names, and run: idslbctl reload-rules",
+        ],
     }
 
     (appliance.folder / "test.rules").write_text(ATTACK + "drop nonsense\n")
     assert "not in force" in appliance.ctl("reload-rules").stdout
+    assert [name for name, holds in appliance.status()["conditions"].items() if holds] == ["rules_failed"]
+
+    (appliance.folder / "test.rules").write_text(ATTACK)
+    appliance.ask("reload-rules")
     assert appliance.status()["health"]["state"] == "ok"
 
 

@@ -167,6 +167,7 @@ def journal_lines(appliance):
     return [
         set(path.read_text().split())
         for path in Path(f"/run/dpdk-ids-lb/{appliance.name}/datasets").iterdir()
+        if path.suffix != ".saved"
     ]
 
 

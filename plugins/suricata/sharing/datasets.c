@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * Keeps each dataset the same in all of an appliance's processes, and its state file whole. */
+#include "logs/logs.h"
 #include "sharing/journal.h"
 #include "sharing/sharing.h"
 
@@ -15,6 +16,7 @@
 
 #define MAX_SETS 64
 #define SAVE_SECONDS 10
+#define RETRY_SECONDS 2
 #define PATIENCE_MS 10000
 
 /* A rule reload can put another Dataset behind the same name. */
@@ -25,6 +27,7 @@ static struct shared_set {
     void (*remove)(void* entry);
     bool is_unsaved;
     int save_error;
+    char* failing_file; /* NULL unless the set's changes cannot be saved */
     time_t next_save;
 } sets[MAX_SETS];
 static unsigned set_count;
@@ -137,7 +140,20 @@ static void save(struct shared_set* shared, const Dataset* set) {
         SCLogError("cannot save the dataset %s to %s: %s", set->name, set->save, strerror(error));
     shared->save_error = error;
     shared->is_unsaved = error != 0;
-    shared->next_save = time(NULL) + MAX(SAVE_SECONDS, 20 * (time(NULL) - start));
+    shared->next_save =
+        time(NULL) + MAX(error != 0 ? RETRY_SECONDS : SAVE_SECONDS, 20 * (time(NULL) - start));
+    if (error == 0) record_save(&shared->journal, set);
+    /* If only the folder is closed to us, Suricata writes the file in place at exit. */
+    const bool is_failing = error != 0 && (error != EACCES || access(set->save, W_OK) != 0);
+    free(shared->failing_file);
+    shared->failing_file = is_failing ? strdup(set->save) : NULL;
+}
+
+void describe_unsaved_datasets(FILE* report) {
+    for (unsigned i = 0; i < set_count; ++i) {
+        if (sets[i].failing_file != NULL)
+            describe_failure(report, sets[i].failing_file, strerror(sets[i].save_error));
+    }
 }
 
 enum occasion { AT_START, IN_PASSING, AT_EXIT };
@@ -165,7 +181,19 @@ static void sync_set(unsigned index, enum occasion occasion) {
     /* Suricata would now write the file again, in place and with no lock. It may, if the folder is closed
      * to our new file. */
     if (occasion == AT_EXIT && shared->save_error != EACCES) set->save[0] = '\0';
+    if (occasion == AT_EXIT && shared->save_error == EACCES && shared->failing_file == NULL)
+        record_save(&shared->journal, set);
     unlock_journal(&shared->journal);
+}
+
+/* This needs no set, so it can go on during a reload, which may take minutes. */
+static void keep_own_changes(struct shared_set* shared) {
+    struct journal* journal = &shared->journal;
+    if (!has_news(journal) || !lock_journal(journal, 0)) return;
+    const off_t applied = journal->applied;
+    shared->is_unsaved |= append_own_changes(journal);
+    journal->applied = applied; /* other processes' changes may lie before ours */
+    unlock_journal(journal);
 }
 
 static void sync_all(enum occasion occasion) {
@@ -179,6 +207,8 @@ static void sync_all(enum occasion occasion) {
             enrol_all();
         engine_version = DetectEngineGetVersion();
         for (unsigned i = 0; i < set_count; ++i) sync_set(i, occasion);
+    } else {
+        for (unsigned i = 0; i < set_count; ++i) keep_own_changes(&sets[i]);
     }
     DatasetUnlock();
 }

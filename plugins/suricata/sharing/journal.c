@@ -43,15 +43,43 @@ static const DataJsonType* print_value(FILE* out, enum DatasetTypes type, const 
     }
 }
 
+/* The numbers have a fixed width, so that one write replaces the line. */
+static void write_save_record(const struct journal* journal, const Dataset* set, off_t file_size) {
+    char folder[PATH_MAX] = "";
+    if (set->save[0] != '/' && getcwd(folder, sizeof folder) == NULL) return;
+    char line[2 * PATH_MAX + 64];
+    const int size = snprintf(line, sizeof line, "%020lld %020lld %s/%s\n", (long long)journal->applied,
+                              (long long)file_size, folder, set->save + (set->save[0] == '/' ? 1 : 0));
+    if (pwrite(journal->save_record, line, size, 0) != size)
+        SCLogWarning("cannot record the save of the dataset %s: %s", set->name, strerror(errno));
+}
+
+void record_save(const struct journal* journal, const Dataset* set) {
+    struct stat file;
+    if (journal->save_record >= 0 && stat(set->save, &file) == 0)
+        write_save_record(journal, set, file.st_size);
+}
+
+static void open_save_record(struct journal* journal, int folder, const char* name, const Dataset* set) {
+    journal->save_record = openat(folder, name, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (journal->save_record >= 0 && lseek(journal->save_record, 0, SEEK_END) == 0)
+        write_save_record(journal, set, 0);
+}
+
 bool open_journal(struct journal* journal, int folder, const Dataset* set) {
-    char name[2 * sizeof set->name + 16];
+    char name[2 * sizeof set->name + 32];
     int size = snprintf(name, sizeof name, "%d-", set->type);
     for (const char* letter = set->name; *letter != '\0'; ++letter)
         size += snprintf(name + size, sizeof name - size, "%02x", tolower((unsigned char)*letter));
     const int file = openat(folder, name, O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0600);
-    *journal = (struct journal){
-        .file = file >= 0 ? fdopen(file, "r") : NULL, .type = set->type, .lock = PTHREAD_MUTEX_INITIALIZER};
-    return journal->file != NULL;
+    *journal = (struct journal){.file = file >= 0 ? fdopen(file, "r") : NULL,
+                                .save_record = -1,
+                                .type = set->type,
+                                .lock = PTHREAD_MUTEX_INITIALIZER};
+    if (journal->file == NULL) return false;
+    strlcat(name, ".saved", sizeof name);
+    if (set->save[0] != '\0') open_save_record(journal, folder, name, set);
+    return true;
 }
 
 void note_change(struct journal* journal, char sign, const void* value) {

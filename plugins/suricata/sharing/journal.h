@@ -4,7 +4,11 @@
  *
  * A change is a line break, + or -, the value as a state file has it, and a semicolon, which a killed writer
  * leaves out. Before the semicolon, a space may bring an addition's JSON or a removal's `feed_time`. Only the
- * last JOURNAL_BYTES are kept. */
+ * last JOURNAL_BYTES are kept.
+ *
+ * A set with a state file has a record of its last save, under the journal's name and ".saved". It is one
+ * line: the journal's size then, the state file's size, and its path. With that, the appliance saves what
+ * killed processes have left. */
 #ifndef IDSLB_JOURNAL_H
 #define IDSLB_JOURNAL_H
 
@@ -16,6 +20,7 @@
 
 struct journal {
     FILE* file;
+    int save_record; /* -1 for a set with no state file */
     off_t applied;
     enum DatasetTypes type;
     bool has_json;
@@ -41,5 +46,6 @@ bool append_own_changes(struct journal* journal);
 
 /* Replaces the set's state file in one step. */
 bool save_dataset(const Dataset* set);
+void record_save(const struct journal* journal, const Dataset* set);
 
 #endif

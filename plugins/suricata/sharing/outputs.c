@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * Rewrites the yaml's outputs, so that no process spoils what another writes. */
+#include "logs/logs.h"
 #include "sharing/sharing.h"
 
 #include "output.h"
@@ -13,19 +14,16 @@
 extern SCInstance suricata;
 SC_ATOMIC_EXTERN(unsigned int, g_file_store_id);
 
-/* The outputs that fill a folder, and the logs that have a name by default. */
+/* The outputs that fill a folder. */
 static const struct known_output {
     const char* name;
     const char* folder_key;
     const char* standard;
 } known_outputs[] = {
-    {"file-store", "dir", "filestore"}, {"pcap-log", "dir", ""},    {"tls-store", "certs-log-dir", ""},
-    {"eve-log", NULL, "eve.json"},      {"fast", NULL, "fast.log"}, {"stats", NULL, "stats.log"},
+    {"file-store", "dir", "filestore"},
+    {"pcap-log", "dir", ""},
+    {"tls-store", "certs-log-dir", ""},
 };
-
-static bool has_shared_logs(void) {
-    return (idslb_appliance(appliance)->flags & IDSLB_SHARED_LOGS) != 0;
-}
 
 /* A successor's log folder is only for the time that it starts. */
 static const char* lasting_log_folder(void) {
@@ -77,20 +75,16 @@ static void arrange_folder(SCConfNode* output, const struct known_output* known)
     set_child(output, known->folder_key, folder);
     make_folder(folder);
     allow_writing_in(folder);
+    watch_folder(output->name, folder);
     if (!has_company()) return;
     if (strcmp(output->name, "file-store") == 0) take_turn_in(lasting_log_folder());
     if (strcmp(output->name, "pcap-log") == 0) take_over_pcap_ring(output, folder);
 }
 
 /* The kernel keeps each write to a file in append mode in one piece, so a line must be one write. */
-static void share_log(SCConfNode* output, const struct known_output* known) {
+static void share_log(SCConfNode* output) {
     set_child(output, "append", "yes");
     set_child(output, "buffer-size", "0");
-    const char* name = SCConfNodeLookupChildValue(output, "filename");
-    if (name == NULL && known == NULL) return;
-    char path[PATH_MAX];
-    place_under(path, SCConfigGetLogDirectory(), name != NULL ? name : known->standard);
-    watch_log(path);
 }
 
 static void arrange(SCConfNode* output) {
@@ -101,10 +95,10 @@ static void arrange(SCConfNode* output) {
     const char* type = SCConfNodeLookupChildValue(output, "filetype");
     if (type != NULL && strcmp(type, "regular") != 0 && strcmp(type, "file") != 0) return;
     if (has_company() && !has_shared_logs()) make_relative(output, "filename");
-    if (known != NULL && known->folder_key != NULL) {
+    if (known != NULL) {
         arrange_folder(output, known);
     } else if (has_shared_logs()) {
-        share_log(output, known);
+        share_log(output);
     }
 }
 

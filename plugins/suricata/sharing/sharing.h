@@ -14,14 +14,14 @@ static inline bool has_company(void) {
     return welcome->instance_count > 1 || (welcome->flags & IDSLB_SUPERVISED) != 0;
 }
 
+static inline bool has_shared_logs(void) {
+    return (idslb_appliance(appliance)->flags & IDSLB_SHARED_LOGS) != 0;
+}
+
 /* outputs.c. The first runs as root, before Suricata reads its outputs. */
 void arrange_outputs(void);
 void keep_file_ids_apart(void);
 void make_folder(const char* path); /* for the user that Suricata is about to become */
-
-/* rotation.c */
-void watch_log(const char* path);
-void reopen_rotated_logs(void);
 
 /* pcap_ring.c */
 void take_over_pcap_ring(SCConfNode* output, const char* folder);
@@ -32,6 +32,7 @@ void prepare_datasets(const char* appliance_name);
 void start_datasets(void);
 void sync_datasets(void);
 void finish_datasets(void);
+void describe_unsaved_datasets(FILE* report);
 
 /* upkeep.c: the thread that calls the others from time to time. */
 void start_upkeep(void);

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * File work, which must not hold up a worker. */
+#include "logs/logs.h"
 #include "sharing/sharing.h"
 
 #define ROUNDS_A_SECOND 20
@@ -10,10 +11,12 @@ static bool is_running;
 
 static void* keep_up(void* unused) {
     for (unsigned round = 0; __atomic_load_n(&is_running, __ATOMIC_RELAXED); ++round) {
-        reopen_rotated_logs();
+        maintain_logs();
+        list_rules();
         sync_datasets();
         if (has_company()) keep_file_ids_apart();
         if (round % ROUNDS_A_SECOND == 0) prune_pcap_ring();
+        if (round % (ROUNDS_A_SECOND / 2) == 0) report_outputs();
         usleep(1000000 / ROUNDS_A_SECOND);
     }
     return unused;
@@ -22,7 +25,7 @@ static void* keep_up(void* unused) {
 void start_upkeep(void) {
     if (has_company()) keep_file_ids_apart();
     start_datasets();
-    reopen_rotated_logs();
+    list_rules();
     is_running = true;
     sigset_t all;
     sigset_t before;

@@ -4,6 +4,7 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "daemon/appliance.hpp"
+#include "daemon/stats/worker_problems.hpp"
 
 namespace idslb {
 namespace {
@@ -20,11 +21,13 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"suricata_failing", ""},
     {"wrong_mode", "all workers are in the appliance's mode"},
     {"no_rules", ""},
+    {"rules_failed", "no rule newly fails to load any more"},
     {"port_down", "all ports have a link again"},
     {"port_errors", "no port receives only errors any more"},
     {"packets_lost", "no packets are being lost or going uninspected any more"},
     {"copies_missed", "the recorder and the mirrors miss no packets any more"},
     {"log_disk_full", "the log disk has room again"},
+    {"logs_failing", "all of Suricata's outputs are being written again"},
     {"recorder_failing", ""},
     {"upgrade_broken", "a new worker could attach again"},
     {"bypass_switch_failed", ""},
@@ -84,6 +87,8 @@ void Health::check_workers(const Stats& stats) {
             add(Condition::worker_frozen,
                 fmt::format("instance {} (process {}) is frozen: it gives no verdicts", process.instance,
                             process.pid));
+        add(Condition::logs_failing, problem_with_outputs(process));
+        add(Condition::rules_failed, problem_with_rules(process, settings.suricata));
         if (process.role != WorkerRole::current || !process.is_ready()) continue;
         if (process.rules_loaded == 0 && settings.suricata.expects_rules())
             add(Condition::no_rules,

@@ -8,49 +8,87 @@ namespace idslb {
 void RuleReload::start(ControlServer::Reply reply) {
     if (checking_) throw std::runtime_error("rules are being reloaded already. Try again when that is done");
     reply_ = std::move(reply);
-    instance_ = 0;
+    turns_.clear();
+    for (unsigned instance = 0; instance < settings_.suricata.instances; ++instance) {
+        const Process* process = registry_.find(instance);
+        turns_.push_back({instance, process != nullptr ? process->serial : 0, true});
+    }
+    // A process that attaches later has yet to read its rules.
+    for (const WorkerRole role : {WorkerRole::draining, WorkerRole::successor}) {
+        for (const Process& process : registry_.processes()) {
+            if (process.role == role) turns_.push_back({process.instance, process.serial, false});
+        }
+    }
     checking_ = loop_.every(50 * millisecond, [this] { check(); });
-    order();
+    start_turn();
 }
 
-void RuleReload::order() {
-    if (instance_ >= settings_.suricata.instances) {
-        Json instances = Json::array();
-        for (unsigned instance = 0; instance < settings_.suricata.instances; ++instance) {
-            const WorkerRegistry::Process* process = registry_.find(instance);
-            if (process != nullptr)
-                instances.push_back({{"instance", instance},
-                                     {"rules_loaded", process->rules_loaded},
-                                     {"rules_failed", process->rules_failed}});
-        }
-        checking_.reset();
-        return reply_({{"instances", instances}});
-    }
-    const WorkerRegistry::Process* process = registry_.find(instance_);
-    if (process == nullptr || !process->is_ready()) return fail("is not ready");
-    pid_ = process->pid;
-    had_rules_ = process->rules_loaded != 0;
+void RuleReload::start_turn() {
+    if (turns_.empty()) return finish();
+    Turn& turn = turns_.front();
+    const Process* current = registry_.find(turn.instance);
+    const bool has_lost_its_process = turn.is_required && registry_.find_by_serial(turn.serial) == nullptr;
+    if (has_lost_its_process && current != nullptr) turn.serial = current->serial;
+    subject_ = fmt::format("instance {}", turn.instance);
+    has_ordered_ = false;
     deadline_ = monotonic_time() + 900 * second;
-    registry_.order_reload(instance_);
+    check();
+}
+
+void RuleReload::end_turn() {
+    turns_.pop_front();
+    start_turn();
 }
 
 void RuleReload::check() {
-    const WorkerRegistry::Process* process = registry_.find(instance_);
-    if (process == nullptr || process->pid != pid_) return fail("went away while it reloaded");
+    Turn& turn = turns_.front();
+    const Process* process = registry_.find_by_serial(turn.serial);
+    if (turn.instance >= settings_.suricata.instances) turn.is_required = false;
+    if (process != nullptr && process->role != WorkerRole::current) {
+        turn.is_required = false;
+        subject_ = fmt::format("the {} process {} of instance {}",
+                               process->role == WorkerRole::draining ? "draining" : "new", process->pid,
+                               turn.instance);
+    }
+    if (!turn.is_required && (process == nullptr || process->dismissed)) return end_turn();
+    if (process == nullptr) return fail(has_ordered_ ? "went away while it reloaded" : "is not ready");
     if (monotonic_time() > deadline_) return fail("did not finish in 15 minutes");
-    if (!process->reloaded) return;
-    if (!*process->reloaded) return fail("could not reload, and keeps its old rules");
-    if (had_rules_ && process->rules_loaded == 0)
-        return fail(fmt::format("now has no rules, and {} failed to load", process->rules_failed));
-    log::info("instance {} reloaded: {} rules loaded, {} failed", instance_, process->rules_loaded,
-              process->rules_failed);
-    ++instance_;
-    order();
+    if (has_ordered_) {
+        if (process->reloaded) judge(*process);
+    } else if (process->is_ready()) {
+        has_ordered_ = true;
+        had_rules_ = process->rules_loaded != 0;
+        registry_.order_reload(turn.serial);
+    } else if (turn.is_required) {
+        fail("is not ready");
+    }
+}
+
+void RuleReload::judge(const Process& process) {
+    if (process.keeps_old_rules) return fail("could not reload, and keeps its old rules");
+    if (had_rules_ && process.rules_loaded == 0)
+        return fail(fmt::format("now has no rules, and {} failed to load", process.rules_failed));
+    log::info("{} reloaded: {} rules loaded, {} failed", subject_, process.rules_loaded,
+              process.rules_failed);
+    end_turn();
+}
+
+void RuleReload::finish() {
+    Json instances = Json::array();
+    for (unsigned instance = 0; instance < settings_.suricata.instances; ++instance) {
+        const Process* process = registry_.find(instance);
+        if (process != nullptr)
+            instances.push_back({{"instance", instance},
+                                 {"rules_loaded", process->rules_loaded},
+                                 {"rules_failed", process->rules_failed}});
+    }
+    checking_.reset();
+    reply_({{"instances", instances}});
 }
 
 void RuleReload::fail(const std::string& why) {
-    const std::string message = fmt::format("instance {} {}. Later instances were left alone. See {}",
-                                            instance_, why, settings_.suricata.console_of(instance_));
+    const std::string message = fmt::format("{} {}. Later instances were left alone. See {}", subject_, why,
+                                            settings_.suricata.console_of(turns_.front().instance));
     log::warning("{}", message);
     checking_.reset();
     reply_(ControlServer::failure(message));

@@ -5,7 +5,8 @@
 
 namespace idslb {
 
-// Has the instances reload Suricata's rules one by one, and stops at the first failure.
+// Has Suricata's processes reload their rules one by one, and stops at the first failure. A draining process
+// still inspects its connections, and a successor may have read the old rules, so they reload too.
 class RuleReload : Pinned {
 public:
     RuleReload(EventLoop& loop, const Settings& settings, WorkerRegistry& registry)
@@ -14,8 +15,19 @@ public:
     void start(ControlServer::Reply reply);
 
 private:
-    void order();
+    using Process = WorkerRegistry::Process;
+
+    struct Turn {
+        unsigned instance;
+        uint64_t serial;   // 0 if the instance had no process
+        bool is_required;  // or else its process may end meanwhile
+    };
+
+    void start_turn();
+    void end_turn();
     void check();
+    void judge(const Process& process);
+    void finish();
     void fail(const std::string& why);
 
     EventLoop& loop_;
@@ -23,8 +35,9 @@ private:
     WorkerRegistry& registry_;
     ControlServer::Reply reply_;
     EventLoop::Subscription checking_;
-    unsigned instance_ = 0;
-    pid_t pid_ = 0;
+    std::deque<Turn> turns_;
+    std::string subject_;  // how messages name the process whose turn it is
+    bool has_ordered_ = false;
     bool had_rules_ = false;
     Nanoseconds deadline_ = 0;
 };

@@ -21,6 +21,12 @@ void warn_of_missing_rules(const WorkerRegistry::Process& process, const Suricat
                  suricata.console_of(process.instance));
 }
 
+bool is_text_piece(Bytes message) {
+    if (message.size() < offsetof(idslb_text_piece, text)) return false;
+    const auto kind = load<uint32_t>(message, offsetof(idslb_text_piece, kind));
+    return kind == IDSLB_FAILING_OUTPUTS || kind == IDSLB_RULE_LIST;
+}
+
 }  // namespace
 
 bool WorkerRegistry::Process::is_ready() const {
@@ -66,7 +72,7 @@ void WorkerRegistry::accept_connections() {
 
 void WorkerRegistry::read_messages(Process& process) {
     for (;;) {
-        std::array<uint8_t, 512> buffer{};
+        std::array<uint8_t, sizeof(idslb_text_piece)> buffer{};
         const ssize_t size = recv(process.socket.get(), buffer.data(), buffer.size(), 0);
         if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
         if (size <= 0) return remove(process);
@@ -128,6 +134,7 @@ void WorkerRegistry::greet(Process& process, Bytes message) {
 
 void WorkerRegistry::take_report(Process& process, Bytes message) {
     if (process.has(WorkerState::cut_off)) return;
+    if (is_text_piece(message)) return take_text_piece(process, message);
     const auto report =
         message.size() == sizeof(idslb_report) ? load<idslb_report>(message, 0) : idslb_report{};
     const uint32_t kind = report.thread < process.threads.size() ? report.kind : 0;
@@ -139,6 +146,7 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
         process.attached = true;
     } else if (kind == IDSLB_RELOADED || kind == IDSLB_NOT_RELOADED) {
         process.reloaded = kind == IDSLB_RELOADED;
+        process.keeps_old_rules = kind == IDSLB_NOT_RELOADED;
     } else if (kind == IDSLB_READY && process.note(report.thread, WorkerEvent::reported_ready)) {
         take_ready(process, report);
     } else {
@@ -147,6 +155,21 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
     process.rules_loaded = report.rules_loaded;
     process.rules_failed = report.rules_failed;
     if (process.is_ready() && kind != IDSLB_NOT_RELOADED) warn_of_missing_rules(process, settings_.suricata);
+}
+
+void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
+    constexpr size_t longest_text = 256 << 20;
+    const Bytes piece = message.subspan(offsetof(idslb_text_piece, text));
+    if (process.unfinished_text.size() > longest_text) return cut_off(process, "sent a report with no end");
+    process.unfinished_text.append(piece.begin(), piece.end());
+    if (load<uint32_t>(message, offsetof(idslb_text_piece, is_last)) == 0) return;
+    std::string text = std::exchange(process.unfinished_text, {});
+    if (load<uint32_t>(message, offsetof(idslb_text_piece, kind)) == IDSLB_FAILING_OUTPUTS) {
+        process.failing_outputs = std::move(text);
+    } else {
+        process.newly_failed_rules = rule_failures_.judge(text);
+        process.keeps_old_rules = false;
+    }
 }
 
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
@@ -207,8 +230,8 @@ void WorkerRegistry::resize(unsigned instances) {
     for (const auto& [instance, slots_of_instance] : removed) vacate(instance, slots_of_instance);
 }
 
-void WorkerRegistry::order_reload(unsigned instance) {
-    Process& process = *find_to_change(instance, Role::current);
+void WorkerRegistry::order_reload(uint64_t serial) {
+    Process& process = *std::ranges::find(processes_, serial, &Process::serial);
     process.reloaded.reset();
     const uint8_t order = IDSLB_RELOAD_RULES;
     send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL);
@@ -304,6 +327,11 @@ const WorkerRegistry::Process* WorkerRegistry::find(unsigned instance, Role role
     const auto found = std::ranges::find_if(processes_, [=](const Process& process) {
         return !process.slots.empty() && process.instance == instance && process.role == role;
     });
+    return found != processes_.end() ? &*found : nullptr;
+}
+
+const WorkerRegistry::Process* WorkerRegistry::find_by_serial(uint64_t serial) const {
+    const auto found = std::ranges::find(processes_, serial, &Process::serial);
     return found != processes_.end() ? &*found : nullptr;
 }
 

@@ -3,6 +3,7 @@
 #include <list>
 #include <set>
 
+#include "api/rule_failures.hpp"
 #include "balance/worker_life.hpp"
 #include "base/event_loop.hpp"
 #include "base/fd.hpp"
@@ -33,6 +34,10 @@ public:
         uint32_t rules_loaded = 0;
         uint32_t rules_failed = 0;
         std::optional<bool> reloaded{};  // its answer to the last order
+        bool keeps_old_rules = false;    // since a reload failed
+        std::string newly_failed_rules{};
+        std::string failing_outputs{};  // a line for each
+        std::string unfinished_text{};
 
         bool is_ready() const;  // or frozen
         bool has(WorkerState state) const { return std::ranges::count(threads, state) != 0; }
@@ -49,6 +54,7 @@ public:
 
     const std::list<Process>& processes() const { return processes_; }
     const Process* find(unsigned instance, Role role = Role::current) const;
+    const Process* find_by_serial(uint64_t serial) const;
     const SlotTable& slot_table() const { return slot_table_; }
     bool all_ready() const;
 
@@ -59,7 +65,7 @@ public:
     void resize(unsigned instances);
     // For the processes that attach as successors or new instances from now on. False if slots are short.
     bool set_threads(unsigned threads) { return slot_table_.set_threads(threads); }
-    void order_reload(unsigned instance);
+    void order_reload(uint64_t serial);
     size_t order_reopening() const;  // of logs; returns how many were told
 
     // Acts on what the RX cores have found out about workers.
@@ -78,6 +84,7 @@ private:
     void greet(Process& process, Bytes message);
     std::string find_objection(Bytes message, unsigned& instance) const;
     void take_report(Process& process, Bytes message);
+    void take_text_piece(Process& process, Bytes message);
     void take_ready(Process& process, const idslb_report& report);
     void follow_timeouts(const idslb_flow_timeouts& timeouts);
     void follow_vlan_tracking(const Process& process, bool tracks);
@@ -98,6 +105,7 @@ private:
     Fd listener_;
     EventLoop::Subscription listening_;
     std::list<Process> processes_;
+    RuleFailures rule_failures_;
     std::optional<unsigned> succeeding_;
     uint16_t generation_ = 0;
     uint64_t connections_ = 0;

@@ -1,0 +1,4 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * See hiredis.h. */
+typedef struct redisAsyncContext redisAsyncContext;

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <string_view>
+
+namespace idslb {
+
+// Tells the rules that newly fail to load from those that have failed since the appliance started, as
+// some do in every public rule set.
+class RuleFailures {
+public:
+    // Takes what a process says of its rules; see IDSLB_RULE_LIST in abi.h.
+    // Returns what newly fails in it, or nothing.
+    std::string judge(std::string_view rule_list);
+
+private:
+    bool has_first_list_ = false;
+    std::set<std::string> always_failed_;  // by sid, or by the text of a rule that has none
+    uint32_t unlisted_at_first_ = 0;
+    uint32_t unread_files_at_first_ = 0;
+};
+
+}  // namespace idslb

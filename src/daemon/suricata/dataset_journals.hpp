@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "base/pinned.hpp"
+
+namespace idslb {
+
+// The folder of the datasets' journals, whose form plugins/suricata/sharing/journal.h describes.
+// Suricata's processes save the sets themselves, unless they are killed. So before the first process starts
+// and after the last has gone, this puts into each state file what only its journal has.
+class DatasetJournals : Pinned {
+public:
+    explicit DatasetJournals(const std::string& runtime_folder);
+    ~DatasetJournals();
+
+private:
+    std::string folder_;
+};
+
+}  // namespace idslb
