@@ -10,7 +10,8 @@ namespace {
 
 constexpr uint16_t most_kernel_queues = 8;  // the kernel shows each frame to every queue's filter
 
-// Marks a frame that was cut from a super-packet. Only such frames are joined again.
+// Marks a frame that was cut from a super-packet and has a right checksum. Only such frames are joined again,
+// because joining would repair a checksum for which Suricata has skipped the frame.
 constexpr uint64_t segment_flag = RTE_MBUF_F_RX_LRO;
 
 // A burst, as the messages of one system call.
@@ -144,8 +145,7 @@ uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
         }
         const KernelQueue::Frame frame = source.take(data_of(mbuf));
         set_length(mbuf, frame.length);
-        mbuf->ol_flags |= (frame.has_good_checksum ? RTE_MBUF_F_RX_L4_CKSUM_GOOD : 0) |
-                          (frame.is_segment ? segment_flag : 0);
+        if (frame.is_good_segment) mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD | segment_flag;
         mbufs[count++] = mbuf;
     }
     return count;

@@ -127,17 +127,19 @@ bool KernelQueue::has_frame() {
 KernelQueue::Frame KernelQueue::take(uint8_t* out) {
     if (segmenter_) {
         const size_t length = segmenter_->write_next(out);
+        const bool is_good = segmenter_->has_good_checksums();
         if (segmenter_->is_done()) segmenter_.reset();
-        return {length, true, true};
+        return {length, is_good};
     }
     const tpacket2_hdr& header = slot();
     const std::span frame(out, header.tp_snaplen + tag_size(header));
     std::ranges::copy(frame_in(header), out + tag_size(header));
     restore_tag(header, frame);
     finish_checksum(frame, offload_of(header));
-    const bool has_good_checksum = (header.tp_status & TP_STATUS_CSUM_VALID) != 0;
     release_slot();
-    return {frame.size(), has_good_checksum, false};
+    // TP_STATUS_CSUM_VALID is no proof: the next receiver verifies the checksum whatever this kernel was
+    // told.
+    return {frame.size(), false};
 }
 
 void KernelQueue::add_losses(PortCounters& counters) {

@@ -14,8 +14,7 @@ class alignas(64) KernelQueue : Pinned {
 public:
     struct Frame {
         size_t length;
-        bool has_good_checksum;
-        bool is_segment;  // of a super-packet
+        bool is_good_segment;  // it was cut from a super-packet, and its checksum is right
     };
 
     KernelQueue(const std::string& device, size_t descriptors, uint32_t max_frame);

@@ -50,14 +50,74 @@ std::optional<size_t> find_inner_ip(Bytes frame, size_t earliest, size_t transpo
     return std::nullopt;
 }
 
+bool has_source_route(Bytes frame, size_t ip, size_t transport) {
+    if (starts_ipv6(frame, ip)) {
+        uint8_t next = frame[ip + 6];
+        for (size_t at = ip + 40; at + 8 <= transport; at += (size_t{frame[at + 1]} + 1) * 8) {
+            if (next == IPPROTO_ROUTING && frame[at + 3] != 0) return true;  // it has segments left
+            next = frame[at];
+        }
+        return false;
+    }
+    constexpr uint8_t end = 0, padding = 1, loose_route = 131, strict_route = 137;
+    for (size_t at = ip + 20; at + 2 < transport && frame[at] != end;) {
+        const uint8_t size = frame[at] == padding ? 1 : std::max<uint8_t>(frame[at + 1], 2);
+        const bool is_route = frame[at] == loose_route || frame[at] == strict_route;
+        if (is_route && frame[at + 2] <= size) return true;  // its pointer is not past the last address
+        at += size;
+    }
+    return false;
+}
+
+size_t checksum_field_of(uint8_t protocol) {
+    return protocol == IPPROTO_TCP ? tcp_checksum_at : udp_checksum_at;
+}
+
+// The sum that a sender leaves in the checksum's place is not to be trusted: a receiver on its host takes the
+// packet whatever that is, but Suricata would skip it. Only under a source route does the sender know better,
+// because the sum then has the final destination. Returns the sum without the length.
+uint64_t pseudo_header_of_partial(Bytes packet, size_t ip, size_t transport, uint8_t protocol) {
+    if (!has_source_route(packet, ip, transport)) return sum_of_pseudo_header(packet, ip, protocol, 0);
+    const auto without_length = static_cast<uint16_t>(~(packet.size() - transport));
+    return be16(packet, transport + checksum_field_of(protocol)) + uint64_t{without_length};
+}
+
+void finish_transport(std::span<uint8_t> packet, size_t ip, size_t transport, uint8_t protocol) {
+    const std::span<uint8_t> covered = packet.subspan(transport);
+    put_checksum(covered, checksum_field_of(protocol),
+                 pseudo_header_of_partial(packet, ip, transport, protocol) + covered.size(),
+                 protocol == IPPROTO_UDP);
+}
+
+// Returns false unless the checksum is that of a TCP or UDP header whose IP header can be found.
+bool finish_tcp_or_udp(std::span<uint8_t> frame, const OffloadHeader& offload) {
+    ParsedPacket outer;
+    outer_parser.parse_outer(frame, 0, 0, outer);
+    if ((outer.traits & ~ParsedPacket::detailed) != 0) return false;
+    // TCP carries no tunnel, so its own checksum is meant, wherever the sender points.
+    if (outer.key.is_tcp() ||
+        (outer.key.is_tcp_or_udp() && offload.checksum_start == outer.transport_offset)) {
+        finish_transport(frame.first(size_t{outer.payload_offset} + outer.payload_length), outer.ip_offset,
+                         outer.transport_offset, outer.key.protocol());
+        return true;
+    }
+    const size_t field = offload.checksum_offset;
+    if ((field != tcp_checksum_at && field != udp_checksum_at) ||
+        offload.checksum_start + field + 2 > frame.size())
+        return false;
+    const uint8_t protocol = field == tcp_checksum_at ? IPPROTO_TCP : IPPROTO_UDP;
+    const auto ip = find_inner_ip(frame, outer.transport_offset, offload.checksum_start, protocol);
+    if (ip) finish_transport(frame, *ip, offload.checksum_start, protocol);
+    return ip.has_value();
+}
+
 }  // namespace
 
 void finish_checksum(std::span<uint8_t> frame, const OffloadHeader& offload) {
+    if ((offload.flags & OffloadHeader::needs_checksum) == 0 || finish_tcp_or_udp(frame, offload)) return;
     const size_t field = offload.checksum_offset;
     const bool is_sctp = field == sctp_checksum_at;
-    if ((offload.flags & OffloadHeader::needs_checksum) == 0 ||
-        offload.checksum_start + field + (is_sctp ? 4 : 2) > frame.size())
-        return;
+    if (offload.checksum_start + field + (is_sctp ? 4 : 2) > frame.size()) return;
     const std::span<uint8_t> covered = frame.subspan(offload.checksum_start);
     if (!is_sctp) return put_checksum(covered, field, be16(covered, field), field != tcp_checksum_at);
     put_be32(covered, field, 0);
@@ -77,7 +137,7 @@ std::optional<Segmenter> Segmenter::of(Bytes frame, const OffloadHeader& offload
 
     const bool is_partial = (offload.flags & OffloadHeader::needs_checksum) != 0;
     const IpLayer outermost{outer.ip_offset, outer.transport_offset, outer.key.protocol()};
-    const size_t transport = is_partial ? offload.checksum_start : outermost.transport;
+    const size_t transport = is_partial && !outer.key.is_tcp() ? offload.checksum_start : outermost.transport;
     const uint8_t protocol = is_tcp ? IPPROTO_TCP : IPPROTO_UDP;
     const size_t least_header = is_tcp ? 20 : 8;
     if (transport + least_header > frame.size()) return std::nullopt;
@@ -91,17 +151,16 @@ std::optional<Segmenter> Segmenter::of(Bytes frame, const OffloadHeader& offload
     segmenter.segment_size_ = offload.segment_size;
     segmenter.clears_cwr_ = (offload.segmentation & OffloadHeader::with_ecn) != 0;
     if (transport != outermost.transport) {
-        const auto ip = find_inner_ip(frame, outermost.transport, transport, protocol);
-        if (!ip) return std::nullopt;
+        const auto inner_ip = find_inner_ip(frame, outermost.transport, transport, protocol);
+        if (!inner_ip) return std::nullopt;
         segmenter.tunnel_ = outermost;
-        segmenter.inner_ = {*ip, transport, protocol};
+        segmenter.inner_ = {*inner_ip, transport, protocol};
     }
     if (segmenter.inner_.protocol != protocol) return std::nullopt;
-    // The sender's own sum is right under a routing header too.
-    segmenter.pseudo_header_ = is_partial
-                                   ? be16(frame, transport + (is_tcp ? tcp_checksum_at : udp_checksum_at)) +
-                                         uint64_t{static_cast<uint16_t>(~(frame.size() - transport))}
-                                   : sum_of_pseudo_header(frame, segmenter.inner_.ip, protocol, 0);
+    const size_t ip = segmenter.inner_.ip;
+    segmenter.pseudo_header_ = is_partial ? pseudo_header_of_partial(frame, ip, transport, protocol)
+                                          : sum_of_pseudo_header(frame, ip, protocol, 0);
+    segmenter.has_good_checksums_ = !segmenter.tunnel_ && !has_source_route(frame, ip, transport);
     return segmenter;
 }
 
@@ -123,8 +182,7 @@ size_t Segmenter::write_next(uint8_t* out) {
     } else {
         put_be16(transport, 4, transport.size());
     }
-    put_checksum(transport, is_tcp ? tcp_checksum_at : udp_checksum_at, pseudo_header_ + transport.size(),
-                 !is_tcp);
+    put_checksum(transport, checksum_field_of(inner_.protocol), pseudo_header_ + transport.size(), !is_tcp);
     if (tunnel_) finish_tunnel(segment, *tunnel_);
     ++index_;
     return segment.size();

@@ -33,6 +33,8 @@ public:
 
     size_t longest_frame() const { return payload_ + std::min(segment_size_, frame_.size() - payload_); }
     bool is_done() const { return payload_ + index_ * segment_size_ >= frame_.size(); }
+    // Whether the outermost transport checksum of each frame is known to be right. Only those may be joined.
+    bool has_good_checksums() const { return has_good_checksums_; }
     // `out` has room for the longest frame. Returns the length.
     size_t write_next(uint8_t* out);
 
@@ -53,6 +55,7 @@ private:
     size_t segment_size_ = 0;
     uint64_t pseudo_header_ = 0;  // its sum, without the length
     bool clears_cwr_ = false;     // under accurate ECN, that flag is a bit of a counter
+    bool has_good_checksums_ = false;
     size_t index_ = 0;
 };
 

@@ -2,12 +2,13 @@
 
 import struct
 import sys
+from itertools import product
 
 import pytest
 
 from harness.appliance import wait_for
-from harness.frames import TCP, Conversation
-from harness.layers import tagged
+from harness.frames import ACK, FIN, TCP, Conversation, address, plain
+from harness.layers import tagged, vxlan
 from harness.network import CLIENT, SERVER
 from harness.nic import read_worker_log
 from harness.web_server import content
@@ -113,7 +114,8 @@ def test_super_packets_pass_in_a_tunnel_known_or_not(inline, network, options):
 SEND_WITH_OFFLOADS = """import socket, sys
 wire = socket.socket(socket.AF_PACKET, socket.SOCK_RAW)
 wire.setsockopt(263, 15, 1)  # PACKET_VNET_HDR
-wire.sendto(bytes.fromhex(sys.argv[1]), ("eth0", 0x8100))
+for message in map(bytes.fromhex, sys.argv[1:]):
+    wire.sendto(message, ("eth0", int.from_bytes(message[22:24])))
 """
 
 
@@ -131,6 +133,47 @@ def test_a_tagged_super_packet_gives_tagged_segments(make, network):
     seen = [each.frame for each in read_worker_log(appliance.folder / "seen") if each.frame[12] == 0x81]
     # Each has an IP id of its own, and so another IP checksum.
     assert [frame[:22] + frame[30:] for frame in seen] == [frame[:22] + frame[30:] for frame in expected]
+
+
+NOTHING_LEFT = bytes(10)
+# Name -> the segment size, and whether the sender leaves the checksum to the NIC.
+HANDOVERS = {"super-packet": (200, True), "frame": (0, True), "finished super-packet": (200, False)}
+
+
+def with_wrong_checksum(frame, transport, segment_size, is_partial):
+    """The frame with its offload header. `transport` is the offset of its innermost TCP header."""
+    frame = frame[: transport + 16] + b"\x12\x34" + frame[transport + 18 :]
+    kind = 0 if segment_size == 0 else 1 if frame[transport - 20] == 0x45 else 4
+    place = (transport, 16) if is_partial else (0, 0)
+    return struct.pack("=BBHHHH", is_partial, kind, transport + 20, segment_size, *place) + frame
+
+
+@pytest.mark.parametrize(("mode", "lane"), [("ips", "on"), ("ips", "off"), ("inline-ids", "on")])
+def test_a_wrong_checksum_from_a_local_sender_hides_no_attack(make, network, mode, lane):
+    """A receiver on the same host never verifies an unfinished checksum, and the kernel replaces that of a
+    super-packet. So Suricata must read all of these, as it does when it captures them itself."""
+    appliance = make(ATTACK, network.sensor, mode=mode, port=network.ports, suricata={"fast_lane": lane})
+    appliance.start()
+    request = b"GET / HTTP/1.1\r\nX: " + b"x" * 500 + b"\r\n\r\nGET /attack HTTP/1.1\r\n\r\n"
+    cases = [
+        (name, version, flags, wrap)
+        for name, version, flags, wrap in product(
+            HANDOVERS, (4, 6), (ACK, ACK | FIN), (plain, tagged(7), vxlan())
+        )
+        if wrap is plain or name == "frame"
+    ]
+    messages = []
+    for port, (name, version, flags, wrap) in enumerate(cases, 2000):
+        flow = Conversation(address(1, version), address(2, version), port, wrap=wrap)
+        messages += [NOTHING_LEFT + frame for frame in flow.handshake()]
+        frame = flow.send(request, flags)
+        messages.append(with_wrong_checksum(frame, len(frame) - len(request) - 20, *HANDOVERS[name]))
+        messages.append(NOTHING_LEFT + flow.reply())
+    network.run(network.client, sys.executable, "-c", SEND_WITH_OFFLOADS, *map(bytes.hex, messages))
+    appliance.settled(len(messages))
+    appliance.stop()
+    alerted = {alert["src_port"] for alert in appliance.events("alert")}
+    assert [case for port, case in enumerate(cases, 2000) if port not in alerted] == []
 
 
 def test_each_rx_core_has_a_queue_and_gets_its_own_flows(inline, network):

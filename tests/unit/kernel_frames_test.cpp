@@ -84,6 +84,48 @@ TEST(Checksum, OfSctpIsACrc) {
     EXPECT_EQ(be32(frame, 10), 0xaa36918a);
 }
 
+TEST(Checksum, IsFinishedRightlyWhateverTheSenderLeftInItsPlace) {
+    Chance chance;
+    for (int round = 0; round < 200; ++round) {
+        const Data payload = random_bytes(chance, 200);
+        const bool is_tcp = chance.below(2) == 0;
+        const bool is_tunnelled = round % 2 == 0;
+        Data packet = frames::ip(chance.version(), 1, 2, is_tcp ? 6 : 17,
+                                 is_tcp ? frames::segment(3, 4, 0x10) + payload : frames::udp(3, 4, payload));
+        if (is_tunnelled) packet = frames::tunnel(0, packet, chance.version());
+        Data frame = frames::link_layer(chance.below(3), packet);
+        OffloadHeader offload = leave_to_the_nic(frame, 100);
+        put_be16(frame, offload.checksum_start + offload.checksum_offset, chance.below(0x10000));
+        if (is_tcp && !is_tunnelled) offload.checksum_start += chance.below(100);
+
+        std::vector<Data> sent = cut(frame, offload);
+        ASSERT_EQ(sent.size(), 2) << round;
+        finish_checksum(sent.emplace_back(frame), offload);
+        ASSERT_TRUE(std::ranges::equal(Bytes(sent.back()).last(200), payload)) << round;
+        for (const Data& each : sent) {
+            const ParsedPacket inner = frames::parse(each);
+            ASSERT_EQ(sum_of(Bytes(each).subspan(inner.transport_offset), pseudo_header_of(each, inner)), 0)
+                << round;
+        }
+    }
+}
+
+TEST(Checksum, KeepsTheSendersSumUnderASourceRouteAndIsThenNotCalledGood) {
+    for (const uint8_t segments_left : {0, 1}) {
+        const Data routing = Data{6, 2, 0, segments_left, 0, 0, 0, 0} + Data(16, 9);
+        Data frame =
+            frames::frame(frames::ip(6, 1, 2, 43, routing + frames::segment(3, 4, 0x10) + Data(200)));
+        const OffloadHeader offload = leave_to_the_nic(frame, 100);
+        const size_t field = size_t{offload.checksum_start} + offload.checksum_offset;
+        const uint16_t by_addresses = be16(frame, field);
+        put_be16(frame, field, 77);
+        EXPECT_EQ(Segmenter::of(frame, offload).value().has_good_checksums(), segments_left == 0);
+        finish_checksum(frame, offload);
+        EXPECT_EQ(
+            sum_of(Bytes(frame).subspan(offload.checksum_start), segments_left == 0 ? by_addresses : 77), 0);
+    }
+}
+
 TEST(Segmenter, GivesTheFramesThatAWireWouldCarry) {
     Chance chance;
     for (int round = 0; round < 600; ++round) {
