@@ -57,7 +57,7 @@ private:
 
     // tunnel_layers.cpp
     Next udp_tunnel(uint16_t source, uint16_t destination);
-    Next gre();
+    Next gre(bool is_in_udp = false);
     Next erspan();
     bool is_geneve() const;
     size_t teredo_header() const;

@@ -50,7 +50,7 @@ LayerWalk::Next LayerWalk::unwrap(Layer layer, const wrappers::Header& header) {
         return enter_tunnel(layer, header.size, header.id, next);
     saw(layer);
     skip(header.size);
-    return layer == Layer::gre_in_udp ? gre() : next;
+    return layer == Layer::gre_in_udp ? gre(true) : next;
 }
 
 LayerWalk::Next LayerWalk::udp_wrapper(uint16_t source, uint16_t destination) {
@@ -124,14 +124,19 @@ size_t LayerWalk::teredo_header() const {
     return total == ip.size() || (in_fragment() && total > ip.size()) ? origin_indication : not_teredo;
 }
 
-LayerWalk::Next LayerWalk::gre() {
+LayerWalk::Next LayerWalk::gre(bool is_in_udp) {
     constexpr uint16_t checksum = 0x8000, routing = 0x4000, key = 0x2000, sequence = 0x1000,
-                       acknowledges = 0x80;
+                       acknowledges = 0x80, reserved = 0x0778, version = 0x0007;
     if (lacks(4)) return Next::stop;
     const uint16_t flags = be16(rest_, 0);
     const uint16_t type = be16(rest_, 2);
-    const bool pptp = (flags & 7) == 1;
-    const bool valid = pptp ? (flags & 0xef78) == key && type == type_gre_ppp : (flags & 0x077f) == 0;
+    const bool pptp = (flags & version) == 1;
+    // Suricata stops at a reserved bit, but receivers ignore those (RFC 2784, 2.3). So they hide nothing in a
+    // header that we take off for Suricata.
+    const bool is_taken_off =
+        is_in_udp || (type == ETH_P_ERSPAN2 && parser_.tunnels_.unwraps(Layer::erspan3));
+    const uint16_t must_be_zero = is_taken_off ? version : version | reserved;
+    const bool valid = pptp ? (flags & 0xef78) == key && type == type_gre_ppp : (flags & must_be_zero) == 0;
     if (!valid) return fail(Defect::bad_header);
 
     const size_t key_offset = (flags & (checksum | routing)) != 0 ? 8 : 4;

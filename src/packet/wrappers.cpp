@@ -143,7 +143,8 @@ Header capwap(Bytes bytes) {
 }
 
 Header gre_in_udp(Bytes bytes) {
-    if (bytes.size() < 4 || (be16(bytes, 0) & 0x4fff) != 0) return {};
+    constexpr uint16_t routing = 0x4000, version = 0x0007;
+    if (bytes.size() < 4 || (be16(bytes, 0) & (routing | version)) != 0) return {};
     switch (be16(bytes, 2)) {
         case ETH_P_IP:
         case ETH_P_IPV6:

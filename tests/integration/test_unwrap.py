@@ -52,6 +52,43 @@ def test_wrapped_traffic_gives_stock_suricatas_events_for_the_bare_traffic(make,
     assert nonzero(summary["malformed"] | summary["not_unwrapped"]) == {}
 
 
+# The bits that a receiver must ignore, by their offset in the frame.
+RESERVED_BITS = {
+    "gre-in-udp": {42: 0x03, 43: 0xF8},
+    "erspan3": {34: 0x03, 35: 0xF8},  # of its GRE header
+    "gtp-u": {42: 0x08},
+    "l2tp 2": {42: 0x34, 43: 0xF0},
+    "l2tp 3": {42: 0x7F, 43: 0xF0, 44: 0xFF, 45: 0xFF},
+    "capwap": {45: 0x07, 49: 0x07},
+    "802.1br": {16: 0xC0},
+}
+
+
+def test_no_reserved_bit_hides_what_a_tunnel_carries(make, tmp_path):
+    def with_bit(wrap, at, bit):
+        def wrap_and_set(packet, reply):
+            frame = bytearray(wrap(packet, reply))
+            frame[at] |= bit
+            return bytes(frame)
+
+        return wrap_and_set
+
+    bits = [
+        (name, at, 1 << shift)
+        for name, masks in RESERVED_BITS.items()
+        for at, mask in masks.items()
+        for shift in range(8)
+        if mask >> shift & 1
+    ]
+    frames = []
+    for port, (name, at, bit) in enumerate(bits, 2000):
+        frames += split_attack(Conversation(client_port=port, wrap=with_bit(WRAPPERS[name][1], at, bit)))
+    appliance = make(ATTACK, normalize=UNWRAP_ALL)
+    appliance.replay(write_pcap(tmp_path / "in.pcap", frames))
+    alerted = {alert["src_port"] for alert in appliance.events("alert")}
+    assert [each for port, each in enumerate(bits, 2000) if port not in alerted] == []
+
+
 def test_tunnels_of_both_kinds_may_be_nested(make, tmp_path):
     def gtp_in_vxlan(packet, reply):
         return ethernet(vxlan_packet(GTP_U(packet, reply)[14:], reply))
