@@ -43,9 +43,10 @@ void override_settings(const struct idslb_welcome* welcome) {
     if (welcome->mode != IDSLB_MODE_IPS) force("stream.inline", "no");
     /* A device here is a whole link, and links do not share flows. */
     force("livedev.use-for-tracking", "true");
+    g_livedev_mask = UINT16_MAX; /* Suricata reads both tracking settings before it loads plugins */
     if ((welcome->flags & IDSLB_IGNORE_VLANS) != 0) {
         force("vlan.use-for-tracking", "false");
-        g_vlan_mask = 0; /* Suricata has read the setting by now */
+        g_vlan_mask = 0;
     }
     /* Rules must be loaded by the time that we report ready. */
     force("detect.delayed-detect", "no");

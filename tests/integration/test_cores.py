@@ -11,7 +11,7 @@ import pytest
 from harness.frames import UDP, Conversation, address, ethernet
 from harness.layers import tagged
 from harness.nic import DRIVER, Wire, pair, read_worker_log
-from support import Rig, nonzero, udp_flows
+from support import ATTACK, Rig, nonzero, suricata_settings, udp_flows
 
 APART = {"rx": "0,0", "tx": "1,1"}
 TOGETHER = {"rx": "0-1", "tx": "0-1"}
@@ -97,6 +97,20 @@ def test_96_workers_share_the_load(make):
         status = rig.send(*(flow.send() for flow in udp_flows(500, first)))
     assert status["outcomes"]["inspected_pass"] == 3000
     assert len(status["workers"]) == 96 and all(worker["packets"] > 5 for worker in status["workers"])
+
+
+def test_links_share_no_flows_in_suricata_whatever_its_yaml_says(make):
+    wires = [Wire(number) for number in range(2)]
+    ports = [{"device": wire.device, "link": f"link{number}"} for number, wire in enumerate(wires)]
+    suricata = suricata_settings("livedev.use-for-tracking=false") | {"threads": 1}
+    appliance = make(ATTACK, mode="ids", port=ports, dpdk=DRIVER, suricata=suricata).start()
+    frames = Conversation().http("/attack")[:-3]
+    for number, wire in enumerate(wires, 1):
+        wire.send(frames)
+        appliance.settled(number * len(frames))
+    appliance.stop()
+    for kind in ("alert", "flow"):
+        assert sorted(event["in_iface"] for event in appliance.events(kind)) == ["link0", "link1"]
 
 
 def test_a_bond_is_one_link_and_each_packet_leaves_by_its_own_pair(make):
