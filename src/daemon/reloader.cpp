@@ -111,6 +111,7 @@ RollingRestart::Answer Reloader::take_clients() {
 
 void Reloader::finish() {
     refuse_during_restart();
+    appliance_.rules.require_ids_for(loaded_->rules);
     Replacement replacement;
     const Json result = apply(*loaded_, replacement);
     RuleSet rules = std::move(loaded_->rules);

@@ -15,6 +15,12 @@ bool mark_for_review(FlowStateMachine& flows, FlowId id) {
     return false;
 }
 
+RuleIdSet ids_of(const RuleSet& set) {
+    RuleIdSet ids;
+    for (const Rule& rule : set.rules) ids.set(rule.id);
+    return ids.reset(no_rule);
+}
+
 }  // namespace
 
 RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
@@ -30,7 +36,8 @@ RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scann
       settings_(settings),
       configured_(std::move(rules)),
       store_(loop, orders_, settings.order_file(), stored),
-      last_id_(static_cast<RuleId>(configured_.rules.size())),
+      taken_ids_(ids_of(configured_)),
+      last_rule_id_(static_cast<RuleId>(configured_.rules.size())),
       expiring_(loop.every(100 * millisecond, [this] { expire(); })) {
     orders_.set_blocking(settings.mode == Mode::ips);
     for (const Order& order : stored.orders) {
@@ -46,13 +53,33 @@ RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scann
     publish();
 }
 
-// Ids go round, so that flows which still bear an old one are long gone when it comes up again.
-RuleId RuleManager::allot_id() {
+// Ids go round, so that an idle flow is seldom listed under the name of a later rule or order.
+RuleId RuleManager::allot_rule_id() {
     do {
-        last_id_ = static_cast<RuleId>(last_id_ % (rule_ids - 1) + 1);
-    } while (configured_.find(last_id_) != nullptr || orders_.has_id(last_id_));
-    datapath_.forget_counts(last_id_);
-    return last_id_;
+        last_rule_id_ = static_cast<RuleId>(last_rule_id_ % (first_order_id - 1) + 1);
+    } while (taken_ids_[last_rule_id_]);
+    taken_ids_.set(last_rule_id_);
+    datapath_.forget_counts(last_rule_id_);
+    return last_rule_id_;
+}
+
+RuleId RuleManager::allot_order_id() {
+    do {
+        if (++last_order_id_ == rule_ids) last_order_id_ = first_order_id;
+    } while (orders_.has_id(last_order_id_));
+    datapath_.forget_counts(last_order_id_);
+    return last_order_id_;
+}
+
+void RuleManager::require_ids_for(RuleSet rules) const {
+    constexpr size_t most = first_order_id - 1;
+    rules.carry_ids_from(configured_);
+    const auto added = static_cast<size_t>(std::ranges::count(rules.rules, no_rule, &Rule::id));
+    if (taken_ids_.count() + added <= most) return;
+    throw InputError(fmt::format(
+        "the old and the new [[rule]] entries are more than {} together. Make the change in two reloads, one "
+        "after the other",
+        most));
 }
 
 void RuleManager::replace(RuleSet rules, std::function<void()> done) {
@@ -61,14 +88,24 @@ void RuleManager::replace(RuleSet rules, std::function<void()> done) {
                          datapath_.offloader() != nullptr;
     orders_.set_blocking(settings_.mode == Mode::ips);
     store_.move_to(settings_.order_file());
+    const RuleIdSet removed = ids_of(configured_) & ~ids_of(rules);
     configured_ = std::move(rules);
     for (Rule& rule : configured_.rules) {
-        if (rule.id == no_rule) rule.id = allot_id();
+        if (rule.id == no_rule) rule.id = allot_rule_id();
     }
     publish();
     if (!matters) return done();
-    scanner_.start({[](const ScannedFlow&) { return true; }, mark_for_review,
-                    [done = std::move(done)](uint64_t) { done(); }});
+    scanner_.start({.visit = [](const ScannedFlow&) { return true; },
+                    .change =
+                        [removed](FlowStateMachine& flows, FlowId id) {
+                            flows.on_rules_removed(id, removed);
+                            return mark_for_review(flows, id);
+                        },
+                    .done =
+                        [this, removed, done = std::move(done)](uint64_t) {
+                            taken_ids_ &= ~removed;
+                            done();
+                        }});
 }
 
 void RuleManager::publish() {

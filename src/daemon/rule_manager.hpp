@@ -17,7 +17,10 @@ public:
 
     std::function<void(const Order&)> on_run_out;
 
-    // After a change of the settings. Calls `done` once every running flow has been told.
+    // Throws InputError if there are too few free ids for the new ones among these rules.
+    void require_ids_for(RuleSet rules) const;
+    // After a change of the settings, and require_ids_for(). Calls `done` once every running flow has been
+    // told.
     void replace(RuleSet rules, std::function<void()> done);
 
     struct Reach {
@@ -40,7 +43,8 @@ public:
     std::optional<Nanoseconds> enforce_flips_at() const { return flips_at_; }
 
 private:
-    RuleId allot_id();
+    RuleId allot_rule_id();
+    RuleId allot_order_id();
     void expire();
     void publish();
     void end_order(Order order);
@@ -51,10 +55,12 @@ private:
     FlowScanner& scanner_;
     const Settings& settings_;
     RuleSet configured_;
-    OrderBook orders_{[this] { return allot_id(); }};
+    OrderBook orders_{[this] { return allot_order_id(); }};
     OrderStore store_;
     std::vector<PendingCommand> commands_;
-    RuleId last_id_;
+    RuleIdSet taken_ids_;  // by rules in force, and by removed ones that a flow may still name
+    RuleId last_rule_id_;
+    RuleId last_order_id_ = first_order_id;
     bool enforcing_ = true;
     bool is_reviewing_ = false;  // after orders have run out
     bool needs_review_ = false;

@@ -41,6 +41,11 @@ bool FlowStateMachine::on_command(FlowId id, Action action, RuleId order) {
     return transitions_.resolve(id, *policy_);
 }
 
+void FlowStateMachine::on_rules_removed(FlowId id, const RuleIdSet& removed) {
+    FlowExtra& extra = table_.extra(id);
+    if (removed[extra.rule]) extra.rule = no_rule;
+}
+
 void FlowStateMachine::on_new_rules(FlowId id) {
     table_[id].set(Flow::rules_stale);
     transitions_.withdraw(id);

@@ -107,6 +107,8 @@ public:
     bool on_command(FlowId id, Action action, RuleId order);
     // The flow is matched again at its next packet, which a NIC must therefore not take.
     void on_new_rules(FlowId id);
+    // So that a later rule with one of these ids does not take the flow for one that it has matched.
+    void on_rules_removed(FlowId id, const RuleIdSet& removed);
     void forget_counts(RuleId rule) { evaluator_.counts[rule] = {}; }
 
     void on_offloaded(FlowId id) { table_.set_offloaded(id, true); }

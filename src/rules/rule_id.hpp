@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "config/bypass_settings.hpp"
 
 namespace idslb {
@@ -7,7 +9,10 @@ namespace idslb {
 // Names a rule or a timed order in flow entries and counters. It stays the same across a reload.
 using RuleId = uint16_t;
 inline constexpr RuleId no_rule = 0;
-inline constexpr size_t rule_ids = 512;
+// The ids of [[rule]] entries are below this, because a flow keeps one in nine bits. The rest are for orders.
+inline constexpr RuleId first_order_id = 512;
+inline constexpr size_t rule_ids = 1024;
+using RuleIdSet = std::bitset<first_order_id>;
 
 struct RuleCount {
     uint64_t hits = 0;  // flows

@@ -338,6 +338,38 @@ def test_reload_swaps_rules_under_traffic_and_keeps_them_after_an_error(make):
     assert fates(rig, flows[0]) == ["bypassed"]
 
 
+def many_rules(stem, count=255):
+    return [rule("block", name=f"{stem}{number}", filter=f"udp port {number + 1}") for number in range(count)]
+
+
+@pytest.mark.parametrize("removed_early", [False, True])
+def test_a_new_rule_does_not_inherit_the_flows_of_a_removed_one(make, removed_early):
+    old = rule("inspect", name="old", payload=["^one"])
+    rig = Rig(make, worker=[], rule=[old])
+    rig.send((flow := udp()).send(b"one"))
+    assert rig.settle()["rules"][0]["hits"] == 1
+    # The flow is idle while the ids go round once.
+    kept = [] if removed_early else [old]
+    for rules in (
+        kept + many_rules("a"),
+        kept + many_rules("b"),
+        [rule("block", name="new", payload=["^two"])],
+    ):
+        rig.appliance.configure(rule=rules)
+        rig.appliance.ask("reload")
+    assert fates(rig, flow) == ["inspected_pass"]
+
+
+def test_a_reload_is_refused_if_the_old_and_the_new_rules_cannot_be_told_apart(make):
+    rig = Rig(make, worker=[], rule=many_rules("a", 256))
+    rig.appliance.configure(rule=many_rules("b", 256))
+    assert "in two reloads" in rig.appliance.ctl("reload").stderr
+    for count in (255, 256):
+        rig.appliance.configure(rule=many_rules("b", count))
+        rig.appliance.ask("reload")
+    assert fates(rig, udp(port=256)) == ["blocked"]
+
+
 def test_a_new_block_reaches_flows_that_suricata_has_bypassed(make):
     rig = Rig(make, worker=["--bypass"])
     assert fates(rig, flow := udp(), flow) == ["inspected_pass", "bypassed"]

@@ -181,7 +181,7 @@ private:
         return flow.is_exempt() ? Effects{Effects::finish_exempt, flow.exempt_disposition(), flow.rule(), id}
                                 : Effects();
     }
-    RuleId next_id() { return last_id_ = static_cast<RuleId>(last_id_ % (rule_ids - 1) + 1); }
+    RuleId next_id() { return last_id_ = static_cast<RuleId>(last_id_ % (first_order_id - 1) + 1); }
     void for_each_flow(const std::function<void(FlowId)>& visit) const {
         for (FlowId id = 0; id < machine.table().end(); ++id) {
             if (FlowTable::is_live(machine.table()[id])) visit(id);
