@@ -179,6 +179,7 @@ enum idslb_hold {
     IDSLB_HOLD_TAG,
     IDSLB_HOLD_SIGNATURE, /* it matches */
     IDSLB_HOLD_KEYWORD,   /* a signature has a keyword that the lane does not know */
+    IDSLB_HOLD_HOOK,      /* a signature runs before the flow or the stream is updated */
     IDSLB_HOLD_COUNT
 };
 

@@ -10,7 +10,10 @@ import tempfile
 from collections import Counter, defaultdict
 from pathlib import Path
 
+import pytest
+
 from harness.appliance import BUILD, SURICATA_YAML, read_eve, wait_for
+from harness.compare import assert_same_events
 from harness.frames import UDP, Conversation, address, read_pcap
 from harness.nic import DRIVER, Wire, pair, read_worker_log
 from harness.web_server import content
@@ -137,6 +140,24 @@ def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):
     )
     assert result.returncode == 0, result.stderr[-2000:]
     return read_eve(logs)
+
+
+def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
+    """Returns the lane's counters, and stock Suricata's events."""
+    appliance = make(rules, mode=mode, suricata={"config": yaml, "args": ["-S", "test.rules", *options]})
+    folder = appliance.folder
+    ips = ["--simulate-ips"] if mode == "ips" else []
+    stock = run_suricata(capture, folder / "test.rules", folder / "stock", *options, *ips, yaml=yaml)
+    lane = appliance.replay(capture)["fast_lane"]
+    assert_same_events(appliance.events(), stock)
+
+    shutil.rmtree(appliance.logs)
+    appliance.configure(suricata={"fast_lane": "verify"})
+    verified = appliance.replay(capture)["fast_lane"]
+    assert verified["mismatches"] == 0, (appliance.logs / "0/console.log").read_text()
+    assert_same_events(appliance.events(), stock)
+    assert verified["packets"] == pytest.approx(lane["packets"], rel=0.02)
+    return lane, stock
 
 
 def identities(events):

@@ -9,11 +9,11 @@ import pytest
 
 from harness.appliance import SURICATA_YAML, read_eve, wait_for
 from harness.compare import REPEATABLE, assert_same_events
-from harness.frames import Conversation, ethernet, read_pcap, write_pcap
+from harness.frames import Conversation, ethernet, read_pcap, routed, write_pcap
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK, PLANTED, event_rules, full_rules
 from rough_traffic import WRAPPERS, awkward_rules, rough_traffic
-from support import Rig, edge_mix, run, run_suricata
+from support import Rig, compare_with_stock, edge_mix, run
 
 STOCK_YAML = "/etc/suricata/suricata.yaml"
 SEEDS = range(
@@ -37,24 +37,6 @@ outputs:
         - quic
         - flow
 """
-
-
-def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
-    """Returns the lane's counters, and stock Suricata's events."""
-    appliance = make(rules, mode=mode, suricata={"config": yaml, "args": ["-S", "test.rules", *options]})
-    folder = appliance.folder
-    ips = ["--simulate-ips"] if mode == "ips" else []
-    stock = run_suricata(capture, folder / "test.rules", folder / "stock", *options, *ips, yaml=yaml)
-    lane = appliance.replay(capture)["fast_lane"]
-    assert_same_events(appliance.events(), stock)
-
-    shutil.rmtree(appliance.logs)
-    appliance.configure(suricata={"fast_lane": "verify"})
-    verified = appliance.replay(capture)["fast_lane"]
-    assert verified["mismatches"] == 0, (appliance.logs / "0/console.log").read_text()
-    assert_same_events(appliance.events(), stock)
-    assert verified["packets"] == pytest.approx(lane["packets"], rel=0.02)
-    return lane, stock
 
 
 @pytest.mark.parametrize("with_et_open", [False, pytest.param(True, marks=pytest.mark.slow)])
@@ -270,6 +252,30 @@ def test_a_dataset_of_server_names_holds_nothing_back(make, tmp_path):
 def test_an_output_that_sees_every_packet_keeps_all_out(make, tmp_path, output):
     (tmp_path / "more.yaml").write_text(f"%YAML 1.1\n---\noutputs: [{output}]\n")
     assert held_back(make, tmp_path, args=["--include", tmp_path / "more.yaml"]) == (False, "output", None)
+
+
+@pytest.mark.parametrize("hook", ["pre_flow", "pre_stream"])
+def test_a_signature_on_an_early_hook_keeps_all_out_and_gives_stock_suricatas_events(make, tmp_path, hook):
+    flow = Conversation(server_port=443)
+    frames = [*tls_download(flow), ethernet(routed(flow.packet(False, encrypted(100))))]
+    frames += [frame for _ in range(5) for frame in (flow.reply(), flow.send(encrypted(100)))]
+    capture = write_pcap(tmp_path / "in.pcap", frames)
+    rule = f"drop tcp:{hook} any any -> any any (ttl:63; sid:7;)"
+    lane, stock = compare_with_stock(make, capture, rule, "ips", REPEATABLE)
+    assert any("alert" in event for event in stock)
+    assert lane["held_back"] == [{"reason": "hook", "sid": None, "bytes": sum(map(len, frames))}]
+
+
+def test_a_rule_reload_that_adds_or_removes_an_early_hook_closes_or_opens_the_lane(make):
+    rig = Rig(make, PLANTED, mode="inline-ids")
+    hook = "alert tcp:pre_stream any any -> any any (ttl:7; sid:7;)\n"
+    taken = [rig.send(*tls_download(Conversation(server_port=443)))["fast_lane"]["packets"]]
+    for port, rules in enumerate((PLANTED + hook, PLANTED), 2000):
+        (rig.appliance.folder / "test.rules").write_text(rules)
+        rig.appliance.ask("reload-rules")
+        flow = Conversation(client_port=port, server_port=443)
+        taken.append(rig.send(*tls_download(flow))["fast_lane"]["packets"])
+    assert 0 < taken[0] == taken[1] < taken[2]
 
 
 def test_another_plugin_keeps_all_out(make, tmp_path):

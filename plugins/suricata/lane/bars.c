@@ -81,6 +81,11 @@ static const char* find_unknown_engine(const struct flow_worker* worker) {
     return NULL;
 }
 
+/* The flow worker runs signatures on these hooks before its updates, and the lane does not. */
+bool has_early_hook(const DetectEngineCtx* engine) {
+    return engine->PreFlowHook != NULL || engine->PreStreamHook != NULL;
+}
+
 enum idslb_hold find_bar(const struct flow_worker* worker) {
     const char* unknown = find_unknown_engine(worker);
     if (unknown != NULL) {

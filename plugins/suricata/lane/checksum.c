@@ -62,6 +62,8 @@ static bool was_verified(const Packet* packet) {
 }
 
 void precompute_checksum(Packet* packet) {
+    /* A zero is no checksum to Suricata, even if the datagram adds up with it. */
+    if (PacketIsUDP(packet) && PacketGetUDP(packet)->uh_sum == 0) return;
     if (!was_verified(packet) && !has_good_checksum(packet)) return;
     packet->l4.csum = 0;
     packet->l4.csum_set = true;

@@ -1,17 +1,28 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
- * What the lane knows of Suricata's keywords. One that is not named here keeps its packets out. */
+ * What the lane knows of Suricata's keywords. One that is not named here keeps its packets out. Before
+ * naming one, read its match function for every option, and add those to test_lane_keywords.py. */
 #include "lane/lane.h"
 
 #include "detect-content.h"
+#include "detect-flow.h"
 #include "detect-pcre.h"
 
 /* What a keyword's result depends on. None but the last changes anything. */
 enum input { FLOW_STATE = 1, BUFFER = 2, PACKET = 4, CHECKSUM = 8, UNKNOWN = 16 };
 
+/* These options hold for all of a direction's packets on the lane, or for none. only_frag and no_frag do not.
+ */
+static enum input input_of_flow(const DetectFlowData* options) {
+    const uint16_t of_flow = DETECT_FLOW_FLAG_TOSERVER | DETECT_FLOW_FLAG_TOCLIENT |
+                             DETECT_FLOW_FLAG_ESTABLISHED | DETECT_FLOW_FLAG_NOT_ESTABLISHED |
+                             DETECT_FLOW_FLAG_STATELESS;
+    return (options->flags & ~of_flow) == 0 ? FLOW_STATE : PACKET;
+}
+
 static enum input input_of(const SigMatchData* keyword) {
     switch (keyword->type) {
-        case DETECT_FLOW:
+        case DETECT_FLOW: return input_of_flow((const DetectFlowData*)keyword->ctx);
         case DETECT_FLOWBITS: /* those that set one run after the match, in another list */
         case DETECT_FLOWINT:
         case DETECT_SAMEIP: return FLOW_STATE;
@@ -30,7 +41,6 @@ static enum input input_of(const SigMatchData* keyword) {
         case DETECT_SSL_STATE:
         case DETECT_SSL_VERSION:
         case DETECT_TLS_CHAIN_LEN:
-        case DETECT_TLS_FINGERPRINT:
         case DETECT_TLS_ISSUERDN:
         case DETECT_TLS_NOTAFTER:
         case DETECT_TLS_NOTBEFORE:

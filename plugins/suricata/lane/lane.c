@@ -269,6 +269,8 @@ static Flow* admit(struct passage* passage, struct hold* hold) {
         !(PacketIsTCP(packet) || PacketIsUDP(packet)))
         return NULL;
     passage->detector = passage->worker->detector;
+    *hold = held_for(IDSLB_HOLD_HOOK);
+    if (has_early_hook(passage->detector->de_ctx)) return NULL;
     lane->analysis = analyse(lane->analysis, passage->detector->de_ctx);
     *hold = held_for(lane->analysis == NULL ? IDSLB_HOLD_ENGINE : admit_packet(packet, passage->worker));
     if (hold->reason != IDSLB_HOLD_NONE) return NULL;

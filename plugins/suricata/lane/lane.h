@@ -40,6 +40,7 @@ struct flow_worker {
 
 /* bars.c: what keeps every packet of this process out. */
 enum idslb_hold find_bar(const struct flow_worker* worker);
+bool has_early_hook(const DetectEngineCtx* engine); /* a reload can change this */
 bool has_known_layout(const struct flow_worker* worker);
 
 TmEcode StreamTcp(ThreadVars* thread, Packet* packet, void* stream, PacketQueueNoLock* pseudo_packets);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr auto hold_names =
     std::to_array<std::string_view>({"", "output", "plugin", "engine", "protocol", "flow", "action", "parser",
-                                     "event", "tag", "signature", "keyword"});
+                                     "event", "tag", "signature", "keyword", "hook"});
 static_assert(hold_names.size() == IDSLB_HOLD_COUNT);
 constexpr size_t max_signatures_shown = 16;
 
