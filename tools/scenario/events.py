@@ -291,11 +291,13 @@ class ChangeMode(Event):
         return replace(settings, mode="inline-ids" if settings.mode == "ips" else "ips")
 
     def happen(self, sensor: Sensor) -> Iterator[None]:
-        mode = self.settings_after(sensor.settings).mode
+        settings = self.settings_after(sensor.settings)
         old = {each["pid"] for each in sensor.monitor.wait_for_workers().status["instances"]}
-        sensor.appliance.configure(mode=mode)
-        sensor.begin_change(mode=mode)
-        spell = sensor.begin("a change of mode", orphans="inspect", is_ordered=True, degrades=True)
+        sensor.appliance.configure(mode=settings.mode)
+        sensor.begin_change(settings)
+        spell = sensor.begin(
+            "a change of mode", orphans=settings.fate_after_a_gap(), is_ordered=True, degrades=True
+        )
 
         def reload() -> None:
             sensor.appliance.ask("reload")
@@ -411,7 +413,8 @@ class Block(Command):
 @dataclass(frozen=True)
 class Bypass(Command):
     def happen(self, sensor: Sensor) -> Iterator[None]:
-        spell = sensor.begin("a bypass", covers=self.matches, passes=True, orphans="inspect", is_ordered=True)
+        fate = sensor.settings.fate_after_a_gap()
+        spell = sensor.begin("a bypass", covers=self.matches, passes=True, orphans=fate, is_ordered=True)
         self.give(sensor, "bypass", *(["--for", "1h"] if self.is_timed else []))
         spell.covers = self.reach(sensor)
         yield

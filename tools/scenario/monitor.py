@@ -12,6 +12,7 @@ from typing import Self
 
 from harness.appliance import Appliance, Json, wait_for
 from scenario.history import NEVER, OVERLOAD, History, Sample, Spell
+from scenario.settings import Settings
 
 INTERVAL = 0.05
 PATIENCE = 60
@@ -97,15 +98,14 @@ class Monitor:
 
         for settings in self.history.settings_in(before.asked, now.received):
             if grew(lambda status: status["events"]["freezes"]):
-                self._note_freeze(before, now, settings.passes_when_down(), settings.fate_of_orphans())
+                self._note_freeze(before, now, settings)
             if grew(overloads_in):
-                passes = settings.passes_when_overloaded()
-                self._note_loss(OVERLOAD, before, now, passes, drops=settings.mode == "ips")
+                self._note_loss(OVERLOAD, before, now, settings, passes=settings.passes_when_overloaded())
             if grew(lambda status: status["losses"]["nic"] + status["losses"]["tx"]):
-                is_tap = settings.mode == "ids"
-                self._note_loss("a loss at a port", before, now, passes=is_tap, drops=not is_tap)
+                self._note_loss("a loss at a port", before, now, settings, passes=settings.mode == "ids")
 
-    def _note_freeze(self, before: Sample, now: Sample, passes: bool, fate: str) -> None:
+    def _note_freeze(self, before: Sample, now: Sample, settings: Settings) -> None:
+        passes = settings.passes_when_down()
         # The other workers take the new flows.
         last_opening = now.received if "ready" in now.states else NEVER
         spell = Spell(
@@ -114,7 +114,7 @@ class Monitor:
             covers=lambda connection: self.history.opened.get(connection, NEVER) <= last_opening,
             passes=passes,
             drops=not passes,
-            orphans=fate if passes else None,
+            orphans=settings.fate_of_orphans() if passes else None,
             degrades=True,
         )
         if now.states == {"ready"}:
@@ -123,10 +123,9 @@ class Monitor:
             self.freezes.append(spell)
         self.history.add(spell)
 
-    def _note_loss(self, reason: str, before: Sample, now: Sample, passes: bool, drops: bool) -> None:
-        orphans = "inspect" if passes else None
-        self.history.add(
-            Spell(
-                reason, before.asked, now.received, passes=passes, drops=drops, orphans=orphans, degrades=True
-            )
-        )
+    def _note_loss(self, reason: str, before: Sample, now: Sample, settings: Settings, passes: bool) -> None:
+        spell = Spell(reason, before.asked, now.received, passes=passes, degrades=True)
+        # An ips drops the excess of SYNs even where it passes the rest.
+        spell.drops = settings.mode == "ips" or not passes
+        spell.orphans = settings.fate_after_a_gap() if passes else None
+        self.history.add(spell)

@@ -3,7 +3,6 @@
 import subprocess
 import time
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from shutil import copytree
 from typing import Any
@@ -66,9 +65,9 @@ class Sensor:
     def begin(self, reason: str, **effects: Any) -> Spell:
         return self.history.add(Spell(reason, time.monotonic(), **effects))
 
-    def begin_change(self, **changes: Any) -> None:
+    def begin_change(self, settings: Settings) -> None:
         """Until end_change(), either the old settings or the new ones may hold."""
-        self.history.settings.append((time.monotonic(), NEVER, replace(self.settings, **changes)))
+        self.history.settings.append((time.monotonic(), NEVER, settings))
 
     def end_change(self) -> None:
         start, _, old = self.history.settings[-2]

@@ -62,3 +62,7 @@ class Settings:
         if self.mode != "ips":
             return "inspect"
         return "inspect" if self.existing_connections is None and self.worker_down == "pass" else "drop"
+
+    def fate_after_a_gap(self) -> str:
+        """Of a connection that an overload, a bypass or a change of mode has kept from its worker."""
+        return "inspect" if self.mode == "ips" else self.fate_of_orphans()
