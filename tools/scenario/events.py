@@ -153,6 +153,8 @@ class Flood(Event):
         spell = sensor.begin(
             "a flood", spares_light_flows=self.spread == "one flow", spares_dns=self.kind == "syn"
         )
+        # Bare ACKs look like old connections, whose packets count as lost unless they are picked up.
+        spell.degrades = self.kind == "ack" and sensor.settings.fate_of_orphans() != "inspect"
         with meanwhile(lambda: flood.send(sensor.network, frames)):
             yield
         sensor.monitor.settle()
