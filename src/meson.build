@@ -22,7 +22,7 @@ portable_folders = {
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
-    'balance/queue_plan.cpp', 'balance/shedding.cpp', 'balance/worker_life.cpp'),
+    'balance/queue_plan.cpp', 'balance/shedding.cpp', 'balance/unread_share.cpp', 'balance/worker_life.cpp'),
   'rules': files(
     'rules/address_orders.cpp', 'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
     'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
@@ -72,6 +72,7 @@ appliance_folders = {
     'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp',
     'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
     'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
+    'daemon/stats/port_losses.cpp', 'daemon/stats/reading_status.cpp',
     'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp',
     'daemon/stats/worker_problems.cpp', 'daemon/suricata/dataset_journals.cpp',
     'daemon/suricata/command_socket.cpp', 'daemon/suricata/log_handover.cpp', 'daemon/suricata/yaml_facts.cpp',

@@ -35,6 +35,7 @@ unit_tests = executable('unit-tests',
   'unit/settings_test.cpp',
   'unit/site_test.cpp',
   'unit/state_machine_test.cpp',
+  'unit/unread_test.cpp',
   dependencies: [appliance, gtest],
   override_options: ['optimization=0'],
   build_by_default: false)

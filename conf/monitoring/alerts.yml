@@ -7,7 +7,11 @@ groups:
         labels: {severity: critical}
         annotations: {summary: "No traffic crosses the appliance. Run: idslbctl health"}
       - alert: IdslbGone
-        expr: max_over_time(idslb_uptime_seconds[1h]) unless idslb_uptime_seconds
+        # Once it fires, it holds until the appliance answers or is no longer a target.
+        expr: >-
+          (max_over_time(idslb_uptime_seconds[1h])
+          or up and on(job, instance) max_over_time(ALERTS{alertname="IdslbGone"}[1h]))
+          unless idslb_uptime_seconds
         for: 1m
         labels: {severity: critical}
         annotations: {summary: "The appliance does not answer. Inline, that cuts the wire."}
@@ -33,6 +37,19 @@ groups:
         expr: max_over_time(idslb_condition{condition="port_errors"}[1m]) == 1
         labels: {severity: critical}
         annotations: {summary: "A port receives only errors. Check the cable and the MTU."}
+      - alert: IdslbPortSilent
+        expr: idslb_condition{condition="port_silent"} == 1
+        labels: {severity: critical}
+        annotations: {summary: "A port receives nothing. Check the tap or mirror that feeds it."}
+      - alert: IdslbTrafficUnread
+        expr: max_over_time(idslb_condition{condition="traffic_unread"}[1m]) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations: {summary: "Suricata cannot read over 5% of the payload. Run: idslbctl health"}
+      - alert: IdslbSuricataDropping
+        expr: increase(idslb_suricata_memcap_drops_total[1m]) > 0
+        labels: {severity: critical}
+        annotations: {summary: "Suricata drops packets at its {{ $labels.memcap }} memcap. Run: idslbctl health"}
       - alert: IdslbLogDiskFull
         expr: max_over_time(idslb_condition{condition="log_disk_full"}[1m]) == 1
         labels: {severity: critical}

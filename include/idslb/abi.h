@@ -86,6 +86,7 @@ enum idslb_verdict_flag {
     IDSLB_BLOCK_FLOW = 2,
     IDSLB_REJECT_SOURCE = 4,
     IDSLB_REJECT_DESTINATION = 8,
+    IDSLB_READING_FLAGS = 32 | 64 | 128, /* none, or idslb_reading_flags() */
 };
 
 enum idslb_drop_reason {
@@ -98,6 +99,26 @@ enum idslb_drop_reason {
     IDSLB_REASON_OTHER,
     IDSLB_REASON_COUNT
 };
+
+/* Why a worker could not read a packet's payload as a part of its flow. */
+enum idslb_unread {
+    IDSLB_READ = 0,
+    IDSLB_UNREAD_BAD_CHECKSUM,
+    IDSLB_UNREAD_NO_SESSION,  /* it has seen only one direction of the connection, or not its start */
+    IDSLB_UNREAD_PARSER_LOST, /* it picked the connection up, and no parser holds that */
+    IDSLB_UNREAD_MEMCAP,
+    IDSLB_UNREAD_COUNT
+};
+
+/* The verdict's flags that have its flow listed with this reason, until another verdict gives one. */
+static inline uint8_t idslb_reading_flags(enum idslb_unread reason) {
+    return (uint8_t)((reason + 1) * 32);
+}
+
+/* IDSLB_UNREAD_COUNT or more if the flags give no reason. */
+static inline unsigned idslb_reading_in(uint8_t flags) {
+    return flags / 32U - 1;
+}
 
 /* Written by a worker thread. */
 struct idslb_verdict {
@@ -200,6 +221,35 @@ struct __attribute__((aligned(64))) idslb_lane_counters {
     struct idslb_held_signature signatures[IDSLB_HELD_SIGNATURES]; /* those that hold the most */
 };
 
+enum idslb_memcap {
+    IDSLB_MEMCAP_FLOW,
+    IDSLB_MEMCAP_STREAM,
+    IDSLB_MEMCAP_REASSEMBLY,
+    IDSLB_MEMCAP_DEFRAG,
+    IDSLB_MEMCAP_COUNT
+};
+
+struct idslb_payload_count {
+    uint64_t packets;
+    uint64_t bytes;
+};
+
+/* One for each slot, and never reset: each worker thread that sits there may add to it. The first two
+ * are indexed by idslb_unread. */
+struct __attribute__((aligned(64))) idslb_reading_counters {
+    /* What health is judged by: what was read, and what was unread and shows that the worker is blind.
+     * A stray segment does not show that. */
+    struct idslb_payload_count judged[IDSLB_UNREAD_COUNT];
+    struct idslb_payload_count unread[IDSLB_UNREAD_COUNT]; /* all of it */
+    uint64_t memcap_drops[IDSLB_MEMCAP_COUNT];
+};
+
+/* One for each slot. The appliance adds each packet that a link's ports lost to one slot only, and the
+ * worker thread there may take them for its own statistics. Both change a count atomically. */
+struct __attribute__((aligned(64))) idslb_port_losses {
+    uint64_t packets[IDSLB_MAX_LINKS];
+};
+
 /* Opens the shared memory and every handshake, and is laid out the same in every version. */
 struct idslb_preamble {
     uint64_t magic;
@@ -220,6 +270,8 @@ struct idslb_shared {
     struct idslb_channel* channels;    /* seat_count rows of core_count */
     struct idslb_lane_counters* lanes; /* seat_count of them; NULL in the first release */
     char port_names[IDSLB_MAX_PORTS][IDSLB_PORT_NAME_SIZE]; /* with IDSLB_NAMES_PORTS */
+    struct idslb_reading_counters* readings;                /* seat_count of them */
+    struct idslb_port_losses* port_losses;                  /* likewise */
 };
 
 /* ---- The attach socket ----

@@ -27,6 +27,9 @@ struct capture {
     uint16_t drops_counter;
     uint64_t packets;
     uint64_t missed;
+    uint64_t lost_at_ports;
+    struct idslb_port_losses* port_losses;
+    uint32_t link_count;
     uint8_t link;        /* of the latest packet */
     uint32_t unreported; /* packets of that link, which its device has yet to count */
     LiveDevice* links[IDSLB_MAX_LINKS];
@@ -43,6 +46,8 @@ static TmEcode start_capture(ThreadVars* thread, const void* number, void** data
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     for (uint32_t link = 0; link < welcome->link_count; ++link)
         capture->links[link] = LiveGetDevice(welcome->link_names[link]);
+    capture->link_count = welcome->link_count;
+    capture->port_losses = &welcome->shared->port_losses[welcome->seats[capture->number]];
     *data = capture;
     return TM_ECODE_OK;
 }
@@ -113,7 +118,7 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     inspection.descriptor = descriptor;
     inspection.deepest = 0;
     inspection.shunted = inspection.claimed = NULL;
-    inspection.is_counted = false;
+    inspection.is_counted = inspection.is_judged = false;
     const TmEcode result = TmThreadsSlotProcessPkt(capture->thread, capture->pipeline, packet);
     if (inspection.claimed != NULL) claim_totals();
     inspection.descriptor = NULL;
@@ -151,14 +156,30 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     return true;
 }
 
+static void report_drops(LiveDevice* link, uint64_t drops) {
+    LiveDevicePktsAdd(link, drops);
+    LiveDeviceDropAdd(link, drops);
+}
+
+static void take_port_losses(struct capture* capture) {
+    for (uint32_t link = 0; link < capture->link_count; ++link) {
+        uint64_t* waiting = &capture->port_losses->packets[link];
+        if (__atomic_load_n(waiting, __ATOMIC_RELAXED) == 0) continue;
+        const uint64_t lost = __atomic_exchange_n(waiting, 0, __ATOMIC_RELAXED);
+        capture->lost_at_ports += lost;
+        report_drops(capture->links[link], lost);
+    }
+}
+
 /* As with AF_PACKET, kernel_packets includes the drops. */
 static void update_counters(struct capture* capture) {
+    take_port_losses(capture);
     const uint64_t missed = idslb_missed(capture->worker);
-    StatsSetUI64(capture->thread, capture->packets_counter, capture->packets + missed);
-    StatsSetUI64(capture->thread, capture->drops_counter, missed);
+    const uint64_t drops = missed + capture->lost_at_ports;
+    StatsSetUI64(capture->thread, capture->packets_counter, capture->packets + drops);
+    StatsSetUI64(capture->thread, capture->drops_counter, drops);
     if (missed <= capture->missed) return;
-    LiveDevicePktsAdd(capture->links[capture->link], missed - capture->missed);
-    LiveDeviceDropAdd(capture->links[capture->link], missed - capture->missed);
+    report_drops(capture->links[capture->link], missed - capture->missed);
     capture->missed = missed;
 }
 
@@ -189,6 +210,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     struct capture* capture = data;
     capture->pipeline = ((TmSlot*)slot)->slot_next;
     inspection.lane = open_lane(capture->number, capture->pipeline->slot_next);
+    open_reading(thread, capture->number, SC_ATOMIC_GET(capture->pipeline->slot_data));
     capture->worker = report_ready(capture->number);
     if (capture->worker == NULL) return TM_ECODE_FAILED;
     TmThreadsSetFlag(thread, THV_RUNNING);

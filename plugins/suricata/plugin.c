@@ -107,6 +107,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_port_names();
     register_lane();
     register_turns();
+    register_reading();
     RunModeRegisterNewRunMode(run_mode, "workers", "One thread for each slot at the appliance", start_workers,
                               enable_ips);
 }

@@ -10,8 +10,19 @@
 
 #include "idslb/client.h"
 
+/* For a counter in shared memory that only this thread writes. The appliance reads at any time. */
+#define ADD(counter, amount) __atomic_store_n(&(counter), (counter) + (amount), __ATOMIC_RELAXED)
+
 /* Set once, before any worker thread starts. */
 extern struct idslb_client* appliance;
+
+/* What reading.c keeps for a worker thread. */
+struct reading {
+    struct idslb_reading_counters* counters;
+    ThreadVars* thread;
+    const DecodeThreadVars* decoder;
+    uint64_t fragments_lost;
+};
 
 /* The packet that a worker thread has in hand. Suricata finishes with it, and with all that it
  * finds inside, on that thread and before it takes the next. */
@@ -26,6 +37,8 @@ struct inspection {
     bool claimed_to_server;
     struct lane* lane; /* NULL if it is off */
     bool is_counted;   /* by the lane */
+    struct reading reading;
+    bool is_judged; /* as read or unread */
 };
 extern _Thread_local struct inspection inspection __attribute__((tls_model("initial-exec")));
 
@@ -67,6 +80,12 @@ void put_lane_before(TmSlot* flow_worker);
 struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
 void close_lane(struct lane* lane);
 void unsettle_flow(Flow* flow); /* detection has run on it */
+
+/* reading.c. note_reading() needs a packet in hand that has had its updates, and its flow locked. */
+void register_reading(void);
+void open_reading(ThreadVars* thread, uint32_t number, const DecodeThreadVars* decoder);
+void note_reading(const Packet* packet);
+void count_memcap_drop(const Packet* packet);
 
 /* totals.c */
 void claim_totals(void);

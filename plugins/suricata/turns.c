@@ -55,6 +55,10 @@ static enum role role_of_sender(const Packet* packet, const uint8_t* data, uint3
     return as_server == ALPROTO_UNKNOWN ? CLIENT : EITHER;
 }
 
+bool starts_a_message(const Packet* packet) {
+    return role_of_sender(packet, packet->payload, packet->payload_len) != UNKNOWN_ROLE;
+}
+
 static enum role role_after_opening(const struct turn* turn, const Packet* packet) {
     uint8_t data[2048];
     const uint32_t size = MIN(packet->payload_len, sizeof data - turn->size);

@@ -41,6 +41,8 @@ void forget_carried_conversation(void); /* before each picked-up packet */
 bool should_start_over(Packet* packet, Flow* flow);
 /* Call after it. NULL without memory. */
 struct conversation* conversation_of(Packet* packet);
+/* Whether one of Suricata's parsers could start at the packet's payload. */
+bool starts_a_message(const Packet* packet);
 /* Whether the stream engine would take the packet's payload. */
 bool has_usable_payload(Packet* packet);
 

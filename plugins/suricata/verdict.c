@@ -40,6 +40,7 @@ static void note_drop(const Packet* packet) {
     struct idslb_verdict* verdict = &inspection.verdict;
     if (verdict->reason != IDSLB_REASON_NONE || !PacketCheckAction(packet, ACTION_DROP)) return;
     verdict->reason = reason_for(packet);
+    if (verdict->reason == IDSLB_REASON_MEMCAP && inspection.descriptor != NULL) count_memcap_drop(packet);
     if (packet->alerts.drop.s != NULL && packet->alerts.drop.action != 0)
         verdict->rule = packet->alerts.drop.s->id;
     if (PacketCheckAction(packet, ACTION_REJECT | ACTION_REJECT_BOTH)) verdict->flags |= IDSLB_REJECT_SOURCE;
@@ -54,6 +55,7 @@ static bool after_detection(ThreadVars* thread, void* unused, const Packet* pack
     if (packet->flow != NULL) unsettle_flow(packet->flow);
     if (inspection.descriptor == NULL || PKT_IS_PSEUDOPKT(packet)) return false;
     if (EngineModeIsIPS()) note_drop(packet);
+    note_reading(packet);
     note_flow_state(packet);
     return false;
 }

@@ -59,7 +59,9 @@ size_t ChannelShape::channel_bytes() const {
 }
 
 size_t ChannelShape::bytes() const {
-    return in_cache_lines(sizeof(idslb_shared)) + slots * sizeof(idslb_lane_counters) +
+    return in_cache_lines(sizeof(idslb_shared)) +
+           slots *
+               (sizeof(idslb_lane_counters) + sizeof(idslb_reading_counters) + sizeof(idslb_port_losses)) +
            size_t{slots} * cores * (sizeof(idslb_channel) + channel_bytes());
 }
 

@@ -47,6 +47,16 @@ void print_losses(const Json& status) {
     print_section("Lost or missed", rows, {"place", "lately", "in_all", "remedy"});
 }
 
+void print_unread(const Json& status) {
+    const Json unread = status.value("unread", Json::object());
+    if (unread.value("packets", uint64_t{0}) != 0)
+        fmt::print("\nUnread by Suricata: {}% of the payload lately; {} bytes in all, in these packets: {}\n",
+                   show(status.at("recent").at("unread_percent")), show(unread.at("bytes")),
+                   list_counts(unread.at("reasons")));
+    const std::string drops = list_counts(status.value("memcap_drops", Json::object()));
+    if (!drops.empty()) fmt::print("\nDropped by Suricata at a memcap: {}\n", drops);
+}
+
 // A long list is cut down to the workers that need a look.
 void print_workers(const Json& status) {
     constexpr size_t most = 8;
@@ -132,6 +142,7 @@ void print_status(const Json& status) {
                show(recent.at("bypassed_percent")), show(recent.at("verdict_microseconds").at("p50")),
                show(recent.at("verdict_microseconds").at("p99")), busy);
     print_losses(status);
+    print_unread(status);
 
     Json outcomes = Json::array();
     for (const auto& [name, packets] : status.at("outcomes").items()) {

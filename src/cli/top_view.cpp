@@ -36,6 +36,9 @@ Lines summary_of(const Json& status) {
         if (lines.size() < 3) lines.push_back("!! " + show(problem));
     }
     lines.push_back("Lost lately: " + (lost.empty() ? "nothing" : lost));
+    if (const double unread = recent.value("unread_percent", 0.0); unread != 0)
+        lines.push_back(fmt::format("Unread lately: {}% of the payload; packets so far: {}", unread,
+                                    list_counts(status.at("unread").at("reasons"))));
     lines.push_back(fmt::format("Fast lane: {:.0f}% of the inspected bytes; busiest core {:.0f}%",
                                 100 * lane.at("share").get<double>(), busiest));
     lines.push_back("Outcomes: " + (outcomes.empty() ? "no traffic" : join(outcomes, ", ")));
@@ -88,7 +91,9 @@ Lines flows_of(const Json& flows, size_t width, size_t count) {
         if (!row.at("instance").is_null()) row["worker"] = show(row["instance"]) + "." + show(row["thread"]);
     }
     return format_table(
-        rows, {"flow rate", "server", "client", "proto", "state", "so far", "worker", "vlan", "rule"}, width);
+        rows,
+        {"flow rate", "server", "client", "proto", "state", "unread", "so far", "worker", "vlan", "rule"},
+        width);
 }
 
 }  // namespace

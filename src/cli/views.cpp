@@ -28,7 +28,7 @@ void print_flows(const Json& listing) {
     fmt::print("{} flows match.\n", show(listing.at("matching")));
     print_section("The heaviest " + std::to_string(listing.at("flows").size()), listing.at("flows"),
                   {"proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets", "bytes", "state",
-                   "cause", "rule", "instance", "thread"});
+                   "cause", "unread", "rule", "instance", "thread"});
 }
 
 void print_drops(const Json& listing) {

@@ -31,7 +31,12 @@ std::vector<std::string> keep_fixed_settings(const Settings& running, Settings& 
     keep("name", running.name, next.name);
     if (keeps_mode) keep("mode", running.mode, next.mode);
     keep("failure.bypass_switch", running.failure.bypass_switch, next.failure.bypass_switch);
-    keep("port", running.ports, next.ports);
+    std::vector<PortSettings> ports = running.ports;
+    for (PortSettings& port : ports) {
+        const auto same = std::ranges::find(next.ports, port.device, &PortSettings::device);
+        if (same != next.ports.end()) port.silent_after = same->silent_after;
+    }
+    keep("port", ports, next.ports);
     keep("cores", running.cores, next.cores);
     keep("dpdk", running.dpdk, next.dpdk);
     keep("normalize.unwrap", running.balance.tunnels.unwrap, next.balance.tunnels.unwrap);

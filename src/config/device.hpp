@@ -5,6 +5,8 @@
 #include <string>
 #include <tuple>
 
+#include "base/clock.hpp"
+
 namespace idslb {
 
 enum class DeviceKind : uint8_t { pci, kernel, vdev };
@@ -23,8 +25,9 @@ struct PortSettings {
     bool propagate_link = true;
     std::optional<uint16_t> rx_descriptors;
     std::optional<uint16_t> tx_descriptors;
+    std::optional<Nanoseconds> silent_after;  // 0 is off; by default it depends on the mode
 
-    // Wherever in the file each stands.
+    // Wherever in the file each stands, and leaving out what a reload can change.
     bool operator==(const PortSettings& other) const {
         const auto values = [](const PortSettings& port) {
             return std::tie(port.name, port.device, port.device_args, port.peer, port.link, port.mtu,

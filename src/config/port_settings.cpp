@@ -50,6 +50,12 @@ void read_device(const Section& section, PortSettings& port) {
         section.refuse("device", fmt::format("\"{}\" is not {}", *written, device_forms));
 }
 
+std::optional<Nanoseconds> read_silent_after(const Section& section) {
+    constexpr Nanoseconds week = second * 3600 * 24 * 7;
+    if (lowercase(section.text("silent_after").value_or("")) == "off") return 0;
+    return section.duration("silent_after", second, week);
+}
+
 PortSettings read_port(const Section& section, const std::vector<PortSettings>& earlier) {
     PortSettings port;
     port.origin = section.origin("device");
@@ -66,6 +72,7 @@ PortSettings read_port(const Section& section, const std::vector<PortSettings>& 
     assign(port.propagate_link, section.flag("propagate_link"));
     port.rx_descriptors = section.number<uint16_t>("rx_descriptors", 32, 32768);
     port.tx_descriptors = section.number<uint16_t>("tx_descriptors", 32, 32768);
+    port.silent_after = read_silent_after(section);
     return port;
 }
 
@@ -133,7 +140,7 @@ std::optional<std::string> read_name(const Section& section, const std::string& 
 void read_ports(const Section& root, Settings& settings) {
     const auto sections =
         root.tables("port", {"name", "device", "peer", "link", "mtu", "promiscuous", "multicast",
-                             "rx_descriptors", "tx_descriptors", "propagate_link"});
+                             "rx_descriptors", "tx_descriptors", "propagate_link", "silent_after"});
     if (sections.size() > max_ports)
         root.refuse("port", fmt::format("is given more than {} times", max_ports));
     for (const Section& section : sections) settings.ports.push_back(read_port(section, settings.ports));

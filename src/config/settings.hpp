@@ -164,6 +164,10 @@ struct Settings {
     std::string order_file() const { return state_dir + "/" + name + ".orders"; }
     bool removes_duplicates() const { return duplicate_window != 0; }
     bool is_inline() const { return mode != Mode::ids; }
+    // How long a port may receive nothing; 0 for any time. Only a tap can fail with no user noticing.
+    Nanoseconds silence_allowed(const PortSettings& port) const {
+        return port.silent_after.value_or(is_inline() ? 0 : 60 * second);
+    }
     bool forwards_without_workers() const { return is_inline() && failure.pass_when_down; }
 };
 

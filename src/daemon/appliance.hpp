@@ -7,6 +7,7 @@
 #include "daemon/link_watch.hpp"
 #include "daemon/reloader.hpp"
 #include "daemon/stats/health.hpp"
+#include "daemon/stats/port_losses.hpp"
 #include "daemon/stats/recent_stats.hpp"
 #include "daemon/suricata/command_socket.hpp"
 #include "daemon/suricata/upgrade_watch.hpp"
@@ -41,6 +42,7 @@ struct Appliance {
     LinkWatch links{loop, settings, datapath.queue_map()};
     UpgradeWatch upgrades{loop, settings, folder};
     RecentStats recent_stats{datapath};
+    PortLosses port_losses{settings, datapath};
     Health health{*this};
     bool stopping = false;
     bool ports_are_shut = false;

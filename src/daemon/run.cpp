@@ -183,6 +183,7 @@ void Run::serve(Appliance& appliance, ReplayPort* file) {
         const Stats stats = appliance.datapath.read();
         appliance.health.review(stats);
         appliance.recent_stats.note(stats);
+        appliance.port_losses.hand_out(stats);
     });
     if (!settings_.suricata.launch)
         log::info("waiting for {} instances to attach", settings_.suricata.instances);

@@ -18,7 +18,7 @@ inline constexpr size_t flow_states = 7;
 
 // What every packet of a flow touches: one cache line.
 struct alignas(64) Flow {
-    // Those ending in 0 have a twin for end 1 in the next bit. The top two bits are free.
+    // Those ending in 0 have a twin for end 1 in the next bit. The top two bits belong to unread().
     enum Mark : uint16_t {
         seen_0 = 1 << 0,
         side_0 = 1 << 2,  // which side of the pair that end is on
@@ -33,10 +33,14 @@ struct alignas(64) Flow {
         offloaded = 1 << 13,  // the offload thread knows its id, so it may not end
     };
 
+    static constexpr unsigned unread_shift = 14;
+    static constexpr uint16_t max_generation = 0x7fff;
+
     FlowKey key;
     idslb_packed_counters counters;
-    uint16_t last_seen;           // in seconds of the core's flow clock
-    uint16_t generation_or_rule;  // read it through the two functions below
+    uint16_t last_seen;                // in seconds of the core's flow clock
+    uint16_t generation_or_rule : 15;  // read it through the two functions below
+    bool is_unread : 1;
     uint16_t marks;
     FlowState state : 3;
     Cause cause : 5;  // of the state
@@ -55,6 +59,16 @@ struct alignas(64) Flow {
         return Disposition(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
     }
     uint8_t pick_up_flags() const { return has(picked_up) ? marks & (picked_up | started_by_1) : 0; }
+
+    // Why its worker could not read its latest payload.
+    idslb_unread unread() const {
+        return is_unread ? static_cast<idslb_unread>((marks >> unread_shift) + 1) : IDSLB_READ;
+    }
+    void set_unread(idslb_unread reason) {
+        is_unread = reason != IDSLB_READ;
+        marks =
+            static_cast<uint16_t>(marks % (1 << unread_shift) | (is_unread ? reason - 1 : 0) << unread_shift);
+    }
 
     bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
     bool is_closing() const { return (marks & (reset | fin_0 | fin_0 << 1)) != 0; }
@@ -86,7 +100,7 @@ struct alignas(64) Flow {
         counters.bytes[direction] += length + (sum >> 32 << IDSLB_BYTE_BITS);
     }
 };
-static_assert(sizeof(Flow) == 64);
+static_assert(sizeof(Flow) == 64 && IDSLB_UNREAD_COUNT <= 5);
 
 // What a flow's worker has done with it.
 enum class WorkerAction : uint8_t { none, bypass, shunt, block };

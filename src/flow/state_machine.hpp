@@ -163,6 +163,7 @@ private:
 
     // worker_events.cpp
     FlowId flow_of(const DispatchedPacket& packet) const;
+    void note_reading(const DispatchedPacket& packet, const idslb_verdict& verdict);
     void obey(FlowId id, const DispatchedPacket& packet, const idslb_verdict& verdict);
     // Under the operator's policy for that cause. A flow that passes so may become an orphan.
     Disposition uninspected(Cause cause, FlowId id) const;

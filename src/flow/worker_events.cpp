@@ -37,7 +37,15 @@ void FlowStateMachine::obey(FlowId id, const DispatchedPacket& packet, const ids
     transitions_.claim(id, verdict.sequence);
 }
 
+void FlowStateMachine::note_reading(const DispatchedPacket& packet, const idslb_verdict& verdict) {
+    const FlowId id = flow_of(packet);
+    const unsigned reason = idslb_reading_in(verdict.flags);
+    if (id != no_flow && reason < IDSLB_UNREAD_COUNT)
+        table_[id].set_unread(static_cast<idslb_unread>(reason));
+}
+
 Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb_verdict& verdict) {
+    if ((verdict.flags & IDSLB_READING_FLAGS) != 0) note_reading(packet, verdict);
     const bool drop = verdict.action == IDSLB_DROP && policy_->ips() && !packet.forwarded;
     const bool concerns_flow = (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0 ||
                                (packet.shunted_for != Cause::none && !drop);

@@ -41,6 +41,10 @@ def nonzero(counts):
     return {name: count for name, count in counts.items() if count}
 
 
+def holds(appliance, condition, wanted=True):
+    return appliance.wait_until(lambda status: status["conditions"][condition] == wanted, condition)
+
+
 def is_running(pid):
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"

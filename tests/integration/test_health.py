@@ -9,13 +9,9 @@ import pytest
 
 from harness.appliance import SURICATA_YAML, wait_for
 from harness.frames import Conversation, write_pcap
-from support import ATTACK, Rig, fill, is_running, small_disk, udp_flows
+from support import ATTACK, Rig, fill, holds, is_running, small_disk, udp_flows
 
 PASS = {"worker_down": "pass"}
-
-
-def holds(appliance, condition, wanted=True):
-    return appliance.wait_until(lambda status: status["conditions"][condition] == wanted, condition)
 
 
 def lines_with(appliance, text):

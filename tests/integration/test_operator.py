@@ -86,6 +86,13 @@ def test_a_real_prometheus_scrapes_it_and_accepts_the_alerts_and_the_dashboard(m
     )
     rig.send(*(flow.send() for flow in udp_flows(5)))
     assert run("promtool", "check", "metrics", input=(text := fetch(port, "/metrics"))).returncode == 0
+    for sample in (
+        'unread_packets_total{reason="memcap"}',
+        "unread_bytes_total",
+        "unread_ratio",
+        'suricata_memcap_drops_total{memcap="stream"}',
+    ):
+        assert f"\nidslb_{sample} 0\n" in text
 
     alerts = CHECKOUT / "conf/monitoring/alerts.yml"
     job = {

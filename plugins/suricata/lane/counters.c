@@ -1,9 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0-only */
 #include "lane/lane.h"
 
-/* This thread is the only writer. The appliance reads at any time. */
-#define ADD(counter, amount) __atomic_store_n(&(counter), (counter) + (amount), __ATOMIC_RELAXED)
-
 /* A signature has a few possible places. A newcomer takes the one that has held back least. */
 static struct idslb_held_signature* place_of(struct idslb_lane_counters* counters, struct hold hold) {
     enum { places = 8 };

@@ -214,6 +214,7 @@ static struct hold skip_detection(const struct passage* passage) {
         StreamReassembleRawUpdateProgress(packet->flow->protoctx, packet,
                                           passage->detector->raw_stream_progress);
     if ((packet->flags & PKT_HAS_TAG) == 0) {
+        note_reading(packet);
         note_flow_state(packet);
         return not_held;
     }

@@ -1,6 +1,7 @@
 #include "daemon/commands/flow_listing.hpp"
 
 #include "api/flow_json.hpp"
+#include "api/unread.hpp"
 #include "daemon/commands/listing_names.hpp"
 
 namespace idslb {
@@ -34,6 +35,7 @@ Json describe(const ListingNames& names, const Listed& listed) {
                   {"state", state_of(flow)},
                   {"cause", flow.cause != Cause::none ? Json(cause_names.at(static_cast<size_t>(flow.cause)))
                                                       : Json()},
+                  {"unread", flow.is_unread ? Json(unread_texts.at(flow.unread()).name) : Json()},
                   {"rule", names.rule(listed.rule)},
                   {"instance", nullptr},
                   {"thread", nullptr},

@@ -1,9 +1,12 @@
 #include "daemon/stats/health.hpp"
 
+#include "api/unread.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "base/units.hpp"
 #include "daemon/appliance.hpp"
+#include "daemon/stats/reading_status.hpp"
 #include "daemon/stats/worker_problems.hpp"
 
 namespace idslb {
@@ -24,7 +27,10 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"rules_failed", "no rule newly fails to load any more"},
     {"port_down", "all ports have a link again"},
     {"port_errors", "no port receives only errors any more"},
+    {"port_silent", "no port is silent any more"},
     {"packets_lost", "no packets are being lost or going uninspected any more"},
+    {"traffic_unread", "no large part of the payload is unread any more"},
+    {"suricata_dropping", "Suricata drops no packets for a memcap any more"},
     {"copies_missed", "the recorder and the mirrors miss no packets any more"},
     {"log_disk_full", "the log disk has room again"},
     {"logs_failing", "all of Suricata's outputs are being written again"},
@@ -50,6 +56,7 @@ void Health::add(Condition condition, std::string text) {
 
 void Health::review(const Stats& stats) {
     now_ = monotonic_time();
+    if (!appliance_.stopping) traffic_time_ = now_;
     problems_.clear();
     appliance_.registry.review(stats);
     carries_traffic_ = !appliance_.ports_are_shut || appliance_.datapath.queue_map().replay;
@@ -58,7 +65,9 @@ void Health::review(const Stats& stats) {
             "ENFORCEMENT IS OFF: every packet is forwarded. Turn it on with: idslbctl enforce on");
     check_workers(stats);
     check_ports(stats);
+    check_silence(stats);
     check_losses(stats);
+    check_reading();
     check_copies();
     check_log_disk();
     add(Condition::suricata_failing, appliance_.supervisor.start_problem());
@@ -120,6 +129,27 @@ void Health::check_ports(const Stats& stats) {
     }
 }
 
+void Health::check_silence(const Stats& stats) {
+    Datapath& datapath = appliance_.datapath;
+    if (datapath.queue_map().replay) return;
+    const auto offload =
+        datapath.offloader() != nullptr ? datapath.offloader()->report() : Offloader::Report();
+    for (size_t port = 0; port < datapath.queue_map().devices.size(); ++port) {
+        const PortSettings& settings = appliance_.settings.ports[port];
+        Port& device = *datapath.queue_map().devices[port];
+        uint64_t packets = stats.counters.received[port];
+        if (datapath.offloader() != nullptr)
+            packets += offload.ports[port].dropped + offload.ports[port].forwarded;
+        if (packets != heard_[port].packets) heard_[port] = {packets, traffic_time_};
+        const Nanoseconds allowed = appliance_.settings.silence_allowed(settings);
+        if (allowed == 0 || traffic_time_ < heard_[port].time + allowed || !device.link_is_up()) continue;
+        add(Condition::port_silent,
+            fmt::format("port \"{}\" has received nothing for {}. Check the tap or mirror that feeds it, or "
+                        "raise its silent_after",
+                        settings.name, format_duration(allowed)));
+    }
+}
+
 void Health::check_losses(const Stats& stats) {
     const Losses losses = losses_of(appliance_.datapath, stats.counters);
     std::vector<std::string> places;
@@ -136,6 +166,24 @@ void Health::check_losses(const Stats& stats) {
         add(Condition::packets_lost,
             fmt::format("packets are being lost or going uninspected, at: {}. See idslbctl status",
                         join(places, ", ")));
+}
+
+void Health::check_reading() {
+    const idslb_reading_counters total = sum_of_readings(appliance_.datapath.shared().readings());
+    unread_.note(std::to_array(total.judged), traffic_time_);
+    if (unread_.is_too_high()) {
+        const UnreadText& text = unread_texts.at(unread_.main_reason());
+        add(Condition::traffic_unread,
+            fmt::format("Suricata cannot read {:.0f}% of the payload, mostly because {} ({}). {}",
+                        100 * unread_.share(), text.cause, text.name, text.remedy));
+    }
+    for (size_t memcap = 0; memcap < memcap_texts.size(); ++memcap) {
+        if (memcap_drops_[memcap].grew_lately(total.memcap_drops[memcap], traffic_time_))
+            add(Condition::suricata_dropping,
+                fmt::format("Suricata is dropping packets because it has reached {}. Raise that in "
+                            "suricata.yaml, and run: idslbctl restart-workers",
+                            memcap_texts[memcap].setting));
+    }
 }
 
 void Health::check_copies() {

@@ -2,8 +2,11 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include "base/json.hpp"
 #include "daemon/stats/lane_status.hpp"
+#include "daemon/stats/reading_status.hpp"
 
 namespace idslb {
 namespace {
@@ -201,6 +204,8 @@ Json make_status(Appliance& appliance) {
     status["cores"] = describe_cores(appliance, stats);
     status["crashes"] = appliance.supervisor.crashes();
     appliance.recent_stats.add_to(status, stats);
+    add_readings(status, sum_of_readings(appliance.datapath.shared().readings()));
+    status["recent"]["unread_percent"] = std::round(1000 * appliance.health.unread_share()) / 10;
     for (const auto& [node, pool] : appliance.datapath.pools()) {
         status["mempools"].push_back({{"node", node}, {"size", pool->size()}, {"in_use", pool->in_use()}});
     }

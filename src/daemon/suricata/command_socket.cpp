@@ -68,7 +68,7 @@ std::optional<Json> stats_of_port(Appliance& appliance, const Json& request) {
     });
     if (port == settings.ports.end() || std::ranges::count(settings.links, name) != 0) return std::nullopt;
     const size_t index = port - settings.ports.begin();
-    const uint64_t missed = appliance.datapath.queue_map().devices[index]->counters().rx_missed;
+    const uint64_t missed = lost_before_inspection(appliance.datapath.queue_map().devices[index]->counters());
     return suricata_answer(true, {{"pkts", appliance.datapath.read().counters.received[index] + missed},
                                   {"invalid-checksums", 0},
                                   {"drop", missed},

@@ -175,7 +175,7 @@ void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
     follow_vlan_tracking(process, report.tracks_vlans != 0 && !settings_.removes_duplicates());
     follow_timeouts(report.timeouts);
-    generation_ = generation_ % UINT16_MAX + 1;
+    generation_ = generation_ % Flow::max_generation + 1;
     if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
     if (!process.is_ready()) return;
     log::info("instance {} is ready: process {}, {} rules loaded, {} failed", process.instance, process.pid,

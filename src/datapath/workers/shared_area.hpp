@@ -24,6 +24,10 @@ public:
     }
 
     std::span<const idslb_lane_counters> lanes() const { return {lanes_, shape_.slots}; }
+    std::span<const idslb_reading_counters> readings() const { return {readings_, shape_.slots}; }
+    void add_port_losses(unsigned slot, unsigned link, uint64_t packets) const {
+        __atomic_fetch_add(&port_losses_[slot].packets[link], packets, __ATOMIC_RELAXED);
+    }
 
     // Empties a slot's rings. Neither a worker nor an RX core may be using them.
     void reset(unsigned slot) const;
@@ -44,6 +48,8 @@ private:
     Memzone zone_;
     idslb_shared* header_;
     idslb_lane_counters* lanes_;
+    idslb_reading_counters* readings_;
+    idslb_port_losses* port_losses_;
     idslb_channel* channels_;
     std::byte* rings_;
     mutable std::vector<std::atomic<Nanoseconds>> last_heard_;
