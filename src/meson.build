@@ -33,8 +33,9 @@ portable_folders = {
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
-    'flow/connections.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
-    'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp', 'flow/worker_events.cpp'),
+    'flow/entries.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
+    'flow/reopening.cpp', 'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp',
+    'flow/verdict.cpp', 'flow/worker_choice.cpp', 'flow/worker_events.cpp'),
   'record': files(
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),
@@ -57,7 +58,8 @@ appliance_folders = {
     'copy/copier.cpp', 'copy/copies.cpp', 'copy/copy_ring.cpp', 'copy/mirror.cpp'),
   'datapath': files(
     'datapath/core.cpp', 'datapath/datapath.cpp', 'datapath/flows/flow_classifier.cpp',
-    'datapath/flows/flow_lookup.cpp', 'datapath/flows/offload_link.cpp', 'datapath/queue_map.cpp',
+    'datapath/flows/flow_lookup.cpp', 'datapath/flows/offload_link.cpp', 'datapath/flows/tracer.cpp',
+    'datapath/queue_map.cpp',
     'datapath/receiver.cpp', 'datapath/rx/duplicates.cpp', 'datapath/rx/handoff.cpp', 'datapath/rx/ingress.cpp',
     'datapath/rx/tap_merge.cpp', 'datapath/rx/tap_order.cpp', 'datapath/tx/copy_fanout.cpp',
     'datapath/tx/drop_history.cpp', 'datapath/tx/egress.cpp', 'datapath/tx/rejecter.cpp',
@@ -67,7 +69,8 @@ appliance_folders = {
   'daemon': files(
     'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
     'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp',
-    'daemon/commands/order_commands.cpp', 'daemon/event_log.cpp', 'daemon/flow_scanner.cpp',
+    'daemon/commands/order_commands.cpp', 'daemon/commands/trace.cpp',
+    'daemon/event_log.cpp', 'daemon/flow_scanner.cpp',
     'daemon/link_watch.cpp', 'daemon/order_store.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
     'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp',
     'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
@@ -86,7 +89,8 @@ cli_sources = files(
     'cli/doctor/doctor_cards.cpp', 'cli/doctor/doctor_cpus.cpp',
     'cli/doctor/doctor_ports.cpp', 'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
     'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
-    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/top.cpp', 'cli/top_view.cpp', 'cli/views.cpp')
+    'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/top.cpp', 'cli/top_view.cpp',
+    'cli/trace_view.cpp', 'cli/views.cpp')
 
 selftest_sources = files(
     'selftest/cable.cpp', 'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',

@@ -154,6 +154,7 @@ void print_result(std::string_view command, const Json& result) {
         {"health", print_health},
         {"flows", print_flows},
         {"drops", print_drops},
+        {"trace", print_trace},
         {"bypass", print_order},
         {"block", print_order},
         {"release", print_order},

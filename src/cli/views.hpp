@@ -8,6 +8,7 @@ namespace idslb {
 
 // A command's result, for people.
 void print_result(std::string_view command, const Json& result);
+void print_trace(const Json& trace);
 void print_status(const Json& status);
 
 }  // namespace idslb

@@ -3,6 +3,7 @@
 #include "base/background.hpp"
 #include "daemon/bypass_switch.hpp"
 #include "daemon/commands/flow_rates.hpp"
+#include "daemon/commands/trace.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/link_watch.hpp"
 #include "daemon/reloader.hpp"
@@ -34,6 +35,7 @@ struct Appliance {
     YamlFollower yaml{loop, *this};
     CommandSocket command_socket{loop, *this};
     FlowRates flow_rates{loop};
+    Trace trace{loop, datapath};
     WorkerRegistry registry{loop, settings, plan, folder, datapath};
     Supervisor supervisor{loop, settings, folder, background, !datapath.queue_map().replay};
     RollingRestart rolling_restart{loop, scanner, registry, supervisor};

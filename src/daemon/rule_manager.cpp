@@ -77,8 +77,8 @@ void RuleManager::require_ids_for(RuleSet rules) const {
     const auto added = static_cast<size_t>(std::ranges::count(rules.rules, no_rule, &Rule::id));
     if (taken_ids_.count() + added <= most) return;
     throw InputError(fmt::format(
-        "the old and the new [[rule]] entries are more than {} together. Make the change in two reloads, one "
-        "after the other",
+        "with those of earlier reloads that flows still name, there would be more than {} [[rule]] entries. "
+        "Reload again once those reloads have ended",
         most));
 }
 
@@ -221,7 +221,7 @@ void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
     log::warning("{}", on ? "enforcement is on" : "ENFORCEMENT IS OFF: every packet is forwarded");
     if (on || !was_on || datapath_.offloader() == nullptr) return;
     scanner_.start({[](const ScannedFlow& scanned) {
-                        return scanned.flow.state == FlowState::blocked && scanned.flow.has(Flow::offloaded);
+                        return scanned.flow.state == FlowState::blocked && scanned.flow.offloaded;
                     },
                     [](FlowStateMachine& flows, FlowId id) {
                         flows.withdraw(id);

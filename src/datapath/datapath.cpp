@@ -261,6 +261,38 @@ void Datapath::forget_counts(RuleId rule) {
     on_each_receiver([rule](Receiver& receiver) { receiver.flows().forget_counts(rule); });
 }
 
+void Datapath::start_trace(const Filter& filter, size_t limit) {
+    trace_filter_ = filter;
+    for (unsigned core = 0; core < rx_count(); ++core) {
+        std::vector<TracedPacket> room;
+        room.reserve(limit);
+        on_receiver(core, [&](Receiver& receiver) { receiver.tracer().start(*trace_filter_, room); });
+    }
+}
+
+Datapath::TraceProgress Datapath::trace_progress() {
+    TraceProgress progress;
+    for (unsigned core = 0; core < rx_count(); ++core) {
+        on_receiver(core, [&progress](Receiver& receiver) {
+            progress.packets += receiver.tracer().packets().size();
+            for (const TracedPacket& packet : receiver.tracer().packets())
+                progress.in_flight += packet.in_flight != nullptr ? 1 : 0;
+        });
+    }
+    return progress;
+}
+
+std::vector<TracedPacket> Datapath::stop_trace() {
+    std::vector<TracedPacket> all;
+    for (unsigned core = 0; core < rx_count(); ++core) {
+        std::vector<TracedPacket> found;
+        on_receiver(core, [&found](Receiver& receiver) { receiver.tracer().stop(found); });
+        all.insert(all.end(), found.begin(), found.end());
+    }
+    std::ranges::stable_sort(all, {}, &TracedPacket::time);
+    return all;
+}
+
 Datapath::FlowsView Datapath::view_flows(unsigned core) {
     FlowsView view{};
     on_receiver(core, [&view](Receiver& receiver) {

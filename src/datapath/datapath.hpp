@@ -5,6 +5,7 @@
 #include <memory>
 
 #include "copy/copies.hpp"
+#include "datapath/flows/tracer.hpp"
 #include "datapath/queue_map.hpp"
 #include "datapath/snapshot.hpp"
 #include "datapath/stats.hpp"
@@ -60,6 +61,15 @@ public:
     FlowNews::Batch take_news();
     void forget_counts(RuleId rule);
 
+    // Each RX core traces up to `limit` packets.
+    void start_trace(const Filter& filter, size_t limit);
+    struct TraceProgress {
+        size_t packets = 0;
+        size_t in_flight = 0;
+    };
+    TraceProgress trace_progress();
+    std::vector<TracedPacket> stop_trace();
+
     // For FlowScanner. The table may be read while its core goes on.
     struct FlowsView {
         const FlowTable* table;
@@ -89,6 +99,7 @@ private:
     uint64_t heap_reserve_ = 0;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<const Snapshot> snapshot_;
+    std::optional<Filter> trace_filter_;
     std::unique_ptr<Copies> copies_;
     std::vector<FlowNews::Batch> spare_news_;  // by RX core
     std::deque<OffloadRings> offload_rings_;

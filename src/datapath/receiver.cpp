@@ -41,9 +41,9 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       egress_(parts.thread, parts.queue_map, counters, free_batch, transmitter, fanout_, drops_, now),
       dispatcher_(context_, make_channels(parts)),
       classifier_(context_, flow_memory_.bytes(), parts.flow_capacity, dispatcher_, offload_, egress_,
-                  rejecter_, news_),
+                  rejecter_, news_, tracer_),
       offload_(context_, flows(), parts.flow_capacity, parts.offload_rings, fanout_),
-      verdict_handler_(context_, dispatcher_, flows(), egress_, rejecter_),
+      verdict_handler_(context_, dispatcher_, classifier_, egress_, rejecter_),
       watchdog_(context_, dispatcher_, verdict_handler_, parts.shared),
       order_(context_, classifier_, parts.settings.balance.handshake_hold),
       duplicates_(parts.settings.duplicate_window, egress_),
@@ -113,6 +113,7 @@ bool Receiver::take_in() {
 }
 
 void Receiver::flush() {
+    classifier_.carry_out_flow_effects();
     handoff_.flush();
     dispatcher_.publish();
     egress_.flush();
@@ -123,6 +124,7 @@ void Receiver::keep_time() {
     if (context_.now - last_tick_ < millisecond) return;
     flows().set_time(context_.now, lookup_.traffic_time);
     flows().age(context_.now - last_tick_);
+    classifier_.carry_out_flow_effects();
     ingress_.read_wall_clock();
     fanout_.follow_viewers();
     last_tick_ = context_.now;

@@ -35,6 +35,7 @@ public:
     FlowStateMachine& flows() { return classifier_.flows(); }
     std::vector<Channel>& channels() { return dispatcher_.channels(); }
     const DropHistory& drops() const { return drops_; }
+    Tracer& tracer() { return tracer_; }
     FlowNews& news() { return news_; }
     VerdictHandler& verdict_handler() { return verdict_handler_; }
     // A notice about no flow, which shows on a quiet link whether the worker still answers.
@@ -53,6 +54,7 @@ private:
     RxContext context_;
     CopyFanout fanout_;
     FlowNews news_;
+    Tracer tracer_;
     DropHistory drops_;
     Egress egress_;
     Rejecter rejecter_{context_, egress_};

@@ -2,6 +2,8 @@
 
 #include "balance/shedding.hpp"
 #include "base/clock.hpp"
+#include "flow/connection.hpp"
+#include "flow/coverage.hpp"
 #include "idslb/abi.h"
 #include "packet/outcome.hpp"
 #include "packet/parsed_packet.hpp"
@@ -12,43 +14,38 @@ namespace idslb {
 using FlowId = uint32_t;
 inline constexpr FlowId no_flow = IDSLB_NO_FLOW;
 
-// state_machine.hpp says what each means, and how a flow gets there.
-enum class FlowState : uint8_t { unused, inspected, orphaned, bypassed, blocked, alias, retired };
-inline constexpr size_t flow_states = 7;
+// What becomes of an entry's packets. For a flow it follows from its verdict and its coverage.
+enum class FlowState : uint8_t {
+    unused,
+    inspected,  // they go to its worker
+    orphaned,   // they would, but its coverage is broken
+    bypassed,
+    blocked,
+    alias,    // no flow: stands for the direction of another that comes through a second tunnel
+    retired,  // out of the index, until its worker has read the final counts
+};
+inline constexpr auto flow_state_names = std::to_array<std::string_view>(
+    {"unused", "inspected", "orphaned", "bypassed", "blocked", "alias", "retired"});
+inline constexpr size_t flow_states = flow_state_names.size();
 
 // What every packet of a flow touches: one cache line.
 struct alignas(64) Flow {
-    // Those ending in 0 have a twin for end 1 in the next bit. The top two bits belong to unread().
-    enum Mark : uint16_t {
-        seen_0 = 1 << 0,
-        side_0 = 1 << 2,  // which side of the pair that end is on
-        reset = 1 << 4,
-        picked_up = IDSLB_PICK_UP,  // its worker did not see it start
-        started_by_1 = IDSLB_CLIENT_IS_END_1,
-        fin_0 = 1 << 7,
-        established = 1 << 9,  // until then the flow is half-open
-        ordering = 1 << 10,    // its packets pass through TapOrder
-        needs_l7 = 1 << 11,    // and these through the RuleEvaluator
-        rules_stale = 1 << 12,
-        offloaded = 1 << 13,  // the offload thread knows its id, so it may not end
-    };
-
-    static constexpr unsigned unread_shift = 14;
-    static constexpr uint16_t max_generation = 0x7fff;
+    static constexpr uint16_t max_generation = (1 << 12) - 1;
 
     FlowKey key;
     idslb_packed_counters counters;
     uint16_t last_seen;                // in seconds of the core's flow clock
-    uint16_t generation_or_rule : 15;  // read it through the two functions below
-    bool is_unread : 1;
-    uint16_t marks;
+    uint16_t generation_or_rule : 12;  // read it through the two functions below
+    bool needs_l7 : 1;                 // its packets pass through the RuleEvaluator
+    bool rules_stale : 1;              // its next packet does
+    bool ordering : 1;                 // its packets pass through TapOrder
+    bool offloaded : 1;                // the offload thread knows its id, so it may not end
+    // Only Transitions writes the next four.
+    Connection connection;
+    Coverage coverage;
     FlowState state : 3;
     Cause cause : 5;  // of the state
     uint8_t slot;
-
-    bool has(Mark mark, unsigned end = 0) const { return (marks & (mark << end)) != 0; }
-    void set(Mark mark, unsigned end = 0) { marks |= static_cast<uint16_t>(mark << end); }
-    void clear(Mark mark, unsigned end = 0) { marks &= static_cast<uint16_t>(~(mark << end)); }
 
     bool is_exempt() const { return state == FlowState::bypassed || state == FlowState::blocked; }
     // Of its slot, when the flow was placed.
@@ -58,23 +55,13 @@ struct alignas(64) Flow {
     Disposition exempt_disposition() const {
         return Disposition(state == FlowState::blocked ? Outcome::blocked : Outcome::bypassed, cause);
     }
-    uint8_t pick_up_flags() const { return has(picked_up) ? marks & (picked_up | started_by_1) : 0; }
+    // A connection that is older than the appliance, and of which only one direction has been seen.
+    bool is_provisional() const { return cause == Cause::predates && !connection.is_established(); }
 
-    // Why its worker could not read its latest payload.
-    idslb_unread unread() const {
-        return is_unread ? static_cast<idslb_unread>((marks >> unread_shift) + 1) : IDSLB_READ;
-    }
-    void set_unread(idslb_unread reason) {
-        is_unread = reason != IDSLB_READ;
-        marks =
-            static_cast<uint16_t>(marks % (1 << unread_shift) | (is_unread ? reason - 1 : 0) << unread_shift);
-    }
+    // The descriptor's flags that have a worker pick it up.
+    uint8_t pick_up_flags() const { return IDSLB_PICK_UP | connection.client() * IDSLB_CLIENT_IS_END_1; }
+    uint8_t usual_flags() const { return coverage.state() == Coverage::picked_up ? pick_up_flags() : 0; }
 
-    bool has_both_fins() const { return has(fin_0, 0) && has(fin_0, 1); }
-    bool is_closing() const { return (marks & (reset | fin_0 | fin_0 << 1)) != 0; }
-    bool is_closed() const { return has(reset) || has_both_fins(); }
-    bool seen_both_ways() const { return has(seen_0, 0) && has(seen_0, 1); }
-    unsigned initiator() const { return has(started_by_1) ? 1 : 0; }
     uint64_t packets() const {
         const idslb_flow_counters counts = idslb_unpack_counters(&counters);
         return counts.packets[0] + counts.packets[1];
@@ -86,7 +73,7 @@ struct alignas(64) Flow {
 
     // A flow that is answered, or heavy enough to be shed, needs no share of a worker's queue.
     Share share() const {
-        if (has(established)) return Share::none;
+        if (connection.is_established()) return Share::none;
         if (bytes() > Shedding::light_flow && packets() > 1) return Share::none;
         if (key.is_tcp()) return Share::half_open_tcp;
         return key.is_tcp_or_udp() ? Share::new_udp : Share::other_ip;
@@ -100,7 +87,7 @@ struct alignas(64) Flow {
         counters.bytes[direction] += length + (sum >> 32 << IDSLB_BYTE_BITS);
     }
 };
-static_assert(sizeof(Flow) == 64 && IDSLB_UNREAD_COUNT <= 5);
+static_assert(sizeof(Flow) == 64 && rule_ids <= Flow::max_generation);
 
 // What a flow's worker has done with it.
 enum class WorkerAction : uint8_t { none, bypass, shunt, block };
@@ -130,11 +117,12 @@ struct FlowExtra {
     union {
         Inspected inspected;
         std::array<Seen, 2> earlier;  // instead, once there is a claim
+        uint64_t target_context;      // of an alias: the tunnel in its flow's key
     };
     uint16_t claim;         // see idslb_claim(); 0 if no worker reads the counters
     uint16_t server_start;  // a digest of the SYN-ACK's sequence number; 0 if none was seen
 
-    // What each party asks for. Transitions::resolve() ranks them.
+    // What each party asks for. verdict_on() ranks them.
     Action by_command : 2;  // with no time limit; never a release, which leaves no mark
     Action by_order : 2;    // with one
     Action by_rule : 2;
@@ -145,16 +133,15 @@ struct FlowExtra {
     uint8_t untrusted : 2;  // its tunnel is not among the trusted
     Phase phase : 2;
 
-    RuleId rule : 9;   // the last [[rule]] that matched
-    bool saw_syn : 1;  // with `reopening`: its worker has had that SYN
+    RuleId rule : 10;         // the last [[rule]] that matched
+    bool worker_has_syn : 1;  // the one that asked to replace this connection
     bool shuntable : 1;
-    bool had_drop : 1;         // so it may never go uninspected
-    bool has_gap : 1;          // Suricata has missed a part
-    bool withdrawing : 1;      // from the NICs
-    bool blocked_end : 1;      // whose packet matched the rule that blocks it
-    bool is_owed_pick_up : 1;  // it was freed, or began outside ips, and no worker in ips has had it since
+    bool had_drop : 1;     // so it may never go uninspected
+    bool withdrawing : 1;  // from the NICs
+    bool blocked_end : 1;  // whose packet matched the rule that blocks it
 
     bool is_released() const { return by_order == Action::release; }
+    bool must_not_pass_unread() const { return had_drop && !is_released(); }
 };
 static_assert(sizeof(FlowExtra) == 56);
 

@@ -66,23 +66,22 @@ void FlowTable::stop_awaiting(FlowId id) {
 FlowId FlowTable::find_other_half(const FlowKey& key, const Ipv6Pair& ipv6) const {
     return index_.find(hash_of(key.in_any_tunnel()), [&](FlowId id) {
         const Flow& flow = flows_[id];
-        return flow.key.in_any_tunnel() == key.in_any_tunnel() && !flow.has(Flow::established) &&
+        return flow.key.in_any_tunnel() == key.in_any_tunnel() && !flow.connection.is_established() &&
                is(id, flow.key, ipv6);
     });
 }
 
 FlowRef FlowTable::target_of(FlowId alias) const {
     FlowName target = name(alias);
-    target.key.context = flows_[alias].counters.bytes[0];
+    target.key.context = extras_[alias].target_context;
     const uint64_t hash = hash_of(target.key);
     const FlowId id = find(hash, target.key, target.ipv6);
     return {id != no_flow && flows_[id].state != FlowState::alias && extras_[id].joined != 0 ? id : no_flow,
             hash};
 }
 
-void FlowTable::mark_established(FlowId id) {
+void FlowTable::note_established(FlowId id) {
     stop_awaiting(id);
-    flows_[id].set(Flow::established);
     classify(id);
 }
 
@@ -96,7 +95,7 @@ void FlowTable::set_state(FlowId id, FlowState state, Cause cause) {
 }
 
 void FlowTable::set_offloaded(FlowId id, bool offloaded) {
-    offloaded ? flows_[id].set(Flow::offloaded) : flows_[id].clear(Flow::offloaded);
+    flows_[id].offloaded = offloaded;
     stats_.offloaded += offloaded ? 1 : -1ULL;
     classify(id);
 }
@@ -104,7 +103,7 @@ void FlowTable::set_offloaded(FlowId id, bool offloaded) {
 void FlowTable::retire(FlowId id) {
     const uint64_t hash = hash_of(flows_[id].key);
     index_.erase(hash, id);
-    if (!flows_[id].has(Flow::established)) stop_awaiting(id);
+    if (!flows_[id].connection.is_established()) stop_awaiting(id);
     set_state(id, FlowState::retired, Cause::none);
 }
 
@@ -121,8 +120,9 @@ void FlowTable::release(FlowId id) {
 void FlowTable::classify(FlowId id) {
     const Flow& flow = flows_[id];
     const bool over_quota = stats_.by_state[static_cast<size_t>(FlowState::blocked)] > capacity() / 8;
-    const bool half_open = is_live(flow) && !flow.has(Flow::offloaded) &&
-                           (flow.state == FlowState::blocked ? over_quota : !flow.has(Flow::established));
+    const bool half_open =
+        is_live(flow) && !flow.offloaded &&
+        (flow.state == FlowState::blocked ? over_quota : !flow.connection.is_established());
     uint64_t& word = half_open_[id / 64];
     const uint64_t bit = 1ULL << (id % 64);
     if (half_open == ((word & bit) != 0)) return;

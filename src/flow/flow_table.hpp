@@ -68,7 +68,7 @@ public:
     // A new flow is inspected and half-open. Such flows have a quarter of the table, and evict only each
     // other. Returns no_flow if there is no room.
     FlowId insert(uint64_t hash, const FlowKey& key, const Ipv6Pair& ipv6);
-    void mark_established(FlowId id);
+    void note_established(FlowId id);
     void set_state(FlowId id, FlowState state, Cause cause);
     void set_offloaded(FlowId id, bool offloaded);
 

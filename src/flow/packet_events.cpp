@@ -7,63 +7,67 @@
 namespace idslb {
 namespace {
 
-// Adopted on the word of one end.
-bool is_provisional(const Flow& flow) {
-    return flow.cause == Cause::predates && !flow.has(Flow::established);
+bool has_had_no_packet(const Flow& flow) {
+    return flow.connection.state() == Connection::unseen && flow.state == FlowState::inspected &&
+           flow.coverage.state() == Coverage::whole && flow.packets() == 0;
+}
+
+// Whether a SYN is for another connection than the one that its entry stands for.
+bool is_past_its_syn(const Flow& flow) {
+    return flow.connection.is_established() || flow.state != FlowState::inspected ||
+           flow.coverage.state() != Coverage::whole;
+}
+
+Effects offer_without_flow(uint8_t slot, unsigned flags, Share share) {
+    return {.kind = Effects::dispatch,
+            .slot = slot,
+            .options = {.flags = static_cast<uint8_t>(flags), .share = share}};
 }
 
 }  // namespace
 
-Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref) {
-    const ParsedPacket& parsed = packet.parsed;
-    const bool is_syn = tcp::is_syn(parsed.tcp_flags);
-    uint8_t flags = 0;
+Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref, const WorkerView& workers) {
+    // First: does the entry still stand for the flow that this packet belongs to?
+    bool starts_over = false;
     if (has_lapsed(packet, ref.id)) {
-        ref.id = replace(packet, ref.id);
-    } else if ((parsed.tcp_flags & tcp::syn) != 0) {
+        ref.id = replace_entry(packet, ref.id);
+    } else if ((packet.parsed.tcp_flags & tcp::syn) != 0) {
         // The connection that a SYN opens would pass by the old one's NIC rules.
-        if (table_[ref.id].has(Flow::offloaded)) return hold_until_withdrawn(ref.id);
-        if (starts_new_connection(packet, ref.id)) {
-            ref.id = restart(packet, ref.id);
-            flags = IDSLB_OPENS;
-        }
+        if (table_[ref.id].offloaded) return hold_until_withdrawn(ref.id);
+        starts_over = starts_new_connection(packet, ref.id);
+        if (starts_over) ref.id = reopen(packet, ref.id, workers);
     }
-    if (ref.id == no_flow) return without_flow(packet, no_flow);
-
+    if (ref.id == no_flow) return without_flow(packet, no_flow, workers);
+    if (has_had_no_packet(table_[ref.id])) begin(packet, ref.id, workers);
     const auto idle_seconds = static_cast<uint16_t>(clock_ - std::exchange(table_[ref.id].last_seen, clock_));
-    if (table_[ref.id].has(Flow::rules_stale)) take_pending_commands(packet, ref.id, idle_seconds);
-    // New rules may end an exemption, and the flow then needs a worker.
+
+    // Second: has its exemption ended? It then needs a worker for this very packet.
+    if (table_[ref.id].rules_stale) take_pending_commands(packet, ref.id, idle_seconds);
     const bool was_exempt = table_[ref.id].is_exempt();
-    if (was_exempt && !is_syn) review(packet, ref.id);
-    if (table_[ref.id].cause == Cause::freed && table_.extra(ref.id).claim != 0) {
-        if (table_[ref.id].has(Flow::offloaded)) return hold_until_withdrawn(ref.id);
+    if (was_exempt && !packet.is_syn()) review_rules(packet, ref.id);
+    const bool is_freed = !table_[ref.id].is_exempt() && table_[ref.id].coverage.state() == Coverage::skipped;
+    if (is_freed && table_.extra(ref.id).claim != 0) {
+        // An entry cannot end while the NIC knows its id.
+        if (table_[ref.id].offloaded) return hold_until_withdrawn(ref.id);
         ref.id = transitions_.end_claim(ref.id);
-        if (ref.id == no_flow) return without_flow(packet, no_flow);
+        if (ref.id == no_flow) return without_flow(packet, no_flow, workers);
     }
 
-    const FlowId id = ref.id;
-    Flow& flow = table_[id];
-    if (is_provisional(flow) && !is_syn && (!is_on_its_side(packet, flow) || now_ > policy_->adopt_until))
-        return without_flow(packet, no_flow);
-    if (find_worker(packet, id)) flags = IDSLB_OPENS;
-    if (is_syn &&
-        (flow.has(Flow::established) || flow.state != FlowState::inspected || flow.has(Flow::picked_up)))
-        return ask_to_reopen(packet, id, idle_seconds);
+    // Third: who is its worker? One end alone, or a forged answer, earns no pick-up in ips.
+    const Flow& flow = table_[ref.id];
+    if (flow.is_provisional() && !packet.is_syn()) {
+        const bool may_prove_it = is_on_its_side(packet, flow) && now_ <= policy_->adopt_until;
+        if (!may_prove_it) return without_flow(packet, no_flow, workers);
+    }
+    if (find_worker(packet, ref.id, workers)) starts_over = true;
+    if (packet.is_syn() && is_past_its_syn(flow)) return ask_to_reopen(packet, ref.id, idle_seconds, workers);
 
-    if (!was_exempt) review(packet, id);
-    // Suricata alone would go on noting who sends on a dropped UDP flow, which decides its timeout.
-    if (flow.state != FlowState::blocked || !flow.key.is_tcp()) follow_connection(packet, id);
-    flow.counters.last_time_ns = packet.time;
-    if (parsed.has(ParsedPacket::fragmented)) return on_fragment(packet, ref, flags);
-
-    flow.count(parsed.direction, packet.length());
-    if (flow.state == FlowState::inspected)
-        return inspect(packet, ref, flags,
-                       flow.has(Flow::needs_l7) ? evaluator_.follow(packet, id) : RuleEvaluator::Request());
-    if (!flow.is_exempt()) return finish_orphan(packet, id);
-    if ((parsed.tcp_flags & (tcp::fin | tcp::rst)) != 0 && flow.is_closed() && flow.has(Flow::offloaded))
-        host_.note_closing(id);
-    return finish_exempt(packet, id);
+    // Last: the packet is part of the flow.
+    if (!was_exempt) review_rules(packet, ref.id);
+    follow_connection(packet, ref.id);
+    table_[ref.id].counters.last_time_ns = packet.time;
+    return packet.is_fragment() ? route_fragment(packet, ref, starts_over, workers)
+                                : route(packet, ref, starts_over, workers);
 }
 
 Effects FlowStateMachine::hold_until_withdrawn(FlowId id) {
@@ -75,83 +79,73 @@ Effects FlowStateMachine::hold_until_withdrawn(FlowId id) {
 void FlowStateMachine::take_pending_commands(const PacketEvent& packet, FlowId id, uint16_t idle_seconds) {
     const Flow& flow = table_[id];
     const FlowExtra& extra = table_.extra(id);
-    if (policy_->commands.empty() || flow.key.depth() == 0 || (flow.packets() == 0 && extra.claim == 0))
-        return;
+    // Any other flow was told when the command was given.
+    if (policy_->commands.empty() || flow.key.depth() == 0) return;
+    // A command with no time limit reaches no later flow.
+    if (flow.packets() == 0 && extra.claim == 0) return;
+
     const PacketLayers layers = evaluator_.layers_of(packet);
-    const bool may_pass =
-        !packet.parsed.has(ParsedPacket::fragmented) && (extra.joined == 0 || extra.untrusted == 0);
+    // A fragment may show other ports than its receiver will see, and one trusted tunnel speaks for no other.
+    const bool may_pass = !packet.is_fragment() && (extra.joined == 0 || extra.untrusted == 0);
+    const Nanoseconds last_packet = now_ - std::min(now_, (idle_seconds + Nanoseconds{1}) * second);
     for (const PendingCommand& command : policy_->commands) {
-        const bool is_news =
-            command.issued >= now_ - std::min(now_, (idle_seconds + Nanoseconds{1}) * second);
-        if (is_news && (may_pass || command.rule.action == Action::block) &&
-            command.rule.matches_headers(layers))
-            on_command(id, command.rule.action, no_rule);
+        if (command.issued < last_packet) continue;
+        if (command.rule.action != Action::block && !may_pass) continue;
+        if (command.rule.matches_headers(layers)) on_command(id, command.rule.action, no_rule);
     }
 }
 
-void FlowStateMachine::review(const PacketEvent& packet, FlowId id) {
+void FlowStateMachine::review_rules(const PacketEvent& packet, FlowId id) {
     Flow& flow = table_[id];
     const FlowExtra& extra = table_.extra(id);
     // What came before a SYN, such as a stray RST, must not use up the flow's one reading.
-    if ((packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::established) &&
-        flow.state == FlowState::inspected && extra.phase == FlowExtra::Phase::none &&
-        !policy_->rules.is_empty())
-        flow.set(Flow::rules_stale);
-    if (!flow.has(Flow::rules_stale)) return;
+    const bool is_opening = (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.connection.is_established();
+    const bool is_unread = flow.state == FlowState::inspected && extra.phase == FlowExtra::Phase::none;
+    if (is_opening && is_unread && !policy_->rules.is_empty()) flow.rules_stale = true;
+    if (!flow.rules_stale) return;
+
     // Each fragment is matched by itself, so it is looked at here only to end what no longer holds.
-    if (!packet.parsed.has(ParsedPacket::fragmented) || extra.by_order != Action::inspect ||
-        extra.by_rule != Action::inspect)
-        evaluator_.review(packet, id);
+    const bool has_matched = extra.by_order != Action::inspect || extra.by_rule != Action::inspect;
+    if (!packet.is_fragment() || has_matched) evaluator_.review(packet, id);
 }
 
-// The worker that knows the old flow is the one to end it.
-uint8_t FlowStateMachine::slot_to_start_on(const PacketEvent& packet, const Flow& flow) const {
-    return host_.view(flow.slot).takes_new_flows() ? flow.slot : host_.choose_slot(packet.parsed, true);
-}
-
-// Sees that a flow to be inspected has a worker, where that can be. Returns whether one has just
-// picked it up. Only a TCP connection in ips cannot simply move.
-bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id) {
+void FlowStateMachine::follow_connection(const PacketEvent& packet, FlowId id) {
+    using Segment = Connection::Segment;
     const Flow& flow = table_[id];
-    if (flow.is_exempt() ||
-        (flow.state == FlowState::inspected && host_.view(flow.slot).serves(flow.generation())))
-        return false;
-    if (flow.cause == Cause::freed) {
-        transitions_.place(id, slot_to_start_on(packet, flow));
-        return true;
-    }
-    const FlowExtra& extra = table_.extra(id);
-    const bool picks_up = policy_->existing_for(extra.is_owed_pick_up) == ExistingConnections::inspect;
-    if (flow.state == FlowState::inspected) {
-        const bool had_session =
-            flow.key.is_tcp() && (flow.has(Flow::established) ||
-                                  (flow.generation() != 0 && (extra.saw_syn || flow.has(Flow::picked_up))));
-        const uint8_t slot = host_.choose_slot(packet.parsed, true);
-        if (had_session && policy_->ips()) {
-            transitions_.orphan(id, Cause::orphaned);
-        } else {
-            table_.extra(id).is_owed_pick_up = !policy_->ips();
-            transitions_.place(id, slot);
-            if (had_session && picks_up) transitions_.pick_up(id, slot);
-            return false;
-        }
-    }
+    // A blocked connection's packets reach nobody, so they open and close nothing. For UDP, Suricata alone
+    // would go on noting who sends, which decides its timeout.
+    if (flow.state == FlowState::blocked && flow.key.is_tcp()) return;
 
-    // What a signature once dropped, the sender will send again, and a worker in mid-stream might miss it.
-    const bool was_shed = flow.cause == Cause::shed || flow.cause == Cause::overload;
-    if (!picks_up && !was_shed) return false;
-    if (extra.had_drop && !extra.is_released()) return false;
-    if (tcp::is_syn(packet.parsed.tcp_flags)) return false;
-    const uint8_t slot = slot_to_start_on(packet, flow);
-    if (const SlotView worker = host_.view(slot); !worker.open || (was_shed && worker.overloaded))
-        return false;
-    table_.extra(id).is_owed_pick_up = !policy_->ips();
-    transitions_.pick_up(id, slot);
-    return true;
+    const Connection before = flow.connection;
+    const Segment segment = packet.segment();
+    transitions_.follow_connection(id, packet.parsed.direction, segment, packet.side);
+    if (segment == Segment::syn_ack && !before.is_established())
+        table_.extra(id).server_start = digest_of_start(packet);
+
+    // Both ends send now, so a step of the handshake that did not come was lost on its way to the port.
+    if (before.is_answered() || !flow.connection.is_answered()) return;
+    const bool answers_syn = before.state() == Connection::syn_sent && segment != Segment::data;
+    if (answers_syn || segment == Segment::fin) return;
+    if (!policy_->ips() && policy_->adopts(now_)) note_passed_uninspected(id, Cause::predates);
+}
+
+Effects FlowStateMachine::route(const PacketEvent& packet, FlowRef ref, bool starts_over,
+                                const WorkerView& workers) {
+    Flow& flow = table_[ref.id];
+    flow.count(packet.parsed.direction, packet.length());
+    if (flow.state == FlowState::orphaned) return finish_orphan(packet, ref.id, workers);
+    if (flow.state == FlowState::inspected) {
+        const auto request = flow.needs_l7 ? evaluator_.follow(packet, ref.id) : RuleEvaluator::Request();
+        return inspect(packet, ref, starts_over, request);
+    }
+    const bool ends_it = (packet.parsed.tcp_flags & (tcp::fin | tcp::rst)) != 0 && flow.connection.is_over();
+    if (ends_it && flow.offloaded) transitions_.effects.push_back({FlowEffect::note_closing, ref.id});
+    return finish_exempt(packet, ref.id);
 }
 
 // Fragments can overlap, and so show us other ports than the receiver. They are never bypassed.
-Effects FlowStateMachine::on_fragment(const PacketEvent& packet, FlowRef ref, uint8_t flags) {
+Effects FlowStateMachine::route_fragment(const PacketEvent& packet, FlowRef ref, bool starts_over,
+                                         const WorkerView& workers) {
     const ParsedPacket& parsed = packet.parsed;
     Flow& flow = table_[ref.id];
     const FlowExtra& extra = table_.extra(ref.id);
@@ -165,58 +159,39 @@ Effects FlowStateMachine::on_fragment(const PacketEvent& packet, FlowRef ref, ui
         flow.count(parsed.direction, later != 0 ? later : first, later != 0 ? 0 : 1);
     }
     if (flow.state == FlowState::blocked) return finish_exempt(packet, ref.id);
+
     const Rule* rule =
         extra.is_released() ? nullptr : evaluator_.rule_for(packet, {.matched_before = extra.rule});
     if (rule != nullptr && rule->action == Action::block) return finish_by_rule(packet, *rule);
-    if (flow.state == FlowState::orphaned) return finish_orphan(packet, ref.id);
-    if (flow.state == FlowState::inspected) return inspect(packet, ref, flags, {});
-    // Suricata has not seen the rest of this connection, which is no reason to drop the segment.
-    const int pick_up = flow.key.is_tcp() ? IDSLB_PICK_UP | (flow.marks & Flow::started_by_1) : 0;
-    return dispatch_or_finish(host_.view(flow.slot).open ? flow.slot : host_.choose_slot(parsed, false),
-                              {.flags = static_cast<uint8_t>(pick_up)});
+    if (flow.state == FlowState::orphaned) return finish_orphan(packet, ref.id, workers);
+    if (flow.state == FlowState::inspected) return inspect(packet, ref, starts_over, {});
+
+    // Suricata has not seen the rest of this bypassed connection, which is no reason to drop the segment.
+    const uint8_t slot = workers.view(flow.slot).open ? flow.slot : workers.choose_slot(parsed, false);
+    return offer_without_flow(slot, flow.key.is_tcp() ? flow.pick_up_flags() : 0, Share::fragments);
 }
 
-Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, uint8_t flags,
+Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, bool starts_over,
                                   RuleEvaluator::Request request) {
-    Flow& flow = table_[ref.id];
-    const bool syn = tcp::is_syn(packet.parsed.tcp_flags);
-    if (syn || (flow.packets() == 1 && !tcp::is_syn_ack(packet.parsed.tcp_flags))) flags = IDSLB_OPENS;
+    const Flow& flow = table_[ref.id];
+    unsigned flags = flow.usual_flags();
+    // A worker may still hold an older flow with this key. One that picks it up can tell that by itself.
+    const bool is_first =
+        flow.packets() == 1 && packet.segment() != Connection::Segment::syn_ack && flags == 0;
+    if (starts_over || is_first || packet.is_syn()) flags |= IDSLB_OPENS;
+    if (flow.coverage.state() == Coverage::skipped) flags |= flow.pick_up_flags();
     // Only a signature drops a packet that is picked up.
-    if (is_late_second_crossing(packet, flow)) flags |= IDSLB_PICK_UP;
-    const bool shunts = request.shunt_for != Cause::none;
-    const auto [refusal, sequence] = host_.dispatch(
-        flow.slot, {.flow = ref,
-                    .flow_bytes = flow.bytes(),
-                    .flags = static_cast<uint8_t>(flags | flow.pick_up_flags() | (shunts ? IDSLB_SHUNT : 0)),
-                    .share = flow.share(),
-                    .drop_after_log = request.then_block,
-                    .shunted_for = request.shunt_for});
-
-    if (flow.cause == Cause::freed && !refusal) {
-        table_.extra(ref.id).is_owed_pick_up = !policy_->ips();
-        transitions_.pick_up(ref.id, flow.slot);
-    }
-
-    // In ips a bypass waits for the verdict, which may be to block.
-    if (request.then_block || (shunts && !policy_->ips() && !refusal)) {
-        FlowExtra& extra = table_.extra(ref.id);
-        if (request.shunt_for == Cause::rule) {
-            extra.by_rule = request.then_block ? Action::block : Action::bypass;
-        } else {
-            extra.by_worker = WorkerAction::shunt;
-        }
-        transitions_.resolve(ref.id, *policy_);
-        if (!refusal) transitions_.claim(ref.id, sequence);
-    }
-    if (!refusal) return {};
-    const Disposition disposition = uninspected(*refusal, ref.id);
-    if (policy_->passes(disposition)) {
-        note_passed_uninspected(ref.id, *refusal);
-    } else if (flow.state == FlowState::inspected && (flags & IDSLB_OPENS) != 0) {
-        // Its next try starts over: a SYN is placed anew, and a pick-up is made again.
-        if ((syn && !flow.seen_both_ways()) || flow.has(Flow::picked_up)) flow.generation_or_rule = 0;
-    }
-    return {Effects::finish, disposition};
+    if (is_late_second_crossing(packet, flow)) flags |= flow.pick_up_flags();
+    if (request.shunt_for != Cause::none) flags |= IDSLB_SHUNT;
+    return {.kind = Effects::dispatch,
+            .flow = ref.id,
+            .slot = flow.slot,
+            .options = {.flow = ref,
+                        .flow_bytes = flow.bytes(),
+                        .flags = static_cast<uint8_t>(flags),
+                        .share = flow.share(),
+                        .drop_after_log = request.then_block,
+                        .shunted_for = request.shunt_for}};
 }
 
 Effects FlowStateMachine::finish_exempt(const PacketEvent& packet, FlowId id) {
@@ -225,58 +200,36 @@ Effects FlowStateMachine::finish_exempt(const PacketEvent& packet, FlowId id) {
     return {Effects::finish_exempt, flow.exempt_disposition(), flow.rule(), id};
 }
 
-// While no worker could take it, a connection that waits for one follows worker_down.
-Effects FlowStateMachine::finish_orphan(const PacketEvent& packet, FlowId id) {
-    const Flow& flow = table_[id];
-    const ExistingConnections existing = policy_->existing_for(table_.extra(id).is_owed_pick_up);
-    host_.count_missed(flow.slot);
-    const bool has_worker = host_.view(host_.choose_slot(packet.parsed, false)).open;
-    Cause cause = flow.cause;
-    if (cause == Cause::worker_down && !host_.view(flow.slot).frozen && has_worker) cause = Cause::orphaned;
-    const bool is_old = cause == Cause::orphaned || cause == Cause::predates;
-    if (is_old && existing == ExistingConnections::inspect) {
-        // Only a connection that had a drop gets here while there is a worker.
-        const FlowExtra& extra = table_.extra(id);
-        const bool passes = policy_->failure.pass_when_down && (!extra.had_drop || extra.is_released());
-        return {Effects::finish, Disposition::uninspected(passes, has_worker ? cause : Cause::worker_down)};
-    }
-    const bool resets =
-        is_old && existing == ExistingConnections::reset && (packet.parsed.tcp_flags & tcp::rst) == 0;
-    return {resets ? Effects::reset : Effects::finish, uninspected(cause, id)};
-}
-
 Effects FlowStateMachine::finish_by_rule(const PacketEvent& packet, const Rule& rule) {
     evaluator_.counts[rule.id].add(1, packet.length());
-    return {Effects::finish,
-            Disposition(rule.action == Action::block ? Outcome::blocked : Outcome::bypassed, rule.cause),
-            rule.id};
+    const Outcome outcome = rule.action == Action::block ? Outcome::blocked : Outcome::bypassed;
+    return {Effects::finish, Disposition(outcome, rule.cause), rule.id};
 }
 
-Effects FlowStateMachine::without_flow(const PacketEvent& packet, FlowId parent) {
+Effects FlowStateMachine::without_flow(const PacketEvent& packet, FlowId parent, const WorkerView& workers) {
     const ParsedPacket& parsed = packet.parsed;
     // With no entry to read a name into, the rules that need one are given up on.
     const Rule* rule =
         evaluator_.rule_for(packet, {.name_pending = true, .payload_pending = true, .gave_up = true});
-    const bool whole = !parsed.has(ParsedPacket::fragmented) &&
-                       (!parsed.has(ParsedPacket::related) || parsed.has(ParsedPacket::not_ip));
-    if (rule != nullptr && (rule->action == Action::block || (rule->action == Action::bypass && whole)))
+    const Action action = rule != nullptr ? rule->action : Action::inspect;
+    if (action == Action::block) return finish_by_rule(packet, *rule);
+    // The headers that a fragment or a related packet shows need not be those that its receiver goes by.
+    const bool shows_its_own_headers = parsed.has(ParsedPacket::not_ip) || !parsed.has(ParsedPacket::related);
+    if (action == Action::bypass && shows_its_own_headers && !packet.is_fragment())
         return finish_by_rule(packet, *rule);
 
-    const Flow* flow = parent != no_flow ? &table_[parent] : nullptr;
-    if (flow != nullptr && flow->state == FlowState::blocked && parsed.is_malformed())
-        return {Effects::finish, flow->exempt_disposition()};
-    const SlotView worker = flow != nullptr ? host_.view(flow->slot) : SlotView();
-    const bool accompanies = worker.open && (flow->is_exempt() || worker.serves(flow->generation()));
-    const bool syn = tcp::is_syn(parsed.tcp_flags);
-    Share share = parsed.has(ParsedPacket::not_ip) ? Share::not_ip : Share::other_ip;
-    if (syn) share = Share::half_open_tcp;
-    return dispatch_or_finish(accompanies ? flow->slot : host_.choose_slot(parsed, false),
-                              {.flags = static_cast<uint8_t>(syn ? IDSLB_OPENS : 0), .share = share});
-}
-
-Effects FlowStateMachine::dispatch_or_finish(uint8_t slot, const DispatchOptions& options) {
-    const auto refusal = host_.dispatch(slot, options).refusal;
-    return refusal ? Effects{Effects::finish, uninspected(*refusal, no_flow)} : Effects();
+    std::optional<uint8_t> parents_slot;
+    if (parent != no_flow) {
+        const Flow& flow = table_[parent];
+        // A defect must be no way past a block.
+        if (flow.state == FlowState::blocked && parsed.is_malformed())
+            return {Effects::finish, flow.exempt_disposition()};
+        const SlotView worker = workers.view(flow.slot);
+        if (worker.open && (flow.is_exempt() || worker.serves(flow.generation()))) parents_slot = flow.slot;
+    }
+    const uint8_t slot = parents_slot ? *parents_slot : workers.choose_slot(parsed, false);
+    if (packet.is_syn()) return offer_without_flow(slot, IDSLB_OPENS, Share::half_open_tcp);
+    return offer_without_flow(slot, 0, parsed.has(ParsedPacket::not_ip) ? Share::not_ip : Share::other_ip);
 }
 
 }  // namespace idslb

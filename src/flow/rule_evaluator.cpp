@@ -9,7 +9,7 @@ using Phase = FlowExtra::Phase;
 constexpr uint32_t max_handshake_packets = 32;
 
 bool is_from_client(const PacketEvent& packet, const Flow& flow) {
-    return packet.parsed.direction == flow.initiator();
+    return packet.parsed.direction == flow.connection.client();
 }
 
 }  // namespace
@@ -47,7 +47,7 @@ void RuleEvaluator::review(const PacketEvent& packet, FlowId id) {
     const unsigned end_bit = 1U << packet.parsed.direction;
     const bool is_fragment = packet.parsed.has(ParsedPacket::fragmented);
     // Each tunnel is looked at once. An alias has the mark for the second.
-    if (!is_fragment && (extra.joined & end_bit) == 0) flow.clear(Flow::rules_stale);
+    if (!is_fragment && (extra.joined & end_bit) == 0) flow.rules_stale = false;
     extra.untrusted = (extra.untrusted & ~end_bit) | (layers.is_trusted() ? 0 : end_bit);
 
     const Rule* order = unless_untrusted(rules().match_orders(layers), id);
@@ -62,11 +62,11 @@ void RuleEvaluator::review(const PacketEvent& packet, FlowId id) {
         if (extra.by_order == Action::bypass) extra.by_order = Action::inspect;
         if (extra.by_rule == Action::bypass) extra.by_rule = Action::inspect;
     }
-    transitions_.resolve(id, *policy_, order != nullptr ? order->id : no_rule);
+    transitions_.resolve(id, order != nullptr ? order->id : no_rule);
     if (flow.state == FlowState::blocked) extra.blocked_end = packet.parsed.direction != 0;
     if (flow.state == FlowState::inspected &&
         (extra.shuntable || extra.phase != Phase::none || extra.rule != no_rule))
-        flow.set(Flow::needs_l7);
+        flow.needs_l7 = true;
 }
 
 void RuleEvaluator::review_rules(const PacketEvent& packet, const PacketLayers& layers, FlowId id) {
@@ -75,7 +75,7 @@ void RuleEvaluator::review_rules(const PacketEvent& packet, const PacketLayers& 
     const bool opens =
         flow.state == FlowState::inspected && extra.phase == Phase::none &&
         extra.inspected.payload_packets == 0 &&
-        (flow.key.is_tcp() ? (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.has(Flow::established)
+        (flow.key.is_tcp() ? (packet.parsed.tcp_flags & tcp::syn) != 0 && !flow.connection.is_established()
                            : flow.packets() == 0);
     // A flow that has matched nothing may never have been read, so it earns no bypass past a rule that asks.
     Content content{.matched_before = extra.rule};
@@ -125,7 +125,7 @@ RuleEvaluator::Request RuleEvaluator::follow(const PacketEvent& packet, FlowId i
     if (extra.phase != Phase::none || request.shunt_for != Cause::none) return request;
 
     if (!extra.shuntable || extra.had_drop) {
-        if (extra.rule == no_rule) flow.clear(Flow::needs_l7);
+        if (extra.rule == no_rule) flow.needs_l7 = false;
         return {};
     }
     return {is_past_limit(extra.inspected.payload_packets, flow.bytes()) ? Cause::shunt : Cause::none};

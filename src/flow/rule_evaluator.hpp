@@ -1,5 +1,6 @@
 #pragma once
 
+#include "flow/policy.hpp"
 #include "flow/transitions.hpp"
 #include "rules/l7/reader_pool.hpp"
 

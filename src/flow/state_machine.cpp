@@ -9,9 +9,8 @@ constexpr uint32_t max_timeout = 8 * 3600 - 1;
 }  // namespace
 
 FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacity, const FlowPolicy& policy,
-                                   FlowHost& host, unsigned thread)
+                                   unsigned thread)
     : policy_(&policy),
-      host_(host),
       table_(memory, capacity, policy.parser.secret()),
       evaluator_(table_, transitions_, policy_, thread) {}
 
@@ -26,19 +25,20 @@ bool FlowStateMachine::on_command(FlowId id, Action action, RuleId order) {
     const Flow& flow = table_[id];
     FlowExtra& extra = table_.extra(id);
     if (flow.state == FlowState::alias) return false;
+    // A bypass lifts no block, and must not wait behind one to act later.
     if (action == Action::bypass && flow.state == FlowState::blocked && flow.cause != Cause::operator_order)
         return false;
     if (action == Action::bypass && extra.by_command == Action::block) return false;
 
     if (order != no_rule) {
         extra.by_order = action;
-        return transitions_.resolve(id, *policy_, order);
+        return transitions_.resolve(id, order);
     }
-    if (action == Action::release) return transitions_.release(id, *policy_);
+    if (action == Action::release) return transitions_.release(id);
     extra.by_command = action;
     // The latest word of the operator's counts.
     if (extra.by_order == Action::release) extra.by_order = Action::inspect;
-    return transitions_.resolve(id, *policy_);
+    return transitions_.resolve(id);
 }
 
 void FlowStateMachine::on_rules_removed(FlowId id, const RuleIdSet& removed) {
@@ -47,7 +47,7 @@ void FlowStateMachine::on_rules_removed(FlowId id, const RuleIdSet& removed) {
 }
 
 void FlowStateMachine::on_new_rules(FlowId id) {
-    table_[id].set(Flow::rules_stale);
+    table_[id].rules_stale = true;
     transitions_.withdraw(id);
 }
 
@@ -74,16 +74,17 @@ uint32_t FlowStateMachine::worker_timeout_of(FlowId id) const {
     if (table_.extra(id).by_command != Action::inspect) return 0;
     const idslb_flow_timeouts& timeouts = policy_->worker_timeouts;
     if (flow.state == FlowState::bypassed) return timeouts.udp_bypassed;
-    if (!flow.key.is_tcp()) return flow.seen_both_ways() ? timeouts.udp_answered : timeouts.udp_unanswered;
-    if (!flow.has(Flow::established)) return timeouts.tcp_half_open;
-    return flow.has_both_fins() ? timeouts.tcp_closed : timeouts.tcp_established;
+    if (!flow.key.is_tcp())
+        return flow.connection.is_answered() ? timeouts.udp_answered : timeouts.udp_unanswered;
+    if (!flow.connection.is_established()) return timeouts.tcp_half_open;
+    return flow.connection.state() == Connection::closed ? timeouts.tcp_closed : timeouts.tcp_established;
 }
 
 // Ageing is seconds late, which would be enough for a sender with a fixed period to keep a verdict alive.
 bool FlowStateMachine::has_lapsed(const PacketEvent& packet, FlowId id) const {
     const Flow& flow = table_[id];
     // The NIC may have had packets that it has yet to report.
-    if (!flow.is_exempt() || flow.has(Flow::offloaded)) return false;
+    if (!flow.is_exempt() || flow.offloaded) return false;
     const uint32_t timeout = worker_timeout_of(id);
     return timeout != 0 && packet.time >= flow.counters.last_time_ns + timeout * second;
 }
@@ -93,12 +94,20 @@ uint16_t FlowStateMachine::timeout_of(FlowId id, bool crowded) const {
         return static_cast<uint16_t>(std::min(timeout, max_timeout));
     const Flow& flow = table_[id];
     const FlowTimeouts& timeouts = policy_->timeouts;
-    if (!flow.has(Flow::established)) return timeouts.opening;
+    if (!flow.connection.is_established()) return timeouts.opening;
     const uint16_t usual = flow.key.is_tcp() ? timeouts.tcp : timeouts.other;
     if (flow.state == FlowState::blocked) return usual;
     // Anyone can forge a RST, so it shortens an entry's life only when the table needs the room.
-    const bool closed = flow.has_both_fins() || (crowded && flow.has(Flow::reset));
+    const bool closed = flow.connection.state() == Connection::closed ||
+                        (crowded && flow.connection.state() == Connection::reset);
     return closed ? std::min(timeouts.closed, usual) : usual;
+}
+
+bool FlowStateMachine::has_expired(FlowId id, bool crowded) const {
+    const Flow& flow = table_[id];
+    // An alias lasts as long as the flow that it leads to.
+    if (flow.state == FlowState::alias) return table_.target_of(id).id == no_flow;
+    return static_cast<uint16_t>(clock_ - flow.last_seen) > timeout_of(id, crowded);
 }
 
 void FlowStateMachine::age(Nanoseconds elapsed) {
@@ -109,11 +118,13 @@ void FlowStateMachine::age(Nanoseconds elapsed) {
          left != 0 && table_.end() != 0; --left) {
         if (++age_cursor_ >= table_.end()) age_cursor_ = 0;
         const Flow& flow = table_[age_cursor_];
-        if (!FlowTable::is_live(flow)) continue;
-        const bool is_idle =
-            static_cast<uint16_t>(clock_ - flow.last_seen) > timeout_of(age_cursor_, crowded);
-        if (flow.state == FlowState::alias ? table_.target_of(age_cursor_).id != no_flow : !is_idle) continue;
-        flow.has(Flow::offloaded) ? transitions_.withdraw(age_cursor_) : transitions_.end(age_cursor_);
+        if (!FlowTable::is_live(flow) || !has_expired(age_cursor_, crowded)) continue;
+        // An entry cannot end while the NIC knows its id. The next round finds it withdrawn.
+        if (flow.offloaded) {
+            transitions_.withdraw(age_cursor_);
+        } else {
+            transitions_.end(age_cursor_);
+        }
     }
 }
 

@@ -1,42 +1,16 @@
-// One RX core's flows, and the only writer of their state. The rest of the program sends it events.
+// One RX core's flows, and the only writer of their state. The rest of the program sends it events, and
+// carries out the effects that it returns. It calls nothing back.
 //
-//   inspected  its packets go to its worker
-//   orphaned   a TCP connection in ips whose worker is gone, or missed a part and would reject the rest
-//   bypassed   its packets pass without a worker
-//   blocked    its packets are dropped
-//   alias      not a flow: stands for the direction of another that comes through a second tunnel
-//   retired    out of the index, until its worker has read the final counts
+// A flow is three small machines: connection.hpp, coverage.hpp and verdict.hpp. The files of this class
+// turn what happens into their events, and Transitions steps them.
 //
-//   from       to         who causes it   why
-//   ---------  ---------  --------------  ---------------------------------------------------------------
-//   unused     inspected  a packet        it is the first of its flow
-//   inspected  alias      a packet        it is the other direction of a flow in another tunnel
-//   inspected  orphaned   a packet        its worker is gone, or the connection is older than the appliance
-//                         overload        one of its packets passed uninspected
-//   orphaned   inspected  a packet        a worker has room to pick the connection up
-//   inspected  bypassed   rule, operator  they ask for it
-//   orphaned              a verdict       Suricata has bypassed it, or confirms a shunt or a rule's handshake
-//   inspected  blocked    rule, operator  they ask for it
-//   orphaned              a verdict       Suricata has dropped it whole, even if that verdict comes late
-//   bypassed
-//   blocked    bypassed   operator, rule  the block is released or gone, and a bypass remains
-//   bypassed   inspected  operator, rule  nobody asks for the exemption any more. If Suricata has missed a
-//   blocked                               part or let go of the flow, it is `freed` until it is picked up
-//   blocked    orphaned   operator, rule  the same, but it was an orphan before
-//   any other  retired    the clock       it was idle for too long, or was evicted while half-open
-//                         a packet        it comes after Suricata would have forgotten its own verdict
-//                         a packet        the other end has answered a new SYN on the same ports
-//   retired    unused     a verdict       the worker has read the counts
-//
-// Forbidden:
-//   - Leaving blocked for any reason but a release, a change of rules or orders, a new connection or
-//     a timeout. No packet, verdict or worker failure lifts a block.
-//   - Bypassing, or passing uninspected, a flow that had a drop, unless the operator asks for that.
-//   - Any way out of alias or retired but the ones above. A new connection starts from unused.
-//
-// Transitions::is_allowed() holds the same table, and transitions.cpp the precedence between parties.
+// Two promises hold through every sequence of events, which a property test checks:
+//   - No packet, verdict or worker failure lifts a block. Only a release, a change of rules or orders, a new
+//     connection or a timeout does.
+//   - A flow that had a drop is never bypassed or passed uninspected, unless the operator asks for that.
 #pragma once
 
+#include "flow/policy.hpp"
 #include "flow/rule_evaluator.hpp"
 
 namespace idslb {
@@ -44,36 +18,36 @@ namespace idslb {
 class FlowStateMachine : Pinned {
 public:
     // `memory` is as for FlowTable. A policy must live until the next one is set.
-    FlowStateMachine(std::span<std::byte> memory, uint32_t capacity, const FlowPolicy& policy, FlowHost& host,
+    FlowStateMachine(std::span<std::byte> memory, uint32_t capacity, const FlowPolicy& policy,
                      unsigned thread);
 
     void set_policy(const FlowPolicy& policy) { policy_ = &policy; }
     // Ageing follows `traffic_time`, which in a replay is the capture's.
     void set_time(Nanoseconds now, Nanoseconds traffic_time);
 
-    // ---- Packets: packet_events.cpp and connections.cpp ----
+    // What the events so far have left to do. The caller carries it out, in order, and clears it.
+    std::vector<FlowEffect>& flow_effects() { return transitions_.effects; }
+    // The machines' steps are added to `steps`, until this is called with null.
+    void trace_into(FlowSteps* steps) { transitions_.trace = steps; }
+
+    // ---- Packets: entries.cpp, packet_events.cpp, reopening.cpp and worker_choice.cpp ----
 
     // Finds or starts the packet's flow. With no id, or for a related packet, call without_flow() next.
     FlowRef locate(const PacketEvent& packet, uint64_t hash);
-    Effects on_packet(const PacketEvent& packet, FlowRef flow);
+    Effects on_packet(const PacketEvent& packet, FlowRef flow, const WorkerView& workers);
     // `parent` is the flow that the packet should accompany, if any.
-    Effects without_flow(const PacketEvent& packet, FlowId parent);
+    Effects without_flow(const PacketEvent& packet, FlowId parent, const WorkerView& workers);
 
     // The short cut for an unremarkable packet of a running flow, which a property test holds to
     // on_packet(). If the flow is inspected, its worker must be the same and have room to spare. If it
     // is exempt, Flow::may_have_lapsed() must be false.
     [[gnu::always_inline]] bool has_short_cut(FlowId id, const ParsedPacket& packet, uint32_t length) const {
         const Flow& flow = table_[id];
-        if (((packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst)) |
-             (packet.traits & ~ParsedPacket::ordinary) |
-             (flow.marks & (Flow::ordering | Flow::rules_stale))) != 0) [[unlikely]]
+        const unsigned telling_flags = packet.tcp_flags & (tcp::syn | tcp::fin | tcp::rst);
+        const unsigned unusual_traits = packet.traits & ~ParsedPacket::ordinary;
+        if ((telling_flags | unusual_traits) != 0 || flow.ordering || flow.rules_stale) [[unlikely]]
             return false;
-        if (flow.is_closing() && packet.payload_length == 0) [[unlikely]]
-            return false;
-        // A link may show one direction only, for as long as the flow lasts.
-        if (!flow.has(Flow::established) &&
-            ((flow.marks & (Flow::seen_0 | Flow::seen_0 << 1)) != Flow::seen_0 << packet.direction ||
-             flow.cause == Cause::predates || flow.packets() == 0)) [[unlikely]]
+        if (flow.connection.state() != Connection::open && !stays_as_it_is(flow, packet)) [[unlikely]]
             return false;
         return !is_followed(flow) || evaluator_.would_only_count(id, packet, length);
     }
@@ -91,10 +65,13 @@ public:
     void note_sequence(FlowId id, unsigned end, uint32_t next) {
         table_.extra(id).inspected.next_sequence[end] = next;
     }
-    void stop_ordering(FlowId id) { table_[id].clear(Flow::ordering); }
+    void stop_ordering(FlowId id) { table_[id].ordering = false; }
 
     // ---- Workers: worker_events.cpp ----
 
+    // `offer` is what asked for the dispatch.
+    Effects on_dispatch(const PacketEvent& packet, const Effects& offer, DispatchResult result,
+                        const WorkerView& workers);
     Effects on_verdict(const DispatchedPacket& packet, const idslb_verdict& verdict);
     // The packet has had its outcome by policy. A drop still counts for the rest of its flow.
     void on_late_verdict(const DispatchedPacket& packet, const idslb_verdict& verdict);
@@ -125,54 +102,71 @@ public:
     uint64_t matches_given_up() const { return evaluator_.matches_given_up; }
 
 private:
-    static bool is_followed(const Flow& flow) {
-        return flow.has(Flow::needs_l7) && flow.state == FlowState::inspected;
+    static bool is_followed(const Flow& flow) { return flow.needs_l7 && flow.state == FlowState::inspected; }
+    // A link may show one direction only, for as long as the flow lasts.
+    [[gnu::always_inline]] static bool stays_as_it_is(const Flow& flow, const ParsedPacket& packet) {
+        if (flow.is_provisional()) return false;
+        if (flow.connection.is_closing() && packet.payload_length == 0) return false;  // it may cross twice
+        return flow.connection.is_unchanged_by_data(packet.direction);
     }
 
     // state_machine.cpp
     uint32_t worker_timeout_of(FlowId id) const;
     uint16_t timeout_of(FlowId id, bool crowded) const;
+    bool has_expired(FlowId id, bool crowded) const;
     bool has_lapsed(const PacketEvent& packet, FlowId id) const;
 
-    // connections.cpp
-    FlowId start(const PacketEvent& packet, const FlowKey& key);
+    // entries.cpp
+    FlowId add_entry(const PacketEvent& packet, const FlowKey& key);
+    FlowId replace_entry(const PacketEvent& packet, FlowId old);
     FlowRef join_other_half(const PacketEvent& packet, uint64_t hash);
     FlowRef follow_alias(const PacketEvent& packet, FlowRef alias);
-    FlowId replace(const PacketEvent& packet, FlowId old);
-    FlowId restart(const PacketEvent& packet, FlowId old);
-    bool predates_us(const ParsedPacket& packet) const;
+
+    // reopening.cpp
     bool is_on_its_side(const PacketEvent& packet, const Flow& flow) const;
     bool is_late_second_crossing(const PacketEvent& packet, const Flow& flow) const;
     uint16_t digest_of_start(const PacketEvent& packet) const;
     bool starts_new_connection(const PacketEvent& packet, FlowId id);
-    void follow_connection(const PacketEvent& packet, FlowId id);
-    Effects ask_to_reopen(const PacketEvent& packet, FlowId id, uint16_t idle_seconds);
+    FlowId reopen(const PacketEvent& packet, FlowId old, const WorkerView& workers);
+    Effects ask_to_reopen(const PacketEvent& packet, FlowId id, uint16_t idle_seconds,
+                          const WorkerView& workers);
+
+    // worker_choice.cpp
+    void place(FlowId id, uint8_t slot, const WorkerView& workers);
+    void place_to_start_over(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    bool is_older_than_appliance(const PacketEvent& packet) const;
+    void begin(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    void replace_worker(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    bool pick_up_orphan(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    bool find_worker(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    Effects finish_orphan(const PacketEvent& packet, FlowId id, const WorkerView& workers);
 
     // packet_events.cpp
     Effects hold_until_withdrawn(FlowId id);
     void take_pending_commands(const PacketEvent& packet, FlowId id, uint16_t idle_seconds);
-    void review(const PacketEvent& packet, FlowId id);
-    uint8_t slot_to_start_on(const PacketEvent& packet, const Flow& flow) const;
-    bool find_worker(const PacketEvent& packet, FlowId id);
-    Effects on_fragment(const PacketEvent& packet, FlowRef flow, uint8_t flags);
-    Effects inspect(const PacketEvent& packet, FlowRef flow, uint8_t flags, RuleEvaluator::Request request);
+    void review_rules(const PacketEvent& packet, FlowId id);
+    void follow_connection(const PacketEvent& packet, FlowId id);
+    Effects route(const PacketEvent& packet, FlowRef flow, bool starts_over, const WorkerView& workers);
+    Effects route_fragment(const PacketEvent& packet, FlowRef flow, bool starts_over,
+                           const WorkerView& workers);
+    Effects inspect(const PacketEvent& packet, FlowRef flow, bool starts_over,
+                    RuleEvaluator::Request request);
     Effects finish_exempt(const PacketEvent& packet, FlowId id);
-    Effects finish_orphan(const PacketEvent& packet, FlowId id);
     Effects finish_by_rule(const PacketEvent& packet, const Rule& rule);
-    Effects dispatch_or_finish(uint8_t slot, const DispatchOptions& options);
 
     // worker_events.cpp
+    void exempt_without_verdict(FlowId id, const DispatchOptions& options, DispatchResult result);
+    Effects on_refusal(const PacketEvent& packet, const Effects& offer, Cause cause);
     FlowId flow_of(const DispatchedPacket& packet) const;
     void note_reading(const DispatchedPacket& packet, const idslb_verdict& verdict);
     void obey(FlowId id, const DispatchedPacket& packet, const idslb_verdict& verdict);
-    // Under the operator's policy for that cause. A flow that passes so may become an orphan.
+    // Under the operator's policy for that cause.
     Disposition uninspected(Cause cause, FlowId id) const;
     void note_passed_uninspected(FlowId id, Cause cause);
 
     const FlowPolicy* policy_;
-    FlowHost& host_;
     FlowTable table_;
-    Transitions transitions_{table_, host_};
+    Transitions transitions_{table_};
     RuleEvaluator evaluator_;
     Nanoseconds now_ = 0;
     uint64_t last_second_ = 0;

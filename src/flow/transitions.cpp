@@ -3,190 +3,129 @@
 namespace idslb {
 namespace {
 
-struct Request {
-    Action action;
-    Cause cause;
-    RuleId rule = no_rule;
-};
+// Ageing and commands change up to 2,048 flows before their effects are taken.
+constexpr size_t most_effects = 4 * 2048;
 
-Request request_of(WorkerAction action) {
-    if (action == WorkerAction::none) return {Action::inspect, Cause::none};
-    return {action == WorkerAction::block ? Action::block : Action::bypass,
-            action == WorkerAction::shunt ? Cause::shunt : Cause::suricata};
-}
-
-// Precedence, stated once:
-//   1. A timed release silences every other party, but for a worker that has let go of the flow.
-//   2. A timed order silences the rules.
-//   3. Of what remains, any block outranks any bypass.
-//   4. Among equals, the present cause stays. Otherwise: the worker, a command, an order, a rule.
-std::optional<Request> winning_request(const Flow& flow, const FlowExtra& extra, RuleId order) {
-    const Request worker = request_of(extra.by_worker);
-    if (extra.is_released()) return worker.action == Action::bypass ? std::optional(worker) : std::nullopt;
-    if (order == no_rule && flow.cause == Cause::operator_order) order = flow.rule();
-    const std::array requests{worker, Request{extra.by_command, Cause::operator_order},
-                              extra.by_order != Action::inspect
-                                  ? Request{extra.by_order, Cause::operator_order, order}
-                                  : Request{extra.by_rule, Cause::rule, extra.rule}};
-    for (const Action action : {Action::block, Action::bypass}) {
-        std::optional<Request> winner;
-        for (const Request& request : requests) {
-            if (request.action == action && (!winner || request.cause == flow.cause)) winner = request;
-        }
-        if (winner) return winner;
-    }
-    return std::nullopt;
+std::string_view verdict_name(FlowState state) {
+    if (state == FlowState::blocked) return "block";
+    return state == FlowState::bypassed ? "bypass" : "inspect";
 }
 
 }  // namespace
 
-bool Transitions::is_allowed(FlowState from, FlowState to) {
-    // The table in state_machine.hpp. Columns: unused, inspected, orphaned, bypassed, blocked, alias,
-    // retired.
-    static constexpr std::array<std::string_view, flow_states> allowed{
-        ".x.....",  // unused
-        "..xxxxx",  // inspected
-        ".x.xx.x",  // orphaned
-        ".xxxx.x",  // bypassed
-        ".xxxx.x",  // blocked
-        "......x",  // alias
-        "x......",  // retired
-    };
-    return allowed[static_cast<size_t>(from)][static_cast<size_t>(to)] == 'x';
+Transitions::Transitions(FlowTable& table) : table_(table) {
+    effects.reserve(most_effects);
 }
 
 void Transitions::enter(FlowId id, FlowState state, Cause cause, RuleId rule) {
-    const FlowState before = table_[id].state;
-    assert(is_allowed(before, state));
-    table_.set_state(id, state, cause);
-    if (state != before && state != FlowState::alias) host_.note_change(id, before, rule);
-}
-
-bool Transitions::resolve(FlowId id, const FlowPolicy& policy, RuleId order) {
     const Flow& flow = table_[id];
     const FlowState before = flow.state;
-    if (const auto request = winning_request(flow, table_.extra(id), order)) {
-        exempt(id, request->action == Action::block ? FlowState::blocked : FlowState::bypassed,
-               request->cause, request->rule);
-    } else if (flow.is_exempt()) {
-        return_to_inspection(id, policy);
-    }
-    return flow.state != before;
+    table_.set_state(id, state, cause);
+    if (state != before)
+        effects.push_back({FlowEffect::log_change, id, flow.slot, before, state, cause, rule});
 }
 
-void Transitions::exempt(FlowId id, FlowState state, Cause cause, RuleId rule) {
-    Flow& flow = table_[id];
-    FlowExtra& extra = table_.extra(id);
-    if (flow.state != state) withdraw(id);
-    if (state == FlowState::bypassed || flow.state == FlowState::orphaned || flow.cause == Cause::freed)
-        extra.has_gap = true;
-    if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation();
-    enter(id, state, cause, rule);
-    flow.clear(Flow::needs_l7);
-    flow.clear(Flow::ordering);
-    flow.generation_or_rule = rule;
-    extra.phase = FlowExtra::Phase::none;
+void Transitions::follow_connection(FlowId id, unsigned end, Connection::Segment segment, unsigned side) {
+    Connection& connection = table_[id].connection;
+    const Connection before = connection;
+    connection.follow(end, segment, side);
+    if (connection.is_established() && !before.is_established()) table_.note_established(id);
+    if (trace == nullptr) return;
+    trace->add({"connection", Connection::state_names[before.state()],
+                Connection::segment_names[static_cast<size_t>(segment)],
+                Connection::state_names[connection.state()]});
 }
 
-bool Transitions::release(FlowId id, const FlowPolicy& policy) {
+void Transitions::step_coverage(FlowId id, Coverage::Event event) {
+    Coverage& coverage = table_[id].coverage;
+    const Coverage::State before = coverage.state();
+    coverage.follow(event);
+    if (trace == nullptr) return;
+    trace->add({"coverage", Coverage::state_names[before], Coverage::event_names[static_cast<size_t>(event)],
+                Coverage::state_names[coverage.state()]});
+}
+
+void Transitions::follow_coverage(FlowId id, Coverage::Event event, Cause cause) {
     const Flow& flow = table_[id];
-    FlowExtra& extra = table_.extra(id);
-    if (!flow.is_exempt() && !extra.had_drop) return false;
-    const bool worker_has_a_verdict = extra.had_drop || extra.by_worker != WorkerAction::none;
-    extra.by_command = Action::inspect;
-    extra.by_worker = WorkerAction::none;
-    extra.had_drop = false;
-    if (!worker_has_a_verdict) return resolve(id, policy);
-    extra.has_gap = true;
-    extra.is_owed_pick_up = true;
-    if (winning_request(flow, extra, no_rule)) return resolve(id, policy);
-    set_free(id);
+    const Coverage::State before = flow.coverage.state();
+    step_coverage(id, event);
+    if (flow.is_exempt() || flow.coverage.state() == before) return;
+    enter(id, flow.coverage.is_broken() ? FlowState::orphaned : FlowState::inspected, cause);
+}
+
+void Transitions::place(FlowId id, uint8_t slot, uint16_t generation) {
+    Flow& flow = table_[id];
+    flow.slot = slot;
+    if (flow.is_exempt()) return;
+    // With no generation, a freed flow's packets take no short cut until its worker has been told.
+    flow.generation_or_rule = flow.coverage.state() == Coverage::skipped ? 0 : generation;
+}
+
+bool Transitions::resolve(FlowId id, RuleId order) {
+    const Flow& flow = table_[id];
+    const FlowState before = flow.state;
+    const FlowVerdict verdict = verdict_on(flow, table_.extra(id), order);
+    if (verdict.action != Action::inspect) {
+        exempt(id, verdict);
+    } else if (flow.is_exempt()) {
+        return_to_inspection(id);
+    }
+    if (flow.state == before) return false;
+    if (trace != nullptr) {
+        const std::string_view party =
+            flow.is_exempt() ? cause_names[static_cast<size_t>(flow.cause)] : "nobody";
+        trace->add({"verdict", verdict_name(before), party, verdict_name(flow.state)});
+    }
     return true;
 }
 
-// Its worker is to forget the flow and pick it up, whatever becomes of orphans.
-void Transitions::set_free(FlowId id) {
+void Transitions::exempt(FlowId id, const FlowVerdict& verdict) {
+    Flow& flow = table_[id];
+    FlowExtra& extra = table_.extra(id);
+    const FlowState state = verdict.action == Action::block ? FlowState::blocked : FlowState::bypassed;
+    if (flow.state != state) withdraw(id);
+    // A block leaves no gap, because the receiver has not had those packets either.
+    const bool opens_gap = state == FlowState::bypassed && flow.key.is_tcp();
+    if (opens_gap && flow.coverage.state() != Coverage::skipped) step_coverage(id, Coverage::Event::let_go);
+    if (!flow.is_exempt() && extra.claim == 0) extra.inspected.generation = flow.generation();
+    enter(id, state, verdict.cause, verdict.rule);
+    flow.generation_or_rule = verdict.rule;
+    flow.needs_l7 = false;
+    flow.ordering = false;
+    extra.phase = FlowExtra::Phase::none;
+}
+
+void Transitions::return_to_inspection(FlowId id) {
     Flow& flow = table_[id];
     withdraw(id);
-    if (flow.state == FlowState::inspected) {
-        table_.set_state(id, FlowState::inspected, Cause::freed);
-    } else {
-        enter(id, FlowState::inspected, Cause::freed);
+    switch (flow.coverage.state()) {
+        case Coverage::gap: enter(id, FlowState::orphaned, Cause::overload); break;
+        case Coverage::orphaned: enter(id, FlowState::orphaned, Cause::orphaned); break;
+        default: enter(id, FlowState::inspected, Cause::none);
     }
-    flow.set(Flow::picked_up);
-    flow.generation_or_rule = 0;
+    place(id, flow.slot, static_cast<uint16_t>(table_.extra(id).inspected.generation));
 }
 
-// Nobody asks for the exemption any more. Suricata cannot simply go on, though, with a connection that it
-// has missed a part of, or with a flow that it has let go of.
-void Transitions::return_to_inspection(FlowId id, const FlowPolicy& policy) {
-    Flow& flow = table_[id];
-    const FlowExtra& extra = table_.extra(id);
-    const bool was_let_go = extra.claim != 0;
-    const bool has_gap = flow.key.is_tcp() && extra.has_gap;
-    const bool was_bypassed = flow.state == FlowState::bypassed;
-    if (extra.is_released() && (was_let_go || (has_gap && extra.had_drop)))
-        return exempt(id, FlowState::bypassed, was_bypassed ? flow.cause : Cause::operator_order, no_rule);
-    if (was_let_go || (has_gap && (was_bypassed || extra.is_released() || !policy.ips()))) {
-        // What a signature once dropped, the sender will send again, and a worker in mid-stream might miss
-        // it.
-        if (extra.had_drop) return exempt(id, FlowState::blocked, Cause::suricata, no_rule);
-        return set_free(id);
+bool Transitions::release(FlowId id) {
+    const Flow& flow = table_[id];
+    FlowExtra& extra = table_.extra(id);
+    const bool was_exempt = flow.is_exempt();
+    if (!was_exempt && !extra.had_drop) return false;
+    // Its worker may hold a verdict of its own on the flow, and must start over.
+    if (extra.had_drop || extra.by_worker != WorkerAction::none) {
+        follow_coverage(id, Coverage::Event::let_go);
+        place(id, flow.slot, 0);
     }
-    withdraw(id);
-    enter(id, has_gap ? FlowState::orphaned : FlowState::inspected, has_gap ? Cause::orphaned : Cause::none);
-    flow.generation_or_rule = static_cast<uint16_t>(extra.inspected.generation);
-}
-
-void Transitions::pick_up(FlowId id, uint8_t slot) {
-    Flow& flow = table_[id];
-    if (flow.state != FlowState::inspected) {
-        enter(id, FlowState::inspected, flow.cause == Cause::predates ? Cause::predates : Cause::none);
-    } else if (flow.cause == Cause::freed) {
-        table_.set_state(id, FlowState::inspected, Cause::none);
-    }
-    flow.clear(Flow::picked_up);
-    if (flow.key.is_tcp()) flow.set(Flow::picked_up);
-    table_.extra(id).has_gap = false;
-    place(id, slot);
-}
-
-FlowId Transitions::end_claim(FlowId old) {
-    const Flow flow = table_[old];
-    const FlowExtra extra = table_.extra(old);
-    const Ipv6Pair addresses = table_.name(old).ipv6;
-    host_.disown(flow.slot, old);
-    end(old);
-    const FlowId id = table_.insert(table_.hash_of(flow.key), flow.key, addresses);
-    if (id == no_flow) return no_flow;
-    table_[id] = flow;
-    for (unsigned end = 0; end < 2; ++end)
-        table_[id].count(end, extra.earlier[end].bytes, extra.earlier[end].packets);
-    FlowExtra moved = extra;
-    moved.claim = 0;
-    moved.inspected = {};
-    table_.extra(id) = moved;
-    if (flow.has(Flow::established)) table_.mark_established(id);
-    return id;
-}
-
-void Transitions::place(FlowId id, uint8_t slot) {
-    Flow& flow = table_[id];
-    flow.slot = slot;
-    // With no generation, a freed flow's packets take no short cut until its worker has been told.
-    if (!flow.is_exempt() && flow.cause != Cause::freed)
-        flow.generation_or_rule = host_.view(slot).generation;
-}
-
-void Transitions::make_alias(FlowId id, FlowId of) {
-    table_[id].counters.bytes[0] = table_[of].key.context;
-    table_[id].set(Flow::established);
-    enter(id, FlowState::alias, Cause::none);
+    extra.by_command = Action::inspect;
+    extra.by_worker = WorkerAction::none;
+    extra.had_drop = false;
+    return resolve(id) || !was_exempt;
 }
 
 void Transitions::claim(FlowId id, uint32_t sequence) {
     FlowExtra& extra = table_.extra(id);
     if (extra.claim == 0) {
+        step_coverage(id, Coverage::Event::let_go);
         idslb_packed_counters& counters = table_[id].counters;
         const idslb_flow_counters seen = idslb_unpack_counters(&counters);
         counters = {.bytes = {}, .packets = {}, .last_time_ns = seen.last_time_ns};
@@ -198,17 +137,46 @@ void Transitions::claim(FlowId id, uint32_t sequence) {
     __atomic_store_n(&extra.claim, idslb_claim(sequence), __ATOMIC_RELEASE);
 }
 
+FlowId Transitions::end_claim(FlowId old) {
+    const Flow flow = table_[old];
+    const FlowExtra extra = table_.extra(old);
+    const Ipv6Pair addresses = table_.name(old).ipv6;
+    end_for_reuse(old);
+    const FlowId id = table_.insert(table_.hash_of(flow.key), flow.key, addresses);
+    if (id == no_flow) return no_flow;
+    table_[id] = flow;
+    for (unsigned end = 0; end < 2; ++end)
+        table_[id].count(end, extra.earlier[end].bytes, extra.earlier[end].packets);
+    FlowExtra moved = extra;
+    moved.claim = 0;
+    moved.inspected = {};
+    table_.extra(id) = moved;
+    if (flow.connection.is_established()) table_.note_established(id);
+    return id;
+}
+
+void Transitions::make_alias(FlowId id, FlowId of) {
+    table_.extra(id).target_context = table_[of].key.context;
+    table_[id].connection = Connection::established();
+    table_.set_state(id, FlowState::alias, Cause::none);
+}
+
 void Transitions::withdraw(FlowId id) {
     FlowExtra& extra = table_.extra(id);
-    if (!table_[id].has(Flow::offloaded) || extra.withdrawing) return;
+    if (!table_[id].offloaded || extra.withdrawing) return;
     extra.withdrawing = true;
-    host_.withdraw_from_nic(id);
+    effects.push_back({FlowEffect::withdraw_from_nic, id});
 }
 
 void Transitions::end(FlowId id) {
-    assert(is_allowed(table_[id].state, FlowState::retired));
     table_.retire(id);
-    if (table_.extra(id).claim == 0 || !host_.announce_end(table_[id].slot, id)) table_.release(id);
+    if (table_.extra(id).claim == 0) return table_.release(id);
+    effects.push_back({FlowEffect::announce_end, id, table_[id].slot});
+}
+
+void Transitions::end_for_reuse(FlowId id) {
+    effects.push_back({FlowEffect::disown, id, table_[id].slot});
+    end(id);
 }
 
 }  // namespace idslb

@@ -2,44 +2,51 @@
 
 #include "flow/events.hpp"
 #include "flow/flow_table.hpp"
-#include "flow/policy.hpp"
+#include "flow/verdict.hpp"
 
 namespace idslb {
 
-// Changes of state, and the precedence between those who ask for them. A part of FlowStateMachine.
+// Steps a flow's three machines, and derives its state from them. A part of FlowStateMachine.
 class Transitions {
 public:
-    Transitions(FlowTable& table, FlowHost& host) : table_(table), host_(host) {}
+    explicit Transitions(FlowTable& table);
 
-    static bool is_allowed(FlowState from, FlowState to);
+    void follow_connection(FlowId id, unsigned end, Connection::Segment segment, unsigned side);
+    void set_client(FlowId id, unsigned end) { table_[id].connection.set_client(end); }
+
+    // `cause` is for the state that follows.
+    void follow_coverage(FlowId id, Coverage::Event event, Cause cause = Cause::none);
+    void set_unread(FlowId id, idslb_unread reason) { table_[id].coverage.set_unread(reason); }
+    void set_predates_ips(FlowId id, bool predates) { table_[id].coverage.set_predates_ips(predates); }
+    void place(FlowId id, uint8_t slot, uint16_t generation);
 
     // Call after changing what a party asks for. `order` is the timed order that has just matched.
     // Returns whether the state changed.
-    bool resolve(FlowId id, const FlowPolicy& policy, RuleId order = no_rule);
-
+    bool resolve(FlowId id, RuleId order = no_rule);
     // Takes back the blocks and bypasses of commands and of the worker. Returns whether that freed the flow.
-    bool release(FlowId id, const FlowPolicy& policy);
+    bool release(FlowId id);
+
+    // Its worker has let go, and from now on its counters hold what that did not see. Call resolve() next.
+    void claim(FlowId id, uint32_t sequence);
     // Moves a freed flow to a new entry, and leaves the old one for its worker to read a last time.
     FlowId end_claim(FlowId old);
 
-    void orphan(FlowId id, Cause cause) { enter(id, FlowState::orphaned, cause); }
-    void pick_up(FlowId id, uint8_t slot);
-    void place(FlowId id, uint8_t slot);
-    void let_go(FlowId id) { exempt(id, FlowState::bypassed, Cause::operator_order, no_rule); }
     void make_alias(FlowId id, FlowId of);
-    // From now on the flow's counters hold what its worker did not see.
-    void claim(FlowId id, uint32_t sequence);
     void withdraw(FlowId id);
     void end(FlowId id);
+    // The same, while packets of it may be in flight and its ports are used again.
+    void end_for_reuse(FlowId id);
+
+    std::vector<FlowEffect> effects;
+    FlowSteps* trace = nullptr;
 
 private:
+    void step_coverage(FlowId id, Coverage::Event event);
     void enter(FlowId id, FlowState state, Cause cause, RuleId rule = no_rule);
-    void exempt(FlowId id, FlowState state, Cause cause, RuleId rule);
-    void set_free(FlowId id);
-    void return_to_inspection(FlowId id, const FlowPolicy& policy);
+    void exempt(FlowId id, const FlowVerdict& verdict);
+    void return_to_inspection(FlowId id);
 
     FlowTable& table_;
-    FlowHost& host_;
 };
 
 }  // namespace idslb

@@ -42,13 +42,11 @@ enum class Cause : uint8_t {
     operator_order,
     enforce_off,
     duplicate,
-    // No packet's: the flow is no longer exempt, and its next packet is picked up.
-    freed,
 };
 inline constexpr auto cause_names = std::to_array<std::string_view>(
     {"",         "worker_down",   "overload", "orphaned", "handoff_full", "fragment_limit", "oversize",
      "shed",     "opening_limit", "predates", "slowed",   "port_refused", "tx_ring_full",   "no_mbuf",
-     "suricata", "shunt",         "rule",     "operator", "enforce_off",  "duplicate",      "freed"});
+     "suricata", "shunt",         "rule",     "operator", "enforce_off",  "duplicate"});
 
 // What became of a packet, and why.
 class Disposition {

@@ -9,9 +9,9 @@ namespace idslb {
 // Names a rule or a timed order in flow entries and counters. It stays the same across a reload.
 using RuleId = uint16_t;
 inline constexpr RuleId no_rule = 0;
-// The ids of [[rule]] entries are below this, because a flow keeps one in nine bits. The rest are for orders.
-inline constexpr RuleId first_order_id = 512;
-inline constexpr size_t rule_ids = 1024;
+// The ids of [[rule]] entries are below this, because a flow keeps one in ten bits. The rest are for orders.
+inline constexpr RuleId first_order_id = 1024;
+inline constexpr size_t rule_ids = 1536;
 using RuleIdSet = std::bitset<first_order_id>;
 
 struct RuleCount {

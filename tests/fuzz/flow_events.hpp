@@ -23,7 +23,7 @@ public:
 private:
     // What is known of a connection from outside.
     struct Known {
-        Connection connection;
+        Conversation connection;
         bool is_open = false;
         bool is_blocked = false;
         bool had_drop = false;
@@ -66,7 +66,7 @@ private:
     // A link that shows one direction, of which only the short cut's agreement is promised.
     void send_one_way(uint8_t choice) {
         constexpr std::array verdicts{idslb_verdict{}, idslb_verdict{}, idslb_verdict{}, bypasses_flow};
-        const Connection connection{.client_port = static_cast<uint16_t>(50000 + (choice & 1))};
+        const Conversation connection{.client_port = static_cast<uint16_t>(50000 + (choice & 1))};
         for (int packet = 0; packet < 3; ++packet) {
             const bool from_client = choice < 240 || packet == 0;
             send(connection.frame(from_client, tcp::ack, (choice & 8) != 0 ? "data" : ""), from_client,

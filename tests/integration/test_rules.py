@@ -351,8 +351,8 @@ def test_a_new_rule_does_not_inherit_the_flows_of_a_removed_one(make, removed_ea
     # The flow is idle while the ids go round once.
     kept = [] if removed_early else [old]
     for rules in (
-        kept + many_rules("a"),
-        kept + many_rules("b"),
+        *(kept + many_rules(stem) for stem in "abcd"),
+        kept + many_rules("e", 2),
         [rule("block", name="new", payload=["^two"])],
     ):
         rig.appliance.configure(rule=rules)
@@ -360,13 +360,10 @@ def test_a_new_rule_does_not_inherit_the_flows_of_a_removed_one(make, removed_ea
     assert fates(rig, flow) == ["inspected_pass"]
 
 
-def test_a_reload_is_refused_if_the_old_and_the_new_rules_cannot_be_told_apart(make):
+def test_one_reload_can_replace_every_rule(make):
     rig = Rig(make, worker=[], rule=many_rules("a", 256))
     rig.appliance.configure(rule=many_rules("b", 256))
-    assert "in two reloads" in rig.appliance.ctl("reload").stderr
-    for count in (255, 256):
-        rig.appliance.configure(rule=many_rules("b", count))
-        rig.appliance.ask("reload")
+    rig.appliance.ask("reload")
     assert fates(rig, udp(port=256)) == ["blocked"]
 
 

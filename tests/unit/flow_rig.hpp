@@ -9,7 +9,7 @@
 namespace idslb::rig {
 
 // One TCP connection between 10.0.0.1 and 10.0.0.2, with a tunnel for each direction if it is asked for.
-struct Connection {
+struct Conversation {
     size_t client_port = 40000;
     size_t server_port = 80;
     std::array<size_t, 2> vnis{};  // to the server and back; 0 for no tunnel
@@ -35,7 +35,7 @@ struct Connection {
 };
 
 // The state machine, with a stand-in for the packet path, two workers and the control thread.
-class Rig final : FlowHost {
+class Rig final : WorkerView {
 public:
     struct Sent {
         uint8_t slot;
@@ -66,22 +66,25 @@ public:
         const FlowRef flow = machine.locate(event, machine.table().hash_of(parsed.key));
         last = flow.id;
         if (flow.id == no_flow || parsed.has(ParsedPacket::related))
-            return machine.without_flow(event, flow.id);
+            return carry_out(event, machine.without_flow(event, flow.id, *this));
         if (short_cuts && take_short_cut(event, flow)) return short_cut_effects(flow.id);
-        const Effects effects = machine.on_packet(event, flow);
+        const Effects effects = on_packet(event, flow);
         last = machine.locate(event, machine.table().hash_of(parsed.key)).id;
         return effects;
+    }
+    Effects on_packet(const PacketEvent& event, FlowRef flow) {
+        return carry_out(event, machine.on_packet(event, flow, *this));
     }
     // With its verdict, if it gets to a worker.
     Disposition send(const frames::Data& frame, bool from_client, idslb_verdict verdict = {}) {
         const Effects effects = take(frame, from_client);
-        return effects.kind == Effects::dispatched ? answer(verdict) : effects.disposition;
+        return effects.kind == Effects::in_flight ? answer(verdict) : effects.disposition;
     }
-    Outcome send(const Connection& connection, bool from_client, std::string_view payload = "",
+    Outcome send(const Conversation& connection, bool from_client, std::string_view payload = "",
                  idslb_verdict verdict = {}) {
         return send(connection.frame(from_client, tcp::ack, payload), from_client, verdict).outcome();
     }
-    void open(const Connection& connection) {
+    void open(const Conversation& connection) {
         send(connection.frame(true, tcp::syn), true);
         send(connection.frame(false, tcp::syn | tcp::ack), false);
         send(connection, true);
@@ -90,6 +93,7 @@ public:
         now += seconds * second;
         machine.set_time(now, now);
         machine.age(2 * second);
+        carry_out_flow_effects();
     }
 
     // ---- The workers ----
@@ -160,7 +164,7 @@ public:
     unsigned short_cuts_taken = 0;
     Nanoseconds now = 1000 * second;
     std::vector<Flow> memory{FlowTable::bytes_for(capacity) / sizeof(Flow) + 1};
-    FlowStateMachine machine{std::as_writable_bytes(std::span(memory)), capacity, policy, *this, 0};
+    FlowStateMachine machine{std::as_writable_bytes(std::span(memory)), capacity, policy, 0};
 
 private:
     bool take_short_cut(const PacketEvent& event, FlowRef ref) {
@@ -173,7 +177,7 @@ private:
         ++short_cuts_taken;
         machine.take_short_cut(ref.id, event.parsed, event.length(), now, machine.clock());
         if (can_dispatch)
-            dispatch(flow.slot, {.flow = ref, .flags = flow.pick_up_flags(), .share = flow.share()});
+            dispatch(flow.slot, {.flow = ref, .flags = flow.usual_flags(), .share = flow.share()});
         return true;
     }
     Effects short_cut_effects(FlowId id) const {
@@ -192,23 +196,27 @@ private:
     uint8_t choose_slot(const ParsedPacket& /*packet*/, bool /*with_room*/) const override {
         return slots[0].open || !slots[1].open ? 0 : 1;
     }
-    Dispatch dispatch(uint8_t slot, const DispatchOptions& options) override {
+    DispatchResult dispatch(uint8_t slot, const DispatchOptions& options) {
         if (!slots.at(slot).open) return {Cause::worker_down};
         if (refusal) return {refusal};
         in_flight.push_back(last_sent = {slot, options, ++sequence_});
         return {std::nullopt, sequence_};
     }
-    void count_missed(uint8_t /*slot*/) override {}
-    void disown(uint8_t /*slot*/, FlowId id) override {
-        for (Sent& sent : in_flight) {
-            if (sent.options.flow.id == id) sent.options.flow.id = no_flow;
-        }
+    Effects carry_out(const PacketEvent& event, const Effects& effects) {
+        carry_out_flow_effects();
+        if (effects.kind != Effects::dispatch) return effects;
+        return machine.on_dispatch(event, effects, dispatch(effects.slot, effects.options), *this);
     }
-    bool announce_end(uint8_t /*slot*/, FlowId /*id*/) override { return false; }
-    void note_new_flow() override {}
-    void note_change(FlowId /*id*/, FlowState /*before*/, RuleId /*rule*/) override {}
-    void note_closing(FlowId /*id*/) override {}
-    void withdraw_from_nic(FlowId /*id*/) override {}
+    void carry_out_flow_effects() {
+        for (const FlowEffect& effect : machine.flow_effects()) {
+            if (effect.kind == FlowEffect::announce_end) machine.on_totals_read(effect.flow);
+            for (Sent& sent : in_flight) {
+                if (effect.kind == FlowEffect::disown && sent.options.flow.id == effect.flow)
+                    sent.options.flow.id = no_flow;
+            }
+        }
+        machine.flow_effects().clear();
+    }
 
     RuleId last_id_ = 20;
     uint32_t sequence_ = 0;

@@ -20,7 +20,8 @@ protected:
     FlowId open(uint64_t number) { return table.insert(table.hash_of(key(number)), key(number), {}); }
     FlowId establish(uint64_t number) {
         const FlowId id = open(number);
-        if (id != no_flow) table.mark_established(id);
+        if (id != no_flow) table[id].connection = Connection::established();
+        if (id != no_flow) table.note_established(id);
         return id;
     }
 

@@ -9,17 +9,60 @@ using enum Outcome;
 const std::string ips = Rig::ips;
 const std::string bypass_server = "[[rule]]\naction = 'bypass'\nfilter = 'host 10.0.0.2'\n";
 const std::string trusting = "[bypass]\ntrusted_tunnels = ['10.0.3.132', '10.0.3.133', '10.0.3.134']\n";
-const Connection plain;
-const Connection two_tunnels{.vnis = {7, 8}};
+const Conversation plain;
+const Conversation two_tunnels{.vnis = {7, 8}};
 
 TEST(StateMachine, EstablishesAConnectionOnlyAtTheThirdPacket) {
     Rig rig;
     rig.send(plain.frame(true, tcp::syn), true);
     rig.send(plain.frame(false, tcp::syn | tcp::ack), false);
     rig.send(plain, false);
-    EXPECT_FALSE(rig.flow().has(Flow::established));
+    EXPECT_FALSE(rig.flow().connection.is_established());
     rig.send(plain, true);
-    EXPECT_TRUE(rig.flow().has(Flow::established));
+    EXPECT_TRUE(rig.flow().connection.is_established());
+}
+
+TEST(ConnectionTable, NeverForgetsAnEndOrAHandshakeAndEndsNothingOnARst) {
+    using Machine = idslb::Connection;
+    for (size_t from = 0; from < Machine::state_names.size(); ++from) {
+        for (size_t segment = 0; segment < Machine::segment_names.size(); ++segment) {
+            for (const bool from_client : {true, false}) {
+                const auto kind = static_cast<Machine::Segment>(segment);
+                const Machine::State to = Machine::next(static_cast<Machine::State>(from), from_client, kind);
+                const auto step =
+                    fmt::format("{} at {}", Machine::state_names[from], Machine::segment_names[segment]);
+                EXPECT_TRUE(from < Machine::syn_answered || to >= Machine::syn_answered) << step;
+                EXPECT_TRUE(from < Machine::open || to >= Machine::open) << step;
+                const bool is_forgeable = kind != Machine::Segment::data && kind != Machine::Segment::fin;
+                EXPECT_FALSE(is_forgeable && from < Machine::open && to >= Machine::open) << step;
+                EXPECT_FALSE(is_forgeable && from != Machine::closed && to == Machine::closed) << step;
+            }
+        }
+    }
+}
+
+// The example of architecture.md.
+TEST(StateMachine, TracesAConnectionThatIsBlockedLosesItsWorkerAndIsReopened) {
+    Rig rig;
+    const auto steps_of = [&rig](const std::function<void()>& event) {
+        FlowSteps steps;
+        rig.machine.trace_into(&steps);
+        event();
+        rig.machine.trace_into(nullptr);
+        std::string text;
+        for (const FlowSteps::Step& step : steps.all())
+            text += fmt::format("{} {} {}; ", step.from, step.event, step.to);
+        return text;
+    };
+    rig.open(plain);
+    EXPECT_EQ(steps_of([&] { rig.send(plain, true, "attack", drops_flow); }),
+              "open data open; whole let_go skipped; inspect suricata block; ");
+    rig.replace_workers();
+    EXPECT_EQ(steps_of([&] { EXPECT_EQ(rig.send(plain, true, "attack"), blocked); }), "");
+    const Conversation next{.server_start = 9000};
+    EXPECT_EQ(steps_of([&] { rig.open(next); }),
+              "unseen syn syn_sent; syn_sent syn_ack syn_answered; syn_answered data open; ");
+    EXPECT_EQ(rig.flow().coverage.state(), Coverage::whole);
 }
 
 // ---- Precedence ----
@@ -76,7 +119,7 @@ TEST(Precedence, APlainReleaseSilencesNobody) {
 
 TEST(Precedence, TheFirstRuleThatMatchesCounts) {
     Rig rig(ips + "[[rule]]\naction = 'inspect'\nfilter = 'port 80'\n" + bypass_server);
-    const Connection other{.server_port = 81};
+    const Conversation other{.server_port = 81};
     rig.open(plain);
     rig.open(other);
     EXPECT_EQ(rig.send(plain, true), inspected_pass);
@@ -93,7 +136,7 @@ TEST(StateMachine, AnUnnamedRulePutAboveAnotherDoesNotTakeItsFlows) {
 }
 
 TEST(StateMachine, ACommandSeesATunnelsOuterAddresses) {
-    const Connection inner{.vnis = {7, 7}};
+    const Conversation inner{.vnis = {7, 7}};
     for (const bool timed : {false, true}) {
         Rig rig;
         rig.open(inner);
@@ -103,7 +146,7 @@ TEST(StateMachine, ACommandSeesATunnelsOuterAddresses) {
 }
 
 TEST(StateMachine, ACommandBypassesNothingInAnUntrustedTunnel) {
-    const Connection inner{.vnis = {7, 7}};
+    const Conversation inner{.vnis = {7, 7}};
     for (const bool is_trusted : {false, true}) {
         Rig rig(ips + (is_trusted ? trusting : ""));
         rig.open(inner);
@@ -128,14 +171,13 @@ TEST(StateMachine, ATimedBlockLiftsOnAFlowOfFragments) {
     const auto send = [&] {
         ParsedPacket parsed = parse(first, rig.policy.parser);
         const PacketEvent event{parsed, first};
-        return rig.machine.on_packet(event,
-                                     rig.machine.locate(event, rig.machine.table().hash_of(parsed.key)));
+        return rig.on_packet(event, rig.machine.locate(event, rig.machine.table().hash_of(parsed.key)));
     };
     send();
     rig.command(Action::block, "host 10.0.0.1", true);
     EXPECT_EQ(send().disposition.outcome(), blocked);
     rig.expire_orders();
-    EXPECT_EQ(send().kind, Effects::dispatched);
+    EXPECT_EQ(send().kind, Effects::in_flight);
 }
 
 // ---- A tunnel for each direction ----
@@ -151,7 +193,7 @@ TEST(TwoTunnels, ABlockHoldsBothWaysAndLasts) {
 }
 
 TEST(TwoTunnels, ARuleThatMatchesOneBlocksBothUntilItGoes) {
-    const Connection connection{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
+    const Conversation connection{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
     for (const auto& [filter, from_client] :
          {std::pair("host 10.0.3.133", true), {"host 10.0.2.154", false}}) {
         for (const bool timed : {false, true}) {
@@ -179,7 +221,7 @@ TEST(TwoTunnels, SuricatasBypassTakesBothWaysAndTheTotalsAreOne) {
 
 TEST(TwoTunnels, AnUntrustedOneEarnsNoBypass) {
     Rig rig(ips + trusting + bypass_server);
-    const Connection half_trusted{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
+    const Conversation half_trusted{.vnis = {7, 8}, .tunnel_sources = {901, 666}};
     rig.open(half_trusted);
     EXPECT_EQ(rig.send(half_trusted, false), inspected_pass);
 }
@@ -206,7 +248,7 @@ TEST(StateMachine, AConnectionThatOutlivesItsWorkerFollowsThePolicy) {
         rig.replace_workers();
         const Effects effects = rig.take(plain.frame(true, tcp::ack), true);
         EXPECT_EQ(effects.disposition.outcome(), outcome) << policy;
-        EXPECT_EQ(effects.kind == Effects::reset, policy == std::string("reset"));
+        EXPECT_EQ(effects.kind == Effects::reset_orphan, policy == std::string("reset"));
         EXPECT_EQ((rig.last_sent.options.flags & IDSLB_PICK_UP) != 0, outcome == inspected_pass);
     }
 }
@@ -218,7 +260,7 @@ TEST(StateMachine, AnIdsPicksUpAnOlderConnectionUnlessToldNotTo) {
                                                        {"adopt_window = '60s'", true, false}}) {
             Rig rig("mode = '" + mode + "'\n[failure]\n" + setting);
             rig.policy.adopt_until = rig.now + 60 * second;
-            const auto is_picked_up = [&rig](const Connection& connection) {
+            const auto is_picked_up = [&rig](const Conversation& connection) {
                 EXPECT_EQ(rig.send(connection, false), inspected_pass);
                 return (rig.last_sent.options.flags & IDSLB_PICK_UP) != 0;
             };
@@ -234,7 +276,7 @@ TEST(StateMachine, ANewConnectionOnOldPortsIsPickedUpIfItsWorkerMissedTheSyn) {
     for (const bool is_replaced : {false, true}) {
         Rig rig;
         rig.open(plain);
-        const Connection next{.server_start = 9000};
+        const Conversation next{.server_start = 9000};
         if (!is_replaced) rig.refusal = Cause::worker_down;
         rig.send(next.frame(true, tcp::syn), true);
         rig.refusal.reset();
@@ -315,7 +357,7 @@ TEST(StateMachine, ANewConnectionOnBypassedPortsIsInspected) {
     Rig rig;
     rig.open(plain);
     rig.send(plain, true, "hello", bypasses_flow);
-    const Connection next{.server_start = 9000};
+    const Conversation next{.server_start = 9000};
     rig.open(next);
     EXPECT_EQ(rig.send(next, true), inspected_pass);
 }
@@ -327,7 +369,7 @@ TEST(StateMachine, ANewConnectionIsInspectedThoughATapLostItsSyn) {
     ASSERT_EQ(rig.send(plain, false), bypassed);
     rig.send(plain.frame(true, tcp::fin | tcp::ack), true);
     rig.send(plain.frame(false, tcp::fin | tcp::ack), false);
-    const Connection next{.server_start = 9000};
+    const Conversation next{.server_start = 9000};
     EXPECT_EQ(rig.send(next.frame(false, tcp::syn | tcp::ack), false).outcome(), inspected_pass);
     EXPECT_NE(rig.last_sent.options.flags & IDSLB_OPENS, 0);
 }

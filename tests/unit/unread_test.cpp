@@ -84,7 +84,7 @@ TEST(UnreadShare, TheMainReasonIsThatOfTheLastSeconds) {
 
 TEST(UnreadFlow, KeepsTheLatestReasonThatItsWorkerTold) {
     rig::Rig rig;
-    const rig::Connection connection;
+    const rig::Conversation connection;
     rig.open(connection);
     const Flow before = rig.flow();
     for (const idslb_unread reason : {IDSLB_UNREAD_MEMCAP, IDSLB_UNREAD_BAD_CHECKSUM,
@@ -95,10 +95,10 @@ TEST(UnreadFlow, KeepsTheLatestReasonThatItsWorkerTold) {
         rig.send(connection, false);
         verdict.flags = IDSLB_READING_FLAGS;  // no reason that we know
         rig.send(connection, true, "data", verdict);
-        EXPECT_EQ(rig.flow().unread(), reason);
+        EXPECT_EQ(rig.flow().coverage.unread(), reason);
         EXPECT_EQ(rig.flow().generation(), before.generation());
     }
-    EXPECT_EQ(rig.flow().marks, before.marks);
+    EXPECT_EQ(rig.flow().coverage.state(), before.coverage.state());
 }
 
 TEST(SilentPort, OnlyATapIsWatchedByDefaultAndAReloadChangesThat) {

@@ -17,13 +17,7 @@ DryRun::DryRun(const Settings& settings)
               .timeouts = settings.flows.timeouts,
               .rules = RuleSet::compile(settings, 1)},
       memory_(FlowTable::bytes_for(dry_run_flows) / sizeof(Flow) + 1),
-      machine_(std::as_writable_bytes(std::span(memory_)), dry_run_flows, policy_, *this, 0) {}
-
-FlowHost::Dispatch DryRun::dispatch(uint8_t /*slot*/, const DispatchOptions& options) {
-    dispatched_ = {options.flow.id, static_cast<uint32_t>(options.flow.hash), options.shunted_for,
-                   options.drop_after_log};
-    return {};
-}
+      machine_(std::as_writable_bytes(std::span(memory_)), dry_run_flows, policy_, 0) {}
 
 void DryRun::take(const PacketEvent& packet, Nanoseconds time, bool from_client, Progress& flow) {
     if (!rules().rules.empty()) {
@@ -37,11 +31,22 @@ RuleId DryRun::rule_for(const PacketEvent& packet, Nanoseconds time) {
     machine_.set_time(time, time);
     if (time - last_aged_ > millisecond) machine_.age(time - std::exchange(last_aged_, time));
     const FlowRef flow = machine_.locate(packet, machine_.table().hash_of(packet.parsed.key));
-    const Effects effects =
-        flow.id != no_flow ? machine_.on_packet(packet, flow) : machine_.without_flow(packet, no_flow);
-    if (effects.kind != Effects::dispatched) return effects.rule;
-    machine_.on_verdict(dispatched_, {});
-    return dispatched_.flow != no_flow ? machine_.table().extra(dispatched_.flow).rule : no_rule;
+    const Effects effects = flow.id != no_flow ? machine_.on_packet(packet, flow, *this)
+                                               : machine_.without_flow(packet, no_flow, *this);
+    RuleId rule = effects.rule;
+    if (effects.kind == Effects::dispatch) {
+        const DispatchOptions& options = effects.options;
+        machine_.on_dispatch(packet, effects, {}, *this);
+        machine_.on_verdict({options.flow.id, static_cast<uint32_t>(options.flow.hash), options.shunted_for,
+                             options.drop_after_log},
+                            {});
+        if (options.flow.id != no_flow) rule = machine_.table().extra(options.flow.id).rule;
+    }
+    for (const FlowEffect& effect : machine_.flow_effects()) {
+        if (effect.kind == FlowEffect::announce_end) machine_.on_totals_read(effect.flow);
+    }
+    machine_.flow_effects().clear();
+    return rule;
 }
 
 void DryRun::read_name(const PacketEvent& packet, bool from_client, Progress& flow) {

@@ -11,6 +11,7 @@
 #include "base/units.hpp"
 #include "daemon/commands/drop_listing.hpp"
 #include "daemon/commands/flow_listing.hpp"
+#include "daemon/commands/listing_names.hpp"
 #include "daemon/commands/order_commands.hpp"
 #include "daemon/stats/status.hpp"
 
@@ -72,6 +73,20 @@ void drops(Appliance& appliance, const Json& request, const Reply& reply) {
     with_filter(appliance, request, reply,
                 [&appliance, since = *since, limit, reply](const std::optional<Filter>& filter) {
                     list_drops(appliance, filter, since, limit, reply);
+                });
+}
+
+void trace(Appliance& appliance, const Json& request, const Reply& reply) {
+    if (operand_of(request).empty()) throw InputError("the filter cannot be used: it is blank");
+    const auto limit = parse_number<size_t>(request.value("limit", "100"));
+    if (!limit || *limit == 0 || *limit > Trace::max_packets)
+        throw InputError(fmt::format("--limit must be 1 to {}", Trace::max_packets));
+    const Nanoseconds time = duration_of(request, "for").value_or(Trace::default_time);
+    if (time > Trace::max_time) throw InputError("--for can be up to " + format_duration(Trace::max_time));
+    with_filter(appliance, request, reply,
+                [&appliance, limit, time, reply](const std::optional<Filter>& filter) {
+                    appliance.trace.start(
+                        *filter, *limit, time, [&appliance] { return ListingNames(appliance); }, reply);
                 });
 }
 
@@ -198,6 +213,7 @@ Handler handler_of(std::string_view name) {
                        const Reply& reply) { unblock(appliance, operand_of(request), reply); }},
         {"note-suricatasc", [](Appliance&, const Json&, const Reply& reply) { reply(Json::object()); }},
         {"drops", drops},
+        {"trace", trace},
         {"reopen-logs", reopen_logs},
         {"capture", capture},
         {"sync-recording", sync_recording},

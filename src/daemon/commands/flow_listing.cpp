@@ -23,23 +23,24 @@ std::string_view state_of(const Flow& flow) {
         case FlowState::orphaned: return "orphaned";
         case FlowState::bypassed: return "bypassed";
         case FlowState::blocked: return "blocked";
-        default: return flow.has(Flow::established) ? "inspected" : "opening";
+        default: return flow.connection.is_established() ? "inspected" : "opening";
     }
 }
 
 Json describe(const ListingNames& names, const Listed& listed) {
     const Flow& flow = listed.flow;
-    const unsigned client = flow.initiator();
+    const unsigned client = flow.connection.client();
+    const idslb_unread unread = flow.coverage.unread();
     Json entry = describe_flow(listed.name, client);
     entry.update({{"link", names.settings.links.at(flow.key.link())},
                   {"state", state_of(flow)},
                   {"cause", flow.cause != Cause::none ? Json(cause_names.at(static_cast<size_t>(flow.cause)))
                                                       : Json()},
-                  {"unread", flow.is_unread ? Json(unread_texts.at(flow.unread()).name) : Json()},
+                  {"unread", unread != IDSLB_READ ? Json(unread_texts.at(unread).name) : Json()},
                   {"rule", names.rule(listed.rule)},
                   {"instance", nullptr},
                   {"thread", nullptr},
-                  {"offloaded", flow.has(Flow::offloaded)},
+                  {"offloaded", flow.offloaded},
                   {"packets", listed.totals.packets[0] + listed.totals.packets[1]},
                   {"bytes", listed.totals.bytes[0] + listed.totals.bytes[1]},
                   {"pkts_toserver", listed.totals.packets[client]},

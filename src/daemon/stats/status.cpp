@@ -202,6 +202,7 @@ Json make_status(Appliance& appliance) {
     status["event_log"] = {{"written", appliance.event_log.written()},
                            {"left_out", appliance.event_log.left_out()}};
     status["cores"] = describe_cores(appliance, stats);
+    status["tracing"] = appliance.trace.is_running();
     status["crashes"] = appliance.supervisor.crashes();
     appliance.recent_stats.add_to(status, stats);
     add_readings(status, sum_of_readings(appliance.datapath.shared().readings()));

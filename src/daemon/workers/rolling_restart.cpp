@@ -18,7 +18,7 @@ constexpr Nanoseconds max_flush = 90 * second;
 bool needs_its_worker(const ScannedFlow& scanned) {
     const Flow& flow = scanned.flow;
     return scanned.has_its_worker && flow.key.is_tcp() &&
-           ((!flow.is_closed() && flow.seen_both_ways()) || scanned.idle_seconds < 2);
+           ((!flow.connection.is_over() && flow.connection.is_answered()) || scanned.idle_seconds < 2);
 }
 
 }  // namespace

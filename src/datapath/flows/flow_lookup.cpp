@@ -26,6 +26,12 @@ namespace idslb {
     return wrong;
 }
 
+uint64_t FlowLookup::find_traced(const Burst& burst) const {
+    uint64_t traced = 0;
+    for (size_t i = 0; i < burst.count; ++i) traced |= uint64_t{classifier_.is_traced(burst.packets[i])} << i;
+    return traced;
+}
+
 // Decides the earlier burst, and fetches what the later one will need. Prefetches go out a few at a time: a
 // long run of them overflows the core's queue of misses, and single ones wait for each other's page walks.
 IDSLB_HOT_LOOP void FlowLookup::advance() {
@@ -37,7 +43,9 @@ IDSLB_HOT_LOOP void FlowLookup::advance() {
     if (duplicates_.is_on()) [[unlikely]]
         later.count = duplicates_.remove({later.packets.data(), later.count});
     hash(later);
-    const uint64_t wrong = check_addresses(earlier);
+    uint64_t go_the_long_way = check_addresses(earlier);
+    if (classifier_.is_tracing()) [[unlikely]]
+        go_the_long_way |= find_traced(earlier);
 
     const FlowTable& flows = classifier_.flows().table();
     const FlowIndex index = flows.index();
@@ -55,10 +63,10 @@ IDSLB_HOT_LOOP void FlowLookup::advance() {
             const Flow& flow = entries[ref.id];
             if (may_follow && i + stride < to_decide) {
                 const FlowId ahead = earlier.guesses[i + stride];
-                flows.prefetch_progress(ahead * without_branch(entries[ahead].has(Flow::needs_l7)));
+                flows.prefetch_progress(ahead * without_branch(entries[ahead].needs_l7));
             }
             // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
-            if ((wrong >> i & 1) != 0 || flow.key != packet.parsed.key ||
+            if ((go_the_long_way >> i & 1) != 0 || flow.key != packet.parsed.key ||
                 !classifier_.take_short_cut(constants, packet, flow, ref)) [[unlikely]]
                 decide_slowly(packet, ref.hash);
         }
@@ -83,7 +91,7 @@ void FlowLookup::decide_slowly(const Packet& packet, uint64_t hash) {
     if (flow.id == no_flow) {
         context_.counters.count(Event::untracked);
         classifier_.classify_without_flow(packet, no_flow);
-    } else if (classifier_.flows().table()[flow.id].has(Flow::ordering)) {
+    } else if (classifier_.flows().table()[flow.id].ordering) {
         order_.take(packet, flow.id, flow.hash);
     } else {
         classifier_.classify(packet, flow);

@@ -47,6 +47,7 @@ private:
     void advance();
     void hash(Burst& burst) const;
     uint64_t check_addresses(const Burst& burst) const;
+    uint64_t find_traced(const Burst& burst) const;
     void decide_slowly(const Packet& packet, uint64_t hash);
 
     const RxContext& context_;

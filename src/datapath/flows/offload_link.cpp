@@ -31,7 +31,7 @@ void OffloadLink::sample(const Packet& packet, FlowId id) {
     if (packet.parsed.traits != 0 || flows_.table().extra(id).withdrawing ||
         (blocked && !context_.settings->enforcing) || !room_to_spare)
         return;
-    const bool first = !flow.has(Flow::offloaded);
+    const bool first = !flow.offloaded;
     if (first && copies_.wants(packet.parsed.name())) return;
     rings_->requests.push({first ? OffloadRequest::first_sample : OffloadRequest::sample,
                            !blocked && context_.settings->mode != Mode::ids, packet.port,

@@ -7,7 +7,7 @@
 
 namespace idslb {
 
-// An RX core's side of hardware offload. Without a line it does nothing.
+// An RX core's side of hardware offload. Without `rings` it does nothing.
 class OffloadLink {
 public:
     static constexpr size_t max_held = budget::held_for_withdrawal;

@@ -22,7 +22,7 @@ bool TapOrder::is_early(const Packet& packet, FlowId id) const {
     const ParsedPacket& parsed = packet.parsed;
     if ((parsed.tcp_flags & tcp::ack) == 0 || parsed.has(ParsedPacket::fragmented)) return false;
     const unsigned other = parsed.direction ^ 1U;
-    return !flows_[id].has(Flow::seen_0, other) ||
+    return !flows_[id].connection.has_sent(other) ||
            static_cast<int32_t>(tcp_word(packet, 8) - flows_.extra(id).inspected.next_sequence[other]) > 0;
 }
 
@@ -31,7 +31,7 @@ void TapOrder::take(const Packet& packet, FlowId id, uint64_t hash) {
     const auto goes_first = [&](const Held& held) {
         return held.flow == id && held.packet.parsed.direction == packet.parsed.direction;
     };
-    const bool ordering = hold_ != 0 && flows_[id].has(Flow::ordering);
+    const bool ordering = hold_ != 0 && flows_[id].ordering;
     if (ordering &&
         (is_early(packet, id) || (held_count(id) != 0 && std::ranges::any_of(held_, goes_first)))) {
         context_.counters.count(Event::held_for_order);
@@ -49,11 +49,11 @@ void TapOrder::pass_on(const Packet& packet, FlowId id, uint64_t hash) {
     if (!flows_.still_holds(id, static_cast<uint32_t>(hash)))
         return classifier_.classify_without_flow(packet, no_flow);
     const Flow& flow = flows_[id];
-    if (flow.has(Flow::ordering) && !parsed.has(ParsedPacket::fragmented)) {
+    if (flow.ordering && !parsed.has(ParsedPacket::fragmented)) {
         const uint32_t next = tcp_word(packet, 4) + parsed.payload_length +
                               ((parsed.tcp_flags & (tcp::syn | tcp::fin)) != 0 ? 1 : 0);
         const auto& known = flows_.extra(id).inspected.next_sequence;
-        if (!flow.has(Flow::seen_0, parsed.direction) ||
+        if (!flow.connection.has_sent(parsed.direction) ||
             static_cast<int32_t>(next - known[parsed.direction]) > 0)
             classifier_.flows().note_sequence(id, parsed.direction, next);
     }
@@ -65,7 +65,7 @@ void TapOrder::release(FlowId id, bool all) {
     std::array<bool, 2> blocked{};
     for (size_t i = 0; i < held_.size() && held_count(id) != 0;) {
         const unsigned direction = held_[i].packet.parsed.direction;
-        const bool waits = held_[i].flow != id || (!all && flows_[id].has(Flow::ordering) &&
+        const bool waits = held_[i].flow != id || (!all && flows_[id].ordering &&
                                                    (blocked[direction] || is_early(held_[i].packet, id)));
         if (waits) {
             blocked[direction] |= held_[i++].flow == id;

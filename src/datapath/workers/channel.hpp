@@ -26,6 +26,7 @@ struct InFlight {
         abandoned = 4,  // we gave up waiting, and keep the mbuf only because the worker may touch it
         drop_after_log = 8,
         in_fair_queue = 16,
+        traced = 32,
     };
 
     rte_mbuf* mbuf;

@@ -63,7 +63,7 @@ std::optional<Cause> Dispatcher::slow_sender(Channel& channel, const Packet& pac
     return std::nullopt;
 }
 
-FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options) {
+DispatchResult Dispatcher::dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options) {
     Channel& channel = channels_[slot];
     const bool fragment = packet.parsed.has(ParsedPacket::fragmented);
     const Share share = fragment ? Share::fragments : options.share;
@@ -73,6 +73,7 @@ FlowHost::Dispatch Dispatcher::dispatch(uint8_t slot, const Packet& packet, cons
     }
     InFlight record = record_for(packet, options.flow, share);
     if (options.drop_after_log) record.flags |= InFlight::drop_after_log;
+    if (options.is_traced) record.flags |= InFlight::traced;
     if (channel.fair_queue.is_congested() && record.flow != no_flow &&
         channel.fair_queue.enter(record.flow_hash))
         record.flags |= InFlight::in_fair_queue;

@@ -18,7 +18,7 @@ public:
     uint8_t choose_slot(const ParsedPacket& packet, bool with_room) const;
 
     // Refuses if the worker is away, or has no room for a packet of this kind.
-    FlowHost::Dispatch dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options);
+    DispatchResult dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options);
     // To be ORed with a flow's id: no_flow if a worker's flow flags are unwanted.
     FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
     // The channel must allow the short cut.

@@ -71,12 +71,12 @@ bool VerdictHandler::collect(Channel& channel) {
 void VerdictHandler::complete_unusual(Channel& channel, const InFlight& record,
                                       const idslb_verdict& verdict) {
     end_flight(channel, record);
-    if (record.has(InFlight::abandoned)) return flows_.on_late_verdict(record.packet(), verdict);
+    if (record.has(InFlight::abandoned)) return flows_.take_late_verdict(record, verdict);
     if (record.has(InFlight::notice)) return;
     ++channel.inspected;
     if (record.shunted_for != Cause::none || (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0)
         received_at_flow_verdict = context_.counters.received[0];
-    const Effects effects = flows_.on_verdict(record.packet(), verdict);
+    const Effects effects = flows_.take_verdict(record, verdict);
     if (!effects.disposition.passes()) rejecter_.reject(record.mbuf, record.port, verdict.flags);
     egress_.finish(record.mbuf, record.port, record.has(InFlight::forwarded), effects.disposition,
                    {verdict.rule, effects.rule, static_cast<uint8_t>(verdict.reason), slot_of(channel)});
@@ -88,12 +88,12 @@ void VerdictHandler::end_flight(Channel& channel, const InFlight& record) {
     if (record.has(InFlight::notice | InFlight::abandoned)) --channel.without_outcome_due;
     if (record.has(InFlight::abandoned)) egress_.release(record.mbuf);
     if (record.has(InFlight::in_fair_queue)) channel.fair_queue.leave(record.flow_hash);
-    if (record.has(InFlight::notice) && record.flow != no_flow) flows_.on_totals_read(record.flow);
+    if (record.has(InFlight::notice) && record.flow != no_flow) flows_.flows().on_totals_read(record.flow);
 }
 
 Disposition VerdictHandler::disposition_without_verdict(Channel& channel, const InFlight& record) {
     channel.count_missed();
-    return flows_.on_no_verdict(record.packet(), channel.state() == Channel::State::frozen);
+    return flows_.take_no_verdict(record, channel.state() == Channel::State::frozen);
 }
 
 void VerdictHandler::give_up(Channel& channel, Channel::State state) {

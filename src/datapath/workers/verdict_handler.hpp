@@ -1,15 +1,13 @@
 #pragma once
 
-#include "datapath/tx/rejecter.hpp"
-#include "datapath/workers/dispatcher.hpp"
-#include "flow/state_machine.hpp"
+#include "datapath/flows/flow_classifier.hpp"
 
 namespace idslb {
 
 // Ends packets in flight: by the worker's verdict, or by the failure policy when none will come.
 class VerdictHandler {
 public:
-    VerdictHandler(const RxContext& context, Dispatcher& dispatcher, FlowStateMachine& flows, Egress& egress,
+    VerdictHandler(const RxContext& context, Dispatcher& dispatcher, FlowClassifier& flows, Egress& egress,
                    Rejecter& rejecter)
         : context_(context), dispatcher_(dispatcher), flows_(flows), egress_(egress), rejecter_(rejecter) {}
 
@@ -38,7 +36,7 @@ private:
 
     const RxContext& context_;
     Dispatcher& dispatcher_;
-    FlowStateMachine& flows_;
+    FlowClassifier& flows_;
     Egress& egress_;
     Rejecter& rejecter_;
 };
