@@ -1,4 +1,4 @@
-"""Runs the linters and all tests, and ends with "N passed, N failed"."""
+"""Runs the linters and the tests, and ends with "N passed, N failed"."""
 
 import argparse
 import json
@@ -28,7 +28,11 @@ TESTED_DRIVERS = [
     *(f"net_{name}" for name in ("af_xdp", "bnxt", "i40e", "ice", "memif", "mlx5", "null", "pcap")),
 ]
 FUZZ_RUNS = 100_000
-PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-n4"]
+FUZZERS = sorted(path.stem for path in (CHECKOUT / "tests/fuzz").glob("*.cpp"))
+# With work stealing, no process is left alone with a queue of long tests at the end.
+PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=short", "-rfEs", "-n4", "--dist=worksteal"]
+# Such a command gets the time that the integration tests spend waiting.
+WHEN_IDLE = ["chrt", "--idle", "0"]
 
 
 def run(command: Command, **environment: str) -> bool:
@@ -125,9 +129,7 @@ def tidy(only: set[Path] | None) -> tuple[int, bool]:
         (unit for unit in units if only is None or units[unit] & only), key=lambda unit: -len(units[unit])
     )
     command: Command = [
-        "chrt",
-        "--idle",
-        "0",
+        *WHEN_IDLE,
         "clang-tidy-22",  # older ones spend most of their time matching in system headers
         "--quiet",
         "--config-file=.clang-tidy",
@@ -139,33 +141,42 @@ def tidy(only: set[Path] | None) -> tuple[int, bool]:
     return sum(len(units[unit]) for unit in chosen), all(results)
 
 
-def unit_tests(tally: Tally, title: str, build: Path, *targets: str) -> bool:
-    built = tally.check(
-        f"building the {title}", run(["ninja", "-C", build, f"-j{CPUS}", "tests/unit-tests", *targets])
-    )
-    if built:
-        tally.suite(title, [build / "tests/unit-tests", "--gtest_brief=1"], "--gtest_output=xml:")
-    return built
-
-
-def sanitize_and_fuzz(tally: Tally) -> None:
-    if not (SANITIZED / "build.ninja").exists():
-        options = ["-Dsanitize=true", "-Db_ndebug=false", "-Db_lundef=false", "-Doptimization=0"]
+def build_with_clang(folder: Path, option: str, *targets: str) -> bool:
+    """Builds the unit tests, the appliance and the targets, with one of the sanitizers' options."""
+    if not (folder / "build.ninja").exists():
+        options = [f"-D{option}=true", "-Db_ndebug=false", "-Db_lundef=false", "-Doptimization=0"]
         headers = f"-Dsuricata_headers={os.environ['IDSLB_SURICATA_HEADERS']}"
-        run(["meson", "setup", SANITIZED, *options, headers], CC="ccache clang", CXX="ccache clang++")
-    fuzzers = sorted(path.stem for path in Path("tests/fuzz").glob("*.cpp"))
-    programs = ["dpdk-ids-lb", "idslb-suricata.so", *(f"tests/fuzz-{name}" for name in fuzzers)]
-    if not unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED, *programs):
-        return
+        run(
+            [*WHEN_IDLE, "meson", "setup", folder, *options, headers], CC="ccache clang", CXX="ccache clang++"
+        )
+    return run([*WHEN_IDLE, "ninja", "-C", folder, f"-j{CPUS}", "tests/unit-tests", "dpdk-ids-lb", *targets])
+
+
+def build_sanitized() -> bool:
+    fuzzers = [f"tests/fuzz-{name}" for name in FUZZERS]
+    return build_with_clang(SANITIZED, "sanitize", "idslb-suricata.so", *fuzzers)
+
+
+def unit_tests(tally: Tally, title: str, build: Path) -> None:
+    tally.suite(title, [build / "tests/unit-tests", "--gtest_brief=1"], "--gtest_output=xml:")
+
+
+def check_reports(tally: Tally, title: str, folder: Path) -> None:
+    """A sanitizer writes a file for each process in which it found a fault."""
+    reports = [path.read_text(errors="replace")[:6000] for path in folder.glob("report*")]
+    print("".join(reports[:3]), end="")
+    tally.check(title, not reports)
+
+
+def fuzz(tally: Tally) -> None:
     write_seeds(seeds := tally.scratch / "seeds")
     options = ["-seed=1", f"-runs={FUZZ_RUNS}", "-max_total_time=10", f"-artifact_prefix={tally.scratch}/"]
     with ThreadPoolExecutor(CPUS) as pool:
         results = pool.map(
-            lambda name: run([SANITIZED / f"tests/fuzz-{name}", *options, seeds / name]), fuzzers
+            lambda name: run([SANITIZED / f"tests/fuzz-{name}", *options, seeds / name]), FUZZERS
         )
-        for name, passed in zip(fuzzers, results, strict=True):
+        for name, passed in zip(FUZZERS, results, strict=True):
             tally.check(f"fuzz-{name}", passed)
-    sanitized_integration_tests(tally)
 
 
 def sanitized_integration_tests(tally: Tally) -> None:
@@ -188,38 +199,51 @@ def sanitized_integration_tests(tally: Tally) -> None:
         ASAN_OPTIONS=options,
         UBSAN_OPTIONS=options,
     )
-    reports = [path.read_text(errors="replace")[:4000] for path in folder.glob("report*")]
-    print("".join(reports[:3]), end="")
-    tally.check("sanitizer reports", not reports)
+    check_reports(tally, "reports of ASan and UBSan", folder)
 
 
-def integration_tests(tally: Tally, quick: bool) -> None:
-    """Those under the sanitizers load every driver."""
-    pytest = [*PYTEST, *(["-m", "not slow"] if quick else [])]
+def integration_tests(tally: Tally, selection: str) -> None:
+    """Those under ASan load every driver."""
+    pytest = [*PYTEST, "-m", selection]
     corpus = "tests/integration/test_corpus.py"
     drivers = with_drivers(tally.scratch, *TESTED_DRIVERS)
     tally.suite("integration tests", [*drivers, *pytest, "--ignore", corpus], "--junitxml=")
     tally.suite("corpus", [*with_drivers(tally.scratch), *pytest, corpus], "--junitxml=")
 
 
-def main() -> int:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="tools/test", description=__doc__)
-    parser.add_argument(
+    extent = parser.add_mutually_exclusive_group()
+    extent.add_argument(
         "--quick",
         action="store_true",
         help="no sanitizers, fuzzers or slow tests; clang-tidy on changed files only",
     )
-    quick = parser.parse_args().quick
+    extent.add_argument("--all", action="store_true", help="the whole corpus, and not a fixed part of it")
+    return parser.parse_args()
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    quick = arguments.quick
+    selection = "" if arguments.all else "not exhaustive and not slow" if quick else "not exhaustive"
     os.chdir(CHECKOUT)
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as background:
         tally = Tally(Path(scratch))
-        lint(tally)
-        unit_tests(tally, "unit tests", BUILD)
-        # It runs in the time that the integration tests spend waiting.
+        # These run in turn, in the order in which their results are needed.
+        sanitized = None if quick else background.submit(build_sanitized)
         tidying = background.submit(tidy, changed_files() if quick else None)
-        integration_tests(tally, quick)
-        if not quick:
-            sanitize_and_fuzz(tally)
+
+        lint(tally)
+        if tally.check(
+            "building the unit tests", run(["ninja", "-C", BUILD, f"-j{CPUS}", "tests/unit-tests"])
+        ):
+            unit_tests(tally, "unit tests", BUILD)
+        integration_tests(tally, selection)
+        if sanitized and tally.check("building for ASan and UBSan", sanitized.result()):
+            unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED)
+            fuzz(tally)
+            sanitized_integration_tests(tally)
         files, is_tidy = tidying.result()
         if files:
             tally.check(f"clang-tidy on {files} files", is_tidy)

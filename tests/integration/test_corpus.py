@@ -19,10 +19,30 @@ from support import identities, run, run_suricata
 
 INDEX = CHECKOUT.parent / "shared/corpus/cases.tsv"
 ROWS = list(csv.DictReader(INDEX.read_text().splitlines(), delimiter="\t")) if INDEX.exists() else []
-CASES = [
-    pytest.param(row["case"], marks=[pytest.mark.slow] if index % 30 else [])
-    for index, row in enumerate(ROWS)
-] or ["absent"]
+
+
+def varied_part():
+    """Every tenth case, and one more for each major protocol and each layer that those lack."""
+    chosen = ROWS[::10]
+    for start in ("dns--", "http2", "ldap-starttls", "nfs", "quic-frag", "ssh", "tls--tls13"):
+        chosen += [row for row in ROWS if row["case"].startswith(start)][:1]
+    for row in ROWS:
+        covered = {layer for each in chosen for layer in each["layers"].split(",")}
+        if not covered.issuperset(row["layers"].split(",")):
+            chosen.append(row)
+    return chosen
+
+
+def cases():
+    part = varied_part()
+    for index, row in enumerate(ROWS):
+        marks = [] if index % 30 == 0 else [pytest.mark.slow]
+        if row not in part:
+            marks.append(pytest.mark.exhaustive)
+        yield pytest.param(row["case"], marks=marks)
+
+
+CASES = list(cases()) or ["absent"]
 
 
 # Under five-tuple these may differ, depending on the seed, and no others.
