@@ -36,11 +36,11 @@ public:
         Channel* channels;
         Egress& egress;
         Dispatcher& dispatcher;
-        FlowId hidden_flow;
+        FlowId flow_id_mask;
         uint16_t clock;
     };
     Burst start_burst() {
-        return {dispatcher_.channels().data(), egress_, dispatcher_, dispatcher_.hidden_flow(),
+        return {dispatcher_.channels().data(), egress_, dispatcher_, dispatcher_.flow_id_mask(),
                 flows_.clock()};
     }
 
@@ -53,7 +53,7 @@ public:
             if (flow.generation() != channel.generation() || !channel.allows_short_cut()) return false;
             if (!flow.connection.is_established() && channel.overloaded) return false;
             flows_.take_short_cut(ref.id, packet.parsed, packet.length, packet.time, burst.clock);
-            burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.hidden_flow,
+            burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.flow_id_mask,
                                             flow.usual_flags(), flow.share());
         } else {
             if (!flow.is_exempt() || flow.may_have_lapsed(packet.time)) return false;

@@ -116,31 +116,31 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
     const auto is_ours = [&owners, thread = context_.thread](uint16_t fold) {
         return owners.owner(fold) == thread;
     };
-    uint64_t detours = 0;
+    uint64_t slow = 0;
     for_each_bit(~kinds.plain & first_bits(mbufs.size()), [&](size_t i) {
         ParsedPacket& parsed = packets[i].parsed;
         parser.parse_unusual(frame_of(mbufs[i]), link, parsed);
         if (parsed.is_still_wrapped()) count_wrapped(parsed.details.left_on);
         if ((parsed.traits & ~ParsedPacket::ordinary) != 0 || parsed.details.keepalive != Keepalive::none ||
             !is_ours(parsed.details.outer_fold))
-            detours |= 1ULL << i;
+            slow |= 1ULL << i;
     });
     for (size_t i = 0; owners.cores().size() != 1 && i < packets.size(); ++i)
-        detours |= uint64_t{!is_ours(packets[i].parsed.address_fold)} << i;
+        slow |= uint64_t{!is_ours(packets[i].parsed.address_fold)} << i;
     if (context_.queue_map.replay || fanout_.is_active()) {
         for (Packet& packet : packets) note_time(packet);
     }
-    detours == 0 ? lookup_.keep(packets.size()) : part_ways(packets, detours);
+    slow == 0 ? lookup_.keep(packets.size()) : split_burst(packets, slow);
 }
 
-// `packets` lie in the lookup's room, which a packet that returns from its detour would overwrite.
-void Ingress::part_ways(std::span<const Packet> packets, uint64_t detours) {
-    const auto straight = static_cast<size_t>(std::countr_zero(detours));
+// `packets` lie in the lookup's room, which a packet that returns from the slow path would overwrite.
+void Ingress::split_burst(std::span<const Packet> packets, uint64_t slow) {
+    const auto straight = static_cast<size_t>(std::countr_zero(slow));
     std::array<Packet, burst_size> rest;
     std::ranges::copy(packets.subspan(straight), &rest[straight]);
     lookup_.keep(straight);
     for (size_t i = straight; i < packets.size(); ++i)
-        (detours >> i & 1) != 0 ? take_detour(rest[i]) : lookup_.add(rest[i]);
+        (slow >> i & 1) != 0 ? slow_path(rest[i]) : lookup_.add(rest[i]);
 }
 
 void Ingress::count_wrapped(Layer layer) {
@@ -157,7 +157,7 @@ void Ingress::note_time(Packet& packet) {
     if (fanout_.is_active()) fanout_.note_arrival(packet);
 }
 
-void Ingress::take_detour(const Packet& packet) {
+void Ingress::slow_path(const Packet& packet) {
     const ParsedPacket& parsed = packet.parsed;
     if (parsed.has(ParsedPacket::detailed) && context_.settings->ips() && !packet.forwarded &&
         context_.settings->failure.forwards(parsed.details.keepalive)) {

@@ -24,8 +24,8 @@ public:
 private:
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
-    void part_ways(std::span<const Packet> packets, uint64_t detours);
-    void take_detour(const Packet& packet);
+    void split_burst(std::span<const Packet> packets, uint64_t slow);
+    void slow_path(const Packet& packet);
     void count_wrapped(Layer layer);
     void note_time(Packet& packet);
 

@@ -38,7 +38,7 @@ void Channel::set_quota(uint32_t quota) {
 
 void Channel::close() {
     set_state(State::closed);
-    enqueued_ = published_ = answered_ = without_outcome_due = 0;
+    enqueued_ = published_ = answered_ = non_packet_records = 0;
     in_share_ = {};
     overloaded = draining = false;
     timed_since_ = 0;

@@ -144,7 +144,7 @@ public:
     uint64_t inspected = 0;
     uint64_t bytes = 0;  // that were dispatched
     uint64_t missed = 0;
-    uint32_t without_outcome_due = 0;  // notices, and abandoned packets
+    uint32_t non_packet_records = 0;  // notices, and abandoned packets
     Nanoseconds last_progress = 0;
     bool awaited = false;
     bool answered_lately = false;

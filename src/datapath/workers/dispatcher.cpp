@@ -81,10 +81,10 @@ DispatchResult Dispatcher::dispatch(uint8_t slot, const Packet& packet, const Di
 
     // With nothing exempt here, a worker is left to behave as it would alone.
     const bool may_open =
-        hidden_flow() == 0 || !context_.settings->rules.is_empty() || (options.flags & IDSLB_PICK_UP) != 0;
+        flow_id_mask() == 0 || !context_.settings->rules.is_empty() || (options.flags & IDSLB_PICK_UP) != 0;
     const FlowId shown = fragment                             ? no_flow
                          : options.shunted_for != Cause::none ? options.flow.id
-                                                              : options.flow.id | hidden_flow();
+                                                              : options.flow.id | flow_id_mask();
     const uint32_t sequence = channel.next_sequence();
     channel.show_inner(packet.parsed);
     enqueue(slot, descriptor_for(packet, shown, may_open ? options.flags : options.flags & ~IDSLB_OPENS),
@@ -94,7 +94,7 @@ DispatchResult Dispatcher::dispatch(uint8_t slot, const Packet& packet, const Di
 
 bool Dispatcher::announce_end(uint8_t slot, FlowId flow) {
     if (!channels_[slot].below_watermark()) return false;
-    ++channels_[slot].without_outcome_due;
+    ++channels_[slot].non_packet_records;
     enqueue(slot, {nullptr, 0, 0, 0, flow, IDSLB_FLOW_ENDED, 0, 0, 0},
             {nullptr, flow, 0, 0, InFlight::notice});
     return true;

@@ -20,7 +20,7 @@ public:
     // Refuses if the worker is away, or has no room for a packet of this kind.
     DispatchResult dispatch(uint8_t slot, const Packet& packet, const DispatchOptions& options);
     // To be ORed with a flow's id: no_flow if a worker's flow flags are unwanted.
-    FlowId hidden_flow() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
+    FlowId flow_id_mask() const { return context_.settings->rules.bypass.from_suricata ? 0 : no_flow; }
     // The channel must allow the short cut.
     [[gnu::always_inline]] void dispatch_plain(Channel& channel, uint8_t slot, const Packet& packet,
                                                FlowRef flow, FlowId shown, unsigned flags, Share share) {

@@ -85,7 +85,7 @@ void VerdictHandler::complete_unusual(Channel& channel, const InFlight& record,
 // Undoes what a record held besides its packet's outcome.
 void VerdictHandler::end_flight(Channel& channel, const InFlight& record) {
     --channel.in_share(record.share);
-    if (record.has(InFlight::notice | InFlight::abandoned)) --channel.without_outcome_due;
+    if (record.has(InFlight::notice | InFlight::abandoned)) --channel.non_packet_records;
     if (record.has(InFlight::abandoned)) egress_.release(record.mbuf);
     if (record.has(InFlight::in_fair_queue)) channel.fair_queue.leave(record.flow_hash);
     if (record.has(InFlight::notice) && record.flow != no_flow) flows_.flows().on_totals_read(record.flow);
@@ -102,7 +102,7 @@ void VerdictHandler::give_up(Channel& channel, Channel::State state) {
         InFlight& record = channel.record(age);
         if (record.has(InFlight::notice | InFlight::abandoned)) continue;
         record.flags |= InFlight::abandoned;
-        ++channel.without_outcome_due;
+        ++channel.non_packet_records;
         egress_.finish_as_copy(record.mbuf, record.port, record.has(InFlight::forwarded),
                                disposition_without_verdict(channel, record));
     }
@@ -127,7 +127,7 @@ void VerdictHandler::reclaim(Channel& channel) {
 uint64_t VerdictHandler::in_flight() const {
     uint64_t total = 0;
     for (const Channel& channel : dispatcher_.channels())
-        total += channel.in_flight() - channel.without_outcome_due;
+        total += channel.in_flight() - channel.non_packet_records;
     return total;
 }
 
