@@ -8,7 +8,7 @@ portable_folders = {
     'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
     'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
-    'packet/burst_parser.cpp', 'packet/community_id.cpp', 'packet/duplicate_filter.cpp', 'packet/flow_key.cpp',
+    'packet/community_id.cpp', 'packet/duplicate_filter.cpp', 'packet/flow_key.cpp',
     'packet/fragment_tracker.cpp', 'packet/ip_layers.cpp', 'packet/link_layers.cpp', 'packet/parser.cpp',
     'packet/prefix.cpp', 'packet/rejection.cpp', 'packet/strip.cpp', 'packet/super_packet.cpp',
     'packet/tunnel_layers.cpp', 'packet/wrappers.cpp'),

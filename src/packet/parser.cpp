@@ -9,15 +9,16 @@ namespace idslb {
 
 Parser::Parser(TunnelSettings tunnels, uint64_t secret, bool track_vlans)
     : secret_(secret), vlan_mask_(track_vlans ? ~0ULL : 0), tunnels_(std::move(tunnels)) {
-    const auto mark = [this](std::span<const uint16_t> ports) {
+    std::vector<uint16_t> special_ports;
+    const auto mark = [&](std::span<const uint16_t> ports) {
         for (const uint16_t port : ports) is_special_[special_index(port)] = true;
-        special_ports_.insert(special_ports_.end(), ports.begin(), ports.end());
+        special_ports.insert(special_ports.end(), ports.begin(), ports.end());
     };
     for (const UdpTunnel& tunnel : udp_tunnels) mark(tunnels_.*tunnel.ports);
     mark(LayerWalk::bfd_ports);
     mark(wrappers::udp_ports);
-    const auto has_short_path = [this](uint16_t port) {
-        return tunnels_.depth != 0 && std::ranges::count(special_ports_, port) == 1;
+    const auto has_short_path = [&](uint16_t port) {
+        return tunnels_.depth != 0 && std::ranges::count(special_ports, port) == 1;
     };
     if (!tunnels_.vxlan_ports.empty() && has_short_path(tunnels_.vxlan_ports.front()))
         vxlan_port_ = tunnels_.vxlan_ports.front();

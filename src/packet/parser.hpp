@@ -47,8 +47,6 @@ public:
         if (!parse_plain(frame, link, out)) [[unlikely]]
             parse_unusual(frame, link, out);
     }
-    // The same, for a frame that is known not to be plain.
-    void parse_unusual(Bytes frame, uint8_t link, ParsedPacket& out) const;
 
     // `stitched`: the frame is a first fragment with the data of the next ones appended.
     void parse_layers(Bytes frame, uint8_t link, ParsedPacket& out, bool stitched) const;
@@ -63,7 +61,6 @@ public:
     const KeyedHash& secret() const { return secret_; }
 
 private:
-    friend class BurstParser;
     friend class LayerWalk;
 
     static constexpr size_t ethernet_size = 14;
@@ -173,6 +170,7 @@ private:
         return accept(8, 0);
     }
 
+    void parse_unusual(Bytes frame, uint8_t link, ParsedPacket& out) const;
     bool parse_common_tunnel(Bytes frame, uint8_t link, ParsedPacket& out) const;
     // Each returns the size of the tunnel's header, or 0 if the packet is not for the short path.
     size_t parse_in_vxlan(Bytes payload, uint64_t service, ParsedPacket& out) const;
@@ -190,8 +188,7 @@ private:
 
     KeyedHash secret_;
     uint64_t vlan_mask_;
-    std::vector<uint16_t> special_ports_;           // tunnels and BFD
-    std::array<bool, special_slots> is_special_{};  // a false hit only costs the long path
+    std::array<bool, special_slots> is_special_{};  // tunnels and BFD; a false hit only costs time
     TunnelSettings tunnels_;
     std::optional<uint16_t> vxlan_port_;  // the first, if it is no other protocol's too
     std::optional<uint16_t> gtp_port_;    // the same, if GTP-U is unwrapped

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "burst_agreement.hpp"
 #include "packet/fragment_tracker.hpp"
 #include "path_agreement.hpp"
 
@@ -32,7 +31,6 @@ struct Holder final : FragmentTracker::Listener {
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     static const Parser parser({}, 1, true);
     parse_both_ways(parser, {data, size});
-    if (!parse_as_burst(parser, std::array{Bytes(data, size)})) std::abort();
 
     Holder holder;
     FragmentTracker tracker(4, 10, holder);

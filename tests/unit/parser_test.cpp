@@ -1,6 +1,5 @@
 #include <gtest/gtest.h>
 
-#include "../fuzz/burst_agreement.hpp"
 #include "../fuzz/path_agreement.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
@@ -56,31 +55,6 @@ TEST(Parser, TheShortPathAgreesWithTheLongOnDamagedFrames) {
                              : link_layer(chance.below(2), packet));
         ASSERT_TRUE(both_paths_agree(chance.below(4) == 0 ? usual : unwrapping_parser(), data)) << round;
     }
-}
-
-TEST(BurstParser, EachVectorWidthAgreesWithThePlainParser) {
-    Chance chance;
-    size_t plain = 0;
-    for (int round = 0; round < 1500; ++round) {
-        std::vector<Data> burst(chance.below(BurstParser::most + 1));
-        for (Data& data : burst) {
-            constexpr std::array ports{3U, 3U, 4U, 40000U, 4789U, 3784U, 4789U + 2048};
-            const unsigned from = ports[chance.below(4)], to = ports[chance.below(ports.size())];
-            const bool is_tcp = chance.below(2) == 0;
-            const Data payload(chance.below(40), 0x80);
-            const Data packet =
-                ip(chance.version(), chance.below(3) << 22, chance.below(3) << 22, is_tcp ? 6 : 17,
-                   is_tcp ? segment(from, to, chance.below(256)) + payload : udp(from, to, payload));
-            data = chance.below(8) == 0 ? chance.under_any_layers(packet)
-                                        : link_layer(chance.below(2), packet, chance.below(65536));
-            data = chance.below(2) == 0 ? chance.damaged(data) : data + Data(chance.below(8));
-        }
-        const auto found =
-            parse_as_burst({{}, 1, round % 2 == 0}, std::vector<Bytes>(burst.begin(), burst.end()));
-        ASSERT_TRUE(found) << round;
-        plain += found.value_or(0);
-    }
-    EXPECT_GT(plain, 20000);
 }
 
 TEST(Parser, TenThousandFlowsInOneTunnelLoadSixteenWorkersEvenly) {

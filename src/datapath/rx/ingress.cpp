@@ -95,42 +95,46 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
     const uint8_t link = context_.queue_map.ports[port].link;
     const Nanoseconds time = context_.now + wall_offset_;
     const std::span<Packet> packets(lookup_.room(mbufs.size()), mbufs.size());
+    const Ownership& owners = context_.queue_map.owners[link];
 
-    for (size_t i = 0; i < mbufs.size(); ++i) burst_parser_.add(i, frame_of(mbufs[i]));
-    const BurstParser::Kinds kinds = burst_parser_.parse(parser, mbufs.size(), link);
+    static_assert(burst_size <= 64);
+    uint64_t slow = 0;  // a bit for each packet
     for (size_t i = 0; i < mbufs.size(); ++i) {
         Packet& packet = packets[i];
+        const Bytes frame = frame_of(mbufs[i]);
         packet.mbuf = mbufs[i];
         packet.time = time;
-        packet.length = mbufs[i]->pkt_len;
+        packet.length = static_cast<uint32_t>(frame.size());
         packet.port = port;
         packet.forwarded = forwarded;
         packet.rerouted = false;
         packet.screened = false;
-        burst_parser_.finish(i, packet.parsed);
+        parser.parse(frame, link, packet.parsed);
+        if (packet.parsed.traits == 0) [[likely]]
+            continue;
+        if (packet.parsed.is_still_wrapped()) count_wrapped(packet.parsed.details.left_on);
+        if (needs_slow_path(packet.parsed, owners)) slow |= 1ULL << i;
     }
-    for_each_bit(kinds.ipv6,
-                 [&](size_t i) { BurstParser::finish_ipv6(parser, frame_of(mbufs[i]), packets[i].parsed); });
-
-    const Ownership& owners = context_.queue_map.owners[link];
-    const auto is_ours = [&owners, thread = context_.thread](uint16_t fold) {
-        return owners.owner(fold) == thread;
-    };
-    uint64_t slow = 0;
-    for_each_bit(~kinds.plain & first_bits(mbufs.size()), [&](size_t i) {
-        ParsedPacket& parsed = packets[i].parsed;
-        parser.parse_unusual(frame_of(mbufs[i]), link, parsed);
-        if (parsed.is_still_wrapped()) count_wrapped(parsed.details.left_on);
-        if ((parsed.traits & ~ParsedPacket::ordinary) != 0 || parsed.details.keepalive != Keepalive::none ||
-            !is_ours(parsed.details.outer_fold))
-            slow |= 1ULL << i;
-    });
-    for (size_t i = 0; owners.cores().size() != 1 && i < packets.size(); ++i)
-        slow |= uint64_t{!is_ours(packets[i].parsed.address_fold)} << i;
+    // RSS may have given us a packet of another core's flow.
+    if (owners.cores().size() != 1) {
+        for (size_t i = 0; i < packets.size(); ++i)
+            slow |= uint64_t{owners.owner(packets[i].parsed.address_fold) != context_.thread} << i;
+    }
     if (context_.queue_map.replay || fanout_.is_active()) {
         for (Packet& packet : packets) note_time(packet);
     }
-    slow == 0 ? lookup_.keep(packets.size()) : split_burst(packets, slow);
+    if (slow != 0) return split_burst(packets, slow);
+    lookup_.keep(packets.size());
+}
+
+// For a packet that is not plain.
+bool Ingress::needs_slow_path(const ParsedPacket& parsed, const Ownership& owners) const {
+    // A fragment must find its flow, and a broken packet is counted.
+    if ((parsed.traits & ~ParsedPacket::ordinary) != 0) return true;
+    // A keepalive may have to leave before it is inspected.
+    if (parsed.details.keepalive != Keepalive::none) return true;
+    // All of a tunnel's packets pass the owner of its outer addresses, which keeps them in order.
+    return owners.owner(parsed.details.outer_fold) != context_.thread;
 }
 
 // `packets` lie in the lookup's room, which a packet that returns from the slow path would overwrite.
@@ -139,8 +143,13 @@ void Ingress::split_burst(std::span<const Packet> packets, uint64_t slow) {
     std::array<Packet, burst_size> rest;
     std::ranges::copy(packets.subspan(straight), &rest[straight]);
     lookup_.keep(straight);
-    for (size_t i = straight; i < packets.size(); ++i)
-        (slow >> i & 1) != 0 ? slow_path(rest[i]) : lookup_.add(rest[i]);
+    for (size_t i = straight; i < packets.size(); ++i) {
+        if ((slow >> i & 1) != 0) {
+            slow_path(rest[i]);
+        } else {
+            lookup_.add(rest[i]);
+        }
+    }
 }
 
 void Ingress::count_wrapped(Layer layer) {

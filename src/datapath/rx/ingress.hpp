@@ -2,7 +2,6 @@
 
 #include "datapath/rx/handoff.hpp"
 #include "datapath/rx/tap_merge.hpp"
-#include "packet/burst_parser.hpp"
 
 namespace idslb {
 
@@ -24,6 +23,7 @@ public:
 private:
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
+    bool needs_slow_path(const ParsedPacket& parsed, const Ownership& owners) const;
     void split_burst(std::span<const Packet> packets, uint64_t slow);
     void slow_path(const Packet& packet);
     void count_wrapped(Layer layer);
@@ -40,8 +40,6 @@ private:
     TimestampField timestamp_;
     Nanoseconds wall_offset_ = 0;
     bool is_behind_ = false;
-    BurstParser burst_parser_;
-    static_assert(burst_size <= BurstParser::most);
 };
 
 }  // namespace idslb
