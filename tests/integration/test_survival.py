@@ -241,7 +241,7 @@ def test_new_flows_are_steered_to_a_worker_with_room(make):
     for first in range(0, 400, 20):
         status = offer(rig, [flow.send() for flow in udp_flows(20, first)])
     assert status["outcomes"]["missed_drop"] == 0
-    assert 32 <= status["workers"][0]["loans"] < 48
+    assert 32 <= status["workers"][0]["in_flight"] < 48
 
 
 def test_enforce_off_forwards_everything_counts_it_and_says_so(inline, network):

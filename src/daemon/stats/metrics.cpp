@@ -69,7 +69,7 @@ constexpr auto metrics = std::to_array<Metric>({
      "Bytes that the worker was given."},
     {"worker_missed_packets_total", "workers/[suricata=instance,thread,pid]/missed",
      "Packets for the worker that it did not get."},
-    {"worker_loans", "workers/[suricata=instance,thread,pid]/loans", "Packets that the worker holds."},
+    {"worker_loans", "workers/[suricata=instance,thread,pid]/in_flight", "Packets that the worker holds."},
     {"fast_lane_packets_total", "fast_lane/packets",
      "Packets that skipped Suricata's detection with no effect on it."},
     {"fast_lane_bytes_total", "fast_lane/bytes", "Their bytes."},

@@ -32,8 +32,7 @@ void add_process(Json& status, const Appliance& appliance, const Stats& stats, u
                                      {"packets", slot.inspected},
                                      {"bytes", slot.bytes},
                                      {"missed", slot.missed},
-                                     {"in_flight", slot.in_flight},
-                                     {"loans", slot.in_flight}});
+                                     {"in_flight", slot.in_flight}});
     }
     Json entry{{"instance", instance},
                {"pid", pid},
