@@ -63,8 +63,8 @@ appliance_folders = {
     'datapath/receiver.cpp', 'datapath/rx/duplicates.cpp', 'datapath/rx/handoff.cpp', 'datapath/rx/ingress.cpp',
     'datapath/rx/tap_merge.cpp', 'datapath/rx/tap_order.cpp', 'datapath/tx/copy_fanout.cpp',
     'datapath/tx/drop_history.cpp', 'datapath/tx/egress.cpp', 'datapath/tx/rejecter.cpp',
-    'datapath/tx/transmitter.cpp', 'datapath/workers/channel.cpp', 'datapath/workers/dispatcher.cpp',
-    'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
+    'datapath/tx/transmitter.cpp', 'datapath/workers/channel.cpp', 'datapath/workers/channel_memory.cpp',
+    'datapath/workers/dispatcher.cpp', 'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
     'datapath/workers/watchdog.cpp'),
   'daemon': files(
     'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
@@ -103,7 +103,8 @@ endforeach
 portable = declare_dependency(link_with: parts, include_directories: includes, dependencies: libraries)
 
 client = declare_dependency(
-  link_with: static_library('idslb-client', 'client/attach.c', 'client/preamble.c', 'client/worker.c',
+  link_with: static_library('idslb-client',
+    'client/attach.c', 'client/channel_end.c', 'client/preamble.c', 'client/worker.c',
     include_directories: includes, dependencies: dpdk, install: true),
   include_directories: includes,
   dependencies: dpdk)

@@ -26,8 +26,9 @@
 #define IDSLB_NO_FLOW UINT32_MAX
 
 struct rte_ring;
+struct idslb_answers;
 
-/* ---- Rings ---- */
+/* ---- Descriptors and verdicts ---- */
 
 enum idslb_descriptor_kind {
     IDSLB_PACKET = 0,
@@ -66,7 +67,7 @@ struct idslb_inner {
     uint16_t depth; /* how many tunnels deep it is */
 };
 
-/* Written by an RX core. Every descriptor gets exactly one verdict, in order. */
+/* What idslb_receive() makes of an entry in the ring. Every descriptor gets exactly one verdict, in order. */
 struct idslb_descriptor {
     uint8_t* data;    /* a whole, contiguous Ethernet frame; valid until it is answered */
     uint64_t time_ns; /* since 1970 */
@@ -77,6 +78,7 @@ struct idslb_descriptor {
     uint8_t flags;
     uint8_t link;
     uint8_t depth; /* how many tunnels deep `flow` is */
+    uint8_t port;  /* where the packet came in: with IDSLB_NAMES_PORTS, an index in port_names */
 };
 
 enum idslb_action { IDSLB_PASS = 0, IDSLB_DROP = 1 };
@@ -162,28 +164,29 @@ static inline uint16_t idslb_claim(uint32_t sequence) {
     return (uint16_t)(sequence % UINT16_MAX + 1);
 }
 
-/* Joins one RX core to one worker thread. The appliance writes every field but `life`. */
+/* Joins one RX core to one worker thread. The appliance writes every field but `life`. The arrays have
+ * `mask` + 1 places, as the ring has. */
 struct __attribute__((aligned(64))) idslb_channel {
-    struct rte_ring* descriptors; /* one producer: the RX core */
-    struct rte_ring* verdicts;    /* one producer: the worker thread */
+    struct rte_ring* descriptors;     /* one producer: the RX core */
+    struct idslb_answers* answers;    /* written by the worker thread */
+    struct idslb_verdict* verdicts;   /* likewise: those that say more than "pass", one after another */
+    const uint64_t* times;            /* at sequence & mask, for descriptors with a new time */
+    const struct idslb_inner* inners; /* in the same places, for descriptors with IDSLB_UNWRAPPED */
+    uint32_t mask;
+    uint32_t closed;              /* nonzero once no more descriptors will come */
     const uint8_t* flow_counters; /* an idslb_packed_counters every counter_stride bytes */
     const uint8_t* flow_claims;   /* a uint16_t every claim_stride bytes */
     uint32_t counter_stride;
     uint32_t claim_stride;
     uint64_t missed; /* packets that were meant for this worker and not sent to it */
-    uint32_t closed; /* nonzero once no more descriptors will come */
     /* In a slot's first channel: a robust mutex that the worker thread holds. The kernel marks it
      * when the thread dies, long before a large process has closed its socket. */
     pthread_mutex_t life;
-    /* With IDSLB_NAMES_PORTS: the port that each descriptor's packet came in by, at sequence & ports_mask. */
-    const uint8_t* ports;
-    uint32_t ports_mask;
-    const struct idslb_inner* inners; /* in the same places, for descriptors with IDSLB_UNWRAPPED */
 };
 
 static inline struct idslb_inner idslb_inner_of(const struct idslb_channel* channel,
                                                 const struct idslb_descriptor* descriptor) {
-    return channel->inners[descriptor->sequence & channel->ports_mask];
+    return channel->inners[descriptor->sequence & channel->mask];
 }
 
 /* Why a packet went through the worker's whole pipeline. */

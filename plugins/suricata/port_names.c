@@ -11,9 +11,7 @@ static FlowStorageId first_port; /* holds its name */
 
 static const char* port_in_hand(void) {
     if (inspection.descriptor == NULL) return NULL;
-    const struct idslb_channel* channel = inspection.channel;
-    const uint8_t port = channel->ports[inspection.descriptor->sequence & channel->ports_mask];
-    return idslb_appliance(appliance)->shared->port_names[port];
+    return idslb_appliance(appliance)->shared->port_names[inspection.descriptor->port];
 }
 
 static void note_first_port(ThreadVars* thread, Flow* flow, const Packet* packet, void* unused) {

@@ -6,7 +6,7 @@
 #include "balance/shedding.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
-#include "idslb/abi.h"
+#include "client/ring_format.h"
 
 namespace idslb {
 namespace {
@@ -46,16 +46,13 @@ std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const C
 }  // namespace
 
 uint32_t ChannelShape::ring_size() const {
-    return std::bit_ceil(quota + 1);
-}
-
-size_t ChannelShape::ring_bytes(size_t item_bytes) const {
-    return in_cache_lines(ring_header_bytes + ring_size() * item_bytes);
+    return std::bit_ceil(quota);
 }
 
 size_t ChannelShape::channel_bytes() const {
-    return ring_bytes(sizeof(idslb_descriptor)) + ring_bytes(sizeof(idslb_verdict)) +
-           in_cache_lines(ring_size() * (1 + sizeof(idslb_inner)));
+    constexpr size_t for_each_packet =
+        sizeof(idslb_ring_entry) + sizeof(uint64_t) + sizeof(idslb_inner) + sizeof(idslb_verdict);
+    return ring_header_bytes + answers_bytes + ring_size() * for_each_packet;
 }
 
 size_t ChannelShape::bytes() const {

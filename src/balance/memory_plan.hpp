@@ -7,6 +7,7 @@ namespace idslb {
 // The memory that workers share with the RX cores.
 struct ChannelShape {
     static constexpr size_t ring_header_bytes = 512;
+    static constexpr size_t answers_bytes = 128;  // the CPU fetches cache lines in pairs
 
     unsigned slots;
     unsigned cores;
@@ -14,8 +15,7 @@ struct ChannelShape {
     unsigned full_slots;  // how many can have that quota at once
 
     uint32_t ring_size() const;
-    size_t ring_bytes(size_t item_bytes) const;
-    size_t channel_bytes() const;  // its two rings, and each packet's port and inner packet
+    size_t channel_bytes() const;  // its ring, its answers and the arrays beside them
     size_t bytes() const;
 };
 

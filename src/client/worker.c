@@ -1,12 +1,13 @@
-/* One worker thread's end of its channels. */
+/* One worker thread and its channels. */
 #include <limits.h>
-#include <rte_prefetch.h>
+#include <rte_ring.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 
 #include "client/backoff.h"
+#include "client/channel_end.h"
 #include "client/client_state.h"
-#include "client/ring_ends.h"
 
 struct idslb_worker {
     struct idslb_client* client;
@@ -15,6 +16,7 @@ struct idslb_worker {
     unsigned next_channel;
     unsigned empty_polls;
     struct idslb_report report;
+    uint64_t times[]; /* of each channel's latest descriptor */
 };
 
 static void report(struct idslb_worker* worker, enum idslb_report_kind kind) {
@@ -40,9 +42,11 @@ void idslb_pin(const struct idslb_client* client, uint32_t thread) {
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready) {
     const struct idslb_welcome* welcome = &client->welcome;
     if (ready->thread >= welcome->thread_count) return NULL;
-    struct idslb_worker* worker = aligned_alloc(RTE_CACHE_LINE_SIZE, RTE_CACHE_LINE_ROUNDUP(sizeof *worker));
-    if (worker == NULL) return NULL;
     const unsigned cores = welcome->shared->core_count;
+    const size_t size = RTE_CACHE_LINE_ROUNDUP(sizeof(struct idslb_worker) + cores * sizeof(uint64_t));
+    struct idslb_worker* worker = aligned_alloc(RTE_CACHE_LINE_SIZE, size);
+    if (worker == NULL) return NULL;
+    memset(worker, 0, size);
     *worker = (struct idslb_worker){
         .client = client,
         .channels = welcome->shared->channels + (size_t)welcome->seats[ready->thread] * cores,
@@ -58,23 +62,12 @@ struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_
 unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch) {
     batch->count = 0;
     for (unsigned tried = 0; tried < worker->channel_count && batch->count == 0; ++tried) {
-        batch->channel = &worker->channels[worker->next_channel];
+        const unsigned index = worker->next_channel;
         if (++worker->next_channel == worker->channel_count) worker->next_channel = 0;
-        batch->count = rte_ring_sc_dequeue_burst_elem(batch->channel->descriptors, batch->descriptors,
-                                                      sizeof *batch->descriptors, IDSLB_BATCH, NULL);
+        idslb_read_channel(&worker->channels[index], &worker->times[index], batch);
     }
-    for (unsigned i = 0; i < batch->count; ++i) rte_prefetch0(batch->descriptors[i].data);
     if (batch->count != 0) worker->empty_polls = 0;
     return batch->count;
-}
-
-void idslb_answer(const struct idslb_batch* batch, const struct idslb_verdict* verdicts, unsigned count) {
-    struct rte_ring* ring = batch->channel->verdicts;
-    struct idslb_verdict* slots = idslb_ring_slots(ring);
-    const uint32_t first = ring->prod.head;
-    const uint32_t mask = ring->mask;
-    for (unsigned i = 0; i < count; ++i) slots[(first + i) & mask] = verdicts[i];
-    idslb_ring_move(&ring->prod, first + count);
 }
 
 void idslb_idle(struct idslb_worker* worker) {
@@ -111,7 +104,7 @@ bool idslb_drained(const struct idslb_worker* worker) {
     for (unsigned i = 0; i < worker->channel_count; ++i) {
         const struct idslb_channel* channel = &worker->channels[i];
         if (!appliance_gone && __atomic_load_n(&channel->closed, __ATOMIC_ACQUIRE) == 0) return false;
-        if (rte_ring_count(channel->descriptors) != 0) return false;
+        if (!rte_ring_empty(channel->descriptors)) return false;
     }
     return true;
 }

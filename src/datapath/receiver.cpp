@@ -10,10 +10,8 @@ std::vector<Channel> make_channels(const Receiver::Parts& parts) {
     std::vector<Channel> channels;
     channels.reserve(shape.slots);
     for (unsigned slot = 0; slot < shape.slots; ++slot) {
-        channels.emplace_back(
-            parts.shared.channel(slot, parts.thread), parts.shared.descriptors(slot, parts.thread),
-            parts.shared.verdicts(slot, parts.thread), parts.shared.ports(slot, parts.thread),
-            parts.shared.inners(slot, parts.thread), shape.ring_size(), shape.quota);
+        channels.emplace_back(parts.shared.channel(slot, parts.thread),
+                              parts.shared.memory(slot, parts.thread), shape.quota);
     }
     return channels;
 }

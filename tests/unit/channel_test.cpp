@@ -2,67 +2,119 @@
 #include "datapath/workers/channel.hpp"
 
 #include <gtest/gtest.h>
-#include <rte_ring.h>
+
+#include "balance/memory_plan.hpp"
+#include "client/channel_end.h"
 
 namespace idslb::channel_tests {
 
 class ChannelTest : public testing::Test {
 protected:
-    struct alignas(64) Ring {
-        std::array<std::byte, 4096> bytes{};
+    static constexpr uint32_t quota = 8;
 
-        rte_ring* make() {
-            auto* ring = reinterpret_cast<rte_ring*>(bytes.data());
-            rte_ring_init(ring, "test", 16, RING_F_SP_ENQ | RING_F_SC_DEQ);
-            return ring;
-        }
-    };
+    ChannelTest() { memory.reset(shared); }
 
     void enqueue(uint32_t count) {
         while (count-- != 0) channel.enqueue({}, {nullptr, channel.next_sequence(), 0, 0, 0});
     }
-    // As a worker would, but for the sequence numbers, which are `error` off.
-    unsigned answer_all(uint32_t error = 0) {
-        unsigned count = 0;
-        for (idslb_descriptor descriptor{};
-             rte_ring_sc_dequeue_elem(descriptors, &descriptor, sizeof descriptor) == 0; ++count) {
-            idslb_verdict verdict{descriptor.sequence + error, IDSLB_PASS, 0, 0, 0};
-            rte_ring_sp_enqueue_elem(verdicts, &verdict, sizeof verdict);
-        }
-        return count;
+    // The worker's side is the client library's own code.
+    unsigned receive() {
+        idslb_read_channel(&shared, &time, &batch);
+        return batch.count;
+    }
+    // Passes the batch, but for the descriptor at `index`.
+    void answer(unsigned index, idslb_verdict verdict) {
+        std::vector<idslb_verdict> verdicts(batch.count);
+        for (unsigned i = 0; i < batch.count; ++i) verdicts[i].sequence = batch.descriptors[i].sequence;
+        verdicts.at(index) = verdict;
+        idslb_answer(&batch, verdicts.data(), batch.count);
+    }
+    void send(uint32_t count) {
+        enqueue(count);
+        channel.publish();
+        ASSERT_EQ(receive(), count);
     }
 
-    std::array<Ring, 2> rings;
-    rte_ring* descriptors = rings[0].make();
-    rte_ring* verdicts = rings[1].make();
+    alignas(64) std::array<std::byte, 4096> bytes{};
+    ChannelMemory memory{bytes.data(), quota};
     idslb_channel shared{};
-    std::array<uint8_t, 16> ports{};
-    Channel channel{shared, descriptors, verdicts, ports.data(), nullptr, 16, 8};
+    Channel channel{shared, memory, quota};
+    idslb_batch batch{};
+    uint64_t time = 0;
 };
+
+TEST_F(ChannelTest, FitsTheBytesThatThePlanGivesIt) {
+    const ChannelShape shape{.slots = 1, .cores = 1, .quota = quota, .full_slots = 1};
+    EXPECT_EQ(shape.ring_size(), quota);
+    EXPECT_LE(reinterpret_cast<std::byte*>(memory.verdicts + quota), &bytes.at(shape.channel_bytes()));
+}
+
+TEST_F(ChannelTest, TheWorkerGetsEveryFieldOfEachDescriptor) {
+    const auto fields = [](const idslb_descriptor& each) {
+        return std::tuple(static_cast<void*>(each.data), each.time_ns, each.length, each.sequence, each.flow,
+                          each.kind, each.flags, each.link, each.depth, each.port);
+    };
+    std::array<uint8_t, 2> frame{};
+    const std::vector<idslb_descriptor> sent{
+        {frame.data(), UINT64_MAX, 262144, 0, IDSLB_NO_FLOW, IDSLB_PACKET, 255, 31, 16, 31},
+        {&frame[1], UINT64_MAX, 60, 1, 7, IDSLB_PACKET, 0, 1, 2, 3},
+        {nullptr, 0, 0, 2, 7, IDSLB_FLOW_ENDED, 0, 0, 0, 0},
+        {frame.data(), 5, 14, 3, 0, IDSLB_PACKET, IDSLB_OPENS, 0, 0, 31},
+        {frame.data(), 5, 14, 4, 0, IDSLB_PACKET, 0, 31, 0, 0}};
+    for (const idslb_descriptor& descriptor : sent) {
+        channel.enqueue(descriptor, {});
+        ASSERT_EQ(receive(), 0);
+        channel.publish();
+        ASSERT_EQ(receive(), 1);
+        EXPECT_EQ(fields(batch.descriptors[0]), fields(descriptor));
+    }
+}
 
 TEST_F(ChannelTest, PairsEachVerdictWithItsRecordManyTimesRoundTheRing) {
     channel.open(1);
-    for (uint32_t next = 0; next < 100;) {
-        enqueue(7);
-        ASSERT_EQ(answer_all(), 0);
-        channel.publish();
-        ASSERT_EQ(answer_all(), 7);
-        while (channel.verdicts_waiting() != 0) {
-            ASSERT_TRUE(channel.is_due(channel.verdict()));
-            ASSERT_EQ(channel.take_oldest().flow, next++);
+    for (uint32_t round = 0, next = 0; round < 40; ++round) {
+        const uint32_t count = quota - round % 2;
+        const uint32_t dropped = next + round % 7;
+        send(count);
+        answer(round % 7, {dropped, IDSLB_DROP, 0, 0, 42});
+        ASSERT_EQ(channel.read_answers(), count);
+        ASSERT_EQ(channel.plain_passes(), round % 7);
+        for (; channel.in_flight() != 0; ++next) {
+            const idslb_verdict verdict = channel.take_verdict().value_or(idslb_verdict{0, 0, 0, 0, 1});
+            ASSERT_EQ(verdict.rule, next == dropped ? 42 : 0);
+            ASSERT_EQ(channel.take_oldest().flow, next);
         }
-        channel.free_verdicts();
     }
-    EXPECT_EQ(channel.in_flight(), 0);
+    EXPECT_EQ(memory.answers->listed, 40);
 }
 
-TEST_F(ChannelTest, BelievesNoVerdictOutOfTurnOrOnWhatItHasNotPublished) {
-    channel.open(1);
+TEST_F(ChannelTest, BelievesNoVerdictFromTheFirstThatIsOutOfTurn) {
+    send(4);
+    answer(1, {2, IDSLB_PASS, 0, 0, 0});
+    channel.read_answers();
+    ASSERT_EQ(channel.plain_passes(), 1);
+    channel.forget_oldest(1);
+    EXPECT_EQ(channel.plain_passes(), 0);
+    EXPECT_FALSE(channel.take_verdict());
+}
+
+TEST_F(ChannelTest, BelievesNoUnknownAction) {
+    send(1);
+    answer(0, {0, IDSLB_DROP + 1, 0, 0, 0});
+    channel.read_answers();
+    EXPECT_FALSE(channel.take_verdict());
+}
+
+TEST_F(ChannelTest, PassesNothingOnCountsThatCannotBe) {
+    send(2);
     enqueue(1);
-    EXPECT_FALSE(channel.is_due({}));
-    channel.publish();
-    answer_all(1);
-    EXPECT_FALSE(channel.is_due(channel.verdict()));
+    memory.verdicts[0].sequence = 1000;
+    for (const idslb_answers answers : {idslb_answers{3, 0}, {UINT32_MAX, 0}, {2, 1}}) {
+        *memory.answers = answers;
+        EXPECT_NE(channel.read_answers(), 0);
+        EXPECT_EQ(channel.plain_passes(), 0);
+        EXPECT_FALSE(channel.take_verdict());
+    }
 }
 
 TEST_F(ChannelTest, HasRoomOnlyWhileOpenAndWithinItsQuota) {

@@ -9,7 +9,7 @@
 #include "balance/fair_queue.hpp"
 #include "base/clock.hpp"
 #include "base/hot_loop.hpp"
-#include "client/ring_ends.h"
+#include "datapath/workers/channel_memory.hpp"
 #include "flow/events.hpp"
 #include "idslb/abi.h"
 #include "packet/outcome.hpp"
@@ -43,7 +43,7 @@ struct InFlight {
     }
 };
 
-// An RX core's end of its two rings to one worker thread.
+// An RX core's end of its channel to one worker thread: a ring of descriptors out, and answers back.
 //
 //   closed --open()--> open <--all answered-- frozen
 //                       | \----no verdicts-----^ |
@@ -55,8 +55,7 @@ class Channel {
 public:
     enum class State : uint8_t { closed, open, frozen, leaving, cut_off };
 
-    Channel(idslb_channel& shared, rte_ring* descriptors, rte_ring* verdicts, uint8_t* ports,
-            idslb_inner* inners, uint32_t ring_size, uint32_t quota);
+    Channel(idslb_channel& shared, const ChannelMemory& memory, uint32_t quota);
 
     void open(uint16_t generation);
     void set_state(State state);
@@ -69,57 +68,58 @@ public:
 
     uint32_t in_flight() const { return enqueued_ - answered_; }
     bool awaits_only_a_notice() const {
-        return in_flight() == 1 && in_flight_[answered_ & mask_].has(InFlight::notice);
+        return in_flight() == 1 && in_flight_[answered_ & memory_.mask].has(InFlight::notice);
     }
     uint32_t& in_share(Share share) { return in_share_[static_cast<size_t>(share)]; }
     uint32_t quota() const { return quota_; }
-    void set_quota(uint32_t quota);  // at most the first
+    void set_quota(uint32_t quota);  // at most the ring's size
     bool has_room() const { return is_open() && in_flight() < quota_; }
     bool below_watermark() const { return in_flight() < watermark_; }         // open, and short of shedding
     bool allows_short_cut() const { return in_flight() < short_cut_limit_; }  // and no sender is being slowed
     // Call when the fair queue may have changed its mind.
     void follow_congestion() { short_cut_limit_ = fair_queue.is_congested() ? 0 : watermark_; }
 
-    // Needs has_room(). The worker sees the descriptor after publish().
-    [[gnu::always_inline]] void enqueue(idslb_descriptor descriptor, const InFlight& record) {
-        descriptor.sequence = enqueued_++;
-        const uint32_t place = descriptor.sequence & mask_;
-        InFlight* const place_of_record = &in_flight_[place];
-        prefetch_to_write(&slots_[(place + 32) & mask_]);  // the worker has read it last
-        __builtin_prefetch(&in_flight_[(place + 32) & mask_], 1);
-        uint8_t* const place_of_port = &ports_[place];
+    // Needs has_room(). The worker sees the descriptor after publish(). The quota keeps the ring from
+    // overflowing, so this need not fetch the worker's cache line as rte_ring_enqueue() would.
+    [[gnu::always_inline]] void enqueue(const idslb_descriptor& descriptor, const InFlight& record) {
+        const uint32_t place = enqueued_++ & memory_.mask;
+        const uint32_t ahead = (place + 32) & memory_.mask;
+        prefetch_to_write(&memory_.entries[ahead]);  // the worker has read it last
+        __builtin_prefetch(&in_flight_[ahead], 1);
+        const bool has_time = descriptor.time_ns != time_;
+        if (has_time) [[unlikely]]
+            memory_.times[place] = time_ = descriptor.time_ns;
         bytes += descriptor.length;
         ++in_share(record.share);
-        slots_[place] = descriptor;
-        *place_of_record = record;
-        *place_of_port = record.port;
+        memory_.entries[place] = idslb_pack(&descriptor, has_time);
+        in_flight_[place] = record;
     }
     // For the next descriptor.
     [[gnu::always_inline]] void show_inner(const ParsedPacket& packet) {
         if (packet.has(ParsedPacket::unwrapped)) [[unlikely]]
-            inners_[enqueued_ & mask_] = std::bit_cast<idslb_inner>(packet.details.inner);
+            memory_.inners[enqueued_ & memory_.mask] = std::bit_cast<idslb_inner>(packet.details.inner);
     }
     uint32_t next_sequence() const { return enqueued_; }
     uint32_t unpublished() const { return enqueued_ - published_; }
     void publish();
 
-    // Asks for the cache lines that the next two read, so that the misses of all channels overlap.
-    void prefetch_verdicts() const {
-        __builtin_prefetch(&verdict_ring_->prod);
-        __builtin_prefetch(&verdicts_[answered_ & mask_]);
+    // Lets the cache misses of all channels overlap.
+    void prefetch_answers() const { __builtin_prefetch(memory_.answers); }
+    // Returns how many descriptors the worker claims to have answered. The next two go by this reading.
+    uint32_t read_answers() {
+        __atomic_load(memory_.answers, &answers_, __ATOMIC_ACQUIRE);
+        return answers_.answered - answered_;
     }
-    // The worker's word: there may be more than is_due() allows.
-    uint32_t verdicts_waiting() const {
-        return rte_atomic_load_explicit(&verdict_ring_->prod.tail, rte_memory_order_acquire) - answered_;
-    }
-    idslb_verdict verdict(uint32_t age = 0) const { return verdicts_[(answered_ + age) & mask_]; }
-    bool is_due(const idslb_verdict& verdict, uint32_t age = 0) const {
-        return age < published_ - answered_ && verdict.sequence == answered_ + age;
-    }
-    void free_verdicts() { idslb_ring_move(&verdict_ring_->cons, answered_); }
+    // How many of the oldest descriptors were answered with a plain pass.
+    uint32_t plain_passes() const;
+    // The verdict on the oldest descriptor, which must be taken next. Nothing if the worker broke the
+    // protocol.
+    std::optional<idslb_verdict> take_verdict();
 
-    InFlight& record(uint32_t age = 0) { return in_flight_[(answered_ + age) & mask_]; }  // 0 is the oldest
-    const InFlight& take_oldest() { return in_flight_[answered_++ & mask_]; }
+    InFlight& record(uint32_t age = 0) {
+        return in_flight_[(answered_ + age) & memory_.mask];
+    }  // 0 is the oldest
+    const InFlight& take_oldest() { return in_flight_[answered_++ & memory_.mask]; }
     void forget_oldest(uint32_t count) { answered_ += count; }
 
     // One packet at a time is timed. The second call tells of it, once it has been answered.
@@ -152,27 +152,26 @@ public:
     bool draining = false;  // keeps its flows and gets no new ones
 
 private:
+    bool claims_too_much() const { return answers_.answered - answered_ > published_ - answered_; }
+
     uint32_t enqueued_ = 0;
     uint32_t published_ = 0;
     uint32_t answered_ = 0;
     uint32_t short_cut_limit_ = 0;
     uint32_t watermark_ = 0;
-    uint32_t mask_;
+    Nanoseconds time_ = 0;  // of the latest descriptor
+    idslb_answers answers_{};
+    uint32_t verdicts_taken_ = 0;  // of the listed ones
     std::array<uint32_t, share_count> in_share_{};
     uint32_t timed_ = 0;
     uint32_t timed_backlog_ = 0;
     Nanoseconds timed_since_ = 0;
     uint16_t generation_ = 0;
     State state_ = State::closed;
-    idslb_descriptor* slots_;
-    uint8_t* ports_;  // the worker reads these only when it logs
-    idslb_inner* inners_;
-    const idslb_verdict* verdicts_;
+    ChannelMemory memory_;
     std::vector<InFlight> in_flight_;
     uint32_t quota_;
     idslb_channel* shared_;
-    rte_ring* descriptor_ring_;
-    rte_ring* verdict_ring_;
 };
 
 }  // namespace idslb

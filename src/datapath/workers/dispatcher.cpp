@@ -95,7 +95,7 @@ DispatchResult Dispatcher::dispatch(uint8_t slot, const Packet& packet, const Di
 bool Dispatcher::announce_end(uint8_t slot, FlowId flow) {
     if (!channels_[slot].below_watermark()) return false;
     ++channels_[slot].non_packet_records;
-    enqueue(slot, {nullptr, 0, 0, 0, flow, IDSLB_FLOW_ENDED, 0, 0, 0},
+    enqueue(slot, {nullptr, 0, 0, 0, flow, IDSLB_FLOW_ENDED, 0, 0, 0, 0},
             {nullptr, flow, 0, 0, InFlight::notice});
     return true;
 }

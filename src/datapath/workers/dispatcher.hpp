@@ -47,8 +47,8 @@ private:
         flags |= packet.parsed.traits & ParsedPacket::unwrapped;
         flags |= (packet.forwarded ? IDSLB_FORWARDED : 0) | packet.parsed.direction * IDSLB_FROM_END_1 |
                  (has_good_checksum(packet.mbuf) ? IDSLB_CHECKSUM_GOOD : 0);
-        return {data_of(packet.mbuf),        packet.time, packet.length, 0, flow, IDSLB_PACKET,
-                static_cast<uint8_t>(flags), key.link(),  key.depth()};
+        return {data_of(packet.mbuf),        packet.time, packet.length, 0,          flow, IDSLB_PACKET,
+                static_cast<uint8_t>(flags), key.link(),  key.depth(),   packet.port};
     }
     static InFlight record_for(const Packet& packet, FlowRef flow, Share share) {
         return {packet.mbuf,

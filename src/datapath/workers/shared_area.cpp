@@ -1,6 +1,6 @@
 #include "datapath/workers/shared_area.hpp"
 
-#include <rte_ring.h>
+#include <rte_common.h>
 
 #include <linux/futex.h>
 
@@ -12,7 +12,6 @@ namespace {
 constexpr size_t header_bytes = RTE_CACHE_LINE_ROUNDUP(sizeof(idslb_shared));
 
 static_assert(max_ports == IDSLB_MAX_PORTS);
-static_assert(sizeof(rte_ring) <= ChannelShape::ring_header_bytes);
 
 }  // namespace
 
@@ -32,37 +31,12 @@ SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& port
         ports[port].name.copy(header_->port_names[port], IDSLB_PORT_NAME_SIZE - 1);
 }
 
-rte_ring* SharedArea::descriptors(unsigned slot, unsigned core) const {
-    return reinterpret_cast<rte_ring*>(rings_ +
-                                       (size_t{slot} * shape_.cores + core) * shape_.channel_bytes());
-}
-
-rte_ring* SharedArea::verdicts(unsigned slot, unsigned core) const {
-    return reinterpret_cast<rte_ring*>(reinterpret_cast<std::byte*>(descriptors(slot, core)) +
-                                       shape_.ring_bytes(sizeof(idslb_descriptor)));
-}
-
-uint8_t* SharedArea::ports(unsigned slot, unsigned core) const {
-    return reinterpret_cast<uint8_t*>(verdicts(slot, core)) + shape_.ring_bytes(sizeof(idslb_verdict));
-}
-
-idslb_inner* SharedArea::inners(unsigned slot, unsigned core) const {
-    return reinterpret_cast<idslb_inner*>(ports(slot, core) + shape_.ring_size());
+ChannelMemory SharedArea::memory(unsigned slot, unsigned core) const {
+    return {rings_ + (size_t{slot} * shape_.cores + core) * shape_.channel_bytes(), shape_.ring_size()};
 }
 
 void SharedArea::reset(unsigned slot) const {
-    for (unsigned core = 0; core < shape_.cores; ++core) {
-        idslb_channel& shared = channel(slot, core);
-        shared.descriptors = descriptors(slot, core);
-        shared.verdicts = verdicts(slot, core);
-        shared.ports = ports(slot, core);
-        shared.inners = inners(slot, core);
-        shared.ports_mask = shape_.ring_size() - 1;
-        shared.closed = 0;
-        shared.life = {};
-        rte_ring_init(shared.descriptors, "descriptors", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
-        rte_ring_init(shared.verdicts, "verdicts", shape_.ring_size(), RING_F_SP_ENQ | RING_F_SC_DEQ);
-    }
+    for (unsigned core = 0; core < shape_.cores; ++core) memory(slot, core).reset(channel(slot, core));
 }
 
 bool SharedArea::has_died(unsigned slot) const {

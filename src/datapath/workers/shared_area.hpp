@@ -5,12 +5,13 @@
 
 #include "balance/memory_plan.hpp"
 #include "base/clock.hpp"
+#include "datapath/workers/channel_memory.hpp"
 #include "dpdk/memory.hpp"
 #include "idslb/abi.h"
 
 namespace idslb {
 
-// The one memzone that holds every channel and its two rings.
+// The one memzone that holds every channel, with its ring and its arrays.
 class SharedArea : Pinned {
 public:
     using Shape = ChannelShape;
@@ -37,11 +38,8 @@ public:
     // When any RX core last had a verdict from a slot.
     std::atomic<Nanoseconds>& last_heard(unsigned slot) const { return last_heard_[slot]; }
 
-    // Where a channel's descriptor ring is, by our own record: workers can write to the shared one.
-    rte_ring* descriptors(unsigned slot, unsigned core) const;
-    rte_ring* verdicts(unsigned slot, unsigned core) const;
-    uint8_t* ports(unsigned slot, unsigned core) const;
-    idslb_inner* inners(unsigned slot, unsigned core) const;
+    // By our own record: workers can write to the pointers in the shared channel.
+    ChannelMemory memory(unsigned slot, unsigned core) const;
 
 private:
     Shape shape_;

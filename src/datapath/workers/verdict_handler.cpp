@@ -11,7 +11,7 @@ constexpr unsigned max_verdicts = 8 * burst_size;
 
 bool VerdictHandler::poll() {
     bool worked = false;
-    for (const uint8_t slot : dispatcher_.awaited()) dispatcher_.channels()[slot].prefetch_verdicts();
+    for (const uint8_t slot : dispatcher_.awaited()) dispatcher_.channels()[slot].prefetch_answers();
     std::erase_if(dispatcher_.awaited(), [&](uint8_t slot) {
         Channel& channel = dispatcher_.channels()[slot];
         if (channel.state() != Channel::State::cut_off) worked |= collect(channel);
@@ -21,16 +21,15 @@ bool VerdictHandler::poll() {
     return worked;
 }
 
-// Completes verdicts up to the first that says more than "pass". The channel's place moves once, at
-// the end: moved for each packet, it would make each wait for the one before.
+// Sends on the oldest packets, while they have passed and need nothing else. The channel's place moves once,
+// at the end: moved for each packet, it would make each wait for the one before.
 IDSLB_HOT_LOOP uint32_t VerdictHandler::pass_plain(Channel& channel, uint32_t most) {
     Egress& egress = egress_;
+    const uint32_t passed = std::min(channel.plain_passes(), most);
     uint32_t age = 0;
-    for (; age < most; ++age) {
-        const idslb_verdict verdict = channel.verdict(age);
+    for (; age < passed; ++age) {
         const InFlight& record = channel.record(age);
-        if (!channel.is_due(verdict, age) || (record.flags | static_cast<uint8_t>(record.shunted_for) |
-                                              verdict.flags | verdict.action) != 0) [[unlikely]]
+        if (record.flags != 0 || record.shunted_for != Cause::none) [[unlikely]]
             break;
         --channel.in_share(record.share);
         egress.finish(record.mbuf, record.port, false, Disposition(Outcome::inspected_pass));
@@ -41,20 +40,22 @@ IDSLB_HOT_LOOP uint32_t VerdictHandler::pass_plain(Channel& channel, uint32_t mo
 }
 
 bool VerdictHandler::collect(Channel& channel) {
-    uint32_t left = std::min(channel.verdicts_waiting(), max_verdicts);
+    uint32_t left = std::min(channel.read_answers(), max_verdicts);
     if (left == 0) return false;
     channel.last_progress = context_.now;
     channel.answered_lately = true;
     const bool is_probe = channel.awaits_only_a_notice();
-    for (left -= pass_plain(channel, left); left != 0; left -= 1 + pass_plain(channel, left - 1)) {
-        const idslb_verdict verdict = channel.verdict();
-        if (!channel.is_due(verdict) || verdict.action > IDSLB_DROP) {
+    while (left != 0) {
+        left -= pass_plain(channel, left);
+        if (left == 0) break;
+        const std::optional<idslb_verdict> verdict = channel.take_verdict();
+        if (!verdict) {
             give_up(channel, Channel::State::cut_off);
             break;
         }
-        complete_unusual(channel, channel.take_oldest(), verdict);
+        complete_unusual(channel, channel.take_oldest(), *verdict);
+        --left;
     }
-    channel.free_verdicts();
     if (const auto timing = channel.finish_timing(context_.now)) {
         if (!is_probe) context_.counters.verdict_times.add(timing->wait);
         channel.fair_queue.note_wait(context_.settings->slows_senders() ? timing->wait : 0, timing->backlog,
@@ -119,7 +120,7 @@ void VerdictHandler::reclaim(Channel& channel) {
                        disposition_without_verdict(channel, record));
     }
     channel.close();
-    // Its rings keep the old verdicts until the next worker comes, so it must not be polled.
+    // Its memory keeps the old answers until the next worker comes, so it must not be polled.
     std::erase(dispatcher_.awaited(), slot_of(channel));
     channel.awaited = false;
 }
