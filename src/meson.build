@@ -22,7 +22,8 @@ portable_folders = {
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
-    'balance/queue_plan.cpp', 'balance/shedding.cpp', 'balance/unread_share.cpp', 'balance/worker_life.cpp'),
+    'balance/queue_plan.cpp', 'balance/quotas.cpp', 'balance/shedding.cpp', 'balance/unread_share.cpp',
+    'balance/worker_groups.cpp', 'balance/worker_life.cpp'),
   'rules': files(
     'rules/address_orders.cpp', 'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
     'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',

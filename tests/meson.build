@@ -36,6 +36,7 @@ unit_tests = executable('unit-tests',
   'unit/site_test.cpp',
   'unit/state_machine_test.cpp',
   'unit/unread_test.cpp',
+  'unit/worker_groups_test.cpp',
   dependencies: [appliance, gtest],
   override_options: ['optimization=0'],
   build_by_default: false)

@@ -23,4 +23,10 @@ BucketTable::BucketTable(const std::vector<uint8_t>& workers) {
     }
 }
 
+std::vector<uint8_t> numbers_below(size_t count) {
+    std::vector<uint8_t> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    return numbers;
+}
+
 }  // namespace idslb

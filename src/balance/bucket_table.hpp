@@ -20,4 +20,6 @@ private:
     std::array<uint8_t, size> buckets_{};
 };
 
+std::vector<uint8_t> numbers_below(size_t count);
+
 }  // namespace idslb

@@ -34,23 +34,6 @@ Cpus allowed_but(const Topology& topology, const std::set<unsigned>& taken) {
     return rest.empty() ? Cpus(topology.allowed.begin(), topology.allowed.end()) : rest;
 }
 
-// One RX core for every eight CPUs of each node that has ports, away from CPU 0's housekeeping.
-Cpus choose_rx(const CoreSettings& cores, const Topology& topology, const std::set<int>& port_nodes) {
-    std::set<unsigned> taken(cores.workers.begin(), cores.workers.end());
-    taken.insert(cores.tx.begin(), cores.tx.end());
-    const Cpus spare = allowed_but(topology, taken);
-    Cpus chosen;
-    for (const int node : port_nodes) {
-        Cpus local;
-        std::ranges::copy_if(spare, std::back_inserter(local),
-                             [&](unsigned cpu) { return topology.node_of_cpu.at(cpu) == node; });
-        if (local.size() > 1 && local.front() == 0) local.erase(local.begin());
-        local.resize(std::min(local.size(), std::clamp<size_t>((local.size() + 1) / 8, 1, 8)));
-        chosen.insert(chosen.end(), local.begin(), local.end());
-    }
-    return chosen.empty() ? Cpus{spare.back()} : chosen;
-}
-
 int common_node(const Cpus& cpus, const Topology& topology) {
     const int node = topology.node_of_cpu.at(cpus.front());
     return std::ranges::all_of(cpus, [&](unsigned cpu) { return topology.node_of_cpu.at(cpu) == node; })
@@ -115,6 +98,23 @@ std::vector<uint8_t> CorePlan::rx_cores_for(int node, const std::set<int>& link_
 
 std::vector<uint8_t> CorePlan::workers_for(int node, const std::set<int>& link_nodes) const {
     return members_for(worker_nodes, node, link_nodes);
+}
+
+// One RX core for every eight CPUs of each node that has ports, away from CPU 0's housekeeping.
+Cpus choose_rx(const CoreSettings& cores, const Topology& topology, const std::set<int>& port_nodes) {
+    std::set<unsigned> taken(cores.workers.begin(), cores.workers.end());
+    taken.insert(cores.tx.begin(), cores.tx.end());
+    const Cpus spare = allowed_but(topology, taken);
+    Cpus chosen;
+    for (const int node : port_nodes) {
+        Cpus local;
+        std::ranges::copy_if(spare, std::back_inserter(local),
+                             [&](unsigned cpu) { return topology.node_of_cpu.at(cpu) == node; });
+        if (local.size() > 1 && local.front() == 0) local.erase(local.begin());
+        local.resize(std::min(local.size(), std::clamp<size_t>((local.size() + 1) / 8, 1, 8)));
+        chosen.insert(chosen.end(), local.begin(), local.end());
+    }
+    return chosen.empty() ? Cpus{spare.back()} : chosen;
 }
 
 CorePlan plan_cores(const CoreSettings& cores, unsigned workers, bool forwards, const Topology& topology,

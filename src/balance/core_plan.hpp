@@ -40,6 +40,10 @@ struct CorePlan {
     std::vector<uint8_t> workers_for(int node, const std::set<int>& link_nodes) const;
 };
 
+// The CPUs of the RX cores, where `cores` names none.
+std::vector<unsigned> choose_rx(const CoreSettings& cores, const Topology& topology,
+                                const std::set<int>& port_nodes);
+
 // Throws InputError if `cores` names a CPU that the host lacks.
 CorePlan plan_cores(const CoreSettings& cores, unsigned workers, bool forwards, const Topology& topology,
                     const std::set<int>& port_nodes);

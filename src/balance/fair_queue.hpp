@@ -26,6 +26,12 @@ public:
     void note_empty() { above_since_ = 0; }
     void forget_congestion() { congested_ = false; }
     bool is_congested() const { return congested_; }
+    // Whether the queue is congested, or half way to that.
+    bool is_delayed(Nanoseconds now) const {
+        // The queue may have had no packet since, to show that the delay is over.
+        if (now > last_above_ + 2 * interval) return false;
+        return congested_ || (above_since_ != 0 && last_above_ - above_since_ >= interval / 2);
+    }
 
     // For a packet with a payload, while the queue is congested.
     Advice judge(uint32_t flow_hash, bool is_tcp, uint32_t in_flight, Nanoseconds now);

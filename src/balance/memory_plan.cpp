@@ -33,7 +33,7 @@ std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const C
         settings.balance.fragment_packets + budget::held_for_order + budget::held_for_withdrawal;
     const uint32_t per_thread = settings.dpdk.mempool_cache * 2 + 8 * burst_size;
     for (auto& [node, pool] : pools) {
-        pool.in_flight = channels.full_slots * channels.cores * channels.quota;
+        pool.in_flight = channels.most_in_flight();
         pool.cores = static_cast<uint32_t>(queues.capacity() + channels.cores * held +
                                            plan.threads.size() * per_thread);
         pool.copies = budget::live_capture + budget::copier_in_hand + MemoryPlan::copiers_budget(settings);
@@ -46,7 +46,7 @@ std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const C
 }  // namespace
 
 uint32_t ChannelShape::ring_size() const {
-    return std::bit_ceil(quota);
+    return std::bit_ceil(largest_quota);
 }
 
 size_t ChannelShape::channel_bytes() const {
@@ -80,12 +80,15 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
     const unsigned workers = settings.suricata.workers();
     // Spare slots are for successors, and for workers that a reload adds.
     const unsigned slots = queues.replay ? workers : std::clamp(4 * workers, 16U, 2 * max_workers);
-    channels = {slots, cores, Shedding::quota_of_core(settings.dpdk.ring_size, cores),
+    const uint32_t quota = Shedding::quota_of_core(settings.dpdk.ring_size, cores);
+    // A reload can move a worker into any core's group, so every ring has room for the whole budget.
+    const bool has_groups = settings.balance.key != BalanceKey::five_tuple;
+    channels = {slots, cores, quota, has_groups ? settings.dpdk.ring_size : quota,
                 std::min(slots, 2 * workers)};
     if (queues.replay) {
         // Room for every held fragment to be released at once, without reaching any limit.
         const uint32_t held = settings.balance.fragment_packets;
-        channels.quota = 2 * (held + burst_size);
+        channels.quota = channels.largest_quota = 2 * (held + burst_size);
         const PortTraits& file = queues.ports.front().traits;
         pools[node_of(file, plan)] = {.size = held + replay_read_ahead, .max_frame = file.max_frame()};
     } else {

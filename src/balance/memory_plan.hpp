@@ -11,9 +11,11 @@ struct ChannelShape {
 
     unsigned slots;
     unsigned cores;
-    uint32_t quota;       // packets in flight on one channel
-    unsigned full_slots;  // how many can have that quota at once
+    uint32_t quota;          // packets in flight on one channel, if all cores share its worker
+    uint32_t largest_quota;  // if one core has the worker to itself
+    unsigned full_slots;     // how many can have `quota` on every channel at once
 
+    uint32_t most_in_flight() const { return full_slots * cores * quota; }
     uint32_t ring_size() const;
     size_t channel_bytes() const;  // its ring, its answers and the arrays beside them
     size_t bytes() const;

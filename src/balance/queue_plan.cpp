@@ -36,12 +36,13 @@ void QueuePlan::plan_link(uint8_t link, const CorePlan& plan, const std::set<int
     std::set<std::string> clocks;
     uint16_t period = Ownership::max_period;
     for (PortPlan& port : ports) {
-        if (port.link != link) continue;
         const PortTraits& traits = port.traits;
+        // All links have one period, so that an address pair has the same core and group on each.
+        if (traits.rss_table_size != 0) period = std::min(period, std::bit_floor(traits.rss_table_size));
+        if (port.link != link) continue;
         members.push_back(&port);
         nodes.insert(traits.node);
         clocks.insert(traits.clock);
-        if (traits.rss_table_size != 0) period = std::min(period, std::bit_floor(traits.rss_table_size));
     }
     const int node = nodes.size() == 1 ? *nodes.begin() : -1;
     const std::vector<uint8_t> cores = plan.rx_cores_for(node, link_nodes);

@@ -28,12 +28,15 @@ struct Shedding {
     // A flow of up to this many bytes is never shed, and until it is answered it counts against a share.
     static constexpr uint64_t light_flow = 2048;
 
-    // Each RX core dispatches from a share of its own. With less than 256, a few bursts would start the
-    // shedding, and the fragments' share would not hold the largest datagram.
+    // With less than 256, a few bursts would start the shedding, and the fragments' share would not hold the
+    // largest datagram.
+    static constexpr uint32_t least_quota(uint32_t budget) { return std::min(budget, 256U); }
+    // Each of the RX cores that share a worker dispatches from a quota of its own.
     static constexpr uint32_t quota_of_core(uint32_t budget, uint32_t cores) {
-        return std::max(budget / cores, std::min(budget, 256U));
+        return std::max(budget / cores, least_quota(budget));
     }
 
+    static constexpr uint32_t spills_at(uint32_t quota) { return quota * 3 / 8; }
     static constexpr uint32_t begins_at(uint32_t quota) { return quota / 2; }
     static constexpr uint32_t ends_at(uint32_t quota) { return quota / 8; }
 

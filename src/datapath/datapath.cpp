@@ -20,8 +20,10 @@ Snapshot first_snapshot(const Settings& settings, const QueueMap& queue_map) {
          .timeouts = settings.flows.timeouts},
         PlacementHash(settings.balance.key, settings.balance.seed.value_or(0))};
     snapshot.slots.resize(settings.suricata.workers());
-    for (const auto& workers : queue_map.link_workers)
-        snapshot.buckets.push_back(std::make_shared<BucketTable>(workers));
+    for (size_t link = 0; link < queue_map.owners.size(); ++link) {
+        snapshot.groups.push_back(std::make_shared<WorkerGroups>(
+            queue_map.link_workers[link], queue_map.owners[link], settings.balance.key));
+    }
     std::iota(snapshot.slots.begin(), snapshot.slots.end(), 0);
     return snapshot;
 }
@@ -80,6 +82,8 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
     heap_reserve_ = memory.heap_reserve;
     if (!replay) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels, settings.ports);
+    quotas_ = std::make_unique<Quotas>(memory.channels);
+    quotas_->set_slots_taken(snapshot_->slots.size());
     for (const auto& [node, pool] : memory.pools) {
         pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
@@ -107,6 +111,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
     if (offloads) offloader_ = start_offloader(settings, ports_, offload_rings_);
 
     for (const auto& core : cores_) core->launch();
+    follow_groups();
 }
 
 Datapath::~Datapath() {
@@ -158,7 +163,30 @@ void Datapath::accept_packets(bool accepting) {
 void Datapath::publish(Snapshot snapshot) {
     auto next = std::make_unique<const Snapshot>(std::move(snapshot));
     on_each_receiver([&next](Receiver& receiver) { receiver.adopt(*next); });
+    const bool moves_workers = next->groups != snapshot_->groups || next->slots != snapshot_->slots;
     snapshot_ = std::move(next);
+    if (moves_workers) follow_groups();
+}
+
+void Datapath::follow_groups() {
+    for (size_t worker = 0; worker < snapshot_->slots.size(); ++worker) {
+        std::set<uint8_t> cores;
+        for (const auto& groups : snapshot_->groups) {
+            for (const uint8_t core : groups->cores_of(static_cast<uint8_t>(worker))) cores.insert(core);
+        }
+        quotas_->set_cores(snapshot_->slots[worker], cores);
+    }
+    apply_quotas();
+}
+
+void Datapath::apply_quotas() {
+    for (unsigned core = 0; core < rx_count(); ++core) {
+        const std::vector<uint32_t> quotas = quotas_->of_core(static_cast<uint8_t>(core));
+        on_receiver(core, [&quotas](Receiver& receiver) {
+            for (size_t slot = 0; slot < quotas.size(); ++slot)
+                receiver.channels()[slot].set_quota(quotas[slot]);
+        });
+    }
 }
 
 void Datapath::open_slot(uint8_t slot, uint16_t generation) {
@@ -185,12 +213,8 @@ void Datapath::drain_slots(const std::vector<uint8_t>& slots) {
 }
 
 void Datapath::share_budget(size_t slots_taken) {
-    const SharedArea::Shape& shape = shared_->shape();
-    const auto quota = static_cast<uint32_t>(size_t{shape.quota} * shape.full_slots /
-                                             std::max<size_t>(slots_taken, shape.full_slots));
-    on_each_receiver([quota](Receiver& receiver) {
-        for (Channel& channel : receiver.channels()) channel.set_quota(quota);
-    });
+    quotas_->set_slots_taken(slots_taken);
+    apply_quotas();
 }
 
 void Datapath::cut_off_slots(const std::vector<uint8_t>& slots) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 
+#include "balance/quotas.hpp"
 #include "copy/copies.hpp"
 #include "datapath/flows/tracer.hpp"
 #include "datapath/queue_map.hpp"
@@ -91,6 +92,8 @@ private:
     void on_each_core(const std::function<void(Core&)>& call);
     void on_each_receiver(const std::function<void(Receiver&)>& call);
     void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
+    void follow_groups();
+    void apply_quotas();
     std::vector<PortSetup> port_setups(const CorePlan& plan, bool offloads) const;
 
     Pools& pools_;
@@ -98,6 +101,7 @@ private:
     QueueMap queue_map_;
     uint64_t heap_reserve_ = 0;
     std::unique_ptr<SharedArea> shared_;
+    std::unique_ptr<Quotas> quotas_;
     std::unique_ptr<const Snapshot> snapshot_;
     std::optional<Filter> trace_filter_;
     std::unique_ptr<Copies> copies_;

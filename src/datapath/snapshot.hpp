@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
+#include "balance/worker_groups.hpp"
 #include "flow/policy.hpp"
 
 namespace idslb {
@@ -11,7 +11,7 @@ namespace idslb {
 // All that the control thread may change while packets flow. Immutable once published.
 struct Snapshot : FlowPolicy {
     PlacementHash placement;
-    std::vector<std::shared_ptr<const BucketTable>> buckets{};  // for each link
+    std::vector<std::shared_ptr<const WorkerGroups>> groups{};  // for each link
     std::vector<uint8_t> slots{};                               // where each worker's new flows go
     Nanoseconds freeze_timeout = 0;                             // 0 is never
     bool logs_events = false;

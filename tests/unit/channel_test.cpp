@@ -44,7 +44,7 @@ protected:
 };
 
 TEST_F(ChannelTest, FitsTheBytesThatThePlanGivesIt) {
-    const ChannelShape shape{.slots = 1, .cores = 1, .quota = quota, .full_slots = 1};
+    const ChannelShape shape{.slots = 1, .cores = 1, .quota = quota, .largest_quota = quota, .full_slots = 1};
     EXPECT_EQ(shape.ring_size(), quota);
     EXPECT_LE(reinterpret_cast<std::byte*>(memory.verdicts + quota), &bytes.at(shape.channel_bytes()));
 }

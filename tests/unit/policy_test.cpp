@@ -13,9 +13,7 @@ using namespace idslb;
 namespace {
 
 BucketTable table_for(size_t count) {
-    std::vector<uint8_t> workers(count);
-    std::iota(workers.begin(), workers.end(), 0);
-    return BucketTable(workers);
+    return BucketTable(numbers_below(count));
 }
 
 TEST(BucketTable, SharesEquallyAndMovesOnlyWhatANewWorkerTakes) {

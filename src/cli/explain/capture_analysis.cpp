@@ -1,16 +1,21 @@
 #include "cli/explain/capture_analysis.hpp"
 
-#include <numeric>
 #include <utility>
+
+#include "balance/core_plan.hpp"
 
 namespace idslb {
 
 namespace {
 
-std::vector<uint8_t> numbers_below(unsigned count) {
-    std::vector<uint8_t> numbers(count);
-    std::iota(numbers.begin(), numbers.end(), 0);
-    return numbers;
+// As many as the config names, or else as the appliance would choose on this host for ports on one node.
+Ownership owners_for(const Settings& settings) {
+    size_t cores = settings.cores.rx.size();
+    if (cores == 0) {
+        const Topology host = Topology::of_this_host();
+        cores = choose_rx(settings.cores, host, {host.node_of_cpu.begin()->second}).size();
+    }
+    return {numbers_below(cores), Ownership::max_period};
 }
 
 }  // namespace
@@ -22,7 +27,7 @@ CaptureAnalysis::CaptureAnalysis(const Settings& settings, unsigned worker_count
       parser_(dry_run.parser()),
       placement_(settings.balance.key, *settings.balance.seed),
       five_tuple_(BalanceKey::five_tuple, *settings.balance.seed),
-      buckets_(numbers_below(worker_count)),
+      groups_(numbers_below(worker_count), owners_for(settings), settings.balance.key),
       tracker_(settings.balance.fragment_packets, settings.balance.fragment_hold, *this),
       duplicate_filter_(
           settings.removes_duplicates() ? settings.duplicate_window : DuplicateFilter::usual_window,
@@ -87,10 +92,10 @@ void CaptureAnalysis::route_released() {
 
 void CaptureAnalysis::place(Bytes bytes, const ParsedPacket& packet, uint32_t wire_length) {
     const Load load{1, wire_length};
-    const uint8_t worker = buckets_.worker(placement_(packet.key, packet.ipv6));
+    const uint8_t worker = groups_.first_choice(packet, placement_(packet.key, packet.ipv6));
     total += load;
     workers[worker] += load;
-    workers_by_five_tuple[buckets_.worker(five_tuple_(packet.key, packet.ipv6))] += load;
+    workers_by_five_tuple[groups_.in_any_group(five_tuple_(packet.key, packet.ipv6))] += load;
     if (packet.has(ParsedPacket::related)) return;
     if (flows.size() == max_flows && !flows.contains(packet.key)) {
         ++untracked;

@@ -3,8 +3,8 @@
 #include <map>
 #include <unordered_map>
 
-#include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
+#include "balance/worker_groups.hpp"
 #include "cli/explain/dry_run.hpp"
 #include "config/settings.hpp"
 #include "packet/capture/reader.hpp"
@@ -80,7 +80,7 @@ private:
     const Parser& parser_;
     PlacementHash placement_;
     PlacementHash five_tuple_;
-    BucketTable buckets_;
+    WorkerGroups groups_;
     FragmentTracker tracker_;
     DuplicateFilter duplicate_filter_;
     bool removes_duplicates_;

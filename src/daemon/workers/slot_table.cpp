@@ -58,14 +58,15 @@ void SlotTable::publish() {
             last_instances_[slot] = instance;
         }
     }
-    for (size_t link = 0; link < snapshot.buckets.size(); ++link) {
+    for (size_t link = 0; link < snapshot.groups.size(); ++link) {
         std::vector<uint8_t> all(snapshot.slots.size());
         std::iota(all.begin(), all.end(), 0);
         std::vector<uint8_t> near = all;
         std::erase_if(near, [&](uint8_t worker) {
             return std::ranges::count(datapath_.queue_map().link_workers[link], worker % first_workers_) == 0;
         });
-        snapshot.buckets[link] = std::make_shared<BucketTable>(near.empty() ? all : near);
+        snapshot.groups[link] =
+            std::make_shared<WorkerGroups>(snapshot.groups[link]->with_workers(near.empty() ? all : near));
     }
     datapath_.publish(std::move(snapshot));
 }

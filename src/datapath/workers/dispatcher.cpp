@@ -9,19 +9,24 @@ Dispatcher::Dispatcher(const RxContext& context, std::vector<Channel> channels)
     awaited_.reserve(channels_.size());
 }
 
-// Hashing again spreads an unfit worker's share evenly, and moves nobody else's.
+// Hashing again spreads an unfit worker's share evenly over all groups, and moves nobody else's.
 template <typename Test>
 std::optional<uint8_t> Dispatcher::find_slot(const ParsedPacket& packet, Test fits) const {
-    constexpr unsigned hashes = 5;
+    constexpr unsigned further_hashes = 4;
     const Snapshot& settings = *context_.settings;
-    const BucketTable& buckets = *settings.buckets[packet.key.link()];
+    const WorkerGroups& groups = *settings.groups[packet.key.link()];
     uint64_t hash = settings.placement(packet.key, packet.ipv6);
-    for (unsigned tried = 0; tried < hashes; ++tried, hash = settings.placement.next(hash)) {
-        if (const uint8_t slot = settings.slots[buckets.worker(hash)]; fits(channels_[slot])) return slot;
+    if (const uint8_t slot = settings.slots[groups.first_choice(packet, hash)]; fits(channels_[slot]))
+        return slot;
+    for (unsigned tried = 0; tried < further_hashes; ++tried) {
+        hash = settings.placement.next(hash);
+        if (const uint8_t slot = settings.slots[groups.in_any_group(hash)]; fits(channels_[slot]))
+            return slot;
     }
-    for (size_t tried = 0, at = hash % settings.slots.size(); tried < settings.slots.size(); ++tried) {
-        if (fits(channels_[settings.slots[at]])) return settings.slots[at];
-        if (++at == settings.slots.size()) at = 0;
+    size_t worker = settings.placement.next(hash) % settings.slots.size();
+    for (size_t tried = 0; tried < settings.slots.size(); ++tried) {
+        if (fits(channels_[settings.slots[worker]])) return settings.slots[worker];
+        if (++worker == settings.slots.size()) worker = 0;
     }
     return std::nullopt;
 }
@@ -30,9 +35,23 @@ uint8_t Dispatcher::choose_slot(const ParsedPacket& packet, bool with_room) cons
     const auto has_room = [](const Channel& channel) {
         return channel.below_watermark() && !channel.overloaded;
     };
-    if (const auto slot = with_room ? find_slot(packet, has_room) : std::nullopt) return *slot;
-    if (const auto slot = find_slot(packet, [](const Channel& channel) { return channel.is_open(); }))
-        return *slot;
+    const auto keeps_up = [&](const Channel& channel) {
+        if (!has_room(channel)) return false;
+        if (channel.in_flight() >= Shedding::spills_at(channel.quota())) return false;
+        return !channel.fair_queue.is_delayed(context_.now);
+    };
+    const auto is_open = [](const Channel& channel) { return channel.is_open(); };
+
+    // Anyone can work out which core owns an address pair, and so aim at one group. New flows therefore
+    // leave a worker of it before any flow is slowed or shed there.
+    if (with_room && context_.settings->groups[packet.key.link()]->are_several()) {
+        if (const auto slot = find_slot(packet, keeps_up)) return *slot;
+    }
+    if (with_room) {
+        if (const auto slot = find_slot(packet, has_room)) return *slot;
+    }
+    if (const auto slot = find_slot(packet, is_open)) return *slot;
+    // No worker is there, so the first choice counts the packet as missed.
     return *find_slot(packet, [](const Channel&) { return true; });
 }
 

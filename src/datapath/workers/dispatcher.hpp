@@ -13,8 +13,8 @@ public:
     std::vector<Channel>& channels() { return channels_; }
     const std::vector<Channel>& channels() const { return channels_; }
 
-    // The bucket's worker, or while that one is away, the same stand-in for the same key. A tracked
-    // flow can also be steered past a worker that is overloaded.
+    // A worker of this core's group, or while that one is away, the same stand-in for the same key. With
+    // `with_room`, for a tracked flow, it also passes over workers that are busy.
     uint8_t choose_slot(const ParsedPacket& packet, bool with_room) const;
 
     // Refuses if the worker is away, or has no room for a packet of this kind.
