@@ -8,6 +8,7 @@ from pathlib import Path
 
 from benchmarks import (
     bypass,
+    channel,
     fast_lane,
     kernel,
     real_tcp,
@@ -27,6 +28,8 @@ GROUPS = {
     "round-trip": round_trip.rows,
     "duplicates": round_trip.duplicate_rows,
     "bypass": bypass.rows,
+    "channel": channel.rate_rows,
+    "skew": channel.skew_rows,
     "rules": rules.rows,
     "suricata": with_suricata.rows,
     "fast-lane": fast_lane.rows,

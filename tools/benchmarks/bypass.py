@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import partial
 
-from benchmarks.forwarders import ROOM_FOR_ONE_WAY, Setup, hash_forwarder_rate, rate_of, testpmd_rate
+from benchmarks.forwarders import ROOM_FOR_ONE_WAY, Setup, rate_of, testpmd_rate
 from benchmarks.report import Bench, ratio_row, summarise
 from benchmarks.traffic import A_MILLION, generated_port, link_mix, looped_ports, small_packets
 from harness.appliance import Appliance, Json
@@ -25,7 +25,6 @@ def rows(bench: Bench) -> Iterator[Json]:
     large = bypassing()
     rates = bench.interleave(
         testpmd=partial(testpmd_rate, ports, bench.seconds),
-        rte_hash=partial(hash_forwarder_rate, ports, bench.seconds),
         ours=bypassing().measure(bench, ports),
         mirrored=bypassing({"mirror": [{"devices": ["net_null9"]}]}).measure(bench, ports),
         plain=bypassing().measure(bench, looped_ports(bench.folder, small_packets())),
@@ -36,7 +35,6 @@ def rows(bench: Bench) -> Iterator[Json]:
         new=partial(new_flow_rate, bench),
     )
     yield ratio_row("bypassed", rates["ours"], "testpmd", rates["testpmd"], 0.5)
-    yield ratio_row("bypassed", rates["ours"], "a bare rte_hash forwarder", rates["rte_hash"], 1)
     yield ratio_row("bypassed, one-way", rates["one_way"], "plain", rates["plain"], 0.85)
     yield ratio_row("bypassed, with a mirror", rates["mirrored"], "no mirror", rates["ours"], 0.85)
     yield ratio_row("bypassed, 10 million flows", rates["large"], "1 million", rates["ours"], 0.7)

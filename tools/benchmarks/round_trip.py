@@ -16,11 +16,10 @@ def headline_rows(bench: Bench) -> Iterator[Json]:
     rates = bench.interleave(
         testpmd=partial(testpmd_rate, ports, bench.seconds),
         distributor=partial(distributor_rate, ports, bench.seconds),
-        **{str(rings): Setup({"suricata": {"threads": rings}}).measure(bench, ports) for rings in (1, 64)},
+        ours=Setup().measure(bench, ports),
     )
-    yield ratio_row("round trip", rates["1"], "testpmd", rates["testpmd"], 0.4)
-    yield ratio_row("round trip", rates["1"], "rte_distributor", rates["distributor"], 1.25)
-    yield ratio_row("round trip, 64 rings", rates["64"], "one ring", rates["1"], 0.85)
+    yield ratio_row("round trip", rates["ours"], "testpmd", rates["testpmd"], 0.4)
+    yield ratio_row("round trip", rates["ours"], "rte_distributor", rates["distributor"], 1.25)
 
 
 def rows(bench: Bench) -> Iterator[Json]:
