@@ -68,6 +68,13 @@ def udp_flows(count, first=0, **options):
     ]
 
 
+def offer(rig, frames, wire=None):
+    """Waits until the frames are received, but not for their outcomes."""
+    expected = rig.appliance.status()["received"] + len(frames)
+    (wire or rig.outside).send(frames)
+    return rig.appliance.wait_until(lambda status: status["received"] == expected, "the frames")
+
+
 def split_attack(flow):
     """Only a Suricata that sees the whole connection finds this."""
     return [

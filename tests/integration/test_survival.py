@@ -10,7 +10,16 @@ import pytest
 from harness.appliance import wait_for
 from harness.chaos import kill_workers
 from harness.frames import ACK, SYN, UDP, Conversation, ethernet
-from support import ATTACK, Rig, nonzero, start_downloads, suricata_by_hand, suricata_settings, udp_flows
+from support import (
+    ATTACK,
+    Rig,
+    nonzero,
+    offer,
+    start_downloads,
+    suricata_by_hand,
+    suricata_settings,
+    udp_flows,
+)
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
 ORPHANS_PASS = {"worker_down": "pass", "existing_connections": "pass"}
@@ -195,12 +204,6 @@ def overloaded_rig(make, **config):
     rig.connect(mouse := Conversation(client_port=2))
     rig.worker.send_signal(signal.SIGSTOP)
     return rig, elephant, mouse
-
-
-def offer(rig, frames, wire=None):
-    expected = rig.appliance.status()["received"] + len(frames)
-    (wire or rig.outside).send(frames)
-    return rig.appliance.wait_until(lambda status: status["received"] == expected, "the frames")
 
 
 def test_overload_sheds_the_elephant_and_keeps_room_for_small_flows(make):
