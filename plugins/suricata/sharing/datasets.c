@@ -34,15 +34,15 @@ static unsigned set_count;
 static int journals = -1; /* their folder */
 
 /* On the threads that only load, copy or destroy sets. */
-static _Thread_local bool makes_no_news;
+static _Thread_local bool suppress_journal;
 
 static int add_entry(struct shared_set* set, void* entry, void* value) {
-    if (!makes_no_news) note_change(&set->journal, '+', value);
+    if (!suppress_journal) note_change(&set->journal, '+', value);
     return set->add(entry, value);
 }
 
 static void remove_entry(struct shared_set* set, void* entry) {
-    if (!makes_no_news) note_change(&set->journal, '-', entry);
+    if (!suppress_journal) note_change(&set->journal, '-', entry);
     set->remove(entry);
 }
 
@@ -199,7 +199,7 @@ static void keep_own_changes(struct shared_set* shared) {
 static void sync_all(enum occasion occasion) {
     static uint32_t engine_version;
     if (journals < 0) return;
-    makes_no_news = true;
+    suppress_journal = true;
     DatasetLock();
     /* A reload frees the sets that it replaces. */
     if (occasion != IN_PASSING || DetectEngineReloadIsIdle()) {
@@ -214,7 +214,7 @@ static void sync_all(enum occasion occasion) {
 }
 
 void prepare_datasets(const char* appliance_name) {
-    if (!has_company()) return;
+    if (!is_multi_process()) return;
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s/%s/datasets", IDSLB_RUNTIME_ROOT, appliance_name);
     make_folder(folder);

@@ -68,7 +68,7 @@ static void take_turn_in(const char* folder) {
 }
 
 static void arrange_folder(SCConfNode* output, const struct known_output* known) {
-    if (has_company() && !has_shared_logs()) make_relative(output, known->folder_key);
+    if (is_multi_process() && !has_shared_logs()) make_relative(output, known->folder_key);
     const char* given = SCConfNodeLookupChildValue(output, known->folder_key);
     char folder[PATH_MAX];
     place_under(folder, lasting_log_folder(), given != NULL ? given : known->standard);
@@ -76,7 +76,7 @@ static void arrange_folder(SCConfNode* output, const struct known_output* known)
     make_folder(folder);
     allow_writing_in(folder);
     watch_folder(output->name, folder);
-    if (!has_company()) return;
+    if (!is_multi_process()) return;
     if (strcmp(output->name, "file-store") == 0) take_turn_in(lasting_log_folder());
     if (strcmp(output->name, "pcap-log") == 0) take_over_pcap_ring(output, folder);
 }
@@ -94,7 +94,7 @@ static void arrange(SCConfNode* output) {
     }
     const char* type = SCConfNodeLookupChildValue(output, "filetype");
     if (type != NULL && strcmp(type, "regular") != 0 && strcmp(type, "file") != 0) return;
-    if (has_company() && !has_shared_logs()) make_relative(output, "filename");
+    if (is_multi_process() && !has_shared_logs()) make_relative(output, "filename");
     if (known != NULL) {
         arrange_folder(output, known);
     } else if (has_shared_logs()) {

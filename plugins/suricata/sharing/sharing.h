@@ -9,7 +9,7 @@
 #include "conf.h"
 
 /* Whether another process may run beside this one, with the same settings. */
-static inline bool has_company(void) {
+static inline bool is_multi_process(void) {
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     return welcome->instance_count > 1 || (welcome->flags & IDSLB_SUPERVISED) != 0;
 }

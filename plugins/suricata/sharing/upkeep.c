@@ -14,7 +14,7 @@ static void* keep_up(void* unused) {
         maintain_logs();
         list_rules();
         sync_datasets();
-        if (has_company()) keep_file_ids_apart();
+        if (is_multi_process()) keep_file_ids_apart();
         if (round % ROUNDS_A_SECOND == 0) prune_pcap_ring();
         if (round % (ROUNDS_A_SECOND / 2) == 0) report_outputs();
         usleep(1000000 / ROUNDS_A_SECOND);
@@ -23,7 +23,7 @@ static void* keep_up(void* unused) {
 }
 
 void start_upkeep(void) {
-    if (has_company()) keep_file_ids_apart();
+    if (is_multi_process()) keep_file_ids_apart();
     start_datasets();
     list_rules();
     is_running = true;
