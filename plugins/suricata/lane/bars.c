@@ -23,13 +23,13 @@ static bool sees_every_packet(const char* name) {
     return strcmp(name, "lua") == 0; /* its scripts register what they like */
 }
 
-static bool bars_lane(const char* name) {
-    const bool bars = sees_every_packet(name);
-    if (bars) SCLogNotice("the fast lane is off, because the output %s looks at every packet", name);
-    return bars;
+static bool disables_lane(const char* name) {
+    const bool disables = sees_every_packet(name);
+    if (disables) SCLogNotice("the fast lane is off, because the output %s looks at every packet", name);
+    return disables;
 }
 
-static bool has_barring_type(const SCConfNode* eve) {
+static bool has_disabling_type(const SCConfNode* eve) {
     const SCConfNode* types = SCConfNodeLookupChild(eve, "types");
     if (types == NULL) return false;
     const SCConfNode* type = NULL;
@@ -38,19 +38,19 @@ static bool has_barring_type(const SCConfNode* eve) {
         const char* enabled = options != NULL ? SCConfNodeLookupChildValue(options, "enabled") : NULL;
         char name[128];
         snprintf(name, sizeof name, "eve-log.%s", type->val);
-        if ((enabled == NULL || SCConfValIsTrue(enabled)) && bars_lane(name)) return true;
+        if ((enabled == NULL || SCConfValIsTrue(enabled)) && disables_lane(name)) return true;
     }
     return false;
 }
 
-static bool has_barring_output(void) {
+static bool has_disabling_output(void) {
     const SCConfNode* outputs = SCConfGetNode("outputs");
     if (outputs == NULL) return false;
     const SCConfNode* entry = NULL;
     TAILQ_FOREACH(entry, &outputs->head, next) {
         const SCConfNode* output = TAILQ_FIRST(&entry->head);
         if (output == NULL || !SCConfNodeChildValueIsTrue(output, "enabled")) continue;
-        if (bars_lane(output->name) || has_barring_type(output)) return true;
+        if (disables_lane(output->name) || has_disabling_type(output)) return true;
     }
     return false;
 }
@@ -96,5 +96,5 @@ enum idslb_hold find_bar(const struct flow_worker* worker) {
         SCLogNotice("the fast lane is off, because another plugin is loaded");
         return IDSLB_HOLD_PLUGIN;
     }
-    return has_barring_output() ? IDSLB_HOLD_OUTPUT : IDSLB_HOLD_NONE;
+    return has_disabling_output() ? IDSLB_HOLD_OUTPUT : IDSLB_HOLD_NONE;
 }

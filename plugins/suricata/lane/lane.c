@@ -29,7 +29,7 @@ struct lane {
 };
 
 /* One packet, once it has its flow. */
-struct passage {
+struct packet_context {
     struct lane* lane;
     ThreadVars* thread;
     struct flow_worker* worker;
@@ -93,32 +93,32 @@ static const TcpStream* stream_to_parse(const Packet* packet, const TcpSession* 
                : NULL;
 }
 
-static enum idslb_hold admit_segment(struct passage* passage, const Flow* flow, bool to_server) {
+static enum idslb_hold admit_segment(struct packet_context* context, const Flow* flow, bool to_server) {
     const TcpSession* session = flow->protoctx;
     if (session == NULL || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC) != 0)
         return IDSLB_HOLD_FLOW;
-    const TcpStream* parsed = stream_to_parse(passage->packet, session, to_server);
+    const TcpStream* parsed = stream_to_parse(context->packet, session, to_server);
     if (is_encrypted_tls(flow)) {
-        if (parsed != NULL) passage->tls = mark_tls(flow, parsed == &session->server);
+        if (parsed != NULL) context->tls = mark_tls(flow, parsed == &session->server);
         return IDSLB_HOLD_NONE;
     }
     const TcpStream* own = to_server ? &session->client : &session->server;
-    const bool will_be_parsed = passage->packet->payload_len != 0 &&
+    const bool will_be_parsed = context->packet->payload_len != 0 &&
                                 (own->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) == 0 &&
                                 (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) == 0;
     return parsed != NULL || will_be_parsed ? IDSLB_HOLD_PARSER : IDSLB_HOLD_NONE;
 }
 
-static enum idslb_hold admit_flow(struct passage* passage, const Flow* flow) {
+static enum idslb_hold admit_flow(struct packet_context* context, const Flow* flow) {
     if (FlowIsBypassed(flow) || (flow->flags & (FLOW_ACTION_DROP | FLOW_ACTION_PASS)) != 0)
         return IDSLB_HOLD_ACTION;
-    const bool to_server = FlowGetPacketDirection(flow, passage->packet) == TOSERVER;
+    const bool to_server = FlowGetPacketDirection(flow, context->packet) == TOSERVER;
     /* Detection has seen this direction under the present rules. */
     const uint32_t needed =
         to_server ? FLOW_SGH_TOSERVER | FLOW_TO_DST_SEEN : FLOW_SGH_TOCLIENT | FLOW_TO_SRC_SEEN;
-    if ((flow->flags & needed) != needed || flow->de_ctx_version != passage->detector->de_ctx->version)
+    if ((flow->flags & needed) != needed || flow->de_ctx_version != context->detector->de_ctx->version)
         return IDSLB_HOLD_FLOW;
-    if (flow->proto == IPPROTO_TCP) return admit_segment(passage, flow, to_server);
+    if (flow->proto == IPPROTO_TCP) return admit_segment(context, flow, to_server);
     return flow->alstate == NULL || flow->alproto == ALPROTO_QUIC ? IDSLB_HOLD_NONE : IDSLB_HOLD_PARSER;
 }
 
@@ -158,8 +158,8 @@ static enum idslb_hold check_updates(const Packet* packet, uint32_t flags_before
 }
 
 /* Whether detection or an output would do anything with the packet, now that its flow is up to date. */
-static struct hold guard(struct passage* passage, uint32_t flags_before) {
-    Packet* packet = passage->packet;
+static struct hold guard(struct packet_context* context, uint32_t flags_before) {
+    Packet* packet = context->packet;
     Flow* flow = packet->flow;
     const enum idslb_hold raised = check_updates(packet, flags_before);
     if (raised != IDSLB_HOLD_NONE) return held_for(raised);
@@ -168,66 +168,66 @@ static struct hold guard(struct passage* passage, uint32_t flags_before) {
     if (visits_transactions(packet)) {
         inspects_tls = is_encrypted_tls(flow);
         const bool has_news = inspects_tls ? packet->app_update_direction != UPDATE_DIR_NONE &&
-                                                 !parsed_only_application_data(flow, &passage->tls)
+                                                 !parsed_only_application_data(flow, &context->tls)
                                            : has_open_transaction(packet);
         if (has_news) return held_for(IDSLB_HOLD_PARSER);
     }
     if (PacketIsTCP(packet) && StreamReassembleRawHasDataReady(flow->protoctx, packet))
         packet->flags |= PKT_DETECT_HAS_STREAMDATA;
-    passage->detector->raw_stream_progress = 0;
-    const struct hold hold = rule_out_signatures(passage->lane->analysis, passage->thread, passage->detector,
-                                                 packet, &passage->state, inspects_tls);
+    context->detector->raw_stream_progress = 0;
+    const struct hold hold = rule_out_signatures(context->lane->analysis, context->thread, context->detector,
+                                                 packet, &context->state, inspects_tls);
     if (hold.reason != IDSLB_HOLD_NONE) return hold;
-    passage->may_settle = inspects_tls && (passage->state.settled & direction_bit(packet)) == 0;
-    return passage->may_settle ? held_for(IDSLB_HOLD_PARSER) : not_held;
+    context->may_settle = inspects_tls && (context->state.settled & direction_bit(packet)) == 0;
+    return context->may_settle ? held_for(IDSLB_HOLD_PARSER) : not_held;
 }
 
-static void detect_and_log(const struct passage* passage) {
-    Detect(passage->thread, passage->packet, passage->detector);
-    OutputLoggerLog(passage->thread, passage->packet, passage->worker->outputs);
+static void detect_and_log(const struct packet_context* context) {
+    Detect(context->thread, context->packet, context->detector);
+    OutputLoggerLog(context->thread, context->packet, context->worker->outputs);
 }
 
 /* A run of detection that shows whether later ones, on the same transaction, can be skipped. */
-static struct hold try_to_settle(struct passage* passage) {
-    DetectEngineThreadCtx* detector = passage->detector;
+static struct hold try_to_settle(struct packet_context* context) {
+    DetectEngineThreadCtx* detector = context->detector;
     const uint32_t room = detector->tx_candidates_size;
-    const uint64_t variables = digest_of_variables(passage->packet->flow);
-    const bool is_due = tls_awaits_inspection(passage->packet);
-    clear_candidates(passage->lane->analysis, detector);
-    detect_and_log(passage);
+    const uint64_t variables = digest_of_variables(context->packet->flow);
+    const bool is_due = tls_awaits_inspection(context->packet);
+    clear_candidates(context->lane->analysis, detector);
+    detect_and_log(context);
     if (detector->alert_queue_size != 0 || detector->tx_candidates_size != room ||
-        variables != digest_of_variables(passage->packet->flow)) {
-        passage->state.settled = 0;
+        variables != digest_of_variables(context->packet->flow)) {
+        context->state.settled = 0;
         return held_for(IDSLB_HOLD_PARSER);
     }
-    const struct hold unsteady = find_unsteady_candidate(passage->lane->analysis, detector);
+    const struct hold unsteady = find_unsteady_candidate(context->lane->analysis, detector);
     if (unsteady.reason != IDSLB_HOLD_NONE) return unsteady;
-    if (is_due) passage->state.settled |= direction_bit(passage->packet);
+    if (is_due) context->state.settled |= direction_bit(context->packet);
     return held_for(IDSLB_HOLD_PARSER);
 }
 
 /* Does what little detection does for a packet that matches nothing. */
-static struct hold skip_detection(const struct passage* passage) {
-    Packet* packet = passage->packet;
-    if (SC_ATOMIC_GET(num_tags) != 0) TagHandlePacket(passage->detector->de_ctx, passage->detector, packet);
+static struct hold skip_detection(const struct packet_context* context) {
+    Packet* packet = context->packet;
+    if (SC_ATOMIC_GET(num_tags) != 0) TagHandlePacket(context->detector->de_ctx, context->detector, packet);
     if ((packet->flags & PKT_DETECT_HAS_STREAMDATA) != 0)
         StreamReassembleRawUpdateProgress(packet->flow->protoctx, packet,
-                                          passage->detector->raw_stream_progress);
+                                          context->detector->raw_stream_progress);
     if ((packet->flags & PKT_HAS_TAG) == 0) {
         note_reading(packet);
         note_flow_state(packet);
         return not_held;
     }
-    OutputLoggerLog(passage->thread, packet, passage->worker->outputs);
+    OutputLoggerLog(context->thread, packet, context->worker->outputs);
     return held_for(IDSLB_HOLD_TAG);
 }
 
-static struct hold inspect_anyway(const struct passage* passage) {
-    const struct prediction* prediction = predict(passage->packet, passage->detector->raw_stream_progress);
-    detect_and_log(passage);
-    if ((passage->packet->flags & PKT_HAS_TAG) != 0 && passage->detector->alert_queue_size == 0)
+static struct hold inspect_anyway(const struct packet_context* context) {
+    const struct prediction* prediction = predict(context->packet, context->detector->raw_stream_progress);
+    detect_and_log(context);
+    if ((context->packet->flags & PKT_HAS_TAG) != 0 && context->detector->alert_queue_size == 0)
         return held_for(IDSLB_HOLD_TAG);
-    if (!came_true(prediction, passage->packet, passage->detector)) count_mismatch(passage->lane->counters);
+    if (!came_true(prediction, context->packet, context->detector)) count_mismatch(context->lane->counters);
     return not_held;
 }
 
@@ -238,49 +238,49 @@ static void move_clock(struct lane* lane, const ThreadVars* thread, SCTime_t tim
     TimeSetByThread(thread->id, time);
 }
 
-static struct hold take_lane(struct passage* passage, Flow* flow) {
-    Packet* packet = passage->packet;
+static struct hold take_lane(struct packet_context* context, Flow* flow) {
+    Packet* packet = context->packet;
     const uint32_t flags_before = flow->flags;
     FlowReference(&packet->flow, flow);
     packet->flags |= PKT_HAS_FLOW;
-    move_clock(passage->lane, passage->thread, packet->ts);
-    update_flow(passage->thread, passage->worker, passage->detector, packet);
+    move_clock(context->lane, context->thread, packet->ts);
+    update_flow(context->thread, context->worker, context->detector, packet);
 
-    passage->state = load_state(flow);
-    struct hold hold = guard(passage, flags_before);
-    if (passage->may_settle) {
-        hold = try_to_settle(passage);
+    context->state = load_state(flow);
+    struct hold hold = guard(context, flags_before);
+    if (context->may_settle) {
+        hold = try_to_settle(context);
     } else if (hold.reason != IDSLB_HOLD_NONE) {
-        detect_and_log(passage);
-        passage->state.settled = 0;
+        detect_and_log(context);
+        context->state.settled = 0;
     } else {
-        hold = passage->lane->verifies ? inspect_anyway(passage) : skip_detection(passage);
+        hold = context->lane->verifies ? inspect_anyway(context) : skip_detection(context);
     }
-    store_state(flow, passage->state);
+    store_state(flow, context->state);
     release_flow(packet);
     return hold;
 }
 
 /* Returns the packet's flow, locked, if the lane is to update it. */
-static Flow* admit(struct passage* passage, struct hold* hold) {
-    struct lane* lane = passage->lane;
-    Packet* packet = passage->packet;
+static Flow* admit(struct packet_context* context, struct hold* hold) {
+    struct lane* lane = context->lane;
+    Packet* packet = context->packet;
     *hold = held_for(lane->bar != IDSLB_HOLD_NONE ? lane->bar : IDSLB_HOLD_PROTOCOL);
     if (lane->bar != IDSLB_HOLD_NONE || (packet->flags & PKT_WANTS_FLOW) == 0 ||
         !(PacketIsTCP(packet) || PacketIsUDP(packet)))
         return NULL;
-    passage->detector = passage->worker->detector;
+    context->detector = context->worker->detector;
     *hold = held_for(IDSLB_HOLD_HOOK);
-    if (has_early_hook(passage->detector->de_ctx)) return NULL;
-    lane->analysis = analyse(lane->analysis, passage->detector->de_ctx);
-    *hold = held_for(lane->analysis == NULL ? IDSLB_HOLD_ENGINE : admit_packet(packet, passage->worker));
+    if (has_early_hook(context->detector->de_ctx)) return NULL;
+    lane->analysis = analyse(lane->analysis, context->detector->de_ctx);
+    *hold = held_for(lane->analysis == NULL ? IDSLB_HOLD_ENGINE : admit_packet(packet, context->worker));
     if (hold->reason != IDSLB_HOLD_NONE) return NULL;
 
     const bool validates =
         PacketIsTCP(packet) && (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION) != 0;
     if ((validates || needs_checksums(lane->analysis)) && !lane->verifies) precompute_checksum(packet);
-    Flow* flow = find_and_lock_flow(passage->thread, packet);
-    *hold = held_for(flow == NULL ? IDSLB_HOLD_FLOW : admit_flow(passage, flow));
+    Flow* flow = find_and_lock_flow(context->thread, packet);
+    *hold = held_for(flow == NULL ? IDSLB_HOLD_FLOW : admit_flow(context, flow));
     if (flow == NULL) return NULL;
     if (hold->reason == IDSLB_HOLD_NONE) return flow;
     FLOWLOCK_UNLOCK(flow);
@@ -289,12 +289,13 @@ static Flow* admit(struct passage* passage, struct hold* hold) {
 
 static TmEcode run_slot(ThreadVars* thread, Packet* packet, void* worker) {
     if (inspection.descriptor == NULL || PKT_IS_PSEUDOPKT(packet)) return flow_worker(thread, packet, worker);
-    struct passage passage = {.lane = inspection.lane, .thread = thread, .worker = worker, .packet = packet};
+    struct packet_context context = {
+        .lane = inspection.lane, .thread = thread, .worker = worker, .packet = packet};
     struct hold hold;
-    Flow* flow = admit(&passage, &hold);
-    if (flow != NULL) hold = take_lane(&passage, flow);
+    Flow* flow = admit(&context, &hold);
+    if (flow != NULL) hold = take_lane(&context, flow);
     /* A tunnel's frame counts as its innermost packet does, which comes first. */
-    if (!inspection.is_counted) count_frame(passage.lane->counters, hold, inspection.descriptor->length);
+    if (!inspection.is_counted) count_frame(context.lane->counters, hold, inspection.descriptor->length);
     inspection.is_counted = true;
     return flow != NULL ? TM_ECODE_OK : flow_worker(thread, packet, worker);
 }
