@@ -22,8 +22,8 @@ Egress::Egress(uint8_t thread, const QueueMap& queue_map, Counters& counters, Fr
     }
 }
 
-Disposition Egress::apply_switch(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
-                                 DropReason why) {
+Disposition Egress::apply_enforcement(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
+                                      DropReason why) {
     if (disposition.passes()) return disposition;
     if (forwarded) {  // in inline-ids, where a block is left over from ips
         return disposition.outcome() == Outcome::missed_drop
@@ -35,7 +35,7 @@ Disposition Egress::apply_switch(Bytes frame, uint8_t port, bool forwarded, Disp
 }
 
 void Egress::finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition) {
-    disposition = apply_switch(frame_of(mbuf), port, forwarded, disposition, {});
+    disposition = apply_enforcement(frame_of(mbuf), port, forwarded, disposition, {});
     if (!forwards_ || forwarded || !disposition.passes()) {
         if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
         counters_.count(disposition, mbuf->pkt_len);
@@ -47,7 +47,7 @@ void Egress::finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Dispos
 }
 
 void Egress::finish_chained(rte_mbuf* mbuf, uint8_t port, Disposition disposition, bool peer_sends_chains) {
-    disposition = apply_switch({data_of(mbuf), mbuf->data_len}, port, false, disposition, {});
+    disposition = apply_enforcement({data_of(mbuf), mbuf->data_len}, port, false, disposition, {});
     if (!forwards_ || !disposition.passes()) return free_batch_.discard(mbuf, disposition);
     if (!peer_sends_chains)
         return free_batch_.discard(mbuf, Disposition(Outcome::tx_dropped, Cause::port_refused));
@@ -56,7 +56,7 @@ void Egress::finish_chained(rte_mbuf* mbuf, uint8_t port, Disposition dispositio
 
 void Egress::finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
                             DropReason why) {
-    disposition = apply_switch(frame_of(mbuf), port, forwarded, disposition, why);
+    disposition = apply_enforcement(frame_of(mbuf), port, forwarded, disposition, why);
     if (fanout_.is_active()) fanout_.give(mbuf, port, disposition);
     if (forwards_ && !forwarded && disposition.passes()) {
         add({mbuf, port, disposition, TxPacket::no_return});

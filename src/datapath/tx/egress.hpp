@@ -62,9 +62,9 @@ private:
     }
     void finish_unusual(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition,
                         DropReason why);
-    // Notes a drop, and returns what the emergency switch makes of it.
-    Disposition apply_switch(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
-                             DropReason why);
+    // Records a drop in the history. Returns the disposition, which passes if enforcement is off.
+    Disposition apply_enforcement(Bytes frame, uint8_t port, bool forwarded, Disposition disposition,
+                                  DropReason why);
     void flush(Outlet& outlet);
 
     Counters& counters_;

@@ -15,7 +15,7 @@ public:
         release(mbuf);
     }
 
-    // For a reference that is not the packet's last word.
+    // Frees without counting, for a packet whose outcome is counted elsewhere.
     void release(rte_mbuf* mbuf) {
         mbufs_[count_++] = mbuf;
         if (count_ == mbufs_.size()) empty();
