@@ -70,64 +70,91 @@ static unsigned direction_bit(const Packet* packet) {
     return PKT_IS_TOSERVER(packet) ? 1 : 2;
 }
 
+/* Suricata has decided on the flow as a whole, and its flow worker carries that out. */
+static bool has_flow_action(const Flow* flow) {
+    return FlowIsBypassed(flow) || (flow->flags & (FLOW_ACTION_DROP | FLOW_ACTION_PASS)) != 0;
+}
+
 static enum idslb_hold admit_packet(const Packet* packet, const struct flow_worker* worker) {
-    if (packet->events.cnt != 0 || packet->action != 0 || (packet->flags & PKT_IS_INVALID) != 0)
-        return IDSLB_HOLD_EVENT;
+    /* Signatures and the anomaly log go by what the decoder has found. */
+    if (packet->events.cnt != 0) return IDSLB_HOLD_EVENT;
+    if (packet->action != 0) return IDSLB_HOLD_EVENT;
+    if ((packet->flags & PKT_IS_INVALID) != 0) return IDSLB_HOLD_EVENT;
+    /* Only a plain ACK leaves the state of the session as it is. */
     const uint8_t telling_flags = TH_SYN | TH_FIN | TH_RST | TH_URG | TH_ACK;
     if (PacketIsTCP(packet) && (PacketGetTCP(packet)->th_flags & telling_flags) != TH_ACK)
         return IDSLB_HOLD_FLOW;
     /* The flow worker logs ended flows between packets. */
-    return worker->lookup.work_queue.len != 0 ? IDSLB_HOLD_FLOW : IDSLB_HOLD_NONE;
+    if (worker->lookup.work_queue.len != 0) return IDSLB_HOLD_FLOW;
+    return IDSLB_HOLD_NONE;
 }
 
-/* The stream whose parser this packet feeds, if any: its own when inline, else the one that it acknowledges.
- */
+static bool has_parser(const TcpSession* session, const TcpStream* stream) {
+    /* Reassembly ends at the stream depth, for example. */
+    if ((stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) != 0) return false;
+    return (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) == 0;
+}
+
+/* The stream whose parser this packet feeds, if any. */
 static const TcpStream* stream_to_parse(const Packet* packet, const TcpSession* session, bool to_server) {
-    const bool is_inline = (stream_config.flags & STREAMTCP_INIT_FLAG_INLINE) != 0;
-    const TcpStream* stream = to_server == is_inline ? &session->client : &session->server;
-    const bool feeds = is_inline ? packet->payload_len != 0
-                                 : SEQ_GT(TCP_GET_RAW_ACK(PacketGetTCP(packet)), stream->last_ack);
-    return feeds && (stream->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) == 0 &&
-                   (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) == 0
-               ? stream
-               : NULL;
+    const TcpStream* stream = NULL;
+    if ((stream_config.flags & STREAMTCP_INIT_FLAG_INLINE) != 0) {
+        /* Inline, data is parsed as it arrives. */
+        stream = to_server ? &session->client : &session->server;
+        if (packet->payload_len == 0) return NULL;
+    } else {
+        /* Otherwise it is parsed when the other end acknowledges it. */
+        stream = to_server ? &session->server : &session->client;
+        if (!SEQ_GT(TCP_GET_RAW_ACK(PacketGetTCP(packet)), stream->last_ack)) return NULL;
+    }
+    return has_parser(session, stream) ? stream : NULL;
 }
 
 static enum idslb_hold admit_segment(struct packet_context* context, const Flow* flow, bool to_server) {
+    /* The lane follows only an established session of which Suricata sees both directions. */
     const TcpSession* session = flow->protoctx;
-    if (session == NULL || session->state != TCP_ESTABLISHED || (session->flags & STREAMTCP_FLAG_ASYNC) != 0)
-        return IDSLB_HOLD_FLOW;
+    if (session == NULL) return IDSLB_HOLD_FLOW;
+    if (session->state != TCP_ESTABLISHED) return IDSLB_HOLD_FLOW;
+    if ((session->flags & STREAMTCP_FLAG_ASYNC) != 0) return IDSLB_HOLD_FLOW;
+
     const TcpStream* parsed = stream_to_parse(context->packet, session, to_server);
+    /* The TLS parser may run, because guard() looks afterwards at what it has read. */
     if (is_encrypted_tls(flow)) {
         if (parsed != NULL) context->tls = mark_tls(flow, parsed == &session->server);
         return IDSLB_HOLD_NONE;
     }
+    /* Any other parser may have something for detection, now or once this payload is acknowledged. */
+    if (parsed != NULL) return IDSLB_HOLD_PARSER;
     const TcpStream* own = to_server ? &session->client : &session->server;
-    const bool will_be_parsed = context->packet->payload_len != 0 &&
-                                (own->flags & STREAMTCP_STREAM_FLAG_NOREASSEMBLY) == 0 &&
-                                (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) == 0;
-    return parsed != NULL || will_be_parsed ? IDSLB_HOLD_PARSER : IDSLB_HOLD_NONE;
+    if (context->packet->payload_len != 0 && has_parser(session, own)) return IDSLB_HOLD_PARSER;
+    return IDSLB_HOLD_NONE;
 }
 
 static enum idslb_hold admit_flow(struct packet_context* context, const Flow* flow) {
-    if (FlowIsBypassed(flow) || (flow->flags & (FLOW_ACTION_DROP | FLOW_ACTION_PASS)) != 0)
-        return IDSLB_HOLD_ACTION;
+    if (has_flow_action(flow)) return IDSLB_HOLD_ACTION;
     const bool to_server = FlowGetPacketDirection(flow, context->packet) == TOSERVER;
-    /* Detection has seen this direction under the present rules. */
+    /* Detection must have seen this direction, and chosen its group of signatures. */
     const uint32_t needed =
         to_server ? FLOW_SGH_TOSERVER | FLOW_TO_DST_SEEN : FLOW_SGH_TOCLIENT | FLOW_TO_SRC_SEEN;
-    if ((flow->flags & needed) != needed || flow->de_ctx_version != context->detector->de_ctx->version)
-        return IDSLB_HOLD_FLOW;
+    if ((flow->flags & needed) != needed) return IDSLB_HOLD_FLOW;
+    /* After a reload of the rules it chooses again. */
+    if (flow->de_ctx_version != context->detector->de_ctx->version) return IDSLB_HOLD_FLOW;
     if (flow->proto == IPPROTO_TCP) return admit_segment(context, flow, to_server);
-    return flow->alstate == NULL || flow->alproto == ALPROTO_QUIC ? IDSLB_HOLD_NONE : IDSLB_HOLD_PARSER;
+    /* This UDP flow has no parser. */
+    if (flow->alstate == NULL) return IDSLB_HOLD_NONE;
+    /* After its handshake QUIC opens no transactions, and guard() checks that. */
+    if (flow->alproto == ALPROTO_QUIC) return IDSLB_HOLD_NONE;
+    return IDSLB_HOLD_PARSER;
 }
 
 /* Whether detection and the loggers would go through the flow's transactions. */
 static bool visits_transactions(const Packet* packet) {
+    if (packet->flow->alstate == NULL) return false;
+    if (PacketIsUDP(packet)) return true;
+    /* For TCP they do so only after the parser has run, for this packet or for an earlier one. */
+    if (packet->app_update_direction != UPDATE_DIR_NONE) return true;
     const uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
-    return packet->flow->alstate != NULL &&
-           (PacketIsUDP(packet) || packet->app_update_direction != UPDATE_DIR_NONE ||
-            (packet->flow->flags & updated) != 0);
+    return (packet->flow->flags & updated) != 0;
 }
 
 static bool has_open_transaction(const Packet* packet) {
@@ -142,19 +169,34 @@ static bool has_open_transaction(const Packet* packet) {
                .tx_ptr != NULL;
 }
 
+/* Whether the flow and stream updates have raised anything that a signature or an output goes by. */
+static bool has_raised_event(const Packet* packet) {
+    if (packet->events.cnt != 0) return true;
+    if (packet->action != 0) return true;
+    /* Inline reassembly has rewritten an overlap. */
+    if ((packet->flags & PKT_STREAM_MODIFIED) != 0) return true;
+    if (packet->app_layer_events != NULL && packet->app_layer_events->cnt != 0) return true;
+    /* The stream engine did not take the segment as a part of the established session. */
+    return PacketIsTCP(packet) && (packet->flags & PKT_STREAM_EST) == 0;
+}
+
 static enum idslb_hold check_updates(const Packet* packet, uint32_t flags_before) {
     Flow* flow = packet->flow;
-    if (packet->events.cnt != 0 || packet->action != 0 || (packet->flags & PKT_STREAM_MODIFIED) != 0 ||
-        (packet->app_layer_events != NULL && packet->app_layer_events->cnt != 0) ||
-        (PacketIsTCP(packet) && (packet->flags & PKT_STREAM_EST) == 0))
-        return IDSLB_HOLD_EVENT;
-    if (FlowIsBypassed(flow) || (flow->flags & (FLOW_ACTION_DROP | FLOW_ACTION_PASS)) != 0)
-        return IDSLB_HOLD_ACTION;
+    if (has_raised_event(packet)) return IDSLB_HOLD_EVENT;
+    if (has_flow_action(flow)) return IDSLB_HOLD_ACTION;
+    /* Protocol detection has swapped client and server. */
     if (((flow->flags ^ flags_before) & FLOW_DIR_REVERSED) != 0) return IDSLB_HOLD_FLOW;
     if (flow->alparser == NULL) return IDSLB_HOLD_NONE;
     if (AppLayerParserHasDecoderEvents(flow->alparser)) return IDSLB_HOLD_EVENT;
-    return visits_transactions(packet) && AppLayerFramesGetContainer(flow) != NULL ? IDSLB_HOLD_PARSER
-                                                                                   : IDSLB_HOLD_NONE;
+    /* Signatures on frames run beside those on transactions, and the lane does not try them. */
+    if (visits_transactions(packet) && AppLayerFramesGetContainer(flow) != NULL) return IDSLB_HOLD_PARSER;
+    return IDSLB_HOLD_NONE;
+}
+
+/* A TLS transaction stays open for the whole connection, so what counts is what its parser has just read. */
+static bool has_tls_update(const struct packet_context* context) {
+    if (context->packet->app_update_direction == UPDATE_DIR_NONE) return false;
+    return !parsed_only_application_data(context->packet->flow, &context->tls);
 }
 
 /* Whether detection or an output would do anything with the packet, now that its flow is up to date. */
@@ -167,10 +209,8 @@ static struct hold guard(struct packet_context* context, uint32_t flags_before) 
     bool inspects_tls = false;
     if (visits_transactions(packet)) {
         inspects_tls = is_encrypted_tls(flow);
-        const bool has_news = inspects_tls ? packet->app_update_direction != UPDATE_DIR_NONE &&
-                                                 !parsed_only_application_data(flow, &context->tls)
-                                           : has_open_transaction(packet);
-        if (has_news) return held_for(IDSLB_HOLD_PARSER);
+        const bool needs_detection = inspects_tls ? has_tls_update(context) : has_open_transaction(packet);
+        if (needs_detection) return held_for(IDSLB_HOLD_PARSER);
     }
     if (PacketIsTCP(packet) && StreamReassembleRawHasDataReady(flow->protoctx, packet))
         packet->flags |= PKT_DETECT_HAS_STREAMDATA;
@@ -195,8 +235,10 @@ static struct hold try_to_settle(struct packet_context* context) {
     const bool is_due = tls_awaits_inspection(context->packet);
     clear_candidates(context->lane->analysis, detector);
     detect_and_log(context);
-    if (detector->alert_queue_size != 0 || detector->tx_candidates_size != room ||
-        variables != digest_of_variables(context->packet->flow)) {
+    const bool has_matched = detector->alert_queue_size != 0;
+    /* A list that has grown no longer shows which of its entries this run wrote. */
+    const bool has_new_list = detector->tx_candidates_size != room;
+    if (has_matched || has_new_list || variables != digest_of_variables(context->packet->flow)) {
         context->state.settled = 0;
         return held_for(IDSLB_HOLD_PARSER);
     }
@@ -261,29 +303,41 @@ static struct hold take_lane(struct packet_context* context, Flow* flow) {
     return hold;
 }
 
+/* All that can be told without the packet's flow. */
+static enum idslb_hold admit_before_lookup(struct packet_context* context) {
+    struct lane* lane = context->lane;
+    const Packet* packet = context->packet;
+    if (lane->bar != IDSLB_HOLD_NONE) return lane->bar;
+    if ((packet->flags & PKT_WANTS_FLOW) == 0) return IDSLB_HOLD_PROTOCOL;
+    if (!PacketIsTCP(packet) && !PacketIsUDP(packet)) return IDSLB_HOLD_PROTOCOL;
+    /* A reload of the rules replaces the detector, so what follows is asked for each packet. */
+    context->detector = context->worker->detector;
+    if (has_early_hook(context->detector->de_ctx)) return IDSLB_HOLD_HOOK;
+    lane->analysis = analyse(lane->analysis, context->detector->de_ctx);
+    if (lane->analysis == NULL) return IDSLB_HOLD_ENGINE;
+    return admit_packet(packet, context->worker);
+}
+
+static bool should_precompute_checksum(const struct lane* lane, const Packet* packet) {
+    /* Under verify, Suricata works it out itself. */
+    if (lane->verifies) return false;
+    const bool stream_validates = (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION) != 0;
+    if (stream_validates && PacketIsTCP(packet)) return true;
+    return needs_checksums(lane->analysis);
+}
+
 /* Returns the packet's flow, locked, if the lane is to update it. */
 static Flow* admit(struct packet_context* context, struct hold* hold) {
-    struct lane* lane = context->lane;
     Packet* packet = context->packet;
-    *hold = held_for(lane->bar != IDSLB_HOLD_NONE ? lane->bar : IDSLB_HOLD_PROTOCOL);
-    if (lane->bar != IDSLB_HOLD_NONE || (packet->flags & PKT_WANTS_FLOW) == 0 ||
-        !(PacketIsTCP(packet) || PacketIsUDP(packet)))
-        return NULL;
-    context->detector = context->worker->detector;
-    *hold = held_for(IDSLB_HOLD_HOOK);
-    if (has_early_hook(context->detector->de_ctx)) return NULL;
-    lane->analysis = analyse(lane->analysis, context->detector->de_ctx);
-    *hold = held_for(lane->analysis == NULL ? IDSLB_HOLD_ENGINE : admit_packet(packet, context->worker));
+    *hold = held_for(admit_before_lookup(context));
     if (hold->reason != IDSLB_HOLD_NONE) return NULL;
 
-    const bool validates =
-        PacketIsTCP(packet) && (stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION) != 0;
-    if ((validates || needs_checksums(lane->analysis)) && !lane->verifies) precompute_checksum(packet);
+    if (should_precompute_checksum(context->lane, packet)) precompute_checksum(packet);
     Flow* flow = find_and_lock_flow(context->thread, packet);
+    /* The flow worker makes new flows. */
     *hold = held_for(flow == NULL ? IDSLB_HOLD_FLOW : admit_flow(context, flow));
-    if (flow == NULL) return NULL;
     if (hold->reason == IDSLB_HOLD_NONE) return flow;
-    FLOWLOCK_UNLOCK(flow);
+    if (flow != NULL) FLOWLOCK_UNLOCK(flow);
     return NULL;
 }
 
