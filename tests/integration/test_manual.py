@@ -8,7 +8,7 @@ from harness.appliance import CHECKOUT
 from support import Rig, run
 
 DOCS = CHECKOUT / "docs"
-PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [*sorted(CHECKOUT.glob("*.md")), *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_settings_page_has_exactly_the_keys_that_the_code_takes():
@@ -47,6 +47,27 @@ def test_the_counters_page_has_every_field_cause_and_metric(make):
     assert set(re.findall(r"`(\w+)`", metrics_table)) == metrics
 
 
+def test_the_runbook_has_a_row_with_a_command_for_each_condition(make):
+    conditions = Rig(make, worker=[]).settle()["conditions"]
+    rows = dict(re.findall(r"(?m)^\| `(\w+)` \|.*\|(.*)\|$", (DOCS / "runbook.md").read_text()))
+    assert set(rows) == set(conditions)
+    assert [name for name, remedy in rows.items() if not re.search("`(idslbctl|systemctl) ", remedy)] == []
+
+
+def test_idslbctl_has_each_command_and_option_of_the_runbook():
+    commands = set(re.findall(r"idslbctl ([^`]+)`", (DOCS / "runbook.md").read_text()))
+    assert commands
+    for name, *arguments in map(str.split, commands):
+        usage = run("idslbctl", name, "--help")
+        assert usage.returncode == 0, name
+        assert [word for word in arguments if word.startswith("-") and word not in usage.stdout] == []
+
+
+def test_the_readme_leads_to_every_page():
+    linked = "".join((CHECKOUT / page).read_text() for page in ("README.md", "docs/nics.md"))
+    assert [page.name for page in DOCS.glob("*.md") if f"{page.name})" not in linked] == []
+
+
 def examples():
     yield from (pytest.param(path.read_text(), id=path.name) for path in sorted(CHECKOUT.glob("conf/*.toml")))
     for page in PAGES:
@@ -78,6 +99,7 @@ def test_completion_offers_commands_and_options():
 
 def test_links_lead_somewhere():
     for page in PAGES:
-        for target, anchor in re.findall(r"\]\(([^):#]+)#?([^)]*)\)", page.read_text()):
-            text = (page.parent / target).read_text().lower().replace(" ", "-")
+        for target, anchor in re.findall(r"\]\(([^):#]*)(?:#([^)]*))?\)", page.read_text()):
+            linked = page.parent / target if target else page
+            text = linked.read_text().lower().replace(" ", "-").replace("?", "")
             assert not anchor or f"#-{anchor}\n" in text, (page, target, anchor)
