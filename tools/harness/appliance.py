@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import signal
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
@@ -196,8 +197,7 @@ class Appliance:
         def check() -> Json:
             if self.process is not None and self.process.poll() is not None:
                 raise RuntimeError(f"the appliance exited: {self.stderr()}")
-            result = self.ctl("status", "--json")
-            status = self._checked(result.stdout) if result.returncode == 0 else {}
+            status = self._poll_status()
             return status if status and condition(status) else {}
 
         return wait_for(check, what, timeout)
@@ -214,6 +214,18 @@ class Appliance:
 
     def events(self, kind: str | None = None) -> list[Json]:
         return read_eve(self.logs, kind)
+
+    def _poll_status(self) -> Json:
+        """Empty if there is no answer. Starting idslbctl for each poll would take a quarter of a CPU."""
+        try:
+            with socket.socket(socket.AF_UNIX) as control:
+                control.settimeout(30)
+                control.connect(f"/run/dpdk-ids-lb/{self.name}/control.sock")
+                control.sendall(b'{"command": "status"}\n')
+                text = b"".join(iter(lambda: control.recv(65536), b"")).decode()
+            return {} if "error" in json.loads(text) else self._checked(text)
+        except (OSError, json.JSONDecodeError):
+            return {}
 
     @staticmethod
     def _checked(text: str) -> Json:
