@@ -58,11 +58,13 @@ void note_flow_state(const Packet* packet) {
     inspection.claimed_to_server = PKT_IS_TOSERVER(packet);
 }
 
-/* Packets of a flow that Suricata bypasses get no further than this. */
+/* No parser has seen the packet yet, and those of a flow that Suricata bypasses get no further than this. */
 static void after_flow_lookup(ThreadVars* thread, Flow* flow, Packet* packet, void* unused) {
     (void)thread;
     (void)unused;
-    if (inspection.descriptor != NULL && FlowIsBypassed(flow)) note_flow_state(packet);
+    if (inspection.descriptor == NULL) return;
+    if (PacketIsUDP(packet)) turn_round_if_answer(packet);
+    if (FlowIsBypassed(flow)) note_flow_state(packet);
 }
 
 /* As at a timeout: what Suricata holds but has not inspected or logged, it does now. */

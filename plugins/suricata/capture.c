@@ -228,7 +228,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     update_counters(capture);
     StatsSyncCounters(thread);
     idslb_close(capture->worker);
-    close_turns();
+    close_recogniser();
     close_claims();
     close_lane(inspection.lane);
     inspection.lane = NULL;

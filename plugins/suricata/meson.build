@@ -1,6 +1,6 @@
 plugin_sources = files(
   'build_check.c', 'bypass.c', 'capture.c', 'deadlines.c', 'decode.c', 'overrides.c', 'pick_up.c', 'plugin.c',
-  'port_names.c', 'reading.c', 'rules.c', 'totals.c', 'turns.c', 'verdict.c',
+  'port_names.c', 'reading.c', 'roles.c', 'rules.c', 'totals.c', 'turns.c', 'verdict.c',
   'sharing/datasets.c', 'sharing/journal.c', 'sharing/outputs.c', 'sharing/pcap_ring.c',
   'sharing/upkeep.c',
   'logs/files.c', 'logs/folders.c', 'logs/watch.c',

@@ -103,7 +103,8 @@ static void follow_turns(struct reading_flow* state, const Packet* packet) {
     if (starts_encrypted_record(packet)) {
         state->parser = PARSER_ABSENT;
     } else if (starts_turn) {
-        state->parser = starts_a_message(packet) ? PARSER_EXISTS : PARSER_ABSENT;
+        const enum role role = recognise(packet, packet->payload, packet->payload_len).role;
+        state->parser = role != UNKNOWN_ROLE ? PARSER_EXISTS : PARSER_ABSENT;
     }
 }
 

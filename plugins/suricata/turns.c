@@ -2,93 +2,52 @@
 #include "turns.h"
 #include "lane/lane.h"
 
-#include "app-layer-detect-proto.h"
-#include "app-layer-parser.h"
-#include "flow-private.h"
 #include "flow-storage.h"
-#include "rust.h"
-
-enum role { UNKNOWN_ROLE, CLIENT, SERVER, EITHER };
 
 static FlowStorageId storage;
-static _Thread_local AppLayerProtoDetectThreadCtx* recogniser;
 /* From a flow that is ending to the one that the packet in hand will start. */
 static _Thread_local struct {
     const Packet* packet;
     struct conversation conversation;
 } carried;
 
-/* Asks Suricata's protocol detection, with a flow that is made for the question. */
-static AppProto protocol_if_sent(const Packet* packet, const uint8_t* data, uint32_t size, bool to_server) {
-    Flow flow = {
-        .proto = IPPROTO_TCP,
-        .protomap = FLOW_PROTO_TCP,
-        .sp = to_server ? packet->sp : packet->dp,
-        .dp = to_server ? packet->dp : packet->sp,
-        /* An expectation is used up by asking, and is for new connections only. */
-        .flags = FLOW_TS_PE_ALPROTO_DETECT_DONE | FLOW_TC_PE_ALPROTO_DETECT_DONE,
-    };
-    bool is_reversed = false;
-    const AppProto protocol =
-        AppLayerProtoDetectGetProto(recogniser, &flow, data, size, IPPROTO_TCP,
-                                    to_server ? STREAM_TOSERVER : STREAM_TOCLIENT, &is_reversed);
-    if (is_reversed || !AppProtoIsValid(protocol)) return ALPROTO_UNKNOWN;
-    return AppLayerParserProtoIsRegistered(IPPROTO_TCP, protocol) ? protocol : ALPROTO_UNKNOWN;
-}
-
-/* Suricata's patterns for TLS fit both directions, and records in the middle of a connection too. */
-static enum role role_in_tls(const uint8_t* data, uint32_t size) {
-    enum { handshake_record = 22, message_type = 5, client_hello = 1, server_hello = 2 };
-    if (size <= message_type || data[0] != handshake_record) return UNKNOWN_ROLE;
-    if (data[message_type] == client_hello) return CLIENT;
-    return data[message_type] == server_hello ? SERVER : UNKNOWN_ROLE;
-}
-
-/* Which end would start a message that a parser can take with this data. */
-static enum role role_of_sender(const Packet* packet, const uint8_t* data, uint32_t size) {
-    if (recogniser == NULL) recogniser = AppLayerProtoDetectGetCtxThread();
-    if (recogniser == NULL) return UNKNOWN_ROLE;
-    const AppProto as_client = protocol_if_sent(packet, data, size, true);
-    const AppProto as_server = protocol_if_sent(packet, data, size, false);
-    if (as_client == ALPROTO_TLS || as_server == ALPROTO_TLS) return role_in_tls(data, size);
-    if (as_client == ALPROTO_UNKNOWN) return as_server == ALPROTO_UNKNOWN ? UNKNOWN_ROLE : SERVER;
-    return as_server == ALPROTO_UNKNOWN ? CLIENT : EITHER;
-}
-
-bool starts_a_message(const Packet* packet) {
-    return role_of_sender(packet, packet->payload, packet->payload_len) != UNKNOWN_ROLE;
-}
-
-static enum role role_after_opening(const struct turn* turn, const Packet* packet) {
+static struct recognition recognise_after_opening(const struct turn* turn, const Packet* packet) {
     uint8_t data[2048];
     const uint32_t size = MIN(packet->payload_len, sizeof data - turn->size);
     memcpy(data, turn->opening, turn->size);
     memcpy(data + turn->size, packet->payload, size);
-    return role_of_sender(packet, data, turn->size + size);
+    return recognise(packet, data, turn->size + size);
 }
 
-/* Returns the sender's role if this packet is the one to show it. */
-static enum role follow_turn(struct conversation* conversation, const Packet* packet) {
+static bool is_better(struct recognition one, struct recognition other) {
+    return one.role != UNKNOWN_ROLE &&
+           (other.role == UNKNOWN_ROLE || one.is_by_pattern > other.is_by_pattern);
+}
+
+/* Returns what the sender's turn is, if this packet is the one to show it. */
+static struct recognition follow_turn(struct conversation* conversation, const Packet* packet) {
     struct turn* turn = &conversation->turns[sender_in_hand()];
     const uint32_t sequence = TCP_GET_RAW_SEQ(PacketGetTCP(packet));
     const uint32_t ack = TCP_GET_RAW_ACK(PacketGetTCP(packet));
     if (!turn->has_begun || ack != turn->ack || SEQ_LEQ(sequence, turn->start))
         *turn = (struct turn){.has_begun = true, .is_undecided = true, .start = sequence, .ack = ack};
-    if (!turn->is_undecided || sequence != turn->start + turn->size) return UNKNOWN_ROLE;
+    if (!turn->is_undecided || sequence != turn->start + turn->size) return (struct recognition){0};
 
-    turn->is_undecided = false;
-    enum role role = turn->size != 0 ? role_after_opening(turn, packet) : UNKNOWN_ROLE;
-    if (role != UNKNOWN_ROLE) {
-        conversation->bytes_to_resend = turn->size;
-        return role;
-    }
+    struct recognition found =
+        turn->size != 0 ? recognise_after_opening(turn, packet) : (struct recognition){0};
+    if (found.role != UNKNOWN_ROLE) conversation->bytes_to_resend = turn->size;
     /* What came before may have been a keep-alive probe, or the last bytes of a message. */
-    role = role_of_sender(packet, packet->payload, packet->payload_len);
-    if (role != UNKNOWN_ROLE || turn->size + packet->payload_len > OPENING_BYTES) return role;
+    const struct recognition alone = recognise(packet, packet->payload, packet->payload_len);
+    if (is_better(alone, found)) {
+        found = alone;
+        conversation->bytes_to_resend = 0;
+    }
+
+    turn->is_undecided = !found.is_by_pattern && turn->size + packet->payload_len <= OPENING_BYTES;
+    if (!turn->is_undecided) return found;
     memcpy(turn->opening + turn->size, packet->payload, packet->payload_len);
     turn->size += packet->payload_len;
-    turn->is_undecided = true;
-    return UNKNOWN_ROLE;
+    return found;
 }
 
 static void note_ack(struct conversation* conversation, const Packet* packet) {
@@ -103,10 +62,11 @@ static void note_ack(struct conversation* conversation, const Packet* packet) {
 }
 
 /* Call when a session is to start at the packet in hand. */
-static void begin_with(struct conversation* conversation, enum role role) {
-    if (role == CLIENT) conversation->client = sender_in_hand();
-    if (role == SERVER) conversation->client = sender_in_hand() ^ 1;
-    conversation->began_at_request = role == CLIENT;
+static void begin_with(struct conversation* conversation, struct recognition turn) {
+    if (turn.role == CLIENT) conversation->client = sender_in_hand();
+    if (turn.role == SERVER) conversation->client = sender_in_hand() ^ 1;
+    conversation->began_at_request = turn.role == CLIENT;
+    conversation->knows_protocol = turn.is_by_pattern;
     conversation->has_hole = false;
 }
 
@@ -170,18 +130,22 @@ static bool is_beyond_session(const struct view* view, const struct conversation
 }
 
 static bool would_gain_a_parser(const struct view* view, const struct conversation* conversation,
-                                enum role role) {
-    if (role == UNKNOWN_ROLE) return false;
+                                struct recognition turn) {
+    if (turn.role == UNKNOWN_ROLE) return false;
     if (!parser_holds(view, conversation)) return true;
+    /* The ports chose the parser, and the data says otherwise. */
+    if (!conversation->knows_protocol && turn.is_by_pattern && turn.protocol != view->flow->alproto)
+        return true;
+    if (conversation->knows_protocol && turn.protocol != view->flow->alproto) return false;
     /* A parser that has recognised only one direction may have the ends the wrong way round. */
     if (view->is_from_client) return !AppProtoIsValid(view->flow->alproto_ts);
-    return role == CLIENT && !AppProtoIsValid(view->flow->alproto_tc);
+    return turn.role == CLIENT && !AppProtoIsValid(view->flow->alproto_tc);
 }
 
 static struct conversation* start_conversation(Flow* flow) {
     struct conversation* conversation = SCCalloc(1, sizeof *conversation);
     if (conversation == NULL) return NULL;
-    conversation->client = (inspection.descriptor->flags & IDSLB_CLIENT_IS_END_1) != 0 ? 1 : 0;
+    conversation->client = client_by_appliance();
     FlowSetStorageById(flow, storage, conversation);
     return conversation;
 }
@@ -208,14 +172,17 @@ bool should_start_over(Packet* packet, Flow* flow) {
     note_ack(conversation, packet);
     if (!has_usable_payload(packet)) return false;
     const bool is_beyond = is_beyond_session(&view, conversation, packet);
-    const bool is_read = parser_holds(&view, conversation) && AppProtoIsValid(flow->alproto_ts) &&
-                         AppProtoIsValid(flow->alproto_tc);
+    const bool is_read = parser_holds(&view, conversation) && conversation->knows_protocol &&
+                         AppProtoIsValid(flow->alproto_ts) && AppProtoIsValid(flow->alproto_tc);
     if (is_read && !is_beyond) return false;
-    const enum role role = follow_turn(conversation, packet);
-    if (!is_beyond && !would_gain_a_parser(&view, conversation, role)) return false;
+    const struct recognition turn = follow_turn(conversation, packet);
+    if (!is_beyond && !would_gain_a_parser(&view, conversation, turn)) {
+        conversation->knows_protocol |= turn.is_by_pattern;
+        return false;
+    }
 
     conversation->client = view.is_from_client ? sender_in_hand() : sender_in_hand() ^ 1;
-    begin_with(conversation, role);
+    begin_with(conversation, turn);
     carried.packet = packet;
     carried.conversation = *conversation;
     return true;
@@ -247,9 +214,4 @@ static void free_conversation(void* conversation) {
 void register_turns(void) {
     storage = FlowStorageRegister("idslb-turns", sizeof(void*), NULL, free_conversation);
     if (storage.id < 0) FatalError("cannot register the flow storage for picking up");
-}
-
-void close_turns(void) {
-    if (recogniser != NULL) AppLayerProtoDetectDestroyCtxThread(recogniser);
-    recogniser = NULL;
 }

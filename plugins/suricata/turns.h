@@ -5,7 +5,7 @@
 #ifndef IDSLB_TURNS_H
 #define IDSLB_TURNS_H
 
-#include "plugin.h"
+#include "roles.h"
 
 /* More than any of Suricata's patterns for a protocol needs. */
 #define OPENING_BYTES 32
@@ -25,24 +25,18 @@ struct conversation {
     uint32_t latest_ack[2];
     bool has_sent_ack[2];
     unsigned client;
+    bool knows_protocol;     /* by a pattern in its data */
     bool has_hole;           /* the session has missed data */
     bool began_at_request;   /* and so its parser has seen whole messages only */
     uint8_t bytes_to_resend; /* of the sender's opening, if a session starts at the packet in hand */
 };
 
-static inline unsigned sender_in_hand(void) {
-    return (inspection.descriptor->flags & IDSLB_FROM_END_1) != 0 ? 1 : 0;
-}
-
 void register_turns(void);
-void close_turns(void);
 void forget_carried_conversation(void); /* before each picked-up packet */
 /* Call before the flow lookup, with the flow that it would find. */
 bool should_start_over(Packet* packet, Flow* flow);
 /* Call after it. NULL without memory. */
 struct conversation* conversation_of(Packet* packet);
-/* Whether one of Suricata's parsers could start at the packet's payload. */
-bool starts_a_message(const Packet* packet);
 /* Whether the stream engine would take the packet's payload. */
 bool has_usable_payload(Packet* packet);
 

@@ -70,12 +70,13 @@ FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::st
     assign(failure.existing, section.choice("existing_connections", existing_connections_names));
     failure.adopts = failure.existing != ExistingConnections::drop;
     if (mode != Mode::ips) {
+        // A file that was written for ips asks to let nothing by unread, and here nothing can be dropped.
+        if (failure.existing != ExistingConnections::pass) failure.existing = ExistingConnections::inspect;
         failure.adopts = failure.existing == ExistingConnections::inspect;
         // An IDS lets a forged packet through anyway, so picking one up costs it no safety.
         failure.adopts_always = !section.has("adopt_window");
         failure.pass_when_down = true;
         failure.overload = Overload::pass;
-        if (failure.existing != ExistingConnections::inspect) failure.existing = ExistingConnections::pass;
     }
     if (mode == Mode::ips && failure.overload == Overload::pass) {
         warnings.push_back(

@@ -189,6 +189,12 @@ void Datapath::apply_quotas() {
     }
 }
 
+// Its worker learns the mode now, and keeps it.
+void Datapath::prepare_slot(uint8_t slot) {
+    shared_->reset(slot);
+    on_each_receiver([&](Receiver& receiver) { receiver.channels()[slot].is_ips = snapshot_->ips(); });
+}
+
 void Datapath::open_slot(uint8_t slot, uint16_t generation) {
     on_each_receiver([=](Receiver& receiver) { receiver.channels()[slot].open(generation); });
 }

@@ -39,7 +39,7 @@ public:
     void publish(Snapshot snapshot);
 
     // A slot's life: prepare, open, perhaps leave, and reclaim once its process has exited.
-    void prepare_slot(uint8_t slot) const { shared_->reset(slot); }
+    void prepare_slot(uint8_t slot);
     void reset_counts(const std::vector<uint8_t>& slots);
     void open_slot(uint8_t slot, uint16_t generation);
     void leave_slot(uint8_t slot);

@@ -27,7 +27,8 @@ public:
         worker_lost,
         // Outside ips, where the worker can go on at once and find its place by itself.
         ids_missed,
-        // A TCP connection is bypassed, or a worker has stopped reading a flow because of its own verdict.
+        // A TCP connection is bypassed, a worker has stopped reading a flow because of its own verdict, or a
+        // UDP flow's worker has not seen who sent first.
         let_go,
         // A worker is told to take it from here. Only TCP has a middle to be picked up in.
         tcp_taken,

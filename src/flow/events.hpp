@@ -30,6 +30,7 @@ struct SlotView {
     bool frozen = false;
     bool draining = false;
     bool overloaded = false;
+    bool is_ips = true;  // its worker may still run in the mode from before a reload
 
     bool serves(uint16_t placed_under) const { return placed_under == generation && generation != 0; }
     bool takes_new_flows() const { return open && !draining; }

@@ -12,7 +12,14 @@ FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacit
                                    unsigned thread)
     : policy_(&policy),
       table_(memory, capacity, policy.parser.secret()),
-      evaluator_(table_, transitions_, policy_, thread) {}
+      evaluator_(table_, transitions_, policy_, thread) {
+    set_policy(policy);
+}
+
+void FlowStateMachine::set_policy(const FlowPolicy& policy) {
+    policy_ = &policy;
+    transitions_.may_block = policy.ips();
+}
 
 void FlowStateMachine::set_time(Nanoseconds now, Nanoseconds traffic_time) {
     const uint64_t seconds = traffic_time / second;

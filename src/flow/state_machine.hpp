@@ -21,7 +21,7 @@ public:
     FlowStateMachine(std::span<std::byte> memory, uint32_t capacity, const FlowPolicy& policy,
                      unsigned thread);
 
-    void set_policy(const FlowPolicy& policy) { policy_ = &policy; }
+    void set_policy(const FlowPolicy& policy);
     // Ageing follows `traffic_time`, which in a replay is the capture's.
     void set_time(Nanoseconds now, Nanoseconds traffic_time);
 
@@ -135,6 +135,7 @@ private:
     void place(FlowId id, uint8_t slot, const WorkerView& workers);
     void place_to_start_over(const PacketEvent& packet, FlowId id, const WorkerView& workers);
     bool is_older_than_appliance(const PacketEvent& packet) const;
+    void note_unseen_start(FlowId id);
     void begin(const PacketEvent& packet, FlowId id, const WorkerView& workers);
     void replace_worker(const PacketEvent& packet, FlowId id, const WorkerView& workers);
     bool pick_up_orphan(const PacketEvent& packet, FlowId id, const WorkerView& workers);

@@ -64,7 +64,7 @@ void Transitions::place(FlowId id, uint8_t slot, uint16_t generation) {
 bool Transitions::resolve(FlowId id, RuleId order) {
     const Flow& flow = table_[id];
     const FlowState before = flow.state;
-    const FlowVerdict verdict = verdict_on(flow, table_.extra(id), order);
+    const FlowVerdict verdict = verdict_on(flow, table_.extra(id), order, may_block);
     if (verdict.action != Action::inspect) {
         exempt(id, verdict);
     } else if (flow.is_exempt()) {

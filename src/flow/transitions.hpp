@@ -39,6 +39,7 @@ public:
 
     std::vector<FlowEffect> effects;
     FlowSteps* trace = nullptr;
+    bool may_block = false;
 
 private:
     void step_coverage(FlowId id, Coverage::Event event);

@@ -38,7 +38,7 @@ std::optional<FlowVerdict> first_that_asks(std::span<const FlowVerdict> requests
 
 }  // namespace
 
-FlowVerdict verdict_on(const Flow& flow, const FlowExtra& extra, RuleId order) {
+FlowVerdict verdict_on(const Flow& flow, const FlowExtra& extra, RuleId order, bool may_block) {
     if (extra.is_released()) return verdict_under_release(flow, extra);
 
     // A timed order silences the rules.
@@ -49,12 +49,15 @@ FlowVerdict verdict_on(const Flow& flow, const FlowExtra& extra, RuleId order) {
                               FlowVerdict{extra.by_command, Cause::operator_order},
                               extra.by_order != Action::inspect ? by_order : by_rule};
 
-    // Any block outranks any bypass.
-    if (const auto block = first_that_asks(requests, Action::block, flow.cause)) return *block;
+    // Any block outranks any bypass. Outside ips, one that is left over would only keep the flow from its
+    // worker.
+    const auto block = first_that_asks(requests, Action::block, flow.cause);
+    if (block && may_block) return *block;
     if (const auto bypass = first_that_asks(requests, Action::bypass, flow.cause)) return *bypass;
 
     // What a signature once dropped, the sender will send again, and a worker in mid-stream might miss it.
-    if (extra.had_drop && flow.coverage.state() == Coverage::skipped) return {Action::block, Cause::suricata};
+    if (may_block && extra.had_drop && flow.coverage.state() == Coverage::skipped)
+        return {Action::block, Cause::suricata};
     return {};
 }
 

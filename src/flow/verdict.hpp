@@ -12,6 +12,6 @@ struct FlowVerdict {
 };
 
 // Ranks what the parties ask for. `order` is the timed order that has just matched, if any.
-FlowVerdict verdict_on(const Flow& flow, const FlowExtra& extra, RuleId order);
+FlowVerdict verdict_on(const Flow& flow, const FlowExtra& extra, RuleId order, bool may_block);
 
 }  // namespace idslb

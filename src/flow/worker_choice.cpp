@@ -22,7 +22,11 @@ bool had_session(const Flow& flow) {
 }  // namespace
 
 void FlowStateMachine::place(FlowId id, uint8_t slot, const WorkerView& workers) {
-    transitions_.place(id, slot, workers.view(slot).generation);
+    const SlotView worker = workers.view(slot);
+    transitions_.place(id, slot, worker.generation);
+    const bool is_outside_ips = !policy_->ips() || (worker.generation != 0 && !worker.is_ips);
+    // An orphan gets a place for a SYN, which says nothing of the old connection.
+    if (!table_[id].coverage.is_broken()) transitions_.set_predates_ips(id, is_outside_ips);
 }
 
 void FlowStateMachine::place_to_start_over(const PacketEvent& packet, FlowId id, const WorkerView& workers) {
@@ -39,10 +43,19 @@ bool FlowStateMachine::is_older_than_appliance(const PacketEvent& packet) const 
     return packet.segment() != Connection::Segment::fin || parsed.payload_length != 0;
 }
 
+// A worker takes whoever it hears first on a UDP flow for the client, and its parsers then miss the requests.
+void FlowStateMachine::note_unseen_start(FlowId id) {
+    const Flow& flow = table_[id];
+    if (!flow.key.is_tcp_or_udp() || flow.key.is_tcp() || table_.extra(id).had_drop) return;
+    transitions_.follow_coverage(id, Coverage::Event::let_go);
+    transitions_.place(id, flow.slot, 0);
+}
+
 // For a flow's first packet.
 void FlowStateMachine::begin(const PacketEvent& packet, FlowId id, const WorkerView& workers) {
-    transitions_.set_predates_ips(id, !policy_->ips());
     place(id, workers.choose_slot(packet.parsed, true), workers);
+    // Just after the start, the first packet of a UDP flow may be an answer.
+    if (policy_->adopts(now_) && now_ < policy_->adopt_until) note_unseen_start(id);
     if (!is_older_than_appliance(packet)) return transitions_.set_client(id, packet.parsed.initiator());
 
     // The end with the higher port is the client, until its worker learns better from the data.
@@ -56,7 +69,7 @@ void FlowStateMachine::replace_worker(const PacketEvent& packet, FlowId id, cons
     const Flow& flow = table_[id];
     if (had_session(flow)) note_passed_uninspected(id, Cause::orphaned);
     if (flow.coverage.is_broken()) return;
-    transitions_.set_predates_ips(id, !policy_->ips());
+    note_unseen_start(id);
     place(id, workers.choose_slot(packet.parsed, true), workers);
 }
 
@@ -78,7 +91,6 @@ bool FlowStateMachine::pick_up_orphan(const PacketEvent& packet, FlowId id, cons
     // It would be shed again at once.
     if (has_gap && worker.overloaded) return false;
 
-    transitions_.set_predates_ips(id, !policy_->ips());
     const Cause cause = flow.cause == Cause::predates ? Cause::predates : Cause::none;
     transitions_.follow_coverage(id, Coverage::Event::tcp_taken, cause);
     place(id, slot, workers);

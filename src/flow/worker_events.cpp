@@ -30,7 +30,9 @@ Effects FlowStateMachine::on_dispatch(const PacketEvent& packet, const Effects& 
     if (is_part_of_flow && !result.refusal && table_[id].coverage.state() == Coverage::skipped) {
         const bool is_tcp = table_[id].key.is_tcp();
         transitions_.follow_coverage(id, is_tcp ? Coverage::Event::tcp_taken : Coverage::Event::other_taken);
-        transitions_.set_predates_ips(id, !policy_->ips());
+        // The worker starts over, so its earlier verdicts are void.
+        table_.extra(id).by_worker = WorkerAction::none;
+        table_.extra(id).had_drop = false;
         place(id, offer.slot, workers);
     }
     if (is_part_of_flow) exempt_without_verdict(id, offer.options, result);
@@ -57,6 +59,7 @@ Effects FlowStateMachine::on_refusal(const PacketEvent& packet, const Effects& o
     const Effects effects{Effects::finish, uninspected(cause, offer.flow)};
     if (id == no_flow) return effects;
     if (policy_->passes(effects.disposition)) {
+        if (table_[id].packets() == 1) note_unseen_start(id);
         note_passed_uninspected(id, cause);
         return effects;
     }

@@ -22,8 +22,8 @@ ATTACK = 'drop http any any -> any any (msg:"attack"; http.uri; content:"/attack
 DNS_ATTACK = 'drop dns any any -> any any (msg:"bad name"; dns.query; content:"attack"; sid:2;)\n'
 
 
-def run(*command, **options):
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+def run(*command, timeout=60, **options):
+    return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
 
 
 def as_nobody(folder, program, *arguments, group="nogroup"):

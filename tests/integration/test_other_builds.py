@@ -45,6 +45,7 @@ def test_the_plugin_builds_without_capture_offload_and_then_refuses_a_suricata_t
         "src/libidslb-client.a",
         *dpdk,
         cwd=BUILD,
+        timeout=300,
     )
     assert build.returncode == 0, build.stderr
 

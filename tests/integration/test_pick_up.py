@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from harness.frames import ACK, RST, Conversation, dns_query, fragments, write_pcap
+from harness.frames import ACK, RST, UDP, Conversation, address, dns_query, fragments, write_pcap
 from harness.hellos import client_hello, sized
 from harness.rules import event_rules
 from support import ATTACK, DNS_ATTACK, Rig, identities, run_suricata, suricata_settings
@@ -114,14 +114,36 @@ def test_the_client_is_found_from_the_data_at_any_turn(make, mode, midstream):
     rig = Rig(make, ATTACK + DNS_ATTACK + MORE_ATTACKS, mode=mode, failure=PASS, suricata=suricata)
     names, passed = {}, []
     for number, (name, remainder) in enumerate(REMAINDERS.items()):
-        for client_port in (10 + number, 50000 + number):
-            flow = Conversation(client_port=client_port, server_port=53 if name == "DNS" else 8080)
-            names[client_port] = name
+        # Suricata's probe for port 23 takes any data for telnet.
+        for client_port in (1000, 50000, *([23] if name != "DNS" else [])):
+            flow = Conversation(address(number), "10.0.0.2", client_port, 53 if name == "DNS" else 8080)
+            names[flow.client, client_port] = name
             for is_reply, data in remainder:
                 (rig.reply if is_reply else rig.send)(last := (flow.reply if is_reply else flow.send)(data))
             passed += [name] if last in rig.inside.frames + rig.outside.frames else []
-    alerted = alerted_ports(rig.appliance)
-    assert ([(port, name) for port, name in names.items() if port not in alerted], passed) == ([], [])
+    rig.appliance.stop()
+    alerted = {
+        (alert["flow"]["src_ip"], alert["flow"]["src_port"]) for alert in rig.appliance.events("alert")
+    }
+    assert ([(client, name) for client, name in names.items() if client not in alerted], passed) == ([], [])
+
+
+@pytest.mark.parametrize("event", [crash, restart])
+def test_a_udp_flow_whose_answer_comes_first_has_its_later_queries_read(inline, network, event):
+    appliance = inline(DNS_ATTACK, failure=PASS | ({"adopt_window": 0} if event == crash else {}))
+    flow = Conversation(server_port=53, protocol=UDP)
+    query = dns_query("fine.test")
+
+    def send(host, frame):
+        received = appliance.status()["received"]
+        network.send_frame(host, frame)
+        return appliance.settled(received + 1)
+
+    send(network.client, flow.send(query))
+    event(appliance)
+    send(network.server, flow.reply(query[:2] + b"\x81\x80" + query[4:]))
+    send(network.client, flow.send(dns_query("attack.test")))
+    assert alerted_ports(appliance) == {flow.client_port}
 
 
 def test_a_segment_that_was_overtaken_before_the_pick_up_is_read(make):

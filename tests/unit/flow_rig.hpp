@@ -55,6 +55,7 @@ public:
         policy.mode = settings.mode;
         policy.failure = settings.failure;
         policy.rules = RuleSet::compile(settings, 1);
+        machine.set_policy(policy);
         machine.set_time(now, now);
     }
 

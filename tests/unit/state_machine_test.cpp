@@ -257,6 +257,7 @@ TEST(StateMachine, AnIdsPicksUpAnOlderConnectionUnlessToldNotTo) {
     for (const std::string mode : {"ids", "inline-ids"}) {
         for (const auto& [setting, at_first, later] : {std::tuple("", true, true),
                                                        {"existing_connections = 'pass'", false, false},
+                                                       {"existing_connections = 'drop'", true, true},
                                                        {"adopt_window = '60s'", true, false}}) {
             Rig rig("mode = '" + mode + "'\n[failure]\n" + setting);
             rig.policy.adopt_until = rig.now + 60 * second;
@@ -297,6 +298,31 @@ TEST(StateMachine, SuricatasBlockEndsAtItsTimeoutAndAnOperatorsDoesNot) {
         EXPECT_EQ(rig.send(plain, true), blocked);
         rig.wait(600);
         EXPECT_EQ(rig.send(plain, true), by_operator ? blocked : inspected_pass);
+    }
+}
+
+TEST(ChangeOfMode, AConnectionThatOpensOnAWorkerOfTheOldModeIsPickedUp) {
+    Rig rig(ips + "existing_connections = 'drop'");
+    for (SlotView& slot : rig.slots) slot.is_ips = false;
+    rig.open(plain);
+    rig.replace_workers();
+    EXPECT_EQ(rig.send(plain, true), inspected_pass);
+    rig.replace_workers();
+    EXPECT_EQ(rig.send(plain, true), missed_drop);
+}
+
+TEST(ChangeOfMode, OutsideIpsABlockedFlowIsInspectedAndACommandsBlockReturnsWithIps) {
+    for (const bool by_command : {false, true}) {
+        Rig rig;
+        rig.open(plain);
+        rig.send(plain, true, "attack", drops_flow);
+        if (by_command) rig.command(Action::block, "port 80");
+        for (const Mode mode : {Mode::inline_ids, Mode::ips}) {
+            rig.policy.mode = mode;
+            rig.machine.set_policy(rig.policy);
+            rig.reload(ips);
+            EXPECT_EQ(rig.send(plain, true), by_command && mode == Mode::ips ? blocked : inspected_pass);
+        }
     }
 }
 

@@ -64,7 +64,9 @@ public:
     State state() const { return state_; }
     bool is_open() const { return state_ == State::open; }
     uint16_t generation() const { return generation_; }
-    SlotView view() const { return {generation_, is_open(), state_ == State::frozen, draining, overloaded}; }
+    SlotView view() const {
+        return {generation_, is_open(), state_ == State::frozen, draining, overloaded, is_ips};
+    }
 
     uint32_t in_flight() const { return enqueued_ - answered_; }
     bool awaits_only_a_notice() const {
@@ -149,6 +151,7 @@ public:
     bool awaited = false;
     bool answered_lately = false;
     bool overloaded = false;
+    bool is_ips = true;     // its worker's mode
     bool draining = false;  // keeps its flows and gets no new ones
 
 private:
