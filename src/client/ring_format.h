@@ -2,23 +2,22 @@
 #ifndef IDSLB_RING_FORMAT_H
 #define IDSLB_RING_FORMAT_H
 
-#include <stdbool.h>
-
 #include "idslb/abi.h"
 
 /* A descriptor as it lies in the rte_ring. Its sequence number is its index in the ring. A burst has one
  * time, so the time is put in the channel's `times` only where it differs from the one before. */
 struct idslb_ring_entry {
-    uint64_t
-        frame; /* address:48 port:5 link:5 depth:5 has_time:1, from the lowest bit; no address in a notice */
+    uint64_t frame;  /* from the lowest bit: address:48 port:5 link:5 depth:5 and IDSLB_HAS_TIME */
     uint64_t packet; /* flow:32 flags:8 length:24 */
 };
 
-static inline struct idslb_ring_entry idslb_pack(const struct idslb_descriptor* descriptor, bool has_time) {
+#define IDSLB_HAS_TIME (1ULL << 63)
+
+/* A notice is told by its having no address. */
+static inline struct idslb_ring_entry idslb_pack(const struct idslb_descriptor* descriptor) {
     struct idslb_ring_entry entry;
     entry.frame = (uint64_t)(uintptr_t)descriptor->data | (uint64_t)descriptor->port << 48 |
-                  (uint64_t)descriptor->link << 53 | (uint64_t)descriptor->depth << 58 |
-                  (uint64_t)has_time << 63;
+                  (uint64_t)descriptor->link << 53 | (uint64_t)descriptor->depth << 58;
     entry.packet = descriptor->flow | (uint64_t)descriptor->flags << 32 | (uint64_t)descriptor->length << 40;
     return entry;
 }
@@ -27,7 +26,7 @@ static inline struct idslb_ring_entry idslb_pack(const struct idslb_descriptor* 
 static inline struct idslb_descriptor idslb_unpack(const struct idslb_channel* channel,
                                                    struct idslb_ring_entry entry, uint32_t sequence,
                                                    uint64_t* time_ns) {
-    if (entry.frame >> 63 != 0) *time_ns = channel->times[sequence & channel->mask];
+    if ((entry.frame & IDSLB_HAS_TIME) != 0) *time_ns = channel->times[sequence & channel->mask];
     struct idslb_descriptor descriptor;
     descriptor.data = (uint8_t*)(uintptr_t)(entry.frame << 16 >> 16); /* NOLINT(performance-no-int-to-ptr) */
     descriptor.time_ns = *time_ns;

@@ -79,7 +79,7 @@ TEST(Quotas, AWorkersBudgetGoesToTheCoresThatHaveItInTheirGroup) {
 
 TEST(Quotas, NeverAddUpToMoreThanThePoolHasForThem) {
     Quotas quotas(twelve_cores);
-    for (uint8_t slot = 0; slot < twelve_cores.slots; ++slot) {
+    for (const uint8_t slot : numbers_below(twelve_cores.slots)) {
         quotas.set_slots_taken(slot + 1U);
         quotas.set_cores(slot, {static_cast<uint8_t>(slot % 12)});
         uint32_t total = 0;

@@ -88,12 +88,13 @@ public:
         const uint32_t ahead = (place + 32) & memory_.mask;
         prefetch_to_write(&memory_.entries[ahead]);  // the worker has read it last
         __builtin_prefetch(&in_flight_[ahead], 1);
-        const bool has_time = descriptor.time_ns != time_;
-        if (has_time) [[unlikely]]
-            memory_.times[place] = time_ = descriptor.time_ns;
         bytes += descriptor.length;
         ++in_share(record.share);
-        memory_.entries[place] = idslb_pack(&descriptor, has_time);
+        memory_.entries[place] = idslb_pack(&descriptor);
+        if (descriptor.time_ns != time_) [[unlikely]] {
+            memory_.times[place] = time_ = descriptor.time_ns;
+            memory_.entries[place].frame |= IDSLB_HAS_TIME;
+        }
         in_flight_[place] = record;
     }
     // For the next descriptor.

@@ -31,6 +31,7 @@ IDSLB_HOT_LOOP uint32_t VerdictHandler::pass_plain(Channel& channel, uint32_t mo
         const InFlight& record = channel.record(age);
         if (record.flags != 0 || record.shunted_for != Cause::none) [[unlikely]]
             break;
+        __builtin_prefetch(record.mbuf, 1);  // TX needs it, and it may have left the cache during the wait
         --channel.in_share(record.share);
         egress.finish(record.mbuf, record.port, false, Disposition(Outcome::inspected_pass));
     }
