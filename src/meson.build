@@ -22,8 +22,8 @@ portable_folders = {
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
-    'balance/queue_plan.cpp', 'balance/quotas.cpp', 'balance/shedding.cpp', 'balance/unread_share.cpp',
-    'balance/worker_groups.cpp', 'balance/worker_life.cpp'),
+    'balance/queue_plan.cpp', 'balance/quotas.cpp', 'balance/replay_pace.cpp', 'balance/shedding.cpp',
+    'balance/unread_share.cpp', 'balance/worker_groups.cpp', 'balance/worker_life.cpp'),
   'rules': files(
     'rules/address_orders.cpp', 'rules/address_set.cpp', 'rules/filter.cpp', 'rules/filter_index.cpp',
     'rules/l7/flow_reader.cpp', 'rules/l7/google_quic_name.cpp',
@@ -68,21 +68,25 @@ appliance_folders = {
     'datapath/workers/dispatcher.cpp', 'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
     'datapath/workers/watchdog.cpp'),
   'daemon': files(
-    'daemon/bypass_switch.cpp', 'daemon/commands/commands.cpp', 'daemon/commands/control_server.cpp',
-    'daemon/commands/drop_listing.cpp', 'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp',
-    'daemon/commands/order_commands.cpp', 'daemon/commands/trace.cpp',
-    'daemon/event_log.cpp', 'daemon/flow_scanner.cpp',
-    'daemon/link_watch.cpp', 'daemon/order_store.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
-    'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp',
-    'daemon/stats/health.cpp', 'daemon/stats/lane_status.cpp',
-    'daemon/stats/losses.cpp', 'daemon/stats/metrics.cpp', 'daemon/stats/recent_stats.cpp',
-    'daemon/stats/port_losses.cpp', 'daemon/stats/reading_status.cpp',
-    'daemon/stats/status.cpp', 'daemon/stats/worker_status.cpp',
-    'daemon/stats/worker_problems.cpp', 'daemon/suricata/dataset_journals.cpp',
-    'daemon/suricata/command_socket.cpp', 'daemon/suricata/log_handover.cpp', 'daemon/suricata/yaml_facts.cpp',
-    'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/systemd.cpp',
-    'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp', 'daemon/workers/slot_table.cpp',
-    'daemon/workers/supervisor.cpp', 'daemon/workers/welcome.cpp', 'daemon/workers/worker_registry.cpp'),
+    'daemon/appliance.cpp', 'daemon/bypass_switch.cpp', 'daemon/commands/command_table.cpp',
+    'daemon/commands/control_server.cpp', 'daemon/commands/copy_commands.cpp', 'daemon/commands/drop_listing.cpp',
+    'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp', 'daemon/commands/order_commands.cpp',
+    'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',
+    'daemon/event_log.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp', 'daemon/order_store.cpp',
+    'daemon/publisher.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
+    'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp'),
+  'daemon-stats': files(
+    'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp', 'daemon/stats/health.cpp',
+    'daemon/stats/health_watch.cpp', 'daemon/stats/lane_status.cpp', 'daemon/stats/losses.cpp',
+    'daemon/stats/metrics.cpp', 'daemon/stats/port_losses.cpp', 'daemon/stats/reading_status.cpp',
+    'daemon/stats/recent_stats.cpp', 'daemon/stats/status.cpp', 'daemon/stats/worker_problems.cpp',
+    'daemon/stats/worker_status.cpp'),
+  'daemon-workers': files(
+    'daemon/suricata/command_socket.cpp', 'daemon/suricata/dataset_journals.cpp',
+    'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/suricata/yaml_facts.cpp',
+    'daemon/workers/datapath_slots.cpp', 'daemon/workers/rolling_restart.cpp', 'daemon/workers/rule_reload.cpp',
+    'daemon/workers/slot_table.cpp', 'daemon/workers/supervisor.cpp', 'daemon/workers/welcome.cpp',
+    'daemon/workers/worker_manager.cpp', 'daemon/workers/worker_registry.cpp'),
 }
 
 cli_sources = files(

@@ -15,6 +15,13 @@ shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.
   dependencies: driver_dependencies)
 shared_library('net_loop', 'nic/loop_port.cpp', dependencies: driver_dependencies)
 
+# A unit of its own, so that the daemon's tests can be built without the rest.
+daemon_tests = static_library('daemon-test-cases', 'unit/daemon_test.cpp', 'unit/worker_manager_test.cpp',
+  dependencies: [appliance, gtest],
+  override_options: ['optimization=0'],
+  build_by_default: false)
+executable('daemon-tests', link_whole: daemon_tests, dependencies: [appliance, gtest], build_by_default: false)
+
 unit_tests = executable('unit-tests',
   'unit/capture_test.cpp',
   'unit/channel_test.cpp',
@@ -37,6 +44,7 @@ unit_tests = executable('unit-tests',
   'unit/state_machine_test.cpp',
   'unit/unread_test.cpp',
   'unit/worker_groups_test.cpp',
+  link_whole: daemon_tests,
   dependencies: [appliance, gtest],
   override_options: ['optimization=0'],
   build_by_default: false)

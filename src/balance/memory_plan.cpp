@@ -11,7 +11,7 @@
 namespace idslb {
 namespace {
 
-constexpr uint32_t replay_read_ahead = 4096;
+constexpr uint32_t paced_read_ahead = 4096;
 
 size_t in_cache_lines(size_t bytes) {
     return (bytes + 63) / 64 * 64;
@@ -79,18 +79,18 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
     table_bytes = table_bytes_for(flows_per_core);
     const unsigned workers = settings.suricata.workers();
     // Spare slots are for successors, and for workers that a reload adds.
-    const unsigned slots = queues.replay ? workers : std::clamp(4 * workers, 16U, 2 * max_workers);
+    const unsigned slots = queues.is_paced ? workers : std::clamp(4 * workers, 16U, 2 * max_workers);
     const uint32_t quota = Shedding::quota_of_core(settings.dpdk.ring_size, cores);
     // A reload can move a worker into any core's group, so every ring has room for the whole budget.
     const bool has_groups = settings.balance.key != BalanceKey::five_tuple;
     channels = {slots, cores, quota, has_groups ? settings.dpdk.ring_size : quota,
                 std::min(slots, 2 * workers)};
-    if (queues.replay) {
+    if (queues.is_paced) {
         // Room for every held fragment to be released at once, without reaching any limit.
         const uint32_t held = settings.balance.fragment_packets;
         channels.quota = channels.largest_quota = 2 * (held + burst_size);
         const PortTraits& file = queues.ports.front().traits;
-        pools[node_of(file, plan)] = {.size = held + replay_read_ahead, .max_frame = file.max_frame()};
+        pools[node_of(file, plan)] = {.size = held + paced_read_ahead, .max_frame = file.max_frame()};
     } else {
         pools = plan_pools(settings, plan, queues, channels);
     }

@@ -24,6 +24,10 @@ struct PortTraits {
     bool sends_chains = false;        // frames in several buffers
     uint16_t max_hairpin_queues = 0;  // with which it forwards to another port by itself
     uint16_t ethdev_id = 0;
+    uint16_t oversize_mtu = 0;   // up to this, it has buffers of its own for frames beyond `mtu`
+    bool is_paced = false;       // it holds packets back until there is room, so none is ever missed
+    bool dates_packets = false;  // it gives each packet its time, in place of the clock
+    bool is_on_a_wire = true;    // hosts are behind it, which get what it sends
 
     // The Ethernet header, two VLAN tags and the CRC.
     uint32_t max_frame() const { return mtu + 26U; }

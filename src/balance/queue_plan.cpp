@@ -12,11 +12,17 @@ unsigned handoff_size(size_t cores) {
         256U, std::bit_floor(budget::core_ring / static_cast<unsigned>(std::max<size_t>(cores, 2) - 1)));
 }
 
+bool all_have(const std::vector<PortTraits>& ports, bool PortTraits::* trait) {
+    return !ports.empty() && std::ranges::all_of(ports, trait);
+}
+
 }  // namespace
 
-QueuePlan::QueuePlan(const Settings& settings, const CorePlan& plan, const std::vector<PortTraits>& traits,
-                     bool replays)
-    : forwards(settings.is_inline()), replay(replays) {
+QueuePlan::QueuePlan(const Settings& settings, const CorePlan& plan, const std::vector<PortTraits>& traits)
+    : forwards(settings.is_inline()),
+      is_paced(all_have(traits, &PortTraits::is_paced)),
+      dates_packets(all_have(traits, &PortTraits::dates_packets)),
+      is_on_a_wire(all_have(traits, &PortTraits::is_on_a_wire)) {
     std::set<int> link_nodes;
     for (size_t i = 0; i < traits.size(); ++i) {
         const PortSettings& port = settings.ports[i];

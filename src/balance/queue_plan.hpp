@@ -23,8 +23,7 @@ struct QueuePlan {
     };
     using RingSizes = std::map<std::pair<uint8_t, uint8_t>, unsigned>;  // by (from, to)
 
-    QueuePlan(const Settings& settings, const CorePlan& plan, const std::vector<PortTraits>& traits,
-              bool replays);
+    QueuePlan(const Settings& settings, const CorePlan& plan, const std::vector<PortTraits>& traits);
 
     // The thread that sends what RX core `core` forwards from `port`.
     uint8_t sender_for(uint8_t core, uint8_t port) const;
@@ -32,7 +31,10 @@ struct QueuePlan {
     uint64_t capacity() const;
 
     bool forwards;
-    bool replay;
+    // Whether all ports have these traits.
+    bool is_paced;
+    bool dates_packets;
+    bool is_on_a_wire;
     std::vector<PortPlan> ports;
     std::vector<Ownership> owners;                   // for each link
     std::vector<std::vector<uint8_t>> link_workers;  // for each link

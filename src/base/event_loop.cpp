@@ -4,6 +4,7 @@
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
+#include <boost/asio/post.hpp>
 #include <boost/asio/signal_set.hpp>
 #include <boost/asio/steady_timer.hpp>
 
@@ -48,7 +49,7 @@ struct EventLoop::Context {
     asio::io_context io{1};
 };
 
-EventLoop::EventLoop() : context_(std::make_unique<Context>()) {}
+EventLoop::EventLoop() : context_(std::make_shared<Context>()) {}
 
 EventLoop::~EventLoop() = default;
 
@@ -78,6 +79,12 @@ EventLoop::Subscription EventLoop::every(Nanoseconds interval, Callback callback
             timer->async_wait(std::move(handler));
         },
         std::move(callback));
+}
+
+EventLoop::Poster EventLoop::poster() const {
+    return [weak = std::weak_ptr(context_)](Callback callback) {
+        if (const auto context = weak.lock()) asio::post(context->io, std::move(callback));
+    };
 }
 
 bool EventLoop::run_until(const std::function<bool()>& done, Nanoseconds timeout, Nanoseconds check) {

@@ -26,6 +26,10 @@ public:
     [[nodiscard]] Subscription on_signal(int signal, Callback callback);
     [[nodiscard]] Subscription every(Nanoseconds interval, Callback callback);
 
+    // Gives a function by which any thread can have a callback run on the loop. It may outlive the loop.
+    using Poster = std::function<void(Callback)>;
+    Poster poster() const;
+
     // Runs callbacks until `done`, which is asked after each and at least every `check`.
     // Returns false at the timeout. An exception from a callback passes through.
     bool run_until(const std::function<bool()>& done, Nanoseconds timeout = UINT64_MAX,
@@ -33,7 +37,7 @@ public:
 
 private:
     struct Context;
-    std::unique_ptr<Context> context_;
+    std::shared_ptr<Context> context_;
 };
 
 }  // namespace idslb

@@ -20,6 +20,7 @@ struct ConfigString {
     std::string origin;  // what a message starts with
 
     explicit operator bool() const { return !text.empty(); }
+    bool operator==(const ConfigString& other) const { return text == other.text; }
 };
 
 enum class Hardware : uint8_t { off, automatic, required };
@@ -38,6 +39,7 @@ struct BypassSettings {
     uint32_t payload_depth = 1024;
 
     bool shunts() const { return after_packets != 0 || after_bytes != 0; }
+    bool operator==(const BypassSettings&) const = default;
 };
 
 // Only an operator's order can release.
@@ -57,6 +59,8 @@ struct RuleSettings {
     std::vector<ConfigString> server_names;
     ConfigString server_names_file;
     std::vector<ConfigString> payload;
+
+    bool operator==(const RuleSettings&) const = default;
 };
 
 ConfigString read_filter(const Section& section);

@@ -125,7 +125,8 @@ DpdkSettings read_dpdk(const Section& root) {
     return dpdk;
 }
 
-SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
+SuricataSettings read_suricata(const Section& root, const CoreSettings& cores,
+                               std::vector<std::string>& warnings) {
     const Section section =
         root.table("suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary",
                                 "plugin", "user", "fast_lane", "keep_retired", "logs"});
@@ -139,7 +140,10 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores) {
     assign(suricata.args, section.texts("args"));
     assign(suricata.fast_lane, section.choice("fast_lane", fast_lane_names));
     assign(suricata.logs, section.choice("logs", log_layout_names));
-    assign(suricata.keep_retired, section.number<unsigned>("keep_retired", 1, 100'000));
+    if (section.has("keep_retired"))
+        warnings.push_back(
+            section.origin("keep_retired") +
+            ": suricata.keep_retired has no effect, because no logs are retired or deleted. Remove it");
     assign(suricata.launch, section.flag("launch"));
     assign(suricata.instances, section.number<unsigned>("instances", 1, max_workers));
     const auto worker_cpus = std::min(static_cast<unsigned>(cores.workers.size()), max_workers);
@@ -244,7 +248,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.failure = read_failure(root, settings.mode, settings.warnings);
     settings.cores = read_cores(root, settings.ports);
     settings.dpdk = read_dpdk(root);
-    settings.suricata = read_suricata(root, settings.cores);
+    settings.suricata = read_suricata(root, settings.cores, settings.warnings);
     settings.balance = read_balance(root);
     read_normalize(root, settings);
     settings.flows = read_flows(root);

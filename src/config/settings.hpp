@@ -84,7 +84,6 @@ struct SuricataSettings {
     std::vector<std::string> args;
     unsigned instances = 1;
     unsigned threads = 1;
-    unsigned keep_retired = 8;  // log folders of replaced processes, for each instance
     bool launch = true;
     FastLane fast_lane = FastLane::on;
     LogLayout logs = LogLayout::per_instance;
@@ -100,6 +99,7 @@ struct SuricataSettings {
         return logs_of(instance) +
                (shares_logs() ? "/console/" + std::to_string(instance) + ".log" : "/console.log");
     }
+    bool operator==(const SuricataSettings&) const = default;
 };
 
 enum class BalanceKey : uint8_t { address_pair, five_tuple };
@@ -122,11 +122,15 @@ struct FlowTimeouts {  // seconds
     uint16_t other = 300;
     uint16_t opening = 60;
     uint16_t closed = 60;
+
+    bool operator==(const FlowTimeouts&) const = default;
 };
 
 struct FlowSettings {
     uint32_t capacity = 1'000'000;
     FlowTimeouts timeouts;
+
+    bool operator==(const FlowSettings&) const = default;
 };
 
 struct MetricsSettings {
@@ -169,6 +173,7 @@ struct Settings {
         return port.silent_after.value_or(is_inline() ? 0 : 60 * second);
     }
     bool forwards_without_workers() const { return is_inline() && failure.pass_when_down; }
+    bool operator==(const Settings&) const = default;
 };
 
 // Both throw InputError, with the file, the line and the likely fix.

@@ -6,11 +6,11 @@
 
 namespace idslb {
 
-Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay,
+Copies::Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool waits,
                std::string notes_folder)
     : rx_cores_(rx_cores),
       mtu_(mtu),
-      replay_(replay),
+      waits_(waits),
       notes_folder_(std::move(notes_folder)),
       budget_(MemoryPlan::copiers_budget(settings)),
       live_copier_("a live capture", {}, settings.balance.tunnels, rx_cores, budget::live_capture) {
@@ -73,7 +73,7 @@ void Copies::start_new_ones(const Settings& settings) const {
     for (const Entry& entry : entries_) {
         if (entry.record && !entry.copier->has_started())
             recorders.push_back(
-                std::make_unique<Recorder>(settings, entry.record->folders[entry.folder], replay_));
+                std::make_unique<Recorder>(settings, entry.record->folders[entry.folder], waits_));
     }
     for (const Entry& entry : entries_) {
         if (entry.copier->has_started()) continue;

@@ -18,7 +18,8 @@ public:
         std::shared_ptr<Copier> copier{};
     };
 
-    Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool replay, std::string notes_folder);
+    // `waits`: the recorder waits for its disk, in place of missing packets.
+    Copies(const Settings& settings, unsigned rx_cores, uint16_t mtu, bool waits, std::string notes_folder);
 
     // A change has three steps. The first can be slow, and the job that the second returns can be, so those
     // may run on any thread. Those whose settings are the same go on. `tell_cores` has the RX cores read
@@ -46,7 +47,7 @@ private:
 
     unsigned rx_cores_;
     uint16_t mtu_;
-    bool replay_;
+    bool waits_;
     std::string notes_folder_;
     uint32_t budget_;
     Copier live_copier_;

@@ -28,7 +28,8 @@ namespace {
 
 }  // namespace
 
-BypassSwitch::BypassSwitch(BypassSwitchSettings settings) : settings_(std::move(settings)) {
+BypassSwitch::BypassSwitch(EventLoop& loop, BypassSwitchSettings settings)
+    : settings_(std::move(settings)), releasing_(loop) {
     if (settings_.engage.empty()) return;
     std::vector<char*> engage(settings_.engage.size() + 1);
     std::ranges::transform(settings_.engage, engage.begin(), [](std::string& word) { return word.data(); });
@@ -43,7 +44,7 @@ BypassSwitch::BypassSwitch(BypassSwitchSettings settings) : settings_(std::move(
 
 BypassSwitch::~BypassSwitch() {
     to_guard_ = {};
-    if (guard_ > 0) waitpid(guard_, nullptr, releasing_.valid() ? WNOHANG : 0);
+    if (guard_ > 0) waitpid(guard_, nullptr, is_released_ ? WNOHANG : 0);
 }
 
 void BypassSwitch::set_armed(bool armed) const {
@@ -65,22 +66,23 @@ std::string BypassSwitch::run(const std::vector<std::string>& command, std::stri
 }
 
 void BypassSwitch::release() {
-    if (settings_.release.empty() || releasing_.valid()) return;
+    if (settings_.release.empty() || is_released_) return;
+    is_released_ = true;
     set_armed(true);
-    releasing_ = std::async(std::launch::async, [this] { return run(settings_.release, "released"); });
+    const auto problem = std::make_shared<std::string>();
+    releasing_.run([problem, command = settings_.release] { *problem = run(command, "released"); },
+                   [this, problem] { problem_ = *problem; },
+                   [this](const std::exception& error) { problem_ = error.what(); });
 }
 
 void BypassSwitch::engage() {
-    if (!releasing_.valid()) return;
-    std::exchange(releasing_, {}).wait();
+    if (!is_released_) return;
+    is_released_ = false;
+    releasing_.wait();
+    releasing_.cancel();
+    problem_.clear();
     run(settings_.engage, "engaged");
     set_armed(false);
-}
-
-std::string BypassSwitch::problem() const {
-    return releasing_.valid() && releasing_.wait_for(std::chrono::seconds(0)) == std::future_status::ready
-               ? releasing_.get()
-               : "";
 }
 
 }  // namespace idslb

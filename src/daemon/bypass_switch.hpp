@@ -1,9 +1,7 @@
 #pragma once
 
-#include <future>
-
+#include "base/background.hpp"
 #include "base/fd.hpp"
-#include "base/pinned.hpp"
 #include "config/settings.hpp"
 
 namespace idslb {
@@ -13,7 +11,7 @@ namespace idslb {
 class BypassSwitch : Pinned {
 public:
     // Make it early: the child starts as a copy of this process.
-    explicit BypassSwitch(BypassSwitchSettings settings);
+    BypassSwitch(EventLoop& loop, BypassSwitchSettings settings);
     ~BypassSwitch();
 
     // Once the ports forward. Does not wait, and acts only once.
@@ -21,7 +19,7 @@ public:
     // Before they stop. Does nothing unless release() came first.
     void engage();
     // Empty unless the release has failed.
-    std::string problem() const;
+    const std::string& problem() const { return problem_; }
 
     // Returns why it failed, which it has logged, or nothing.
     static std::string run(const std::vector<std::string>& command, std::string_view what);
@@ -32,7 +30,9 @@ private:
     BypassSwitchSettings settings_;
     Fd to_guard_;
     pid_t guard_ = 0;
-    std::shared_future<std::string> releasing_;
+    bool is_released_ = false;
+    std::string problem_;
+    Background releasing_;
 };
 
 }  // namespace idslb

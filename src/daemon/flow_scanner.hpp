@@ -7,7 +7,7 @@
 
 namespace idslb {
 
-// A copy of one entry. Its core went on meanwhile, so the parts may be microseconds apart.
+// A copy of one entry. Its core went on meanwhile, so the counters may be microseconds apart.
 struct ScannedFlow {
     Flow flow;
     const FlowExtra* extra;
@@ -15,6 +15,7 @@ struct ScannedFlow {
     bool has_its_worker;
     unsigned core;
     FlowId id;
+    bool is_about_to_change = false;  // by an earlier scan of the same pass
 
     FlowName name() const;
 };
@@ -28,10 +29,19 @@ public:
         // Runs on the flow's own core, for 2,048 flows at a time. Returns whether anything changed.
         std::function<bool(FlowStateMachine&, FlowId)> change{};
         std::function<void(uint64_t changed)> done{};
-        bool in_turn = false;  // such scans run one after the other, and the rest side by side
+        // Such scans reach each flow in the order that they were started. Those that are waiting share one
+        // pass. Any other scan has a pass of its own, beside the rest.
+        bool in_turn = false;
     };
 
-    FlowScanner(EventLoop& loop, Datapath& datapath) : loop_(loop), datapath_(datapath) {}
+    struct Tables {
+        unsigned cores;
+        std::function<Datapath::FlowsView(unsigned core)> view;
+        std::function<void(unsigned core, const std::function<void(FlowStateMachine&)>&)> change;
+    };
+    static Tables tables_of(Datapath& datapath);
+
+    FlowScanner(EventLoop& loop, Tables tables) : loop_(loop), tables_(std::move(tables)) {}
 
     // `done` is called from the event loop.
     void start(Scan scan);
@@ -40,19 +50,32 @@ public:
     void stop();
 
 private:
-    struct Progress {
+    struct Member {
         Scan scan;
+        uint64_t changed = 0;
+    };
+    // One way through all the tables.
+    struct Pass {
+        std::vector<Member> members;
+        bool in_turn;
+        bool has_begun = false;
         unsigned core = 0;
         FlowId next = 0;
-        uint64_t changed = 0;
+    };
+    struct Change {
+        Member* member;
+        FlowId id;
+        FlowName name;
     };
 
     void work();
-    bool advance(Progress& progress, Nanoseconds deadline);
+    void take_turns();
+    bool advance(Pass& pass, Nanoseconds deadline);
+    void apply(unsigned core, const FlowTable& table, std::vector<Change>& changes) const;
 
     EventLoop& loop_;
-    Datapath& datapath_;
-    std::list<Progress> scans_;
+    Tables tables_;
+    std::list<Pass> passes_;
     EventLoop::Subscription working_;
 };
 

@@ -1,19 +1,28 @@
 #pragma once
 
-#include <future>
-
+#include "daemon/commands/control_server.hpp"
 #include "daemon/rule_manager.hpp"
 #include "daemon/suricata/yaml_facts.hpp"
-#include "daemon/workers/rolling_restart.hpp"
+#include "daemon/workers/worker_manager.hpp"
+#include "dpdk/runtime_folder.hpp"
 
 namespace idslb {
 
-struct Appliance;
-
-// Applies sensor.toml again. What can be slow runs on another thread, and any error changes nothing.
+// Applies sensor.toml again, and is the only writer of the running settings. What can be slow runs on
+// another thread, and any error changes nothing.
 class Reloader : Pinned {
 public:
-    explicit Reloader(Appliance& appliance) : appliance_(appliance) {}
+    struct Parts {
+        Settings& settings;
+        const RuntimeFolder& folder;
+        Datapath& datapath;
+        Publisher& publisher;
+        RuleManager& rules;
+        WorkerManager& workers;
+        YamlFollower& yaml;
+    };
+
+    Reloader(EventLoop& loop, const Parts& parts) : parts_(parts), background_(loop) {}
 
     // One that is asked for during another follows it, because the files may have changed again.
     void reload(ControlServer::Reply reply);
@@ -28,37 +37,24 @@ private:
         std::optional<YamlFacts> yaml{};
     };
 
-    // Suricata learns its mode and its number of threads only when it starts.
-    struct Replacement {
-        unsigned instances = 0;
-        Nanoseconds drain = 0;
-    };
-
     using Step = std::function<void()>;
 
     void start();
     void run_aside(Step work, Step next);
     void check_loaded();
-    void refuse_during_restart() const;
     void change_copies(std::vector<Copies::Entry> entries, const Settings& settings, Step next);
     void finish();
     void fail(const std::exception& error);
-    RollingRestart::Answer take_clients();
-    Json apply(Loaded& loaded, Replacement& replacement);
-    void replace_workers(const Replacement& replacement, const Json& result,
-                         const RollingRestart::Answer& answer);
-    bool resize(unsigned instances);
+    Answer take_clients();
+    Json apply(Loaded& loaded, const WorkerManager::Change& change);
+    void replace_workers(const WorkerManager::Change& change, const Json& result, const Answer& answer);
 
-    Appliance& appliance_;
+    Parts parts_;
     std::vector<ControlServer::Reply> serving_;
     std::vector<ControlServer::Reply> waiting_;
     std::shared_ptr<Loaded> loaded_;  // during a reload
     bool has_changed_copies_ = false;
-    std::future<void> working_;
-    EventLoop::Subscription checking_;
+    Background background_;
 };
-
-// Hands the packet path the settings that it reads and a reload can change, but for the rules.
-void publish_settings(const Settings& settings, const CorePlan& plan, Datapath& datapath);
 
 }  // namespace idslb

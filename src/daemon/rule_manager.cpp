@@ -29,9 +29,10 @@ RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
     return rules;
 }
 
-RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, const Settings& settings,
-                         RuleSet rules, const StoredOrders& stored)
+RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publisher, FlowScanner& scanner,
+                         const Settings& settings, RuleSet rules, const StoredOrders& stored)
     : datapath_(datapath),
+      publisher_(publisher),
       scanner_(scanner),
       settings_(settings),
       configured_(std::move(rules)),
@@ -109,13 +110,10 @@ void RuleManager::replace(RuleSet rules, std::function<void()> done) {
 }
 
 void RuleManager::publish() {
-    Snapshot snapshot = datapath_.snapshot();
-    snapshot.enforcing = enforcing_;
-    snapshot.commands = commands_;
-    snapshot.rules = configured_;
-    orders_.put_before(snapshot.rules);
+    RulesInForce in_force{configured_, commands_, enforcing_};
+    orders_.put_before(in_force.rules);
     std::vector<StaticNicRule> static_rules;
-    if (datapath_.offloader() != nullptr) static_rules = static_nic_rules_of(snapshot.rules);
+    if (datapath_.offloader() != nullptr) static_rules = static_nic_rules_of(in_force.rules);
     std::set<RuleId> kept_in_software;
     for (const StaticNicRule& rule : static_rules) {
         if ((rule.blocks && !enforcing_) || datapath_.copies().may_want(rule.pattern))
@@ -123,12 +121,14 @@ void RuleManager::publish() {
     }
     std::erase_if(static_rules,
                   [&](const StaticNicRule& rule) { return kept_in_software.contains(rule.id); });
-    datapath_.publish(std::move(snapshot));
+    publisher_.set_rules(std::move(in_force));
     if (datapath_.offloader() != nullptr) datapath_.offloader()->set_static_rules(std::move(static_rules));
 }
 
 void RuleManager::review_flows_under_orders(std::function<void()> done) {
     const auto is_under_order = [](const ScannedFlow& scanned) {
+        // An earlier command of the same pass may be about to put it under an order.
+        if (scanned.is_about_to_change) return true;
         return scanned.extra->by_order != Action::inspect || scanned.flow.state == FlowState::alias;
     };
     scanner_.start({.visit = is_under_order,

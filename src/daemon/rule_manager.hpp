@@ -3,6 +3,7 @@
 #include "base/event_loop.hpp"
 #include "daemon/flow_scanner.hpp"
 #include "daemon/order_store.hpp"
+#include "daemon/publisher.hpp"
 
 namespace idslb {
 
@@ -12,8 +13,8 @@ public:
     // Reads the list files, which may take many seconds. Any thread may call it.
     static RuleSet compile(const Settings& settings, unsigned rx_cores);
 
-    RuleManager(EventLoop& loop, Datapath& datapath, FlowScanner& scanner, const Settings& settings,
-                RuleSet rules, const StoredOrders& stored);
+    RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publisher, FlowScanner& scanner,
+                const Settings& settings, RuleSet rules, const StoredOrders& stored);
 
     std::function<void(const Order&)> on_run_out;
 
@@ -52,6 +53,7 @@ private:
     void command_flows(const Rule& command, std::function<void(Reach)> done);
 
     Datapath& datapath_;
+    Publisher& publisher_;
     FlowScanner& scanner_;
     const Settings& settings_;
     RuleSet configured_;

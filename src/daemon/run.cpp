@@ -9,11 +9,9 @@
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
-#include "daemon/commands/commands.hpp"
+#include "daemon/appliance.hpp"
 #include "daemon/stats/exporters.hpp"
-#include "daemon/stats/status.hpp"
 #include "daemon/suricata/dataset_journals.hpp"
-#include "daemon/systemd.hpp"
 #include "dpdk/eal.hpp"
 #include "dpdk/early_bridge.hpp"
 #include "dpdk/hugepages.hpp"
@@ -23,8 +21,6 @@
 namespace idslb {
 namespace {
 
-constexpr Nanoseconds completion_time = 2 * second;
-constexpr Nanoseconds flush_time = 90 * second;
 constexpr uint32_t replay_flows = 1 << 18;
 
 void refuse_same_file(const std::string& output, const std::string& input) {
@@ -47,11 +43,13 @@ void adapt_to_replay(Settings& settings, const RunOptions& options) {
     file.kind = DeviceKind::vdev;
     file.device = options.read;
     file.peer = 0;
+    file.silent_after = 0;
     settings.ports = {file};
     settings.links.resize(1);
     settings.cores = {};
     settings.dpdk = {};
     settings.metrics = {};
+    settings.bypass.hardware = Hardware::off;
     settings.failure.bypass_switch = {};
     if (settings.flows.capacity == FlowSettings().capacity) settings.flows.capacity = replay_flows;
     if (!options.write.empty() && !settings.is_inline())
@@ -91,23 +89,16 @@ public:
 
 private:
     void serve(Appliance& appliance, ReplayPort* file);
-    void replay(Appliance& appliance, const ReplayPort& file);
-    void forward(Appliance& appliance);
-    void stop(Appliance& appliance, bool replaying);
-    void finish_packets(Appliance& appliance, bool replaying);
-    void end_workers(Appliance& appliance, bool replaying);
-    // A second signal cuts the waiting short.
-    bool is_impatient(bool replaying) const { return stop_requests_ >= (replaying ? 1 : 2); }
+    void stop(Appliance& appliance, Appliance::Stop manner) const;
 
     Settings& settings_;
     const RunOptions& options_;
     EventLoop loop_;
-    unsigned stop_requests_ = 0;
-    bool reload_requested_ = false;
-    std::array<EventLoop::Subscription, 3> signals_{
-        loop_.on_signal(SIGINT, [this] { ++stop_requests_; }),
-        loop_.on_signal(SIGTERM, [this] { ++stop_requests_; }),
-        loop_.on_signal(SIGHUP, [this] { reload_requested_ = true; })};
+    Signals signals_;
+    std::array<EventLoop::Subscription, 3> handlers_{
+        loop_.on_signal(SIGINT, [this] { ++signals_.stops; }),
+        loop_.on_signal(SIGTERM, [this] { ++signals_.stops; }),
+        loop_.on_signal(SIGHUP, [this] { signals_.wants_reload = true; })};
 };
 
 void Run::start() {
@@ -122,7 +113,7 @@ void Run::start() {
     if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata, folder);
     EventLog::check(settings_.event_log);
     Fd metrics_listener = Exporters::listen(settings_.metrics);
-    BypassSwitch bypass_switch(settings_.failure.bypass_switch);
+    BypassSwitch bypass_switch(loop_, settings_.failure.bypass_switch);
 
     // They end in the opposite order: a port holds mbufs until it closes.
     std::optional<Eal> eal;
@@ -146,158 +137,57 @@ void Run::start() {
     } else if (!bridge) {
         ports = open_ports(settings_, folder);
     }
-    Datapath datapath(settings_, plan, pools, ports, replaying, folder.path());
+    const QueueMap queue_map(settings_, plan, ports);
+    SnapshotSources sources(settings_, plan, queue_map, random_seed());
+    Datapath datapath(settings_, plan, queue_map, pools, ports, make_snapshot(sources), folder.path());
     Eal::seal_memory(datapath.heap_reserve());
+    Publisher publisher(datapath, std::move(sources));
 
-    publish_settings(settings_, plan, datapath);
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
-    FlowScanner scanner(loop_, datapath);
-    RuleManager rules(loop_, datapath, scanner, settings_, std::move(compiled), orders);
     const DatasetJournals journals(folder.path());
-    Appliance appliance{settings_, plan, folder, loop_, datapath, scanner, rules, bypass_switch};
+    Appliance appliance({loop_, signals_, settings_, plan, folder, datapath, publisher, bypass_switch},
+                        std::move(compiled), orders);
     const TeardownDeadline deadline(folder.eal_prefix());
-    appliance.registry.on_ready = [&appliance](unsigned instance) {
-        // The yaml may have been mended since the start.
-        if (!appliance.supervisor.start_problem().empty()) appliance.yaml.read_again();
-        appliance.supervisor.note_ready(instance);
-    };
-    appliance.registry.on_cut_off = [&appliance](pid_t pid) { appliance.supervisor.signal(pid, SIGKILL); };
-    rules.on_run_out = [&appliance](const Order& order) { appliance.event_log.note_run_out(order); };
-    appliance.yaml.read_again();
     server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
                    [&appliance](const Json& request, const ControlServer::Reply& reply) {
-                       run_command(appliance, request, reply);
+                       appliance.run_command(request, reply);
                    });
     const Exporters exporters(loop_, std::move(metrics_listener),
-                              [&appliance] { return make_status(appliance); });
+                              [&appliance] { return appliance.status(); });
     if (bridge) {
         const std::vector<RelayCounts>& counts = bridge->stop();
         for (size_t port = 0; port < counts.size(); ++port)
             datapath.count_early_frames(static_cast<uint8_t>(port), counts[port]);
     }
     serve(appliance, file);
+    if (file == nullptr) return;
+    datapath.halt();
+    file->finish();
+    if (!appliance.workers_exited_cleanly()) throw std::runtime_error("Suricata did not finish its logs");
 }
 
 void Run::serve(Appliance& appliance, ReplayPort* file) {
-    const auto reviewing = loop_.every(100 * millisecond, [&appliance] {
-        const Stats stats = appliance.datapath.read();
-        appliance.health.review(stats);
-        appliance.recent_stats.note(stats);
-        appliance.port_losses.hand_out(stats);
-    });
     if (!settings_.suricata.launch)
         log::info("waiting for {} instances to attach", settings_.suricata.instances);
     try {
         if (file != nullptr) {
-            replay(appliance, *file);
+            appliance.replay([file] { return file->at_end(); });
         } else {
-            forward(appliance);
+            appliance.forward();
         }
     } catch (const std::exception&) {
-        stop(appliance, false);  // the other instances still have logs to flush
+        stop(appliance, Appliance::Stop::timely);  // the other instances still have logs to flush
         throw;
     }
-    stop(appliance, file != nullptr && stop_requests_ == 0);
-    if (file == nullptr) return;
-    appliance.datapath.halt();
-    file->finish();
-    if (!appliance.supervisor.all_exited() || !appliance.supervisor.all_exited_cleanly())
-        throw std::runtime_error("Suricata did not finish its logs");
+    const bool has_read_it_all = file != nullptr && signals_.stops == 0;
+    stop(appliance, has_read_it_all ? Appliance::Stop::complete : Appliance::Stop::timely);
 }
 
-void Run::forward(Appliance& appliance) {
-    if (settings_.failure.adopt_window != 0) {
-        Snapshot snapshot = appliance.datapath.snapshot();
-        snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
-        appliance.datapath.publish(std::move(snapshot));
-    }
-    appliance.datapath.accept_packets(true);
-    // Under worker_down = "drop", the wire carries nothing until the workers are there.
-    const auto release_switch = [&] {
-        if (settings_.failure.pass_when_down || appliance.registry.all_ready())
-            appliance.bypass_switch.release();
-    };
-    release_switch();
-    const auto releasing = loop_.every(50 * millisecond, release_switch);
-    log::info("{} is running as {} on {} ports", settings_.name,
-              mode_names.at(static_cast<size_t>(settings_.mode)), settings_.ports.size());
-
-    const auto probing = loop_.every(second, [&appliance] { appliance.registry.probe(); });
-    // A read of the stats returns only once every packet thread has come round its loop.
-    const Systemd systemd(loop_, [&appliance] { appliance.datapath.read(); });
-    systemd.notify("READY=1");
-    while (stop_requests_ == 0) {
-        loop_.run_until([this] { return stop_requests_ != 0 || reload_requested_; });
-        if (!std::exchange(reload_requested_, false)) continue;
-        appliance.event_log.note_command({{"command", "reload"}}, "SIGHUP", std::nullopt);
-        appliance.reloader.reload({});
-    }
-    systemd.notify("STOPPING=1");
-}
-
-void Run::replay(Appliance& appliance, const ReplayPort& file) {
-    loop_.run_until([&] { return stop_requests_ != 0 || appliance.registry.all_ready(); });
-    if (stop_requests_ != 0) return;
-    appliance.datapath.accept_packets(true);
-    loop_.run_until([&] { return stop_requests_ != 0 || file.at_end() || !appliance.registry.all_ready(); },
-                    UINT64_MAX, 2 * millisecond);
-    if (appliance.registry.all_ready()) return;
-    appliance.datapath.accept_packets(false);
-    loop_.run_until([] { return false; }, second);  // if it was ours, the supervisor will say how it ended
-    throw std::runtime_error("a worker left in the middle of the replay");
-}
-
-void Run::stop(Appliance& appliance, bool replaying) {
-    appliance.stopping = true;
-    appliance.bypass_switch.engage();
-    appliance.supervisor.expect_exits();
-    appliance.rolling_restart.stop();
-    appliance.reloader.stop();
-    appliance.command_socket.serve_at("");
-    appliance.background.stop();
-    appliance.scanner.stop();
-
-    // Suricata may take long to flush its logs. A wire that can do without it is not cut meanwhile.
-    Json summary;
-    if (settings_.forwards_without_workers() && !appliance.datapath.queue_map().replay) {
-        const Json with_workers = make_status(appliance);
-        end_workers(appliance, false);
-        finish_packets(appliance, false);
-        summary = make_status(appliance);
-        for (const char* key : {"workers", "instances"}) summary[key] = with_workers.at(key);
-    } else {
-        finish_packets(appliance, replaying);
-        summary = make_status(appliance);
-        end_workers(appliance, replaying);
-    }
-    if (!options_.summary.empty() && !(std::ofstream(options_.summary) << to_text(summary) << std::flush))
+void Run::stop(Appliance& appliance, Appliance::Stop manner) const {
+    const Json summary = appliance.stop(manner);
+    if (options_.summary.empty()) return;
+    if (!(std::ofstream(options_.summary) << to_text(summary) << std::flush))
         throw_errno("cannot write " + options_.summary);
-}
-
-void Run::finish_packets(Appliance& appliance, bool replaying) {
-    appliance.ports_are_shut = true;
-    appliance.datapath.accept_packets(false);
-    if (appliance.datapath.offloader() != nullptr) appliance.datapath.offloader()->finish();
-    const auto is_empty = [&appliance] { return appliance.datapath.read().in_flight == 0; };
-    if (!loop_.run_until([&] { return is_impatient(replaying) || is_empty(); },
-                         replaying ? UINT64_MAX : completion_time, millisecond) ||
-        is_impatient(replaying)) {
-        appliance.registry.give_up_on_all();
-        loop_.run_until(is_empty, completion_time, millisecond);
-    }
-    appliance.datapath.read();  // by now the cores have handed over their last copies
-    appliance.datapath.copies().finish();
-    appliance.event_log.finish();
-}
-
-void Run::end_workers(Appliance& appliance, bool replaying) {
-    appliance.registry.dismiss_all();
-    appliance.supervisor.stop();
-    const auto gone = [&] {
-        return appliance.registry.processes().empty() && appliance.supervisor.all_exited();
-    };
-    loop_.run_until([&] { return is_impatient(replaying) || gone(); }, replaying ? UINT64_MAX : flush_time);
-    if (!gone()) log::warning("not waiting any longer for workers to flush their logs");
 }
 
 }  // namespace

@@ -11,21 +11,12 @@
 namespace idslb {
 namespace {
 
-Snapshot first_snapshot(const Settings& settings, const QueueMap& queue_map) {
-    Snapshot snapshot{
-        {.parser = Parser(settings.balance.tunnels, random_seed(), !settings.removes_duplicates()),
-         .mode = settings.mode,
-         .replay = queue_map.replay,
-         .failure = settings.failure,
-         .timeouts = settings.flows.timeouts},
-        PlacementHash(settings.balance.key, settings.balance.seed.value_or(0))};
-    snapshot.slots.resize(settings.suricata.workers());
-    for (size_t link = 0; link < queue_map.owners.size(); ++link) {
-        snapshot.groups.push_back(std::make_shared<WorkerGroups>(
-            queue_map.link_workers[link], queue_map.owners[link], settings.balance.key));
-    }
-    std::iota(snapshot.slots.begin(), snapshot.slots.end(), 0);
-    return snapshot;
+Core::Idling idling_of(const ThreadPlan& thread, const Settings& settings, const CorePlan& plan,
+                       const QueueMap& queue_map) {
+    if (settings.cores.busy_poll && thread.has_cpu_to_itself) return Core::Idling::polls;
+    // A paced port gathers no batch while its core sleeps.
+    if (plan.has_worker_on(thread.cpu) && !queue_map.is_paced) return Core::Idling::sleeps;
+    return Core::Idling::backs_off;
 }
 
 template <typename Array>
@@ -71,16 +62,16 @@ void add_stats(Stats& total, const Stats& part) {
 
 }  // namespace
 
-Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools, const Ports& ports,
-                   bool replay, const std::string& notes_folder)
+Datapath::Datapath(const Settings& settings, const CorePlan& plan, const QueueMap& queue_map, Pools& pools,
+                   const Ports& ports, Snapshot first, const std::string& notes_folder)
     : pools_(pools),
       ports_(ports),
-      queue_map_(settings, plan, ports_, replay),
-      snapshot_(std::make_unique<Snapshot>(first_snapshot(settings, queue_map_))) {
+      queue_map_(queue_map),
+      snapshot_(std::make_unique<Snapshot>(std::move(first))) {
     const MemoryPlan memory(settings, plan, queue_map_, FlowTable::bytes_for);
     require_hugepages(memory.bytes(), free_heap_bytes());
     heap_reserve_ = memory.heap_reserve;
-    if (!replay) memory.report();
+    if (!queue_map.is_paced) memory.report();
     shared_ = std::make_unique<SharedArea>(memory.channels, settings.ports);
     quotas_ = std::make_unique<Quotas>(memory.channels);
     quotas_->set_slots_taken(snapshot_->slots.size());
@@ -88,10 +79,10 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
         pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
                                               settings.dpdk.mempool_cache, pool.max_frame, node);
     }
-    uint16_t mtu = replay ? 65000 : 0;
-    for (const auto& port : ports_) mtu = std::max(mtu, port->traits().mtu);
-    copies_ = std::make_unique<Copies>(settings, rx_count(), mtu, replay, notes_folder);
-    const bool offloads = settings.bypass.hardware != Hardware::off && !replay;
+    uint16_t mtu = 0;
+    for (const auto& port : ports_) mtu = std::max({mtu, port->traits().mtu, port->traits().oversize_mtu});
+    copies_ = std::make_unique<Copies>(settings, rx_count(), mtu, queue_map.is_paced, notes_folder);
+    const bool offloads = settings.bypass.hardware != Hardware::off;
     for (const ThreadPlan& thread : plan.threads) {
         const Receiver::Parts parts{static_cast<uint8_t>(cores_.size()),
                                     thread.node,
@@ -102,10 +93,7 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, Pools& pools,
                                     memory.flows_per_core,
                                     offloads && thread.receives ? &offload_rings_.emplace_back() : nullptr,
                                     *copies_};
-        const Core::Idling idling = settings.cores.busy_poll && thread.has_cpu_to_itself ? Core::Idling::polls
-                                    : !replay && plan.has_worker_on(thread.cpu) ? Core::Idling::sleeps
-                                                                                : Core::Idling::backs_off;
-        cores_.push_back(std::make_unique<Core>(thread, parts, idling));
+        cores_.push_back(std::make_unique<Core>(thread, parts, idling_of(thread, settings, plan, queue_map)));
     }
     start_ports(ports_, port_setups(plan, offloads), settings.bypass.hardware == Hardware::required);
     if (offloads) offloader_ = start_offloader(settings, ports_, offload_rings_);

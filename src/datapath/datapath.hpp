@@ -28,15 +28,15 @@ public:
 
     // Reserves all memory, starts the ports and launches the threads. They take no packets yet.
     // It fills `pools`, which must outlive the ports: those hold mbufs until they close.
-    Datapath(const Settings& settings, const CorePlan& plan, Pools& pools, const Ports& ports, bool replay,
-             const std::string& notes_folder);
+    Datapath(const Settings& settings, const CorePlan& plan, const QueueMap& queue_map, Pools& pools,
+             const Ports& ports, Snapshot first, const std::string& notes_folder);
     ~Datapath();
 
     void accept_packets(bool accepting);
     void halt();  // ends the threads; nothing else may be called afterwards
 
     const Snapshot& snapshot() const { return *snapshot_; }
-    void publish(Snapshot snapshot);
+    void publish(Snapshot snapshot);  // only for the daemon's Publisher
 
     // A slot's life: prepare, open, perhaps leave, and reclaim once its process has exited.
     void prepare_slot(uint8_t slot);
@@ -98,7 +98,7 @@ private:
 
     Pools& pools_;
     const Ports& ports_;
-    QueueMap queue_map_;
+    const QueueMap& queue_map_;
     uint64_t heap_reserve_ = 0;
     std::unique_ptr<SharedArea> shared_;
     std::unique_ptr<Quotas> quotas_;

@@ -19,8 +19,8 @@ QueueMap::Rings<Item> make_rings(const QueuePlan::RingSizes& sizes) {
 }  // namespace
 
 QueueMap::QueueMap(const Settings& settings, const CorePlan& plan,
-                   const std::vector<std::unique_ptr<Port>>& opened, bool replays)
-    : QueuePlan(settings, plan, traits_of(opened), replays),
+                   const std::vector<std::unique_ptr<Port>>& opened)
+    : QueuePlan(settings, plan, traits_of(opened)),
       handoffs(make_rings<Packet>(handoff_sizes)),
       outbound(make_rings<TxPacket>(outbound_sizes)),
       own_packets(make_rings<TxPacket>(own_packet_sizes)),

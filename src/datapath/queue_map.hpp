@@ -14,8 +14,8 @@ struct QueueMap : QueuePlan {
     template <typename Item>
     using Rings = std::map<std::pair<uint8_t, uint8_t>, std::unique_ptr<PrivateRing<Item>>>;  // by (from, to)
 
-    QueueMap(const Settings& settings, const CorePlan& plan, const std::vector<std::unique_ptr<Port>>& opened,
-             bool replays);
+    QueueMap(const Settings& settings, const CorePlan& plan,
+             const std::vector<std::unique_ptr<Port>>& opened);
 
     std::vector<Port*> devices;  // in the order of `ports`
     Rings<Packet> handoffs;

@@ -47,7 +47,8 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       duplicates_(parts.settings.duplicate_window, egress_),
       lookup_(context_, classifier_, order_, fanout_, duplicates_),
       handoff_(context_, lookup_, egress_, duplicates_, parts.settings.balance),
-      ingress_(context_, lookup_, egress_, fanout_, handoff_) {
+      ingress_(context_, lookup_, egress_, fanout_, handoff_),
+      pace_(parts.queue_map.devices.front()->pace()) {
     show_counters_to_workers(parts, flows().table());
 }
 
@@ -61,12 +62,14 @@ void Receiver::adopt(const Snapshot& snapshot) {
 bool Receiver::poll() {
     keep_time();
     for (const Packet& packet : offload_.poll()) lookup_.add(packet);
+    if (pace_ != nullptr) pace_->note_load(load());
     bool worked = take_in();
-    if (!context_.queue_map.replay) fill_batches();
+    fill_batches();
     lookup_.flush();
     // Holds expire only after the ports were read: if this thread was paused, what they wait for is there.
     const bool draining = !accepting_ && !worked;
-    handoff_.expire(draining ? end_of_time : lookup_.traffic_time);
+    const bool is_stalled = pace_ != nullptr && pace_->is_stalled();
+    handoff_.expire(draining || is_stalled ? end_of_time : lookup_.traffic_time);
     order_.expire(draining ? end_of_time : context_.now);
     lookup_.flush();
     dispatcher_.publish();
@@ -87,27 +90,19 @@ void Receiver::fill_batches() {
 
 bool Receiver::take_in() {
     bool worked = ingress_.poll_returns() != 0;
-    if (!context_.queue_map.replay) {
-        worked |= handoff_.poll();
-        return ingress_.poll_ports(accepting_) != 0 || worked;
-    }
+    worked |= handoff_.poll();
+    worked |= ingress_.poll_ports(accepting_) != 0;
+    return worked;
+}
 
-    // A file can wait, so a replay never fills a worker. It runs out of buffers only behind a held
-    // fragment, and then no later packet can come to free that.
-    // Few packets are in flight after a verdict on a flow, so that such verdicts take effect as promptly as
-    // on a wire. While none comes the window opens, for speed.
-    const uint64_t window = std::clamp<uint64_t>(
-        (context_.counters.received[0] - verdict_handler_.received_at_flow_verdict) / 64, 8, 512);
-    if (worked || dispatcher_.in_flight() > window || fanout_.backlog() > 1024) return worked;
-    if (ingress_.poll_ports(accepting_, std::min<size_t>(window, burst_size)) != 0) return true;
-    if (dispatcher_.in_flight() == 0 && !fanout_.is_active()) handoff_.expire(end_of_time);
-    // A copier may still hold a batch of them.
-    if (dispatcher_.in_flight() != 0 || fanout_.backlog() != 0 ||
-        context_.counters.received[0] != received_before_)
-        starved_since_ = context_.now;
-    received_before_ = context_.counters.received[0];
-    if (context_.now - starved_since_ > second) handoff_.expire(end_of_time);
-    return false;
+PathLoad Receiver::load() const {
+    const Counters& counters = context_.counters;
+    return {.now = context_.now,
+            .awaiting_verdict = dispatcher_.in_flight(),
+            .awaiting_inspection = counters.put_in_rings - counters.taken_from_rings,
+            .awaiting_copy = fanout_.backlog(),
+            .makes_copies = fanout_.is_active(),
+            .since_flow_verdict = counters.received[0] - verdict_handler_.received_at_flow_verdict};
 }
 
 void Receiver::flush() {
@@ -118,7 +113,7 @@ void Receiver::flush() {
 }
 
 void Receiver::keep_time() {
-    if (!context_.queue_map.replay) lookup_.traffic_time = context_.now;
+    if (!context_.queue_map.dates_packets) lookup_.traffic_time = context_.now;
     if (context_.now - last_tick_ < millisecond) return;
     flows().set_time(context_.now, lookup_.traffic_time);
     flows().age(context_.now - last_tick_);

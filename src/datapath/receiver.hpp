@@ -47,6 +47,7 @@ public:
 
 private:
     bool take_in();
+    PathLoad load() const;
     void fill_batches();
     void keep_time();
 
@@ -68,10 +69,9 @@ private:
     FlowLookup lookup_;
     Handoff handoff_;
     Ingress ingress_;
+    ReplayPace* pace_;  // of a paced port, which is then the only port and has only this core
     bool accepting_ = false;
     Nanoseconds last_tick_ = 0;
-    Nanoseconds starved_since_ = 0;
-    uint64_t received_before_ = 0;
 };
 
 }  // namespace idslb

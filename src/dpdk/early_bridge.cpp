@@ -17,7 +17,7 @@ EarlyBridge::EarlyBridge(const Settings& settings, const CorePlan& plan,
     const auto port_at = [&ports](size_t index) { return static_cast<KernelPort*>(ports[index].get()); };
     std::vector<PortTraits> traits(ports.size());
     std::ranges::transform(ports, traits.begin(), &Port::traits);
-    const QueuePlan queues(settings, plan, traits, false);  // as the packet path will have them
+    const QueuePlan queues(settings, plan, traits);  // as the packet path will have them
     for (size_t port = 0; port < ports.size(); ++port) {
         const QueuePlan::PortPlan& planned = queues.ports[port];
         port_at(port)->open_sockets({nullptr, static_cast<uint16_t>(planned.pollers.size()),

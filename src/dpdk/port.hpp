@@ -7,6 +7,7 @@
 
 #include "balance/ownership.hpp"
 #include "balance/port_traits.hpp"
+#include "balance/replay_pace.hpp"
 #include "base/pinned.hpp"
 #include "dpdk/nic_rules.hpp"
 
@@ -87,6 +88,9 @@ public:
     virtual std::unique_ptr<NicRules> open_rules() { return nullptr; }
     // Before any port stops.
     virtual void unbind_hairpin() {}
+
+    // Where a paced port wants to hear of the packet path's load. Null for any other.
+    virtual ReplayPace* pace() { return nullptr; }
 
     // Called once a burst. Each queue belongs to one thread.
     virtual uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;

@@ -14,6 +14,10 @@ uint32_t& forwarded_mark(rte_mbuf* mbuf) {
 ReplayPort::ReplayPort(CaptureReader input, std::optional<CaptureWriter> output)
     : input_(std::move(input)), output_(std::move(output)) {
     traits_.driver = "file";
+    traits_.oversize_mtu = 65000;
+    traits_.is_paced = true;
+    traits_.dates_packets = true;
+    traits_.is_on_a_wire = false;
 }
 
 ReplayPort::~ReplayPort() {
@@ -26,7 +30,14 @@ void ReplayPort::start(const PortSetup& setup) {
 }
 
 uint16_t ReplayPort::receive(uint16_t /*queue*/, std::span<rte_mbuf*> mbufs) {
+    if (pace_.allowance() == 0) return 0;
     write_finished_packets();
+    const uint16_t count = read_packets(mbufs.first(std::min(mbufs.size(), pace_.allowance())));
+    pace_.note_read(count);
+    return count;
+}
+
+uint16_t ReplayPort::read_packets(std::span<rte_mbuf*> mbufs) {
     uint16_t count = 0;
     while (count < mbufs.size() && large_pool_ && !at_end()) {
         if (!next_) next_ = input_.next();

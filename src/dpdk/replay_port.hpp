@@ -24,6 +24,7 @@ public:
     void start(const PortSetup& setup) override;
     PortCounters counters() override { return {}; }
     bool link_is_up() override { return true; }
+    ReplayPace* pace() override { return &pace_; }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
 
@@ -38,10 +39,12 @@ private:
         uint32_t wire_length;
     };
 
+    uint16_t read_packets(std::span<rte_mbuf*> mbufs);
     void write_finished_packets();
 
     CaptureReader input_;
     std::optional<CaptureWriter> output_;
+    ReplayPace pace_;
     TimestampField timestamp_;
     rte_mempool* pool_ = nullptr;
     std::optional<Pool> large_pool_;

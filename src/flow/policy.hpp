@@ -17,7 +17,8 @@ struct PendingCommand {
 struct FlowPolicy {
     Parser parser{{}, 0, true};
     Mode mode = Mode::ids;
-    bool replay = false;
+    bool misses_packets = true;  // or else every packet reaches its worker, and nothing is picked up
+    bool has_sides = true;       // or else both ends of a connection arrive on one port
     FailureSettings failure{};
     FlowTimeouts timeouts{};
     idslb_flow_timeouts worker_timeouts{};
@@ -27,14 +28,16 @@ struct FlowPolicy {
     Nanoseconds adopt_until = 0;
 
     bool ips() const { return mode == Mode::ips; }
-    bool slows_senders() const { return ips() && enforcing && !replay && failure.overload == Overload::slow; }
+    bool slows_senders() const {
+        return ips() && enforcing && misses_packets && failure.overload == Overload::slow;
+    }
     // A change of mode or a release must end no connection, whatever becomes of them after a failure.
     ExistingConnections existing_for(bool is_owed_pick_up) const {
         return is_owed_pick_up && ips() ? ExistingConnections::inspect : failure.existing;
     }
     // Whether a connection that shows up in mid-stream may be one whose start the appliance has missed.
     bool adopts(Nanoseconds now) const {
-        return failure.adopts && !replay && (failure.adopts_always || now < adopt_until);
+        return failure.adopts && misses_packets && (failure.adopts_always || now < adopt_until);
     }
     bool passes(Disposition disposition) const { return disposition.passes() || !enforcing; }
 

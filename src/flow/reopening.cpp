@@ -7,7 +7,7 @@ namespace idslb {
 
 // Inline, each end has its side of the wire, and a packet from the other side is forged.
 bool FlowStateMachine::is_on_its_side(const PacketEvent& packet, const Flow& flow) const {
-    if (policy_->mode == Mode::ids || policy_->replay) return true;
+    if (policy_->mode == Mode::ids || !policy_->has_sides) return true;
     const Connection& connection = flow.connection;
     const unsigned end = packet.parsed.direction;
     if (connection.has_sent(end)) return packet.side == connection.side_of(end);

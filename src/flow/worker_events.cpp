@@ -168,7 +168,7 @@ void FlowStateMachine::note_passed_uninspected(FlowId id, Cause cause) {
         return transitions_.follow_coverage(id, event, cause);
     }
     // Otherwise the yaml's stream.midstream decides, as it does for a capture file.
-    if (policy_->failure.existing == ExistingConnections::inspect && !policy_->replay)
+    if (policy_->failure.existing == ExistingConnections::inspect && policy_->misses_packets)
         transitions_.follow_coverage(id, Coverage::Event::ids_missed);
 }
 

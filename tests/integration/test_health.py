@@ -1,9 +1,9 @@
 """Health tells the truth, and the appliance mends what it can."""
 
+import json
 import os
 import shutil
 import signal
-import time
 
 import pytest
 
@@ -97,16 +97,36 @@ def test_the_recorder_makes_its_folder_again(make):
     assert rig.appliance.status()["health"]["state"] == "ok"
 
 
-def test_old_sockets_and_retired_logs_are_pruned(make):
-    appliance = Rig(make, ATTACK, suricata={"instances": 2, "keep_retired": 1}).appliance
-    (evidence := appliance.logs / "0/retired-20200101T000000Z-1/filestore").mkdir(parents=True)
-    (evidence.parent / "eve.json").touch()
-    for _ in range(2):
-        time.sleep(1)  # the folders' names count whole seconds
-        appliance.ask("restart-workers", "0")
-    wait_for(lambda: len(list(appliance.logs.glob("0/retired-*/eve.json"))) == 1, "the pruning")
-    assert evidence.is_dir()
+def test_old_and_new_processes_append_to_the_same_logs(make):
+    """The yaml asks Suricata to empty its log at each start, and to write it in pieces."""
+    eve = "outputs.0.eve-log"
+    args = ["-S", "test.rules", "--set", f"{eve}.append=no", "--set", f"{eve}.buffer-size=300"]
+    rig = Rig(make, ATTACK.replace("drop", "alert"), suricata={"keep_retired": 1, "args": args})
+    held = Conversation(client_port=1)
+    rig.connect(held)
+    restart = rig.appliance.start_helper(["idslbctl", "--name", rig.appliance.name, "restart-workers"])
+    wait_for(
+        lambda: "draining" in [each["state"] for each in rig.appliance.status()["instances"]], "the drain"
+    )
+    for port in range(2, 22):
+        rig.send(held.request("/attack"))
+        rig.reply(held.reply(b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"))
+        flow = Conversation(client_port=port)
+        rig.connect(flow)
+        rig.send(flow.request("/attack"))
+    rig.appliance.stop()
+    restart.communicate()
 
+    home = rig.appliance.logs / "0"
+    events = [json.loads(line) for line in (home / "eve.json").read_text().splitlines()]
+    alerted = sorted(event["src_port"] for event in events if event["event_type"] == "alert")
+    assert alerted == [1] * 20 + list(range(2, 22))
+    assert not [path for path in home.iterdir() if path.is_dir()]
+
+
+def test_old_sockets_are_pruned(make):
+    appliance = Rig(make, ATTACK, suricata={"instances": 2}).appliance
+    appliance.ask("restart-workers", "0")
     appliance.configure(suricata={"instances": 1})
     appliance.ask("reload")
     assert not os.path.lexists(f"/run/dpdk-ids-lb/{appliance.name}/suricata-1.sock")
@@ -114,7 +134,7 @@ def test_old_sockets_and_retired_logs_are_pruned(make):
     appliance.process.wait()
     appliance.configure(port=[{"device": "net_null0"}], mode="ids")
     appliance.start()
-    assert sum(name.startswith("process-") for name in os.listdir(f"/run/dpdk-ids-lb/{appliance.name}")) == 2
+    assert sum(name.startswith("process-") for name in os.listdir(f"/run/dpdk-ids-lb/{appliance.name}")) == 1
 
 
 @pytest.mark.parametrize("fault", ["yaml", "plugin"])

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness.appliance import read_eve, wait_for
+from harness.appliance import wait_for
 from support import ATTACK, Rig, is_running, start_downloads
 
 MORE_RULES = 'drop http any any -> any any (http.uri; content:"/new"; sid:2;)\n'
@@ -65,8 +65,8 @@ def test_restart_workers_loses_no_connection_and_misses_no_attack(inline, networ
         json.loads(line) for log in appliance.logs.glob("*/eve.json") for line in log.read_text().splitlines()
     ]
     assert any(event.get("alert", {}).get("signature_id") == 2 for event in current)
-    retired = [event for folder in appliance.logs.glob("*/retired-*") for event in read_eve(folder, "flow")]
-    assert sum(event["flow"]["bytes_toclient"] > 300_000 for event in retired) == 6
+    flows = [event["flow"] for event in current if event["event_type"] == "flow"]
+    assert sum(flow["bytes_toclient"] > 300_000 for flow in flows) == 6
 
 
 def test_a_download_that_outlasts_the_drain_goes_on_as_an_orphan(inline, network, tmp_path):

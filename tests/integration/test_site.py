@@ -186,7 +186,6 @@ def test_without_shared_logs_folders_stay_in_the_instances_own(make, tmp_path):
     rig.appliance.stop()
     home = rig.appliance.logs / "0"
     assert sorted(path.read_text() for path in home.glob("store/??/*")) == ["0", "1"]
-    assert not [path for path in home.glob("retired-*/*") if path.is_dir() or "pcap" in path.name]
     captures = [Path(alert["capture_file"]) for alert in rig.appliance.events("alert")]
     assert [(path.parent, b"/attack" in b"".join(read_pcap(path))) for path in captures] == [
         (home / "pcaps", True)

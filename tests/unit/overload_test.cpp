@@ -164,7 +164,7 @@ TEST(MemoryPlan, HasABufferForEveryPlaceThatCanHoldOne) {
     const CorePlan cores = plan_cores({{0}, {0}, {}}, 1, true, {{{0, 0}}, {0}}, {0});
     PortTraits traits;
     traits.rx_descriptors = traits.tx_descriptors = 1000;
-    const MemoryPlan plan(settings, cores, QueuePlan(settings, cores, {traits, traits}, false),
+    const MemoryPlan plan(settings, cores, QueuePlan(settings, cores, {traits, traits}),
                           [](uint32_t flows) { return size_t{flows}; });
     const MemoryPlan::PoolPlan& pool = plan.pools.at(0);
     EXPECT_EQ(pool.port_queues, 2 * (2000 + burst_size));

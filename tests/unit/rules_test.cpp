@@ -176,6 +176,14 @@ TEST(Reload, KeepsRulesThatWereCheckedAgainstAnotherMode) {
     EXPECT_TRUE(next.rules.empty());
 }
 
+TEST(Reload, TakesWhatIsListedAsReloadableAndKeepsTheRest) {
+    const Settings running = parse_settings("mode = 'ids'", "f");
+    Settings next = parse_settings("mode = 'ids'\nflows = {capacity = 5000, tcp_timeout = '7s'}", "f");
+    EXPECT_EQ(keep_fixed_settings(running, next), std::vector<std::string>{"flows.capacity"});
+    EXPECT_EQ(next.flows.capacity, running.flows.capacity);
+    EXPECT_EQ(next.flows.timeouts.tcp, 7);
+}
+
 TEST(Reload, KeepsRulesWhoseLinksHaveMoved) {
     const Settings running =
         parse_settings("mode = 'ids'\nport = [{device = 'a', link = 'x'}, {device = 'b', link = 'y'}]", "f");

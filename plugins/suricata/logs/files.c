@@ -155,8 +155,8 @@ static bool was_rotated(struct watched_log* log, int descriptor) {
     struct stat ours;
     if (fstat(descriptor, &ours) != 0 || !S_ISREG(ours.st_mode)) return false;
     const char* path = log->file->filename;
-    /* The appliance itself moves an instance's own logs, and a name with a time changes by itself. */
-    const bool follows_name = has_shared_logs() && strchr(path, '%') == NULL;
+    /* A name with a time changes by itself. */
+    const bool follows_name = shares_log_files() && strchr(path, '%') == NULL;
     if (!follows_name && ours.st_nlink != 0) return false;
     struct stat named;
     /* logrotate may be about to make the new file, and would set aside one that we made first. */

@@ -25,12 +25,6 @@ static const struct known_output {
     {"tls-store", "certs-log-dir", ""},
 };
 
-/* A successor's log folder is only for the time that it starts. */
-static const char* lasting_log_folder(void) {
-    const char* home = NULL;
-    return SCConfGet("idslb.home", &home) == 1 ? home : SCConfigGetLogDirectory();
-}
-
 static void place_under(char path[PATH_MAX], const char* folder, const char* name) {
     const int size = name[0] == '/'    ? snprintf(path, PATH_MAX, "%s", name)
                      : name[0] == '\0' ? snprintf(path, PATH_MAX, "%s", folder)
@@ -71,13 +65,13 @@ static void arrange_folder(SCConfNode* output, const struct known_output* known)
     if (is_multi_process() && !has_shared_logs()) make_relative(output, known->folder_key);
     const char* given = SCConfNodeLookupChildValue(output, known->folder_key);
     char folder[PATH_MAX];
-    place_under(folder, lasting_log_folder(), given != NULL ? given : known->standard);
+    place_under(folder, SCConfigGetLogDirectory(), given != NULL ? given : known->standard);
     set_child(output, known->folder_key, folder);
     make_folder(folder);
     allow_writing_in(folder);
     watch_folder(output->name, folder);
     if (!is_multi_process()) return;
-    if (strcmp(output->name, "file-store") == 0) take_turn_in(lasting_log_folder());
+    if (strcmp(output->name, "file-store") == 0) take_turn_in(SCConfigGetLogDirectory());
     if (strcmp(output->name, "pcap-log") == 0) take_over_pcap_ring(output, folder);
 }
 
@@ -97,7 +91,7 @@ static void arrange(SCConfNode* output) {
     if (is_multi_process() && !has_shared_logs()) make_relative(output, "filename");
     if (known != NULL) {
         arrange_folder(output, known);
-    } else if (has_shared_logs()) {
+    } else if (shares_log_files()) {
         share_log(output);
     }
 }

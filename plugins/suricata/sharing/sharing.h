@@ -18,6 +18,11 @@ static inline bool has_shared_logs(void) {
     return (idslb_appliance(appliance)->flags & IDSLB_SHARED_LOGS) != 0;
 }
 
+/* Whether another process may append to this one's files. At a restart, its successor does. */
+static inline bool shares_log_files(void) {
+    return (idslb_appliance(appliance)->flags & (IDSLB_SHARED_LOGS | IDSLB_SUPERVISED)) != 0;
+}
+
 /* outputs.c. The first runs as root, before Suricata reads its outputs. */
 void arrange_outputs(void);
 void keep_file_ids_apart(void);

@@ -120,8 +120,7 @@ void Doctor::check_hugepages() {
     std::vector<PortTraits> traits(settings_.ports.size());
     std::ranges::transform(settings_.ports, traits.begin(),
                            [this](const PortSettings& port) { return likely_traits(port); });
-    const MemoryPlan memory(settings_, plan_, QueuePlan(settings_, plan_, traits, false),
-                            FlowTable::bytes_for);
+    const MemoryPlan memory(settings_, plan_, QueuePlan(settings_, plan_, traits), FlowTable::bytes_for);
     for (const auto& [node, planned] : memory.bytes_by_node) {
         const uint64_t needed = planned + for_eal;
         const std::string folder = host_.has("/sys/devices/system/node")

@@ -12,7 +12,8 @@ constexpr uint32_t dry_run_flows = 1 << 18;
 DryRun::DryRun(const Settings& settings)
     : policy_{.parser = Parser(settings.balance.tunnels, random_seed(), !settings.removes_duplicates()),
               .mode = settings.mode,
-              .replay = true,
+              .misses_packets = false,
+              .has_sides = false,
               .failure = settings.failure,
               .timeouts = settings.flows.timeouts,
               .rules = RuleSet::compile(settings, 1)},

@@ -1,6 +1,7 @@
 #include "daemon/commands/drop_listing.hpp"
 
 #include "api/flow_json.hpp"
+#include "base/error.hpp"
 #include "base/time_text.hpp"
 #include "daemon/commands/listing_names.hpp"
 
@@ -27,12 +28,29 @@ Json describe(const ListingNames& names, const DropHistory::Entry& drop, Nanosec
 
 }  // namespace
 
-void list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit,
-                const ControlServer::Reply& reply) {
+DropListing::DropListing(CommandTable& table, const Parts& parts) : parts_(parts) {
+    table.add("drops", [this](const Json& request, const Reply& reply) { take(request, reply); });
+}
+
+void DropListing::take(const Json& request, const Reply& reply) {
+    const auto since = request.contains("since")
+                           ? parse_time(request["since"].get<std::string>(), read_clock(CLOCK_REALTIME))
+                           : 0;
+    if (!since) throw InputError("--since takes a time such as 10m, or 2026-01-31T12:00:00Z");
+    const size_t limit = limit_of(request);
+    with_filter(parts_.background, request, reply,
+                [this, since = *since, limit, reply](const std::optional<Filter>& filter) {
+                    list(filter, since, limit, reply);
+                });
+}
+
+void DropListing::list(const std::optional<Filter>& filter, Nanoseconds since, size_t limit,
+                       const Reply& reply) {
     const Nanoseconds to_wall_time = read_clock(CLOCK_REALTIME) - monotonic_time();
     reply.in_background(
-        appliance.background, [=, drops = appliance.datapath.drops(), names = ListingNames(appliance),
-                               enforcing = appliance.rules.enforcing()]() mutable {
+        parts_.background, [=, drops = parts_.datapath.drops(),
+                            names = ListingNames(parts_.settings, parts_.datapath, parts_.registry),
+                            enforcing = parts_.datapath.snapshot().enforcing]() mutable {
             std::erase_if(drops, [&](const DropHistory::Entry& drop) {
                 return drop.packets == 0 || drop.last + to_wall_time < since ||
                        (filter && !filter->matches(FilterInput(drop.name)));

@@ -1,12 +1,28 @@
 #pragma once
 
-#include "base/json_fwd.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/commands/requests.hpp"
+#include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
 
-// The drops that match and are no older than `since` (wall time), the latest first.
-void list_drops(Appliance& appliance, const std::optional<Filter>& filter, Nanoseconds since, size_t limit,
-                const ControlServer::Reply& reply);
+// The command drops: those that match, the latest first.
+class DropListing : Pinned {
+public:
+    struct Parts {
+        const Settings& settings;
+        Datapath& datapath;
+        const WorkerRegistry& registry;
+        Background& background;
+    };
+
+    DropListing(CommandTable& table, const Parts& parts);
+
+private:
+    void take(const Json& request, const Reply& reply);
+    // `since` is wall time.
+    void list(const std::optional<Filter>& filter, Nanoseconds since, size_t limit, const Reply& reply);
+
+    Parts parts_;
+};
 
 }  // namespace idslb

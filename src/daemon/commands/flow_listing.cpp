@@ -56,15 +56,28 @@ Json describe(const ListingNames& names, const Listed& listed) {
 
 }  // namespace
 
-void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit, FlowWeight by,
-                const ControlServer::Reply& reply) {
+FlowListing::FlowListing(CommandTable& table, EventLoop& loop, const Parts& parts)
+    : parts_(parts), rates_(loop) {
+    table.add("flows",
+              [this](const Json& request, const Reply& reply) { take(request, FlowWeight::bytes, reply); });
+    table.add("flow-rates",
+              [this](const Json& request, const Reply& reply) { take(request, FlowWeight::rate, reply); });
+}
+
+void FlowListing::take(const Json& request, FlowWeight by, const Reply& reply) {
+    const size_t limit = limit_of(request);
+    with_filter(
+        parts_.background, request, reply,
+        [this, limit, by, reply](const std::optional<Filter>& filter) { list(filter, limit, by, reply); });
+}
+
+void FlowListing::list(const std::optional<Filter>& filter, size_t limit, FlowWeight by, const Reply& reply) {
     struct Listing {
         std::vector<Listed> heaviest;  // a heap, with the lightest on top
         uint64_t matching = 0;
     };
     const auto listing = std::make_shared<Listing>();
-    const auto take = [listing, filter, limit, by,
-                       &rates = appliance.flow_rates](const ScannedFlow& scanned) {
+    const auto weigh = [listing, filter, limit, by, &rates = rates_](const ScannedFlow& scanned) {
         auto& [heaviest, matching] = *listing;
         if (scanned.flow.state == FlowState::alias ||
             (filter && !filter->matches(FilterInput(scanned.name()))))
@@ -85,8 +98,9 @@ void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_
         std::ranges::push_heap(heaviest, std::greater(), &Listed::weight);
         return false;
     };
-    const auto answer = [listing, by, &appliance, reply](uint64_t) {
-        reply.in_background(appliance.background, [listing, by, names = ListingNames(appliance)] {
+    const auto answer = [listing, by, this, reply](uint64_t) {
+        const ListingNames names(parts_.settings, parts_.datapath, parts_.registry);
+        reply.in_background(parts_.background, [listing, by, names] {
             std::ranges::sort_heap(listing->heaviest, std::greater(), &Listed::weight);
             Json flows = Json::array();
             for (const Listed& listed : listing->heaviest) {
@@ -96,9 +110,9 @@ void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_
             return Json{{"matching", listing->matching}, {"flows", std::move(flows)}};
         });
     };
-    appliance.scanner.require_room();
-    if (by == FlowWeight::rate) appliance.flow_rates.start_scan();
-    appliance.scanner.start({.visit = take, .done = answer});
+    parts_.scanner.require_room();
+    if (by == FlowWeight::rate) rates_.start_scan();
+    parts_.scanner.start({.visit = weigh, .done = answer});
 }
 
 }  // namespace idslb

@@ -1,16 +1,32 @@
 #pragma once
 
-#include "base/json_fwd.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/commands/flow_rates.hpp"
+#include "daemon/commands/requests.hpp"
+#include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
 
-inline constexpr size_t max_listed_flows = 100'000;
+// The commands flows and flow-rates: the heaviest tracked flows that match, and how many match.
+class FlowListing : Pinned {
+public:
+    struct Parts {
+        const Settings& settings;
+        const Datapath& datapath;
+        const WorkerRegistry& registry;
+        FlowScanner& scanner;
+        Background& background;
+    };
 
-enum class FlowWeight : uint8_t { bytes, rate };
+    FlowListing(CommandTable& table, EventLoop& loop, const Parts& parts);
 
-// The heaviest tracked flows that match, and how many match.
-void list_flows(Appliance& appliance, const std::optional<Filter>& filter, size_t limit, FlowWeight by,
-                const ControlServer::Reply& reply);
+private:
+    enum class FlowWeight : uint8_t { bytes, rate };
+
+    void take(const Json& request, FlowWeight by, const Reply& reply);
+    void list(const std::optional<Filter>& filter, size_t limit, FlowWeight by, const Reply& reply);
+
+    Parts parts_;
+    FlowRates rates_;
+};
 
 }  // namespace idslb

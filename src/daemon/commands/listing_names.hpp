@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/json.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
 
@@ -12,15 +12,15 @@ struct ListingNames {
         size_t thread;
     };
 
-    explicit ListingNames(const Appliance& appliance) : settings(appliance.settings) {
-        for (const Rule& rule : appliance.datapath.snapshot().rules.rules) rules[rule.id] = rule.name;
-        for (const WorkerRegistry::Process& process : appliance.registry.processes()) {
+    ListingNames(Settings running, const Datapath& datapath, const WorkerRegistry& registry)
+        : settings(std::move(running)) {
+        for (const Rule& rule : datapath.snapshot().rules.rules) rules[rule.id] = rule.name;
+        for (const WorkerRegistry::Process& process : registry.processes()) {
             for (size_t thread = 0; thread < process.slots.size(); ++thread)
                 workers[process.slots[thread]] = {process.instance, thread};
         }
         for (size_t slot = 0; slot < last_instances.size(); ++slot)
-            last_instances[slot] =
-                appliance.registry.slot_table().last_instance_in(static_cast<uint8_t>(slot));
+            last_instances[slot] = registry.slot_table().last_instance_in(static_cast<uint8_t>(slot));
     }
 
     Json rule(RuleId id) const { return rules.contains(id) ? Json(rules.at(id)) : Json(); }

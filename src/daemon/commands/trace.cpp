@@ -1,7 +1,10 @@
 #include "daemon/commands/trace.hpp"
 
 #include "api/flow_json.hpp"
+#include "base/error.hpp"
+#include "base/text.hpp"
 #include "base/time_text.hpp"
+#include "base/units.hpp"
 #include "daemon/commands/listing_names.hpp"
 
 namespace idslb {
@@ -65,18 +68,34 @@ Json describe_traced(const ListingNames& names, const TracedPacket& packet, bool
 
 }  // namespace
 
-void Trace::start(const Filter& filter, size_t limit, Nanoseconds time, std::function<ListingNames()> names,
-                  const ControlServer::Reply& reply) {
+Trace::Trace(CommandTable& table, EventLoop& loop, const Parts& parts) : loop_(loop), parts_(parts) {
+    table.add("trace", [this](const Json& request, const Reply& reply) { take(request, reply); });
+}
+
+void Trace::take(const Json& request, const Reply& reply) {
+    if (operand_of(request).empty()) throw InputError("the filter cannot be used: it is blank");
+    const auto limit = parse_number<size_t>(request.value("limit", "100"));
+    if (!limit || *limit == 0 || *limit > max_packets)
+        throw InputError(fmt::format("--limit must be 1 to {}", max_packets));
+    const Nanoseconds time = duration_of(request, "for").value_or(default_time);
+    if (time > max_time) throw InputError("--for can be up to " + format_duration(max_time));
+    with_filter(parts_.background, request, reply,
+                [this, limit = *limit, time, reply](const std::optional<Filter>& filter) {
+                    start(*filter, limit, time, reply);
+                });
+}
+
+void Trace::start(const Filter& filter, size_t limit, Nanoseconds time, const Reply& reply) {
     finish();
-    datapath_.start_trace(filter, limit);
-    running_ = {limit, monotonic_time() + time, std::move(names), reply};
+    parts_.datapath.start_trace(filter, limit);
+    running_ = {limit, monotonic_time() + time, reply};
     checking_ = loop_.every(20 * millisecond, [this] { check(); });
 }
 
 void Trace::check() {
     const Nanoseconds now = monotonic_time();
     if (now >= running_->until) return finish();
-    const Datapath::TraceProgress progress = datapath_.trace_progress();
+    const Datapath::TraceProgress progress = parts_.datapath.trace_progress();
     if (progress.packets < running_->limit) return;
     if (progress.in_flight == 0) return finish();
     // The last packets still have their verdicts to come, unless their worker hangs.
@@ -86,12 +105,12 @@ void Trace::check() {
 void Trace::finish() {
     if (!running_) return;
     const Running ended = *std::exchange(running_, std::nullopt);
-    std::vector<TracedPacket> traced = datapath_.stop_trace();
+    std::vector<TracedPacket> traced = parts_.datapath.stop_trace();
     if (traced.size() > ended.limit) traced.resize(ended.limit);
-    const ListingNames names = ended.names();
+    const ListingNames names(parts_.settings, parts_.datapath, parts_.registry);
     Json packets = Json::array();
     for (const TracedPacket& packet : traced)
-        packets.push_back(describe_traced(names, packet, datapath_.snapshot().enforcing));
+        packets.push_back(describe_traced(names, packet, parts_.datapath.snapshot().enforcing));
     ended.reply({{"packets", std::move(packets)}});
     checking_.reset();
 }

@@ -1,12 +1,9 @@
 #pragma once
 
-#include "base/event_loop.hpp"
-#include "daemon/commands/control_server.hpp"
-#include "datapath/datapath.hpp"
+#include "daemon/commands/requests.hpp"
+#include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
-
-struct ListingNames;
 
 // `idslbctl trace`. One runs at a time, so that tracing costs the RX cores one filter at most.
 class Trace : Pinned {
@@ -15,26 +12,32 @@ public:
     static constexpr Nanoseconds default_time = 10 * second;
     static constexpr Nanoseconds max_time = 600 * second;
 
-    Trace(EventLoop& loop, Datapath& datapath) : loop_(loop), datapath_(datapath) {}
+    struct Parts {
+        const Settings& settings;
+        Datapath& datapath;
+        const WorkerRegistry& registry;
+        Background& background;
+    };
 
-    // Answers once it has `limit` packets, its time is up, or the next trace starts.
-    void start(const Filter& filter, size_t limit, Nanoseconds time, std::function<ListingNames()> names,
-               const ControlServer::Reply& reply);
+    Trace(CommandTable& table, EventLoop& loop, const Parts& parts);
+
     bool is_running() const { return running_.has_value(); }
 
 private:
     struct Running {
         size_t limit;
         Nanoseconds until;
-        std::function<ListingNames()> names;
         ControlServer::Reply reply;
     };
 
+    void take(const Json& request, const Reply& reply);
+    // Answers once it has `limit` packets, its time is up, or the next trace starts.
+    void start(const Filter& filter, size_t limit, Nanoseconds time, const Reply& reply);
     void check();
     void finish();
 
     EventLoop& loop_;
-    Datapath& datapath_;
+    Parts parts_;
     std::optional<Running> running_;
     EventLoop::Subscription checking_;
 };

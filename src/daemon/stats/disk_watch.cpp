@@ -2,8 +2,6 @@
 
 #include <sys/statvfs.h>
 
-#include <thread>
-
 namespace idslb {
 namespace {
 
@@ -22,18 +20,30 @@ std::string find_full_disk(const std::vector<std::string>& folders) {
 
 }  // namespace
 
-std::string DiskWatch::problem(const std::vector<std::string>& folders) {
-    const Nanoseconds waited = monotonic_time() - asked_at_;
-    if (answer_.valid() && answer_.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-        problem_ = answer_.get();
-    if (answer_.valid())
-        return waited > 3 * second ? "the disk of Suricata's logs does not answer" : problem_;
-    if (waited > second / 2 && !folders.empty()) {
-        std::packaged_task question([folders] { return find_full_disk(folders); });
-        answer_ = question.get_future();
-        asked_at_ = monotonic_time();
-        std::thread(std::move(question)).detach();
-    }
+DiskWatch::DiskWatch(EventLoop& loop, const Settings& settings) : settings_(settings), asking_(loop) {
+    if (!settings.suricata.launch) return;
+    timer_ = loop.every(500 * millisecond, [this] { ask(); });
+    ask();
+}
+
+void DiskWatch::ask() {
+    if (asked_at_) return;
+    asked_at_ = monotonic_time();
+    std::vector<std::string> folders(settings_.suricata.instances);
+    for (unsigned instance = 0; instance < folders.size(); ++instance)
+        folders[instance] = settings_.suricata.logs_of(instance);
+    const auto answer = std::make_shared<std::string>();
+    const auto take_answer = [this, answer] {
+        problem_ = *answer;
+        asked_at_.reset();
+    };
+    asking_.run([answer, folders] { *answer = find_full_disk(folders); }, take_answer,
+                [this](const std::exception&) { asked_at_.reset(); });
+}
+
+std::string DiskWatch::problem() const {
+    if (asked_at_ && monotonic_time() - *asked_at_ > 3 * second)
+        return "the disk of Suricata's logs does not answer";
     return problem_;
 }
 

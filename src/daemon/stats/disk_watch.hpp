@@ -1,24 +1,30 @@
 #pragma once
 
-#include <future>
+#include <optional>
 #include <string>
-#include <vector>
 
-#include "base/clock.hpp"
+#include "base/background.hpp"
+#include "config/settings.hpp"
 
 namespace idslb {
 
 // Notices a full log disk, of which Suricata says nothing. It asks from another thread, because a
 // network disk can hang.
-class DiskWatch {
+class DiskWatch : Pinned {
 public:
-    // Call several times a second. Empty if all is well.
-    std::string problem(const std::vector<std::string>& folders);
+    DiskWatch(EventLoop& loop, const Settings& settings);
+    ~DiskWatch() { asking_.abandon(); }
+
+    std::string problem() const;  // empty if all is well
 
 private:
-    std::future<std::string> answer_;
-    Nanoseconds asked_at_ = 0;
+    void ask();
+
+    const Settings& settings_;
+    std::optional<Nanoseconds> asked_at_;  // while there is no answer
     std::string problem_;
+    Background asking_;
+    EventLoop::Subscription timer_;
 };
 
 }  // namespace idslb

@@ -18,13 +18,13 @@ namespace {
 constexpr size_t max_request = 8192;
 
 // Telemetry has threads of its own, and only the control thread may read the status.
-struct Askers {
+struct TelemetryLink {
     std::mutex lock;
-    std::vector<std::promise<Json>> waiting;
+    std::function<std::future<Json>()> ask;  // empty while there are no Exporters
 };
 
-Askers& askers() {
-    static Askers& instance = *new Askers;  // those threads outlive main()
+TelemetryLink& telemetry_link() {
+    static TelemetryLink& instance = *new TelemetryLink;  // those threads outlive main()
     return instance;
 }
 
@@ -46,8 +46,9 @@ void flatten(const Json& node, const std::string& name, rte_tel_data* reply) {
 int answer_telemetry(const char* /*command*/, const char* part, rte_tel_data* reply) {
     std::future<Json> status;
     {
-        const std::scoped_lock guard(askers().lock);
-        status = askers().waiting.emplace_back().get_future();
+        const std::scoped_lock guard(telemetry_link().lock);
+        if (!telemetry_link().ask) return -EAGAIN;
+        status = telemetry_link().ask();
     }
     if (status.wait_for(std::chrono::seconds(2)) != std::future_status::ready) return -EAGAIN;
     try {
@@ -56,6 +57,8 @@ int answer_telemetry(const char* /*command*/, const char* part, rte_tel_data* re
                 reply);
     } catch (const Json::exception&) {
         return -EINVAL;
+    } catch (const std::future_error&) {
+        return -EAGAIN;  // the appliance is stopping
     }
     return 0;
 }
@@ -82,7 +85,7 @@ Fd Exporters::listen(const MetricsSettings& settings) {
 }
 
 Exporters::Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_status)
-    : read_status_(std::move(read_status)) {
+    : read_status_(std::make_shared<std::function<Json()>>(std::move(read_status))) {
     if (listener)
         server_.emplace(loop, std::move(listener), SocketServer::ending_before("\r\n\r\n"), max_request,
                         [this](const std::string& request, SocketServer::Exchange exchange) {
@@ -90,12 +93,20 @@ Exporters::Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_st
                         });
     rte_telemetry_register_cmd("/idslb/status", answer_telemetry,
                                "The status document. Parameter: a part of it, such as workers/0");
-    answering_ = loop.every(100 * millisecond, [this] {
-        const std::scoped_lock guard(askers().lock);
-        if (askers().waiting.empty()) return;
-        const Json status = read_status_();
-        for (std::promise<Json>& asker : std::exchange(askers().waiting, {})) asker.set_value(status);
-    });
+    const std::scoped_lock guard(telemetry_link().lock);
+    telemetry_link().ask = [post = loop.poster(), reader = std::weak_ptr(read_status_)] {
+        const auto answer = std::make_shared<std::promise<Json>>();
+        std::future<Json> status = answer->get_future();
+        post([answer, reader] {
+            if (const auto read = reader.lock()) answer->set_value((*read)());
+        });
+        return status;
+    };
+}
+
+Exporters::~Exporters() {
+    const std::scoped_lock guard(telemetry_link().lock);
+    telemetry_link().ask = nullptr;
 }
 
 // However often clients ask, the packet threads are read at most four times a second.
@@ -105,7 +116,7 @@ void Exporters::serve(const std::string& request, SocketServer::Exchange exchang
         request.size() <= max_request && words.size() == 3 && (words[0] == "GET" || words[0] == "HEAD");
     const bool found = valid && split(words[1], '?').front() == "/metrics";
     if (found && monotonic_time() - metrics_time_ > 250 * millisecond) {
-        metrics_ = metrics_of(read_status_());
+        metrics_ = metrics_of((*read_status_)());
         metrics_time_ = monotonic_time();
     }
     const std::string_view body = found ? std::string_view(metrics_) : "Try GET /metrics\n";

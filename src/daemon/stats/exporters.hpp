@@ -13,15 +13,15 @@ public:
     static Fd listen(const MetricsSettings& settings);
 
     Exporters(EventLoop& loop, Fd listener, std::function<Json()> read_status);
+    ~Exporters();
 
 private:
     void serve(const std::string& request, SocketServer::Exchange exchange);
 
-    std::function<Json()> read_status_;
+    std::shared_ptr<std::function<Json()>> read_status_;  // telemetry's requests hold it weakly
     std::string metrics_;
     Nanoseconds metrics_time_ = 0;
     std::optional<SocketServer> server_;
-    EventLoop::Subscription answering_;
 };
 
 }  // namespace idslb

@@ -5,9 +5,6 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
-#include "daemon/appliance.hpp"
-#include "daemon/stats/reading_status.hpp"
-#include "daemon/stats/worker_problems.hpp"
 
 namespace idslb {
 namespace {
@@ -54,104 +51,72 @@ void Health::add(Condition condition, std::string text) {
     if (!text.empty()) problems_.emplace(condition, std::move(text));
 }
 
-void Health::review(const Stats& stats) {
-    now_ = monotonic_time();
-    if (!appliance_.stopping) traffic_time_ = now_;
+void Health::review(const HealthFacts& facts) {
+    now_ = facts.now;
+    if (!facts.is_stopping) traffic_time_ = now_;
     problems_.clear();
-    appliance_.registry.review(stats);
-    carries_traffic_ = !appliance_.ports_are_shut || appliance_.datapath.queue_map().replay;
-    if (!appliance_.rules.enforcing())
+    carries_traffic_ = !facts.wire_is_shut;
+    if (!facts.enforcing)
         add(Condition::enforcement_off,
             "ENFORCEMENT IS OFF: every packet is forwarded. Turn it on with: idslbctl enforce on");
-    check_workers(stats);
-    check_ports(stats);
-    check_silence(stats);
-    check_losses(stats);
-    check_reading();
-    check_copies();
-    check_log_disk();
-    add(Condition::suricata_failing, appliance_.supervisor.start_problem());
-    add(Condition::upgrade_broken, appliance_.upgrades.problem());
-    add(Condition::bypass_switch_failed, appliance_.bypass_switch.problem());
-    add(Condition::orders_unsaved, appliance_.rules.storage_problem());
-    add(Condition::event_log_failing, appliance_.event_log.problem());
-    if (!appliance_.stopping) log_changes();
+    for (const auto& [condition, text] : facts.problems) add(condition, text);
+    check_workers(facts);
+    check_ports(facts);
+    check_silence(facts);
+    check_losses(facts);
+    check_reading(facts);
+    check_copies(facts);
+    if (!facts.is_stopping) log_changes();
 }
 
-void Health::check_workers(const Stats& stats) {
-    const Settings& settings = appliance_.settings;
-    const std::vector<uint8_t>& slots = appliance_.datapath.snapshot().slots;
-    const auto ready =
-        std::ranges::count_if(slots, [&stats](uint8_t slot) { return stats.slots[slot].open; });
-    all_were_ready_ = std::exchange(all_are_ready_, ready == std::ssize(slots));
+void Health::check_workers(const HealthFacts& facts) {
+    const size_t away = facts.worker_threads - facts.inspecting_threads;
+    all_were_ready_ = all_are_ready_;
+    all_are_ready_ = away == 0;
     ever_ready_ |= all_are_ready_;
-    if (!all_are_ready_)
-        add(Condition::workers_away, fmt::format("{} of {} worker threads are not inspecting",
-                                                 std::ssize(slots) - ready, slots.size()));
-    if (ready == 0 && !settings.failure.pass_when_down && appliance_.rules.enforcing())
-        carries_traffic_ = false;
-
-    for (const WorkerRegistry::Process& process : appliance_.registry.processes()) {
-        if (process.has(WorkerState::frozen))
-            add(Condition::worker_frozen,
-                fmt::format("instance {} (process {}) is frozen: it gives no verdicts", process.instance,
-                            process.pid));
-        add(Condition::logs_failing, problem_with_outputs(process));
-        add(Condition::rules_failed, problem_with_rules(process, settings.suricata));
-        if (process.role != WorkerRole::current || !process.is_ready()) continue;
-        if (process.rules_loaded == 0 && settings.suricata.expects_rules())
-            add(Condition::no_rules,
-                fmt::format("instance {} has no rules, so it detects nothing. See {}", process.instance,
-                            settings.suricata.console_of(process.instance)));
-        if (process.mode != settings.mode)
-            add(Condition::wrong_mode,
-                fmt::format("instance {} still runs as {}, until it is restarted", process.instance,
-                            mode_names.at(static_cast<size_t>(process.mode))));
-    }
+    if (away != 0)
+        add(Condition::workers_away,
+            fmt::format("{} of {} worker threads are not inspecting", away, facts.worker_threads));
+    const bool needs_workers = facts.enforcing && !facts.passes_without_workers;
+    if (needs_workers && facts.inspecting_threads == 0) carries_traffic_ = false;
 }
 
-void Health::check_ports(const Stats& stats) {
-    const std::vector<Port*>& ports = appliance_.datapath.queue_map().devices;
-    for (size_t port = 0; port < ports.size(); ++port) {
-        const std::string& name = appliance_.settings.ports[port].name;
-        const bool has_errors = port_errors_[port].grew_lately(ports[port]->counters().rx_errors, now_);
-        if (!port_packets_[port].grew_lately(stats.counters.received[port], now_) && has_errors)
+void Health::check_ports(const HealthFacts& facts) {
+    for (size_t index = 0; index < facts.ports.size(); ++index) {
+        const HealthFacts::PortFacts& port = facts.ports[index];
+        const bool has_errors = port_errors_[index].grew_lately(port.errors, now_);
+        const bool has_packets = port_packets_[index].grew_lately(port.received, now_);
+        if (has_errors && !has_packets)
             add(Condition::port_errors,
                 fmt::format("port \"{}\" receives only errors. Check the cable, and the MTU at both ends",
-                            name));
-        add(Condition::packets_lost, ports[port]->blind_spot());
-        if (ports[port]->link_is_up()) continue;
+                            port.name));
+        if (port.link_is_up) continue;
         add(Condition::port_down,
-            fmt::format("port \"{}\" {}", name,
-                        appliance_.links.holds_down(port) ? "is held down until its peer has a link"
-                                                          : "has no link"));
+            fmt::format("port \"{}\" {}", port.name,
+                        port.is_held_down ? "is held down until its peer has a link" : "has no link"));
         carries_traffic_ = false;
     }
 }
 
-void Health::check_silence(const Stats& stats) {
-    Datapath& datapath = appliance_.datapath;
-    if (datapath.queue_map().replay) return;
-    const auto offload =
-        datapath.offloader() != nullptr ? datapath.offloader()->report() : Offloader::Report();
-    for (size_t port = 0; port < datapath.queue_map().devices.size(); ++port) {
-        const PortSettings& settings = appliance_.settings.ports[port];
-        Port& device = *datapath.queue_map().devices[port];
-        uint64_t packets = stats.counters.received[port];
-        if (datapath.offloader() != nullptr)
-            packets += offload.ports[port].dropped + offload.ports[port].forwarded;
-        if (packets != heard_[port].packets) heard_[port] = {packets, traffic_time_};
-        const Nanoseconds allowed = appliance_.settings.silence_allowed(settings);
-        if (allowed == 0 || traffic_time_ < heard_[port].time + allowed || !device.link_is_up()) continue;
+void Health::check_silence(const HealthFacts& facts) {
+    for (size_t index = 0; index < facts.ports.size(); ++index) {
+        const HealthFacts::PortFacts& port = facts.ports[index];
+        Heard& heard = heard_[index];
+        const uint64_t packets = port.received + port.offloaded;
+        if (heard.time == 0 || packets != heard.packets) heard = {packets, traffic_time_};
+        if (port.silence_allowed == 0) continue;
+        if (traffic_time_ < heard.time + port.silence_allowed) continue;
+        // That is reported as port_down.
+        if (!port.link_is_up) continue;
         add(Condition::port_silent,
             fmt::format("port \"{}\" has received nothing for {}. Check the tap or mirror that feeds it, or "
                         "raise its silent_after",
-                        settings.name, format_duration(allowed)));
+                        port.name, format_duration(port.silence_allowed)));
     }
 }
 
-void Health::check_losses(const Stats& stats) {
-    const Losses losses = losses_of(appliance_.datapath, stats.counters);
+void Health::check_losses(const HealthFacts& facts) {
+    const Losses& losses = facts.losses;
     std::vector<std::string> places;
     for (size_t place = 0; place < losses.size(); ++place) {
         const bool grew = losses_[place].grew_lately(losses[place], now_);
@@ -168,8 +133,8 @@ void Health::check_losses(const Stats& stats) {
                         join(places, ", ")));
 }
 
-void Health::check_reading() {
-    const idslb_reading_counters total = sum_of_readings(appliance_.datapath.shared().readings());
+void Health::check_reading(const HealthFacts& facts) {
+    const idslb_reading_counters& total = facts.readings;
     unread_.note(std::to_array(total.judged), traffic_time_);
     if (unread_.is_too_high()) {
         const UnreadText& text = unread_texts.at(unread_.main_reason());
@@ -186,23 +151,12 @@ void Health::check_reading() {
     }
 }
 
-void Health::check_copies() {
-    const Copies& copies = appliance_.datapath.copies();
-    for (const Copier* copier : copies.standing()) {
-        if (copies_[copier->name()].grew_lately(copier->missed(), now_))
+void Health::check_copies(const HealthFacts& facts) {
+    for (const HealthFacts::CopierFacts& copier : facts.copiers) {
+        if (copies_[copier.name].grew_lately(copier.missed, now_))
             add(Condition::copies_missed,
-                copier->name() + " is missing packets. Forwarding and inspection are not affected");
+                copier.name + " is missing packets. Forwarding and inspection are not affected");
     }
-    for (const auto& copier : copies.recorders())
-        add(Condition::recorder_failing, Copies::recorder_of(*copier).report().problem);
-}
-
-void Health::check_log_disk() {
-    const SuricataSettings& suricata = appliance_.settings.suricata;
-    std::vector<std::string> folders;
-    for (unsigned instance = 0; suricata.launch && instance < suricata.instances; ++instance)
-        folders.push_back(suricata.logs_of(instance));
-    add(Condition::log_disk_full, log_disk_.problem(folders));
 }
 
 void Health::log_changes() {
@@ -221,14 +175,11 @@ void Health::log_changes() {
     });
 }
 
-Json Health::describe(const Stats& stats) {
-    review(stats);
+Json Health::describe() const {
     Json problems = Json::array();
     for (const auto& [condition, text] : problems_) problems.push_back(text);
-    return {{"state", !carries_traffic_  ? "failed"
-                      : problems.empty() ? "ok"
-                                         : "degraded"},
-            {"problems", problems}};
+    const char* state = problems.empty() ? "ok" : "degraded";
+    return {{"state", carries_traffic_ ? state : "failed"}, {"problems", problems}};
 }
 
 Json Health::conditions() const {

@@ -4,48 +4,20 @@
 
 #include "balance/unread_share.hpp"
 #include "base/json_fwd.hpp"
-#include "daemon/stats/disk_watch.hpp"
-#include "daemon/stats/losses.hpp"
+#include "daemon/stats/health_facts.hpp"
 
 namespace idslb {
 
-struct Appliance;
-
-// Finds what is amiss, and logs when each condition starts and ends.
+// Judges the facts, and logs when each condition starts and ends.
 class Health : Pinned {
 public:
-    enum class Condition : uint8_t {
-        enforcement_off,
-        workers_away,
-        worker_frozen,
-        suricata_failing,
-        wrong_mode,
-        no_rules,
-        rules_failed,
-        port_down,
-        port_errors,
-        port_silent,
-        packets_lost,
-        traffic_unread,
-        suricata_dropping,
-        copies_missed,
-        log_disk_full,
-        logs_failing,
-        recorder_failing,
-        upgrade_broken,
-        bypass_switch_failed,
-        orders_unsaved,
-        event_log_failing,
-    };
-
-    explicit Health(Appliance& appliance) : appliance_(appliance) {}
-
     // Call several times a second, so that nothing goes unlogged.
-    void review(const Stats& stats);
+    void review(const HealthFacts& facts);
+
+    // These tell of the last review.
     // The state ("ok", "degraded", or "failed" if the wire carries no traffic) and the problems.
-    Json describe(const Stats& stats);
-    // Whether each condition held at the last review.
-    Json conditions() const;
+    Json describe() const;
+    Json conditions() const;  // whether each holds
     double unread_share() const { return unread_.share(); }
 
 private:
@@ -63,23 +35,21 @@ private:
     // When a port last showed a sign of traffic.
     struct Heard {
         uint64_t packets = 0;
-        Nanoseconds time = monotonic_time();
+        Nanoseconds time = 0;  // 0 before the first review
     };
 
     void add(Condition condition, std::string text);
-    void check_workers(const Stats& stats);
-    void check_ports(const Stats& stats);
-    void check_silence(const Stats& stats);
-    void check_losses(const Stats& stats);
-    void check_reading();
-    void check_copies();
-    void check_log_disk();
+    void check_workers(const HealthFacts& facts);
+    void check_ports(const HealthFacts& facts);
+    void check_silence(const HealthFacts& facts);
+    void check_losses(const HealthFacts& facts);
+    void check_reading(const HealthFacts& facts);
+    void check_copies(const HealthFacts& facts);
     void log_changes();
 
-    Appliance& appliance_;
     Nanoseconds now_ = 0;
     // It stands still during a stop, so that the summary tells of the last traffic however long that takes.
-    Nanoseconds traffic_time_ = monotonic_time();
+    Nanoseconds traffic_time_ = 0;
     std::multimap<Condition, std::string> problems_;
     std::map<Condition, Nanoseconds> logged_since_;
     bool carries_traffic_ = true;
@@ -93,7 +63,6 @@ private:
     UnreadShare unread_;
     std::array<Watched, IDSLB_MEMCAP_COUNT> memcap_drops_;
     std::map<std::string, Watched> copies_;
-    DiskWatch log_disk_;
 };
 
 }  // namespace idslb

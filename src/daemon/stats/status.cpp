@@ -82,8 +82,8 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
                          {"seconds_left", flips_at ? Json(seconds_until(*flips_at)) : Json()}};
 }
 
-void add_copies(Json& status, const Appliance& appliance) {
-    Copies& copies = appliance.datapath.copies();
+void add_copies(Json& status, const StatusSources& sources) {
+    Copies& copies = sources.datapath.copies();
     const auto with_counts = [](const Copier* copier, Json entry) {
         entry.update({{"packets", copier != nullptr ? copier->sink().packets.load() : 0},
                       {"missed", copier != nullptr ? copier->missed() : 0}});
@@ -103,22 +103,22 @@ void add_copies(Json& status, const Appliance& appliance) {
         total["dirs"].push_back(folder);
     }
     status["mirrors"] = Json::array();
-    for (const MirrorSettings& mirror : appliance.settings.mirrors)
+    for (const MirrorSettings& mirror : sources.settings.mirrors)
         status["mirrors"].push_back(with_counts(copies.copier_of(mirror), {{"name", mirror.name}}));
 }
 
-Json describe_ports(const Appliance& appliance, const Counters& counters, Offloader::Report& offload) {
+Json describe_ports(const StatusSources& sources, const Counters& counters, Offloader::Report& offload) {
     Json ports = Json::array();
-    for (size_t i = 0; i < appliance.settings.ports.size(); ++i) {
-        const PortSettings& settings = appliance.settings.ports[i];
-        const QueuePlan::PortPlan& queues = appliance.datapath.queue_map().ports[i];
-        Port& port = *appliance.datapath.queue_map().devices[i];
+    for (size_t i = 0; i < sources.settings.ports.size(); ++i) {
+        const PortSettings& settings = sources.settings.ports[i];
+        const QueuePlan::PortPlan& queues = sources.datapath.queue_map().ports[i];
+        Port& port = *sources.datapath.queue_map().devices[i];
         port.refresh_counters();
         const PortCounters device = port.counters();
         ports.push_back({{"name", settings.name},
                          {"device", settings.device},
                          {"driver", queues.traits.driver},
-                         {"link", appliance.settings.links[settings.link]},
+                         {"link", sources.settings.links[settings.link]},
                          {"up", port.link_is_up()},
                          {"mtu", queues.traits.mtu},
                          {"rx_queues", queues.pollers.size()},
@@ -131,7 +131,7 @@ Json describe_ports(const Appliance& appliance, const Counters& counters, Offloa
                          {"rx_errors", device.rx_errors},
                          {"rx_no_mbuf", device.rx_no_mbuf},
                          {"tx_errors", device.tx_errors}});
-        if (Offloader* offloader = appliance.datapath.offloader()) {
+        if (Offloader* offloader = sources.datapath.offloader()) {
             offloader->leave_out_missed(offload, i, device.hairpin_missed);
             ports.back()["hardware"] = describe_hardware(offloader->abilities(i), offload.ports[i]);
         }
@@ -154,10 +154,10 @@ Json describe_flows(const FlowStats& stats) {
             {"openings_evicted", stats.half_open_evicted}};
 }
 
-Json describe_cores(const Appliance& appliance, const Stats& stats) {
+Json describe_cores(const StatusSources& sources, const Stats& stats) {
     Json cores = Json::array();
-    for (size_t i = 0; i < appliance.plan.threads.size(); ++i) {
-        const ThreadPlan& thread = appliance.plan.threads[i];
+    for (size_t i = 0; i < sources.plan.threads.size(); ++i) {
+        const ThreadPlan& thread = sources.plan.threads[i];
         cores.push_back({{"index", i},
                          {"cpu", thread.cpu},
                          {"rx", thread.receives},
@@ -169,29 +169,28 @@ Json describe_cores(const Appliance& appliance, const Stats& stats) {
 
 }  // namespace
 
-Json make_status(Appliance& appliance) {
-    const Stats stats = appliance.datapath.read();
-    Json status{{"name", appliance.settings.name},
-                {"mode", mode_names.at(static_cast<size_t>(appliance.settings.mode))},
+Json make_status(const StatusSources& sources, const Stats& stats, const Health& health) {
+    Json status{{"name", sources.settings.name},
+                {"mode", mode_names.at(static_cast<size_t>(sources.settings.mode))},
                 {"version", IDSLB_VERSION},
                 {"pid", getpid()},
-                {"uptime_seconds", seconds(monotonic_time() - appliance.started)},
+                {"uptime_seconds", seconds(monotonic_time() - sources.started)},
                 {"received", stats.received},
                 {"received_bytes", stats.received_bytes()},
                 {"in_flight", stats.in_flight}};
     add_outcomes(status, stats.counters);
     for (size_t outcome = 0; outcome < outcome_names.size(); ++outcome)
         status["outcome_bytes"][outcome_names[outcome]] = stats.bytes_of(static_cast<Outcome>(outcome));
-    status["health"] = appliance.health.describe(stats);
-    status["conditions"] = appliance.health.conditions();
-    add_workers(status, appliance, stats);
+    status["health"] = health.describe();
+    status["conditions"] = health.conditions();
+    add_workers(status, sources.workers, stats);
     status["fast_lane"] =
-        describe_fast_lane(appliance.settings.suricata.fast_lane, appliance.datapath.shared().lanes());
-    auto offload = appliance.datapath.offloader() != nullptr ? appliance.datapath.offloader()->report()
-                                                             : Offloader::Report();
-    status["ports"] = describe_ports(appliance, stats.counters, offload);
-    add_rules(status, appliance.rules, stats, offload);
-    add_copies(status, appliance);
+        describe_fast_lane(sources.settings.suricata.fast_lane, sources.datapath.shared().lanes());
+    auto offload = sources.datapath.offloader() != nullptr ? sources.datapath.offloader()->report()
+                                                           : Offloader::Report();
+    status["ports"] = describe_ports(sources, stats.counters, offload);
+    add_rules(status, sources.rules, stats, offload);
+    add_copies(status, sources);
     status["flows"] = describe_flows(stats.flows);
     for (size_t i = 0; i < event_names.size(); ++i)
         status["events"][event_names[i]] = stats.counters.events[i];
@@ -199,19 +198,19 @@ Json make_status(Appliance& appliance) {
         status["malformed"][defect_names[i]] = stats.counters.defects[i];
     for (size_t i = 0; i < wrapper_names.size(); ++i)
         status["not_unwrapped"][wrapper_names[i]] = stats.counters.wrapped[i];
-    status["event_log"] = {{"written", appliance.event_log.written()},
-                           {"left_out", appliance.event_log.left_out()}};
-    status["cores"] = describe_cores(appliance, stats);
-    status["tracing"] = appliance.trace.is_running();
-    status["crashes"] = appliance.supervisor.crashes();
-    appliance.recent_stats.add_to(status, stats);
-    add_readings(status, sum_of_readings(appliance.datapath.shared().readings()));
-    status["recent"]["unread_percent"] = std::round(1000 * appliance.health.unread_share()) / 10;
-    for (const auto& [node, pool] : appliance.datapath.pools()) {
+    status["event_log"] = {{"written", sources.event_log.written()},
+                           {"left_out", sources.event_log.left_out()}};
+    status["cores"] = describe_cores(sources, stats);
+    status["tracing"] = sources.is_tracing;
+    status["crashes"] = sources.workers.supervisor().crashes();
+    sources.recent_stats.add_to(status, stats);
+    add_readings(status, sum_of_readings(sources.datapath.shared().readings()));
+    status["recent"]["unread_percent"] = std::round(1000 * health.unread_share()) / 10;
+    for (const auto& [node, pool] : sources.datapath.pools()) {
         status["mempools"].push_back({{"node", node}, {"size", pool->size()}, {"in_use", pool->in_use()}});
     }
     status["seed"] =
-        std::to_string(appliance.settings.balance.seed.value_or(0));  // too large for some JSON readers
+        std::to_string(sources.settings.balance.seed.value_or(0));  // too large for some JSON readers
     return status;
 }
 

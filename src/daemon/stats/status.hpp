@@ -1,13 +1,29 @@
 #pragma once
 
 #include "base/json_fwd.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/event_log.hpp"
+#include "daemon/rule_manager.hpp"
+#include "daemon/stats/health.hpp"
+#include "daemon/stats/recent_stats.hpp"
+#include "daemon/workers/worker_manager.hpp"
 
 namespace idslb {
 
-// The status document; docs/counters.md describes each field.
-Json make_status(Appliance& appliance);
+struct StatusSources {
+    const Settings& settings;
+    const CorePlan& plan;
+    const Datapath& datapath;
+    const WorkerManager& workers;
+    const RuleManager& rules;
+    const EventLog& event_log;
+    const RecentStats& recent_stats;
+    Nanoseconds started;
+    bool is_tracing;
+};
 
-void add_workers(Json& status, const Appliance& appliance, const Stats& stats);
+// The status document; docs/counters.md describes each field.
+Json make_status(const StatusSources& sources, const Stats& stats, const Health& health);
+
+void add_workers(Json& status, const WorkerManager& workers, const Stats& stats);
 
 }  // namespace idslb

@@ -17,8 +17,6 @@ bool takes_packets(const WorkerRegistry::Process& process) {
     return process.role != WorkerRole::successor && !process.dismissed;
 }
 
-}  // namespace
-
 std::string problem_with_outputs(const WorkerRegistry::Process& process) {
     constexpr size_t most_named = 8;
     if (process.failing_outputs.empty() || !takes_packets(process)) return "";
@@ -45,6 +43,42 @@ std::string problem_with_rules(const WorkerRegistry::Process& process, const Sur
     }
     return fmt::format("{} {}. Mend what {} names, and run: idslbctl reload-rules", subject_for(process),
                        what, suricata.console_of(process.instance));
+}
+
+bool is_seen_frozen(const WorkerRegistry::Process& process, std::span<const SlotStats> seen) {
+    for (size_t thread = 0; thread < process.threads.size(); ++thread) {
+        if (process.seen_state(thread, seen) == WorkerState::frozen) return true;
+    }
+    return false;
+}
+
+}  // namespace
+
+std::vector<HealthFacts::Problem> find_worker_problems(const WorkerManager& workers, const Settings& settings,
+                                                       std::span<const SlotStats> seen) {
+    std::vector<HealthFacts::Problem> problems;
+    const auto add = [&problems](Condition condition, std::string text) {
+        if (!text.empty()) problems.push_back({condition, std::move(text)});
+    };
+    add(Condition::suricata_failing, workers.supervisor().start_problem());
+    for (const WorkerRegistry::Process& process : workers.registry().processes()) {
+        if (is_seen_frozen(process, seen))
+            add(Condition::worker_frozen,
+                fmt::format("instance {} (process {}) is frozen: it gives no verdicts", process.instance,
+                            process.pid));
+        add(Condition::logs_failing, problem_with_outputs(process));
+        add(Condition::rules_failed, problem_with_rules(process, settings.suricata));
+        if (process.role != WorkerRole::current || !process.is_ready()) continue;
+        if (process.rules_loaded == 0 && settings.suricata.expects_rules())
+            add(Condition::no_rules,
+                fmt::format("instance {} has no rules, so it detects nothing. See {}", process.instance,
+                            settings.suricata.console_of(process.instance)));
+        if (process.mode != settings.mode)
+            add(Condition::wrong_mode,
+                fmt::format("instance {} still runs as {}, until it is restarted", process.instance,
+                            mode_names.at(static_cast<size_t>(process.mode))));
+    }
+    return problems;
 }
 
 }  // namespace idslb

@@ -1,11 +1,12 @@
 #pragma once
 
-#include "daemon/workers/worker_registry.hpp"
+#include "daemon/stats/health_facts.hpp"
+#include "daemon/workers/worker_manager.hpp"
 
 namespace idslb {
 
-// What a process has said of its outputs and its rules, as sentences for `health`. Empty if all is well.
-std::string problem_with_outputs(const WorkerRegistry::Process& process);
-std::string problem_with_rules(const WorkerRegistry::Process& process, const SuricataSettings& suricata);
+// What is amiss with the workers' processes. `seen` is what the RX cores have seen of each slot.
+std::vector<HealthFacts::Problem> find_worker_problems(const WorkerManager& workers, const Settings& settings,
+                                                       std::span<const SlotStats> seen);
 
 }  // namespace idslb

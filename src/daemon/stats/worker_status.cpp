@@ -9,26 +9,26 @@ namespace {
 
 using Process = WorkerRegistry::Process;
 
-std::string_view state_of(const Process* process, unsigned thread) {
+std::string_view state_of(const Process* process, unsigned thread, const Stats& stats) {
     if (process == nullptr) return "absent";
-    const WorkerState state = process->threads[thread];
+    const WorkerState state = process->seen_state(thread, stats.slots);
     return name_of(process->dismissed && state <= WorkerState::ready ? WorkerState::leaving : state,
                    process->role);
 }
 
-void add_process(Json& status, const Appliance& appliance, const Stats& stats, unsigned instance,
+void add_process(Json& status, const WorkerManager& workers, const Stats& stats, unsigned instance,
                  const Process* process) {
-    const SlotTable::Slots& slots =
-        process != nullptr ? process->slots : appliance.registry.slot_table().slots_of_instance(instance);
+    const Slots& slots =
+        process != nullptr ? process->slots : workers.registry().slot_table().slots_of_instance(instance);
     const Json pid = process != nullptr ? Json(process->pid) : Json();
     std::string_view state = "ready";
     for (unsigned thread = 0; thread < slots.size(); ++thread) {
         const SlotStats& slot = stats.slots[slots[thread]];
-        if (state == "ready") state = state_of(process, thread);
+        if (state == "ready") state = state_of(process, thread, stats);
         status["workers"].push_back({{"instance", instance},
                                      {"thread", thread},
                                      {"pid", pid},
-                                     {"state", state_of(process, thread)},
+                                     {"state", state_of(process, thread, stats)},
                                      {"packets", slot.inspected},
                                      {"bytes", slot.bytes},
                                      {"missed", slot.missed},
@@ -39,19 +39,19 @@ void add_process(Json& status, const Appliance& appliance, const Stats& stats, u
                {"state", state},
                {"rules_loaded", process != nullptr ? process->rules_loaded : 0},
                {"rules_failed", process != nullptr ? process->rules_failed : 0},
-               {"restarts", appliance.supervisor.restarts(instance)}};
-    if (state == "draining") entry["connections"] = appliance.rolling_restart.connections_of(*process);
+               {"restarts", workers.supervisor().restarts(instance)}};
+    if (state == "draining") entry["connections"] = workers.rolling_restart().connections_of(*process);
     status["instances"].push_back(entry);
 }
 
 }  // namespace
 
-void add_workers(Json& status, const Appliance& appliance, const Stats& stats) {
-    for (unsigned instance = 0; instance < appliance.settings.suricata.instances; ++instance)
-        add_process(status, appliance, stats, instance, appliance.registry.find(instance));
-    for (const Process& process : appliance.registry.processes()) {
+void add_workers(Json& status, const WorkerManager& workers, const Stats& stats) {
+    for (unsigned instance = 0; instance < workers.registry().slot_table().instances(); ++instance)
+        add_process(status, workers, stats, instance, workers.registry().find(instance));
+    for (const Process& process : workers.registry().processes()) {
         if (process.role != WorkerRegistry::Role::current)
-            add_process(status, appliance, stats, process.instance, &process);
+            add_process(status, workers, stats, process.instance, &process);
     }
 }
 

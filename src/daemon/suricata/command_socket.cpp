@@ -12,7 +12,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/unix_socket.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/stats/port_losses.hpp"
 
 namespace idslb {
 namespace {
@@ -57,9 +57,8 @@ bool only_looks(const std::string& command) {
 }
 
 // Suricata knows only links, but a site's scripts ask for an interface.
-std::optional<Json> stats_of_port(Appliance& appliance, const Json& request) {
+std::optional<Json> stats_of_port(const Settings& settings, Datapath& datapath, const Json& request) {
     const Json::json_pointer argument("/arguments/iface");
-    const Settings& settings = appliance.settings;
     if (request["command"] != "iface-stat" || !request.contains(argument) || !request[argument].is_string())
         return std::nullopt;
     const std::string name = request[argument];
@@ -68,8 +67,8 @@ std::optional<Json> stats_of_port(Appliance& appliance, const Json& request) {
     });
     if (port == settings.ports.end() || std::ranges::count(settings.links, name) != 0) return std::nullopt;
     const size_t index = port - settings.ports.begin();
-    const uint64_t missed = lost_before_inspection(appliance.datapath.queue_map().devices[index]->counters());
-    return suricata_answer(true, {{"pkts", appliance.datapath.read().counters.received[index] + missed},
+    const uint64_t missed = lost_before_inspection(datapath.queue_map().devices[index]->counters());
+    return suricata_answer(true, {{"pkts", datapath.read().counters.received[index] + missed},
                                   {"invalid-checksums", 0},
                                   {"drop", missed},
                                   {"bypassed", 0}});
@@ -78,7 +77,7 @@ std::optional<Json> stats_of_port(Appliance& appliance, const Json& request) {
 }  // namespace
 
 void CommandSocket::serve_at(const std::string& path) {
-    if (path == path_) return;
+    if (path == path_ || !may_open_) return;
     close();
     if (path.empty()) return;
     try {
@@ -90,9 +89,14 @@ void CommandSocket::serve_at(const std::string& path) {
     }
 }
 
+void CommandSocket::close_for_good() {
+    may_open_ = false;
+    close();
+}
+
 void CommandSocket::open(const std::string& path) {
     namespace fs = std::filesystem;
-    if (const auto other = appliance_.folder.claim(path)) {
+    if (const auto other = parts_.folder.claim(path)) {
         return log::info("the appliance \"{}\" has {} already. Use idslbctl suricatasc for this one", *other,
                          path);
     }
@@ -103,9 +107,9 @@ void CommandSocket::open(const std::string& path) {
     fs::create_directories(fs::path(path).parent_path());
     Fd listener = listen_unix(path, SOCK_STREAM);
     // Open to the same users as Suricata's own would be.
-    const std::string& name = appliance_.settings.suricata.user;
+    const std::string& name = parts_.settings.suricata.user;
     const passwd* user = name.empty() ? nullptr : getpwnam(name.c_str());
-    const auto& args = appliance_.settings.suricata.args;
+    const auto& args = parts_.settings.suricata.args;
     const auto option = std::ranges::find(args, "--group");
     const group* chosen = args.end() - option > 1 ? getgrnam(option[1].c_str()) : nullptr;
     if (fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0 ||
@@ -113,7 +117,7 @@ void CommandSocket::open(const std::string& path) {
          lchown(path.c_str(), user->pw_uid, chosen != nullptr ? chosen->gr_gid : user->pw_gid) != 0))
         throw_errno("cannot set the owner of " + path);
     server_ = std::make_shared<SocketServer>(
-        appliance_.loop, std::move(listener), size_of_message, max_suricata_request,
+        parts_.loop, std::move(listener), size_of_message, max_suricata_request,
         [this](const std::string& text, SocketServer::Exchange exchange) { take(text, exchange); });
     path_ = path;
 }
@@ -137,7 +141,7 @@ void CommandSocket::take(const std::string& text, SocketServer::Exchange exchang
             -1));
     }
     if (!only_looks(request["command"]))
-        appliance_.event_log.note_command(request, "suricatasc", exchange.sender());
+        parts_.event_log.note_command(request, "suricatasc", exchange.sender());
     try {
         carry_out(request, answer);
     } catch (const std::exception& error) {
@@ -152,16 +156,14 @@ void CommandSocket::carry_out(const Json& request, const Answer& answer) {
             "Suricata runs under dpdk-ids-lb. Stop that service, or run: idslbctl restart-workers");
     if (command == "reload-rules" || command == "ruleset-reload-rules") return reload_rules(true, answer);
     if (command == "ruleset-reload-nonblocking") return reload_rules(false, answer);
-    if (const auto stats = stats_of_port(appliance_, request)) return answer(*stats);
+    if (const auto stats = stats_of_port(parts_.settings, parts_.datapath, request)) return answer(*stats);
     pass_on(request, answer);
 }
 
 void CommandSocket::reload_rules(bool waits, const Answer& answer) {
-    appliance_.rule_reload.start(
-        {.exchange = std::nullopt, .listener = [waits, answer](const Json& result) {
-             if (waits) answer(suricata_answer(!result.contains("error"), result.value("error", "done")));
-         }});
-    appliance_.yaml.read_again();
+    parts_.workers.reload_rules([waits, answer](const Json& result) {
+        if (waits) answer(suricata_answer(!result.contains("error"), result.value("error", "done")));
+    });
     if (!waits) answer(suricata_answer(true, "done"));
 }
 
@@ -169,20 +171,21 @@ void CommandSocket::pass_on(const Json& request, const Answer& answer) {
     const std::string command = request["command"];
     std::vector<std::pair<std::string, unsigned>> targets;
     for (const WorkerRole role : {WorkerRole::current, WorkerRole::draining}) {
-        for (const WorkerRegistry::Process& process : appliance_.registry.processes()) {
+        for (const WorkerRegistry::Process& process : parts_.workers.registry().processes()) {
             // Suricata dumps in place, and the new process would load a part of each set.
             if (command == "dataset-dump" && process.has(WorkerState::starting))
                 throw std::runtime_error("a Suricata process is starting. Try again when it is ready");
             if (process.role != role || !process.is_ready() || process.dismissed) continue;
             if (process.has(WorkerState::frozen))
                 throw std::runtime_error(fmt::format("instance {} is frozen", process.instance));
-            targets.emplace_back(appliance_.supervisor.socket_of_process(process.pid), process.instance);
+            targets.emplace_back(parts_.workers.supervisor().socket_of_process(process.pid),
+                                 process.instance);
         }
     }
     // Each has the whole of every dataset, and they write the same files.
     if (command == "dataset-dump" && !targets.empty()) targets.resize(1);
     const auto merged = std::make_shared<Json>();
-    asking_.run_command(
+    parts_.asking.run_command(
         [merged, targets, request, command] {
             std::vector<Json> answers;
             answers.reserve(targets.size());

@@ -3,23 +3,33 @@
 #include "base/background.hpp"
 #include "base/json_fwd.hpp"
 #include "base/socket_server.hpp"
+#include "daemon/event_log.hpp"
+#include "daemon/workers/worker_manager.hpp"
+#include "dpdk/runtime_folder.hpp"
 
 namespace idslb {
-
-struct Appliance;
 
 // Listens where suricata.yaml says, and speaks for all instances to suricatasc and its like.
 class CommandSocket : Pinned {
 public:
-    CommandSocket(EventLoop& loop, Appliance& appliance) : appliance_(appliance), asking_(loop) {}
+    struct Parts {
+        EventLoop& loop;
+        const Settings& settings;
+        const RuntimeFolder& folder;
+        Datapath& datapath;
+        WorkerManager& workers;
+        EventLog& event_log;
+        Background& asking;
+    };
+
+    explicit CommandSocket(const Parts& parts) : parts_(parts) {}
     ~CommandSocket() { close(); }
 
     // An empty path closes it. A socket that somebody else serves is left to them.
     void serve_at(const std::string& path);
+    void close_for_good();
 
 private:
-    using Answer = std::function<void(const Json&)>;
-
     void open(const std::string& path);
     void close();
     void take(const std::string& text, SocketServer::Exchange exchange);
@@ -27,10 +37,10 @@ private:
     void reload_rules(bool waits, const Answer& answer);
     void pass_on(const Json& request, const Answer& answer);
 
-    Appliance& appliance_;
+    Parts parts_;
     std::string path_;
     std::shared_ptr<SocketServer> server_;
-    Background asking_;
+    bool may_open_ = true;
 };
 
 }  // namespace idslb

@@ -159,40 +159,50 @@ std::vector<std::string> SuricataProcess::program_files(const SuricataSettings& 
     return files;
 }
 
+Launcher SuricataProcess::launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder) {
+    return [&loop, &settings, &folder](unsigned instance, std::function<void()> on_exit) {
+        check_installed(settings.suricata);
+        auto process = std::make_unique<SuricataProcess>(settings, folder, instance);
+        EventLoop::Subscription& awaiting = process->awaiting_exit_;
+        awaiting = loop.when_readable(process->pidfd_.get(), [&awaiting, on_exit = std::move(on_exit)] {
+            awaiting.reset();
+            on_exit();
+        });
+        return process;
+    };
+}
+
 SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder,
-                                 std::optional<unsigned> instance, std::string log_dir)
-    : log_dir_(std::move(log_dir)) {
+                                 std::optional<unsigned> instance) {
     static unsigned serial = 0;
     stem_ = fmt::format("{}/process-{}", folder.path(), serial++);
     const SuricataSettings& suricata = settings.suricata;
-    if (instance && suricata.shares_logs()) shared_console_ = suricata.console_of(*instance);
+    const std::string log_dir = instance ? suricata.logs_of(*instance) : folder.path() + "/trial";
+    console_path_ = instance ? suricata.console_of(*instance) : log_dir + "/console.log";
+    const bool is_shared = instance && suricata.shares_logs();
     std::error_code error;
     // A shared folder that is in use is the site's, and may hold any other logs.
-    const bool is_ours =
-        shared_console_.empty() || !fs::exists(log_dir_, error) || fs::is_empty(log_dir_, error);
-    const fs::path path = console_path();
+    const bool is_ours = !is_shared || !fs::exists(log_dir, error) || fs::is_empty(log_dir, error);
+    const fs::path path = console_path_;
     fs::create_directories(path.parent_path(), error);
-    const Fd parent(::open(path.parent_path().c_str(),
-                           O_PATH | O_DIRECTORY | O_CLOEXEC | (shared_console_.empty() ? 0 : O_NOFOLLOW)));
+    const Fd parent(
+        ::open(path.parent_path().c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC | (is_shared ? O_NOFOLLOW : 0)));
     const Fd console(parent ? openat(parent.get(), path.filename().c_str(),
                                      O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOFOLLOW, 0640)
                             : -1);
     if (!console) {
-        throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir_,
+        throw InputError(fmt::format("cannot write in {}: {}. Check suricata.log_dir", log_dir,
                                      error ? error.message() : error_text()));
     }
     console_start_ = lseek(console.get(), 0, SEEK_END);
     fs::create_directory(stem_);
     if (const passwd* user = suricata.user.empty() ? nullptr : getpwnam(suricata.user.c_str())) {
         give_to(*user, stem_);
-        if (is_ours) give_to(*user, log_dir_);
+        if (is_ours) give_to(*user, log_dir);
     }
-    replace_link(stem_ + ".logs", log_dir_);
-    std::vector<std::string> words =
-        command_line(suricata, stem_, suricata.shares_logs() ? log_dir_ : stem_ + ".logs",
-                     fmt::format("name={},instance={},wait=no", folder.name(),
-                                 instance ? std::to_string(*instance) : "none"));
-    if (instance) words.insert(words.end(), {"--set", "idslb.home=" + suricata.logs_of(*instance)});
+    std::vector<std::string> words = command_line(suricata, stem_, log_dir,
+                                                  fmt::format("name={},instance={},wait=no", folder.name(),
+                                                              instance ? std::to_string(*instance) : "none"));
     pid_ = spawn(std::move(words), settings.folder, console.get(), folder.workers_lock());
     pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
 }
@@ -203,12 +213,7 @@ SuricataProcess::~SuricataProcess() {
         waitpid(pid_, nullptr, 0);
     }
     std::error_code ignored;
-    for (const char* suffix : {".logs", ""}) fs::remove_all(stem_ + suffix, ignored);
-}
-
-void SuricataProcess::point_logs_at(const std::string& log_dir) {
-    replace_link(stem_ + ".logs", log_dir);
-    log_dir_ = log_dir;
+    fs::remove_all(stem_, ignored);
 }
 
 void SuricataProcess::name_socket(const std::string& path) const {
@@ -220,7 +225,7 @@ void SuricataProcess::name_socket(const std::string& path) const {
 }
 
 // To its group: the binary may be a script that starts Suricata.
-void SuricataProcess::signal(int number) const {
+void SuricataProcess::signal(int number) {
     if (!status_) kill(-pid_, number);
 }
 
@@ -235,7 +240,7 @@ std::string SuricataProcess::describe_exit() const {
     std::string text = WIFSIGNALED(status) ? fmt::format("was killed by signal {} ({})", WTERMSIG(status),
                                                          strsignal(WTERMSIG(status)))
                                            : fmt::format("exited with status {}", WEXITSTATUS(status));
-    std::ifstream console(console_path());
+    std::ifstream console(console_path_);
     console.seekg(console_start_);
     std::vector<std::string> errors;
     std::string last;
@@ -247,7 +252,7 @@ std::string SuricataProcess::describe_exit() const {
     }
     if (errors.empty() && !last.empty() && WIFEXITED(status) && status != 0) errors.push_back(last);
     if (!errors.empty()) text += ", saying \"" + join(errors, "\" and \"") + "\"";
-    return text + ". See " + console_path();
+    return text + ". See " + console_path_;
 }
 
 }  // namespace idslb

@@ -3,14 +3,16 @@
 #include <optional>
 #include <string>
 
+#include "base/event_loop.hpp"
 #include "base/fd.hpp"
 #include "config/settings.hpp"
+#include "daemon/workers/worker_process.hpp"
 #include "dpdk/runtime_folder.hpp"
 
 namespace idslb {
 
-// One Suricata that we started. It is killed if it outlives this object.
-class SuricataProcess : Pinned {
+// One Suricata that we started.
+class SuricataProcess final : public WorkerProcess {
 public:
     // Throws InputError if the binary, its config or the plugin is missing.
     static void check_installed(const SuricataSettings& settings);
@@ -18,39 +20,27 @@ public:
     // The binary, and every plugin that could go with it.
     static std::vector<std::string> program_files(const SuricataSettings& settings);
 
+    static Launcher launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder);
+
     // With no instance it only tries whether it could attach, and exits.
-    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, std::optional<unsigned> instance,
-                    std::string log_dir);
-    ~SuricataProcess();
+    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, std::optional<unsigned> instance);
+    ~SuricataProcess() override;
 
-    pid_t pid() const { return pid_; }
-    int exit_event() const { return pidfd_.get(); }  // readable once it has exited
-    void signal(int number) const;
-
-    // Unless logs are shared, Suricata knows their folder by a link, so the folder can change under it.
-    const std::string& log_dir() const { return log_dir_; }
-    void point_logs_at(const std::string& log_dir);
-    std::string console_path() const {
-        return shared_console_.empty() ? log_dir_ + "/console.log" : shared_console_;
-    }
-    std::string socket_path() const { return stem_ + "/socket"; }
-    // Makes `path` lead to its command socket.
-    void name_socket(const std::string& path) const;
-
-    // Reaps it, if it has exited.
-    bool has_exited();
-    bool exited_cleanly() const { return status_ == 0; }
-
-    // How it ended, with the errors that it printed.
-    std::string describe_exit() const;
+    bool includes(pid_t pid) const override { return getpgid(pid) == pid_; }
+    void signal(int number) override;
+    bool has_exited() override;
+    bool exited_cleanly() const override { return status_ == 0; }
+    std::string describe_exit() const override;
+    std::string socket_path() const override { return stem_ + "/socket"; }
+    void name_socket(const std::string& path) const override;
 
 private:
     std::string stem_;  // of its files in the runtime folder
-    std::string log_dir_;
-    std::string shared_console_;
+    std::string console_path_;
     off_t console_start_ = 0;
     pid_t pid_ = 0;
-    Fd pidfd_;
+    Fd pidfd_;  // readable once it has exited
+    EventLoop::Subscription awaiting_exit_;
     std::optional<int> status_;
 };
 

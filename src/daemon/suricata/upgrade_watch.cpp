@@ -44,8 +44,7 @@ void UpgradeWatch::check() {
     const std::string seen = look_at_files();
     if (std::exchange(last_seen_, seen) != seen || std::exchange(tried_, seen) == seen) return;
     try {
-        trial_ =
-            std::make_unique<SuricataProcess>(settings_, folder_, std::nullopt, folder_.path() + "/trial");
+        trial_ = std::make_unique<SuricataProcess>(settings_, folder_, std::nullopt);
         trial_deadline_ = monotonic_time() + 60 * second;
     } catch (const std::exception& error) {
         conclude(error.what());

@@ -2,7 +2,7 @@
 
 #include "base/log.hpp"
 #include "config/suricata_yaml.hpp"
-#include "daemon/appliance.hpp"
+#include "daemon/suricata/command_socket.hpp"
 
 namespace idslb {
 
@@ -13,27 +13,24 @@ std::optional<YamlFacts> YamlFacts::read(const Settings& settings) {
 }
 
 void YamlFollower::read_again() {
-    const Settings& settings = appliance_.settings;
-    const bool matters = !appliance_.datapath.queue_map().replay || !settings.event_log.empty() ||
-                         settings.suricata.instances > 1;
-    if (!matters || std::exchange(is_reading_, true)) return;
+    if (is_reading_) return;
+    is_reading_ = true;
     const auto facts = std::make_shared<std::optional<YamlFacts>>();
     const auto done = [this, facts] {
         is_reading_ = false;
         follow(*facts);
     };
-    reading_.run([facts, settings] { *facts = YamlFacts::read(settings); }, done,
+    reading_.run([facts, settings = settings_] { *facts = YamlFacts::read(settings); }, done,
                  [done](const std::exception&) { done(); });
 }
 
 // Whoever starts Suricata says what is wrong with a broken yaml.
 void YamlFollower::follow(const std::optional<YamlFacts>& facts) {
     if (facts) community_seed_ = facts->community_seed;
-    appliance_.event_log.set_community_seed(community_seed_);
+    event_log_.set_community_seed(community_seed_);
     if (!facts) return;
     if (!facts->warning.empty()) log::warning("{}", facts->warning);
-    if (appliance_.stopping || appliance_.datapath.queue_map().replay) return;
-    appliance_.command_socket.serve_at(facts->command_socket);
+    command_socket_.serve_at(facts->command_socket);
 }
 
 }  // namespace idslb

@@ -5,7 +5,8 @@
 
 namespace idslb {
 
-struct Appliance;
+class CommandSocket;
+class EventLog;
 
 // What the appliance itself needs from suricata.yaml.
 struct YamlFacts {
@@ -17,19 +18,23 @@ struct YamlFacts {
     std::string warning;
 };
 
-// Keeps the appliance in step with them.
+// Keeps the event log and the command socket in step with them.
 class YamlFollower : Pinned {
 public:
-    YamlFollower(EventLoop& loop, Appliance& appliance) : appliance_(appliance), reading_(loop) {}
+    YamlFollower(const Settings& settings, Background& reading, EventLog& event_log,
+                 CommandSocket& command_socket)
+        : settings_(settings), reading_(reading), event_log_(event_log), command_socket_(command_socket) {}
 
     void read_again();
     void follow(const std::optional<YamlFacts>& facts);
 
 private:
-    Appliance& appliance_;
-    Background reading_;
-    bool is_reading_ = false;
+    const Settings& settings_;
+    Background& reading_;
+    EventLog& event_log_;
+    CommandSocket& command_socket_;
     uint16_t community_seed_ = 0;
+    bool is_reading_ = false;
 };
 
 }  // namespace idslb

@@ -6,20 +6,13 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "daemon/commands/control_server.hpp"
 
 namespace idslb {
 
 namespace {
 
 constexpr Nanoseconds max_flush = 90 * second;
-
-// Only a TCP connection needs its worker. One that has closed, or had no answer, gets a moment
-// for its last packets.
-bool needs_its_worker(const ScannedFlow& scanned) {
-    const Flow& flow = scanned.flow;
-    return scanned.has_its_worker && flow.key.is_tcp() &&
-           ((!flow.connection.is_over() && flow.connection.is_answered()) || scanned.idle_seconds < 2);
-}
 
 }  // namespace
 
@@ -41,20 +34,19 @@ struct RollingRestart::Job {
     }
 };
 
-RollingRestart::RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegistry& registry,
-                               Supervisor& supervisor)
-    : scanner_(scanner),
-      registry_(registry),
-      supervisor_(supervisor),
-      ticking_(loop.every(50 * millisecond, [this] {
-          if (starting_) starting_->start_deadline != 0 ? check_successor() : start_next();
-          if (drains_.empty() || monotonic_time() < next_count_) return;
-          count_connections();
-      })) {}
+void RollingRestart::tick() {
+    if (is_stopped_) return;
+    if (starting_ && starting_->start_deadline != 0) {
+        check_successor();
+    } else if (starting_) {
+        start_next();
+    }
+    if (!drains_.empty() && context_.now() >= next_count_) count_connections();
+}
 
 void RollingRestart::restart(const std::vector<unsigned>& instances, Nanoseconds drain, Done done,
                              Answer answer) {
-    if (starting_ || !ticking_)
+    if (starting_ || is_stopped_)
         throw std::runtime_error(
             "workers are being restarted or stopped already. Try again when that is done");
     starting_ = std::shared_ptr<Job>(
@@ -77,19 +69,21 @@ void RollingRestart::start_next() {
         return fail(error.what());
     }
     registry_.expect_successor(instance);
-    starting_->start_deadline = monotonic_time() + Supervisor::max_start;
+    starting_->start_deadline = context_.now() + Supervisor::max_start;
 }
 
 std::string RollingRestart::find_fault(const WorkerRegistry::Process* successor) const {
     if (supervisor_.successor().has_exited())
         return "the new Suricata " + supervisor_.successor().describe_exit();
-    if (monotonic_time() > starting_->start_deadline)
+    if (context_.now() > starting_->start_deadline)
         return "the new Suricata was not ready in " + format_duration(Supervisor::max_start);
-    if (successor == nullptr || !successor->is_ready() || successor->rules_loaded != 0) return "";
+    if (successor == nullptr || !successor->is_ready()) return "";
+    if (successor->rules_loaded != 0) return "";
+    // A site may run with no rules at all.
     const WorkerRegistry::Process* old = registry_.find(successor->instance);
     if (successor->rules_failed == 0 && (old == nullptr || old->rules_loaded == 0)) return "";
     return fmt::format("the new Suricata loaded no rules, and {} failed. See {}", successor->rules_failed,
-                       supervisor_.successor().console_path());
+                       context_.settings.suricata.console_of(successor->instance));
 }
 
 void RollingRestart::check_successor() {
@@ -108,7 +102,7 @@ void RollingRestart::check_successor() {
     registry_.promote(instance);
     log::info("instance {}: process {} takes the new connections", instance, next->pid);
     if (old != nullptr)
-        drains_.push_back({old->serial, old->slots, monotonic_time() + starting_->drain, starting_,
+        drains_.push_back({old->serial, old->slots, context_.now() + starting_->drain, starting_,
                            starting_->results.size()});
     starting_->results.push_back({{"instance", instance},
                                   {"old_pid", old != nullptr ? Json(old->pid) : Json()},
@@ -128,37 +122,35 @@ void RollingRestart::fail(const std::string& why) {
 }
 
 void RollingRestart::drain(const WorkerRegistry::Process& process) {
-    drains_.push_back({process.serial, process.slots, monotonic_time() + default_drain});
+    drains_.push_back({process.serial, process.slots, context_.now() + default_drain});
 }
 
 void RollingRestart::count_connections() {
-    const auto by_slot = std::make_shared<std::array<uint64_t, 256>>();
-    const auto count = [by_slot](const ScannedFlow& scanned) {
-        (*by_slot)[scanned.flow.slot] += needs_its_worker(scanned) ? 1 : 0;
-        return false;
-    };
-    // A drain that begins during the scan may have gained connections behind it.
-    const auto finish = [this, by_slot, start = monotonic_time(), counted = drains_.size()](uint64_t) {
-        size_t left = counted;
-        drains_.remove_if([&](Drain& drain) {
-            if (left == 0) return false;
-            --left;
-            drain.connections = 0;
-            for (const uint8_t slot : drain.slots) drain.connections += (*by_slot)[slot];
-            return advance(drain);
-        });
-        next_count_ = start + 200 * millisecond + 10 * (monotonic_time() - start);
-    };
     next_count_ = UINT64_MAX;
-    scanner_.start({.visit = count, .done = finish});
+    // A drain that begins during the scan may have gained connections behind it.
+    const size_t counted = drains_.size();
+    const Nanoseconds start = context_.now();
+    context_.path.count_connections([this, counted, start](const WorkerSlots::ConnectionCounts& counts) {
+        advance_drains(counted, counts);
+        // Scans take no more than a tenth of the control thread's time.
+        next_count_ = start + 200 * millisecond + 10 * (context_.now() - start);
+    });
+}
+
+void RollingRestart::advance_drains(size_t counted, const WorkerSlots::ConnectionCounts& counts) {
+    auto drain = drains_.begin();
+    for (; counted != 0; --counted) {
+        drain->connections = 0;
+        for (const uint8_t slot : drain->slots) drain->connections += counts[slot];
+        drain = advance(*drain) ? drains_.erase(drain) : std::next(drain);
+    }
 }
 
 // Returns whether the process is gone.
 bool RollingRestart::advance(Drain& drain) {
-    const auto process =
-        std::ranges::find(registry_.processes(), drain.serial, &WorkerRegistry::Process::serial);
-    if (process == registry_.processes().end()) return true;
-    const bool overdue = monotonic_time() > drain.deadline;
+    const WorkerRegistry::Process* process = registry_.find_by_serial(drain.serial);
+    if (process == nullptr) return true;
+    const bool overdue = context_.now() > drain.deadline;
     if (process->dismissed) {
         if (overdue) supervisor_.signal(process->pid, SIGKILL);
     } else if (overdue || drain.connections == 0) {
@@ -167,7 +159,7 @@ bool RollingRestart::advance(Drain& drain) {
         if (drain.job) drain.job->results[drain.result]["outlasted"] = drain.connections;
         registry_.dismiss(drain.serial);
         supervisor_.signal(process->pid, SIGCONT);
-        drain.deadline = monotonic_time() + max_flush;
+        drain.deadline = context_.now() + max_flush;
     }
     return false;
 }
@@ -178,7 +170,7 @@ uint64_t RollingRestart::connections_of(const WorkerRegistry::Process& draining)
 }
 
 void RollingRestart::stop() {
-    ticking_.reset();
+    is_stopped_ = true;
     const Json stopping = ControlServer::failure("the appliance is stopping");
     if (starting_) starting_->answer(stopping);
     for (const Drain& drain : drains_) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include "daemon/commands/control_server.hpp"
-#include "daemon/flow_scanner.hpp"
 #include "daemon/workers/supervisor.hpp"
 #include "daemon/workers/worker_registry.hpp"
 
@@ -13,9 +11,9 @@ class RollingRestart : Pinned {
 public:
     static constexpr Nanoseconds default_drain = 600 * second;
 
-    RollingRestart(EventLoop& loop, FlowScanner& scanner, WorkerRegistry& registry, Supervisor& supervisor);
+    RollingRestart(const WorkerContext& context, WorkerRegistry& registry, Supervisor& supervisor)
+        : context_(context), registry_(registry), supervisor_(supervisor) {}
 
-    using Answer = std::function<void(const Json&)>;
     enum class Done : uint8_t { when_drained, when_replaced };
 
     // Answers once: at the first failure, or when it is done.
@@ -25,13 +23,14 @@ public:
     void drain(const WorkerRegistry::Process& process);
     bool is_busy() const { return starting_ != nullptr || !drains_.empty(); }
     uint64_t connections_of(const WorkerRegistry::Process& draining) const;
+    void tick();
     void stop();
 
 private:
     struct Job;
     struct Drain {
         uint64_t serial;
-        SlotTable::Slots slots;
+        Slots slots;
         Nanoseconds deadline;  // for its connections, and then for its exit
         std::shared_ptr<Job> job{};
         size_t result = 0;
@@ -43,15 +42,16 @@ private:
     std::string find_fault(const WorkerRegistry::Process* successor) const;
     void fail(const std::string& why);
     void count_connections();
+    void advance_drains(size_t counted, const WorkerSlots::ConnectionCounts& counts);
     bool advance(Drain& drain);
 
-    FlowScanner& scanner_;
+    const WorkerContext& context_;
     WorkerRegistry& registry_;
     Supervisor& supervisor_;
     std::shared_ptr<Job> starting_;
     std::list<Drain> drains_;
     Nanoseconds next_count_ = 0;
-    EventLoop::Subscription ticking_;
+    bool is_stopped_ = false;
 };
 
 }  // namespace idslb

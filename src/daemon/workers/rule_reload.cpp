@@ -2,12 +2,13 @@
 
 #include "base/json.hpp"
 #include "base/log.hpp"
+#include "daemon/commands/control_server.hpp"
 
 namespace idslb {
 
-void RuleReload::start(ControlServer::Reply reply) {
-    if (checking_) throw std::runtime_error("rules are being reloaded already. Try again when that is done");
-    reply_ = std::move(reply);
+void RuleReload::start(Answer answer) {
+    if (answer_) throw std::runtime_error("rules are being reloaded already. Try again when that is done");
+    answer_ = std::move(answer);
     turns_.clear();
     for (unsigned instance = 0; instance < settings_.suricata.instances; ++instance) {
         const Process* process = registry_.find(instance);
@@ -19,8 +20,11 @@ void RuleReload::start(ControlServer::Reply reply) {
             if (process.role == role) turns_.push_back({process.instance, process.serial, false});
         }
     }
-    checking_ = loop_.every(50 * millisecond, [this] { check(); });
     start_turn();
+}
+
+void RuleReload::tick() {
+    if (answer_) check();
 }
 
 void RuleReload::start_turn() {
@@ -31,7 +35,7 @@ void RuleReload::start_turn() {
     if (has_lost_its_process && current != nullptr) turn.serial = current->serial;
     subject_ = fmt::format("instance {}", turn.instance);
     has_ordered_ = false;
-    deadline_ = monotonic_time() + 900 * second;
+    deadline_ = context_.now() + 900 * second;
     check();
 }
 
@@ -52,7 +56,7 @@ void RuleReload::check() {
     }
     if (!turn.is_required && (process == nullptr || process->dismissed)) return end_turn();
     if (process == nullptr) return fail(has_ordered_ ? "went away while it reloaded" : "is not ready");
-    if (monotonic_time() > deadline_) return fail("did not finish in 15 minutes");
+    if (context_.now() > deadline_) return fail("did not finish in 15 minutes");
     if (has_ordered_) {
         if (process->reloaded) judge(*process);
     } else if (process->is_ready()) {
@@ -82,16 +86,14 @@ void RuleReload::finish() {
                                  {"rules_loaded", process->rules_loaded},
                                  {"rules_failed", process->rules_failed}});
     }
-    checking_.reset();
-    reply_({{"instances", instances}});
+    std::exchange(answer_, {})({{"instances", instances}});
 }
 
 void RuleReload::fail(const std::string& why) {
     const std::string message = fmt::format("{} {}. Later instances were left alone. See {}", subject_, why,
                                             settings_.suricata.console_of(turns_.front().instance));
     log::warning("{}", message);
-    checking_.reset();
-    reply_(ControlServer::failure(message));
+    std::exchange(answer_, {})(ControlServer::failure(message));
 }
 
 }  // namespace idslb

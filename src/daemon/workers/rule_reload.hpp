@@ -1,6 +1,5 @@
 #pragma once
 
-#include "daemon/commands/control_server.hpp"
 #include "daemon/workers/worker_registry.hpp"
 
 namespace idslb {
@@ -9,10 +8,11 @@ namespace idslb {
 // still inspects its connections, and a successor may have read the old rules, so they reload too.
 class RuleReload : Pinned {
 public:
-    RuleReload(EventLoop& loop, const Settings& settings, WorkerRegistry& registry)
-        : loop_(loop), settings_(settings), registry_(registry) {}
+    RuleReload(const WorkerContext& context, WorkerRegistry& registry)
+        : context_(context), settings_(context.settings), registry_(registry) {}
 
-    void start(ControlServer::Reply reply);
+    void start(Answer answer);
+    void tick();
 
 private:
     using Process = WorkerRegistry::Process;
@@ -30,11 +30,10 @@ private:
     void finish();
     void fail(const std::string& why);
 
-    EventLoop& loop_;
+    const WorkerContext& context_;
     const Settings& settings_;
     WorkerRegistry& registry_;
-    ControlServer::Reply reply_;
-    EventLoop::Subscription checking_;
+    Answer answer_;  // during a reload
     std::deque<Turn> turns_;
     std::string subject_;  // how messages name the process whose turn it is
     bool has_ordered_ = false;

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "datapath/datapath.hpp"
+#include <deque>
+
+#include "daemon/workers/worker_slots.hpp"
 
 namespace idslb {
 
@@ -8,10 +10,9 @@ namespace idslb {
 // thread, and keeps them while its process is away.
 class SlotTable {
 public:
-    using Slots = std::vector<uint8_t>;
+    SlotTable(WorkerSlots& path, unsigned instances, unsigned threads);
 
-    SlotTable(Datapath& datapath, unsigned instances, unsigned threads);
-
+    unsigned instances() const { return static_cast<unsigned>(instance_slots_.size()); }
     const Slots& slots_of_instance(unsigned instance) const { return instance_slots_[instance]; }
     unsigned last_instance_in(uint8_t slot) const { return last_instances_[slot]; }
     unsigned spare_instances() const { return static_cast<unsigned>(free_.size() / threads_); }
@@ -28,9 +29,8 @@ public:
 private:
     void publish();
 
-    Datapath& datapath_;
+    WorkerSlots& path_;
     unsigned threads_;
-    unsigned first_workers_;
     std::vector<Slots> instance_slots_;
     std::deque<uint8_t> free_;
     std::array<unsigned, 256> last_instances_{};

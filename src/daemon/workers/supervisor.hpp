@@ -3,21 +3,21 @@
 #include <list>
 
 #include "balance/worker_life.hpp"
-#include "base/background.hpp"
-#include "daemon/suricata/suricata_process.hpp"
+#include "daemon/workers/worker_context.hpp"
 
 namespace idslb {
 
 // Keeps the configured Suricata instances running. An instance that fails before it was ever ready ends
-// the run, unless the wire can do without it. So does any failure in a replay. The exception comes out of
-// the event loop.
+// the run, unless the wire can do without it. So does any failure, if lost workers are not replaced. The
+// exception comes out of the event loop.
 class Supervisor : Pinned {
 public:
     static constexpr Nanoseconds max_start = 900 * second;
 
-    Supervisor(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder, Background& background,
-               bool restarts);
+    explicit Supervisor(const WorkerContext& context);
 
+    // Starts what is due to start again, and kills what takes too long to start.
+    void tick();
     void note_ready(unsigned instance);
     // To the process that we started, if `pid` is that or a child of it.
     void signal(pid_t pid, int number);
@@ -33,56 +33,52 @@ public:
 
     // One instance at a time may have a successor. It ends with one of the last two calls.
     void start_successor(unsigned instance);
-    SuricataProcess& successor() { return *successor_; }
+    WorkerProcess& successor() { return *successor_; }
     void promote_successor();
-    void abandon_successor();
+    void abandon_successor() { successor_.reset(); }
 
     // From now on an exit is neither a failure of the run nor a reason to restart.
     void expect_exits() { stopping_ = true; }
     // Instances that are ready were told by the registry; the rest get a signal.
     void stop();
     bool all_exited() const;
-    bool all_exited_cleanly() const { return clean_; }
+    bool all_exited_cleanly() const { return clean_ && all_exited(); }
 
 private:
     struct Instance {
-        std::unique_ptr<SuricataProcess> process;
-        EventLoop::Subscription waiting;  // for its exit, or for the time to start it again
+        std::unique_ptr<WorkerProcess> process;
+        std::optional<Nanoseconds> next_start;
         bool ready = false;
         bool ever_ready = false;
         Nanoseconds started = 0;
-        RestartBackOff back_off{};
+        RestartBackOff back_off;
         uint64_t restarts = 0;
-        std::string start_failure{};
+        std::string start_failure;
     };
 
-    std::string log_dir(unsigned number) const { return settings_.suricata.logs_of(number); }
-    std::string socket_of(unsigned number) const {
-        return folder_.path() + "/suricata-" + std::to_string(number) + ".sock";
+    std::string socket_of(size_t number) const {
+        return context_.runtime_folder + "/suricata-" + std::to_string(number) + ".sock";
     }
-    SuricataProcess* find(pid_t pid) const;
+    WorkerProcess* find(pid_t pid) const;
+    std::unique_ptr<WorkerProcess> launch(unsigned number);
     void start(unsigned number);
     void try_to_start(unsigned number);
-    void watch(unsigned number);
+    void collect_exits();
     void note_exit(unsigned number);
     void start_later(unsigned number, const std::string& why);
     void retire(Instance& instance);
-    void prune_logs(unsigned number);
-    bool keeps_trying() const { return restarts_ && settings_.forwards_without_workers(); }
+    bool keeps_trying() const {
+        return context_.replaces_lost_workers && context_.settings.forwards_without_workers();
+    }
 
-    EventLoop& loop_;
-    const Settings& settings_;
-    const RuntimeFolder& folder_;
-    Background& background_;
-    bool restarts_;
+    const WorkerContext& context_;
     bool stopping_ = false;
     bool clean_ = true;
     std::vector<Instance> instances_;
-    std::list<Instance> retired_;
-    std::unique_ptr<SuricataProcess> successor_;
+    std::list<std::unique_ptr<WorkerProcess>> retired_;
+    std::unique_ptr<WorkerProcess> successor_;
     unsigned succeeded_ = 0;
     uint64_t crashes_ = 0;
-    EventLoop::Subscription checking_starts_;
 };
 
 }  // namespace idslb

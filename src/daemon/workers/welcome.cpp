@@ -16,8 +16,8 @@ void add_cpus(idslb_cpu_set& set, const std::vector<unsigned>& cpus) {
 
 }  // namespace
 
-idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsigned instance,
-                           const std::vector<uint8_t>& slots, bool replay) {
+idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, const QueuePlan& queues,
+                           unsigned instance, const std::vector<uint8_t>& slots) {
     idslb_welcome welcome{};
     welcome.preamble = idslb_own_preamble();
     welcome.instance = instance;
@@ -25,14 +25,14 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, unsig
     welcome.thread_count = static_cast<uint32_t>(slots.size());
     std::ranges::copy(slots, welcome.seats);
     welcome.mode = static_cast<uint32_t>(settings.mode);
-    welcome.flags = replay ? IDSLB_REPLAY : IDSLB_NAMES_PORTS;
+    welcome.flags = queues.dates_packets ? IDSLB_REPLAY : IDSLB_NAMES_PORTS;
     if (settings.removes_duplicates()) welcome.flags |= IDSLB_IGNORE_VLANS;
     if (settings.suricata.shares_logs()) welcome.flags |= IDSLB_SHARED_LOGS;
     if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;
     if (settings.suricata.fast_lane == FastLane::verify) welcome.flags |= IDSLB_VERIFY_LANE;
     const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };
-    if (!replay && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
-    if (settings.suricata.launch && !replay) welcome.flags |= IDSLB_SUPERVISED;
+    if (!queues.is_paced && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
+    if (settings.suricata.launch && queues.is_on_a_wire) welcome.flags |= IDSLB_SUPERVISED;
     if (plan.workers_have_own_cpus && settings.cores.busy_poll &&
         settings.suricata.workers() <= plan.workers.size())
         welcome.flags |= IDSLB_OWN_CPUS;

@@ -6,8 +6,6 @@
 
 #include "base/log.hpp"
 #include "base/units.hpp"
-#include "base/unix_socket.hpp"
-#include "daemon/workers/welcome.hpp"
 #include "idslb/client.h"
 
 namespace idslb {
@@ -25,6 +23,12 @@ bool is_text_piece(Bytes message) {
     if (message.size() < offsetof(idslb_text_piece, text)) return false;
     const auto kind = load<uint32_t>(message, offsetof(idslb_text_piece, kind));
     return kind == IDSLB_FAILING_OUTPUTS || kind == IDSLB_RULE_LIST;
+}
+
+WorkerEvent event_of(const SlotStats& slot) {
+    if (slot.cut_off) return WorkerEvent::cut_off;
+    if (slot.frozen) return WorkerEvent::seen_frozen;
+    return slot.open ? WorkerEvent::seen_open : WorkerEvent::seen_closed;
 }
 
 }  // namespace
@@ -45,29 +49,24 @@ void WorkerRegistry::Process::note_all(WorkerEvent event) {
     for (size_t thread = 0; thread < threads.size(); ++thread) note(thread, event);
 }
 
-WorkerRegistry::WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,
-                               const RuntimeFolder& folder, Datapath& datapath)
-    : loop_(loop),
-      settings_(settings),
-      plan_(plan),
-      folder_(folder),
-      datapath_(datapath),
-      slot_table_(datapath, settings.suricata.instances, settings.suricata.threads),
-      listener_(listen_unix(folder.path() + "/" IDSLB_ATTACH_SOCKET, SOCK_SEQPACKET)),
-      listening_(loop.when_readable(listener_.get(), [this] { accept_connections(); })) {}
+WorkerState WorkerRegistry::Process::seen_state(size_t thread, std::span<const SlotStats> seen) const {
+    return next_state(threads[thread], event_of(seen[slots[thread]])).value_or(threads[thread]);
+}
 
-void WorkerRegistry::accept_connections() {
-    while (Fd socket{accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK)}) {
-        if (processes_.size() >= size_t{4} * max_workers) continue;
-        ucred peer{};
-        socklen_t size = sizeof peer;
-        getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
-        Process& process = processes_.emplace_back(std::move(socket));
-        process.pid = peer.pid;
-        process.serial = ++connections_;
-        process.subscription =
-            loop_.when_readable(process.socket.get(), [this, &process] { read_messages(process); });
-    }
+WorkerRegistry::WorkerRegistry(EventLoop& loop, const WorkerContext& context)
+    : loop_(loop),
+      settings_(context.settings),
+      context_(context),
+      path_(context.path),
+      slot_table_(path_, settings_.suricata.instances, settings_.suricata.threads) {}
+
+void WorkerRegistry::admit(Fd socket, pid_t pid) {
+    if (processes_.size() >= size_t{4} * max_workers) return;
+    Process& process = processes_.emplace_back(std::move(socket));
+    process.pid = pid;
+    process.serial = ++connections_;
+    process.subscription =
+        loop_.when_readable(process.socket.get(), [this, &process] { read_messages(process); });
 }
 
 void WorkerRegistry::read_messages(Process& process) {
@@ -123,11 +122,7 @@ void WorkerRegistry::greet(Process& process, Bytes message) {
     if (succeeding_ == process.instance) process.role = Role::successor;
     process.slots = process.role == Role::successor ? slot_table_.take_spare()
                                                     : slot_table_.slots_of_instance(process.instance);
-    for (const uint8_t slot : process.slots) datapath_.prepare_slot(slot);
-    idslb_welcome welcome =
-        make_welcome(settings_, plan_, process.instance, process.slots, datapath_.queue_map().replay);
-    welcome.shared = datapath_.shared().header();
-    folder_.eal_prefix().copy(welcome.file_prefix, sizeof welcome.file_prefix - 1);
+    const idslb_welcome welcome = path_.prepare(process.instance, process.slots);
     process.threads.assign(process.slots.size(), WorkerState::starting);
     send(process.socket.get(), &welcome, sizeof welcome, MSG_NOSIGNAL);
 }
@@ -140,7 +135,7 @@ void WorkerRegistry::take_report(Process& process, Bytes message) {
     const uint32_t kind = report.thread < process.threads.size() ? report.kind : 0;
     if (kind == IDSLB_LEAVING) {
         process.note(report.thread, WorkerEvent::reported_leaving);
-        return datapath_.leave_slot(process.slots[report.thread]);
+        return path_.leave(process.slots[report.thread]);
     }
     if (kind == IDSLB_ATTACHED) {
         process.attached = true;
@@ -173,49 +168,24 @@ void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
 }
 
 void WorkerRegistry::take_ready(Process& process, const idslb_report& report) {
-    follow_vlan_tracking(process, report.tracks_vlans != 0 && !settings_.removes_duplicates());
-    follow_timeouts(report.timeouts);
-    generation_ = generation_ % Flow::max_generation + 1;
-    if (!process.dismissed) datapath_.open_slot(process.slots[report.thread], generation_);
+    path_.follow(process.instance, report);
+    if (!process.dismissed) path_.open(process.slots[report.thread]);
     if (!process.is_ready()) return;
     log::info("instance {} is ready: process {}, {} rules loaded, {} failed", process.instance, process.pid,
               report.rules_loaded, report.rules_failed);
     if (on_ready && process.role == Role::current) on_ready(process.instance);
 }
 
-void WorkerRegistry::follow_timeouts(const idslb_flow_timeouts& timeouts) {
-    if (std::memcmp(&timeouts, &datapath_.snapshot().worker_timeouts, sizeof timeouts) == 0) return;
-    Snapshot snapshot = datapath_.snapshot();
-    snapshot.worker_timeouts = timeouts;
-    datapath_.publish(std::move(snapshot));
-}
-
-// Our flow key follows Suricata's. A change loses the entries of tagged flows, so it is made only
-// while no worker depends on them, and connections may then be adopted again.
-void WorkerRegistry::follow_vlan_tracking(const Process& process, bool tracks) {
-    if (tracks == datapath_.snapshot().parser.tracks_vlans()) return;
-    const auto is_open = [](const SlotStats& slot) { return slot.open || slot.frozen; };
-    if (std::ranges::any_of(datapath_.read().slots, is_open)) {
-        return log::warning(
-            "instance {} has another vlan.use-for-tracking than the appliance follows. Restart the appliance",
-            process.instance);
-    }
-    Snapshot snapshot = datapath_.snapshot();
-    snapshot.parser.track_vlans(tracks);
-    if (snapshot.adopt_until != 0) snapshot.adopt_until = monotonic_time() + settings_.failure.adopt_window;
-    datapath_.publish(std::move(snapshot));
-}
-
-void WorkerRegistry::vacate(unsigned instance, const SlotTable::Slots& slots_of_instance) {
+void WorkerRegistry::vacate(unsigned instance, const Slots& slots_of_instance) {
     Process* process = find_to_change(instance, Role::current);
     if (process == nullptr) return slot_table_.give_back(slots_of_instance);
     process->role = Role::draining;
-    datapath_.drain_slots(slots_of_instance);
+    path_.drain(slots_of_instance);
 }
 
 void WorkerRegistry::promote(unsigned instance) {
     Process& next = *find_to_change(instance, Role::successor);
-    const SlotTable::Slots old_slots = slot_table_.slots_of_instance(instance);
+    const Slots old_slots = slot_table_.slots_of_instance(instance);
     slot_table_.move_instance(instance, next.slots);
     vacate(instance, old_slots);
     next.role = Role::current;
@@ -223,8 +193,8 @@ void WorkerRegistry::promote(unsigned instance) {
 }
 
 void WorkerRegistry::resize(unsigned instances) {
-    std::map<unsigned, SlotTable::Slots> removed;
-    for (unsigned instance = instances; instance < settings_.suricata.instances; ++instance)
+    std::map<unsigned, Slots> removed;
+    for (unsigned instance = instances; instance < slot_table_.instances(); ++instance)
         removed[instance] = slot_table_.slots_of_instance(instance);
     slot_table_.resize(instances);
     for (const auto& [instance, slots_of_instance] : removed) vacate(instance, slots_of_instance);
@@ -237,22 +207,21 @@ void WorkerRegistry::order_reload(uint64_t serial) {
     send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL);
 }
 
-size_t WorkerRegistry::order_reopening() const {
+size_t WorkerRegistry::order_reopening() {
     const uint8_t order = IDSLB_REOPEN_LOGS;
     return std::ranges::count_if(processes_, [&order](const Process& process) {
         return process.is_ready() && send(process.socket.get(), &order, sizeof order, MSG_NOSIGNAL) > 0;
     });
 }
 
-void WorkerRegistry::review(const Stats& stats) {
+void WorkerRegistry::review() {
+    const std::vector<SlotStats> seen = path_.read();
     for (Process& process : processes_) {
         for (size_t thread = 0; thread < process.slots.size(); ++thread) {
-            const SlotStats& slot = stats.slots[process.slots[thread]];
+            const SlotStats& slot = seen[process.slots[thread]];
             if (slot.cut_off && !process.has(WorkerState::cut_off))
                 cut_off(process, "gave a verdict out of turn");
-            process.note(thread, slot.frozen ? WorkerEvent::seen_frozen
-                                 : slot.open ? WorkerEvent::seen_open
-                                             : WorkerEvent::seen_closed);
+            process.note(thread, event_of(slot));
         }
         end_if_hung(process);
     }
@@ -260,7 +229,7 @@ void WorkerRegistry::review(const Stats& stats) {
 
 // One that someone else started is theirs to end.
 void WorkerRegistry::end_if_hung(Process& process) {
-    const Nanoseconds now = monotonic_time();
+    const Nanoseconds now = context_.now();
     if (!process.has(WorkerState::frozen)) {
         process.frozen_since = 0;
     } else if (process.frozen_since == 0) {
@@ -270,26 +239,26 @@ void WorkerRegistry::end_if_hung(Process& process) {
     }
 }
 
-void WorkerRegistry::probe() const {
-    SlotTable::Slots slots;
+void WorkerRegistry::probe() {
+    Slots slots;
     for (const Process& process : processes_) {
         if (settings_.suricata.launch && !process.dismissed)
             slots.insert(slots.end(), process.slots.begin(), process.slots.end());
     }
-    datapath_.probe_slots(slots);
+    path_.probe(slots);
 }
 
 void WorkerRegistry::cut_off(Process& process, std::string_view reason) {
     log::warning("instance {} (process {}) {}, and is cut off", process.instance, process.pid, reason);
     process.note_all(WorkerEvent::cut_off);
-    datapath_.cut_off_slots(process.slots);
+    path_.cut_off(process.slots);
     shutdown(process.socket.get(), SHUT_WR);
     if (on_cut_off) on_cut_off(process.pid);
 }
 
 void WorkerRegistry::remove(Process& process) {
     if (!process.slots.empty()) {
-        datapath_.reclaim_slots(process.slots);
+        path_.reclaim(process.slots);
         if (process.role != Role::current) slot_table_.give_back(process.slots);
         if (!process.dismissed)
             log::warning("instance {} (process {}) is gone", process.instance, process.pid);
@@ -300,22 +269,20 @@ void WorkerRegistry::remove(Process& process) {
 void WorkerRegistry::give_up_on_all() {
     for (Process& process : processes_) {
         process.note_all(WorkerEvent::cut_off);
-        datapath_.cut_off_slots(process.slots);
+        path_.cut_off(process.slots);
     }
 }
 
 void WorkerRegistry::dismiss(uint64_t serial) {
     for (Process& process : processes_) {
         if (process.serial != serial) continue;
-        for (const uint8_t slot : process.slots) datapath_.leave_slot(slot);
+        for (const uint8_t slot : process.slots) path_.leave(slot);
         process.dismissed = true;
         shutdown(process.socket.get(), SHUT_WR);
     }
 }
 
 void WorkerRegistry::dismiss_all() {
-    listening_.reset();
-    listener_ = {};
     processes_.remove_if([](const Process& process) { return process.slots.empty(); });
     for (Process& process : processes_) {
         process.dismissed = true;

@@ -1,18 +1,17 @@
 #pragma once
 
 #include <list>
-#include <set>
 
 #include "api/rule_failures.hpp"
 #include "balance/worker_life.hpp"
 #include "base/event_loop.hpp"
 #include "base/fd.hpp"
 #include "daemon/workers/slot_table.hpp"
-#include "dpdk/runtime_folder.hpp"
+#include "daemon/workers/worker_context.hpp"
 
 namespace idslb {
 
-// Serves the attach socket, and knows which process sits in which slots, whoever started it.
+// Speaks the attach protocol, and knows which process sits in which slots, whoever started it.
 // balance/worker_life.hpp has the states.
 class WorkerRegistry : Pinned {
 public:
@@ -25,7 +24,7 @@ public:
         uint64_t serial = 0;
         unsigned instance = 0;
         Role role = Role::current;
-        SlotTable::Slots slots{};  // none until its hello
+        Slots slots{};  // none until its hello
         std::vector<WorkerState> threads{};
         Mode mode = Mode::ids;  // as it was told when it attached
         Nanoseconds frozen_since = 0;
@@ -41,13 +40,14 @@ public:
 
         bool is_ready() const;  // or frozen
         bool has(WorkerState state) const { return std::ranges::count(threads, state) != 0; }
+        // The state that the next review will find, given what the RX cores have seen of the slots.
+        WorkerState seen_state(size_t thread, std::span<const SlotStats> seen) const;
         // False if the event breaks the protocol.
         bool note(size_t thread, WorkerEvent event);
         void note_all(WorkerEvent event);
     };
 
-    WorkerRegistry(EventLoop& loop, const Settings& settings, const CorePlan& plan,
-                   const RuntimeFolder& folder, Datapath& datapath);
+    WorkerRegistry(EventLoop& loop, const WorkerContext& context);
 
     std::function<void(unsigned instance)> on_ready;  // all the threads of its current process are
     std::function<void(pid_t)> on_cut_off;            // also if it has hung
@@ -58,6 +58,8 @@ public:
     const SlotTable& slot_table() const { return slot_table_; }
     bool all_ready() const;
 
+    // Takes a connection to the attach socket.
+    void admit(Fd socket, pid_t pid);
     // While this holds, whoever attaches as that instance waits in spare slots.
     void expect_successor(std::optional<unsigned> instance) { succeeding_ = instance; }
     void promote(unsigned instance);
@@ -66,30 +68,27 @@ public:
     // For the processes that attach as successors or new instances from now on. False if slots are short.
     bool set_threads(unsigned threads) { return slot_table_.set_threads(threads); }
     void order_reload(uint64_t serial);
-    size_t order_reopening() const;  // of logs; returns how many were told
+    size_t order_reopening();  // of logs; returns how many were told
 
     // Acts on what the RX cores have found out about workers.
-    void review(const Stats& stats);
+    void review();
     // Has the workers that we started show that they still answer, even on a quiet link.
-    void probe() const;
+    void probe();
     // Completes all packets in flight by the failure policy.
     void give_up_on_all();
-    // Each tells workers to finish and exit. The second admits no more.
+    // Each tells workers to finish and exit.
     void dismiss(uint64_t serial);
     void dismiss_all();
 
 private:
-    void accept_connections();
     void read_messages(Process& process);
     void greet(Process& process, Bytes message);
     std::string find_objection(Bytes message, unsigned& instance) const;
     void take_report(Process& process, Bytes message);
     void take_text_piece(Process& process, Bytes message);
     void take_ready(Process& process, const idslb_report& report);
-    void follow_timeouts(const idslb_flow_timeouts& timeouts);
-    void follow_vlan_tracking(const Process& process, bool tracks);
     void end_if_hung(Process& process);
-    void vacate(unsigned instance, const SlotTable::Slots& slots_of_instance);
+    void vacate(unsigned instance, const Slots& slots_of_instance);
     void cut_off(Process& process, std::string_view reason);
     void remove(Process& process);
     Process* find_to_change(unsigned instance, Role role) {
@@ -98,16 +97,12 @@ private:
 
     EventLoop& loop_;
     const Settings& settings_;
-    const CorePlan& plan_;
-    const RuntimeFolder& folder_;
-    Datapath& datapath_;
+    const WorkerContext& context_;
+    WorkerSlots& path_;
     SlotTable slot_table_;
-    Fd listener_;
-    EventLoop::Subscription listening_;
     std::list<Process> processes_;
     RuleFailures rule_failures_;
     std::optional<unsigned> succeeding_;
-    uint16_t generation_ = 0;
     uint64_t connections_ = 0;
 };
 

@@ -26,7 +26,7 @@ Ingress::Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, C
     read_wall_clock();
 }
 
-size_t Ingress::poll_ports(bool accepting, size_t most) {
+size_t Ingress::poll_ports(bool accepting) {
     size_t total = 0;
     is_behind_ = false;
     for (auto& [link, merge] : merges_) {
@@ -42,7 +42,7 @@ size_t Ingress::poll_ports(bool accepting, size_t most) {
     if (!accepting) return total;
     for (const RxQueue& queue : queues_) {
         std::array<rte_mbuf*, burst_size> mbufs;
-        const uint16_t count = queue.port->receive(queue.id, {mbufs.data(), most});
+        const uint16_t count = queue.port->receive(queue.id, mbufs);
         if (count != 0) receive({mbufs.data(), count}, queue.port_index);
         is_behind_ |= count == burst_size;
         total += count;
@@ -120,7 +120,7 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
         for (size_t i = 0; i < packets.size(); ++i)
             slow |= uint64_t{owners.owner(packets[i].parsed.address_fold) != context_.thread} << i;
     }
-    if (context_.queue_map.replay || fanout_.is_active()) {
+    if (context_.queue_map.dates_packets || fanout_.is_active()) {
         for (Packet& packet : packets) note_time(packet);
     }
     if (slow != 0) return split_burst(packets, slow);
@@ -159,7 +159,7 @@ void Ingress::count_wrapped(Layer layer) {
 }
 
 void Ingress::note_time(Packet& packet) {
-    if (context_.queue_map.replay) {
+    if (context_.queue_map.dates_packets) {
         packet.time = timestamp_.of(packet.mbuf);
         lookup_.traffic_time = std::max(lookup_.traffic_time, packet.time);
     }

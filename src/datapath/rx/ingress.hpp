@@ -12,7 +12,7 @@ public:
             Handoff& handoff);
 
     // Each returns how many packets it took in.
-    size_t poll_ports(bool accepting, size_t most = burst_size);
+    size_t poll_ports(bool accepting);
     size_t poll_returns();
     // Whether a queue gave a full burst at the last poll.
     bool is_behind() const { return is_behind_; }

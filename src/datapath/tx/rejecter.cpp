@@ -7,7 +7,7 @@ namespace idslb {
 
 void Rejecter::reject(const rte_mbuf* cause, uint8_t port, uint8_t verdict_flags) {
     if ((verdict_flags & (IDSLB_REJECT_SOURCE | IDSLB_REJECT_DESTINATION)) == 0) return;
-    if (context_.queue_map.replay || !context_.settings->enforcing) return;
+    if (!context_.queue_map.is_on_a_wire || !context_.settings->enforcing) return;
     ParsedPacket packet;
     context_.settings->parser.parse(frame_of(cause), 0, packet);
     for (const bool to_sender : {true, false}) {

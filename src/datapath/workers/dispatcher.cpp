@@ -58,7 +58,8 @@ uint8_t Dispatcher::choose_slot(const ParsedPacket& packet, bool with_room) cons
 std::optional<Cause> Dispatcher::find_shortage(Channel& channel, const Packet& packet, Share share,
                                                const DispatchOptions& options) {
     if (!channel.is_open()) return Cause::worker_down;
-    if (context_.queue_map.replay) return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
+    if (context_.queue_map.is_paced)
+        return channel.has_room() ? std::nullopt : std::optional(Cause::overload);
     channel.overloaded |= channel.in_flight() >= Shedding::begins_at(channel.quota());
     const QueueLoad load{channel.in_flight(), channel.quota(), channel.in_share(share), channel.overloaded};
     const bool is_first = options.flow_bytes <= packet.length;

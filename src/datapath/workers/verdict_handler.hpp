@@ -22,7 +22,7 @@ public:
     void reclaim(Channel& channel);
 
     uint64_t in_flight() const;
-    uint64_t received_at_flow_verdict = 0;  // in a replay
+    uint64_t received_at_flow_verdict = 0;  // for a paced port
 
 private:
     bool collect(Channel& channel);
