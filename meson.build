@@ -18,6 +18,11 @@ if get_option('sanitize')
   sanitizers = ['-fsanitize=address,undefined,fuzzer-no-link', '-fno-sanitize-recover=all']
   add_project_arguments(sanitizers, '-DIDSLB_SANITIZED', language: ['c', 'cpp'])
   add_project_link_arguments(sanitizers, language: ['c', 'cpp'])
+elif get_option('thread_sanitizer')
+  # On x86, DPDK's rings otherwise order their accesses with barriers that the sanitizer cannot see.
+  add_project_arguments('-fsanitize=thread', '-DIDSLB_THREAD_SANITIZED', '-DRTE_USE_C11_MEM_MODEL',
+    '-gline-tables-only', language: ['c', 'cpp'])
+  add_project_link_arguments('-fsanitize=thread', language: ['c', 'cpp'])
 endif
 
 includes = include_directories('include', 'src')

@@ -23,6 +23,7 @@ from harness.drivers import with_drivers
 Command = Sequence[str | Path]
 CPUS = len(os.sched_getaffinity(0))
 SANITIZED = BUILD.with_name(BUILD.name + "-sanitized")
+THREAD_SANITIZED = BUILD.with_name(BUILD.name + "-threads")
 TESTED_DRIVERS = [
     *("bus_auxiliary", "common_iavf", "common_mlx5"),
     *(f"net_{name}" for name in ("af_xdp", "bnxt", "i40e", "ice", "memif", "mlx5", "null", "pcap")),
@@ -142,19 +143,23 @@ def tidy(only: set[Path] | None) -> tuple[int, bool]:
 
 
 def build_with_clang(folder: Path, option: str, *targets: str) -> bool:
-    """Builds the unit tests, the appliance and the targets, with one of the sanitizers' options."""
+    """Builds the appliance and the targets, with one of the sanitizers' options."""
     if not (folder / "build.ninja").exists():
         options = [f"-D{option}=true", "-Db_ndebug=false", "-Db_lundef=false", "-Doptimization=0"]
         headers = f"-Dsuricata_headers={os.environ['IDSLB_SURICATA_HEADERS']}"
         run(
             [*WHEN_IDLE, "meson", "setup", folder, *options, headers], CC="ccache clang", CXX="ccache clang++"
         )
-    return run([*WHEN_IDLE, "ninja", "-C", folder, f"-j{CPUS}", "tests/unit-tests", "dpdk-ids-lb", *targets])
+    return run([*WHEN_IDLE, "ninja", "-C", folder, f"-j{CPUS}", "dpdk-ids-lb", *targets])
 
 
 def build_sanitized() -> bool:
     fuzzers = [f"tests/fuzz-{name}" for name in FUZZERS]
-    return build_with_clang(SANITIZED, "sanitize", "idslb-suricata.so", *fuzzers)
+    return build_with_clang(SANITIZED, "sanitize", "tests/unit-tests", "idslb-suricata.so", *fuzzers)
+
+
+def build_thread_sanitized() -> bool:
+    return build_with_clang(THREAD_SANITIZED, "thread_sanitizer", "tests/daemon-tests")
 
 
 def unit_tests(tally: Tally, title: str, build: Path) -> None:
@@ -164,7 +169,7 @@ def unit_tests(tally: Tally, title: str, build: Path) -> None:
 def check_reports(tally: Tally, title: str, folder: Path) -> None:
     """A sanitizer writes a file for each process in which it found a fault."""
     reports = [path.read_text(errors="replace")[:6000] for path in folder.glob("report*")]
-    print("".join(reports[:3]), end="")
+    print("".join(f"{report}\n" for report in reports[:3]), end="")
     tally.check(title, not reports)
 
 
@@ -202,6 +207,27 @@ def sanitized_integration_tests(tally: Tally) -> None:
     check_reports(tally, "reports of ASan and UBSan", folder)
 
 
+def thread_sanitized_tests(tally: Tally) -> None:
+    """Only the appliance is checked. Suricata, the plugin and the emulated NIC are the usual builds."""
+    (folder := tally.scratch / "threads").mkdir()
+    shutil.copy(THREAD_SANITIZED / "dpdk-ids-lb", folder)
+    (folder / "idslb-suricata.so").symlink_to(BUILD / "idslb-suricata.so")
+    environment = {"PATH": f"{folder}:{os.environ['PATH']}", "TSAN_OPTIONS": f"log_path={folder}/report"}
+    tally.suite(
+        "the daemon's unit tests under ThreadSanitizer",
+        [THREAD_SANITIZED / "tests/daemon-tests", "--gtest_brief=1"],
+        "--gtest_output=xml:",
+        **environment,
+    )
+    tally.suite(
+        "integration tests under ThreadSanitizer",
+        [*with_drivers(tally.scratch, *TESTED_DRIVERS), *PYTEST, "-m", "threaded"],
+        "--junitxml=",
+        **environment,
+    )
+    check_reports(tally, "reports of ThreadSanitizer", folder)
+
+
 def integration_tests(tally: Tally, selection: str) -> None:
     """Those under ASan load every driver."""
     pytest = [*PYTEST, "-m", selection]
@@ -232,6 +258,7 @@ def main() -> int:
         tally = Tally(Path(scratch))
         # These run in turn, in the order in which their results are needed.
         sanitized = None if quick else background.submit(build_sanitized)
+        thread_sanitized = None if quick else background.submit(build_thread_sanitized)
         tidying = background.submit(tidy, changed_files() if quick else None)
 
         lint(tally)
@@ -244,6 +271,8 @@ def main() -> int:
             unit_tests(tally, "unit tests under ASan and UBSan", SANITIZED)
             fuzz(tally)
             sanitized_integration_tests(tally)
+        if thread_sanitized and tally.check("building for ThreadSanitizer", thread_sanitized.result()):
+            thread_sanitized_tests(tally)
         files, is_tidy = tidying.result()
         if files:
             tally.check(f"clang-tidy on {files} files", is_tidy)

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <rte_launch.h>
 
+#include "base/race_notes.hpp"
 #include "client/backoff.h"
 
 namespace idslb {
@@ -17,12 +18,15 @@ Core::Core(const ThreadPlan& plan, const Receiver::Parts& parts, Idling idling)
 
 void Core::halt() {
     stop_ = true;
-    if (std::exchange(launched_, false)) rte_eal_wait_lcore(index_ + 1U);
+    if (!std::exchange(launched_, false)) return;
+    rte_eal_wait_lcore(index_ + 1U);
+    note_acquire(this);  // EAL has waited for the thread's function to return
 }
 
 void Core::launch() {
     const auto entry = [](void* core) {
         static_cast<Core*>(core)->run();
+        note_release(core);
         return 0;
     };
     if (rte_eal_remote_launch(entry, this, index_ + 1U) != 0)

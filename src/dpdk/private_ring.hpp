@@ -2,6 +2,7 @@
 
 #include <rte_ring.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <memory>
@@ -41,7 +42,12 @@ public:
     }
 
     bool push(const Item& item) { return push(std::span(&item, 1)) == 1; }
-    unsigned size() const { return rte_ring_count(ring_.get()); }
+    // As rte_ring_count(), whose plain reads of the other thread's tail are a data race.
+    unsigned size() const {
+        const uint32_t pushed = __atomic_load_n(&ring_->prod.tail, __ATOMIC_RELAXED);
+        const uint32_t popped = __atomic_load_n(&ring_->cons.tail, __ATOMIC_RELAXED);
+        return std::min((pushed - popped) & ring_->mask, ring_->capacity);
+    }
     unsigned capacity() const { return rte_ring_get_capacity(ring_.get()); }
 
 private:

@@ -324,6 +324,7 @@ def test_a_syn_flood_evicts_neither_bypassed_nor_blocked_flows(make):
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
 def test_orders_act_on_tracked_flows_and_for_a_time_on_new_ones(make):
     rig = Rig(make, worker=[])
     ask = rig.appliance.ask

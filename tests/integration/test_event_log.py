@@ -25,6 +25,7 @@ def details(appliance, action, *keys):
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
 def test_each_thing_that_it_does_to_a_flow_has_a_line_with_suricatas_community_id(make, tmp_path):
     rig = Rig(
         make,

@@ -88,6 +88,7 @@ def test_hardware_counts_reach_the_status_and_the_flow_record(make, model, mode,
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
 def test_a_hairpin_rule_covers_one_connection_and_no_more(make):
     rig = Rig(make, BYPASS + ATTACK, "mlx5", bypass=AUTO)
     flow = open_flow(rig, "/bulk", 1, wrap=tagged(5))
@@ -163,6 +164,7 @@ def test_a_stopped_port_leaves_its_flows_in_software(make):
     rig.appliance.stop()
 
 
+@pytest.mark.threaded
 def test_enforce_off_and_release_take_drop_rules_out(make):
     rig = Rig(make, ATTACK, "ice", bypass=AUTO)
     flow = open_flow(rig, "/attack", 1)
@@ -182,6 +184,7 @@ def test_required_refuses_a_nic_that_cannot_offload(make):
     assert (result.returncode, "cannot offload" in result.stderr) == (2, True)
 
 
+@pytest.mark.threaded
 def test_simple_rules_stand_in_the_nic_where_the_order_allows(make):
     rules = [
         {"name": "watched", "action": "inspect", "filter": "tcp and host 10.0.0.7"},

@@ -57,6 +57,7 @@ def restart(appliance):
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
 def test_unblock_ends_a_block_and_nothing_else(make):
     rig = Rig(make, ATTACK)
     ask, ctl = rig.appliance.ask, rig.appliance.ctl

@@ -165,6 +165,7 @@ def test_rotation_keeps_to_max_size_and_deletes_only_its_own_files(make, tmp_pat
     assert all(path.exists() for path in strangers)
 
 
+@pytest.mark.threaded
 def test_files_rotate_and_expire_by_age(make):
     rig = Rig(make, worker=[], record=RECORD | {"max_age": "3s"})
     (flow,) = udp_flows(1)
@@ -228,6 +229,7 @@ def test_a_recording_of_format_1_still_opens(make):
     assert query(appliance, "host", "10.0.0.1", "and", "port", "80")[0] == Conversation().http("/stored")
 
 
+@pytest.mark.threaded
 def test_capture_streams_live_packets_to_tcpdump(make):
     rig = Rig(make, worker=["--bypass"])
     wanted, other = udp_flows(2)

@@ -72,6 +72,7 @@ def test_reload_goes_from_inline_ids_to_ips_and_back(inline, network, tmp_path, 
     assert lost(appliance.status()) == at_start
 
 
+@pytest.mark.threaded
 def test_reload_changes_the_number_of_threads(inline, network, tmp_path):
     appliance = inline(ATTACK, balance={"key": "five-tuple"})
     at_start, downloads = lost(appliance.status()), start_downloads(network, tmp_path, 3)
@@ -88,6 +89,7 @@ def test_reload_changes_the_number_of_threads(inline, network, tmp_path):
 
 
 @pytest.mark.sanitized
+@pytest.mark.threaded
 def test_reload_starts_changes_and_ends_the_recorder_and_mirrors(make, network):
     rig = Rig(lambda *rules, **config: make(*rules, network.sensor, **config), worker=[])
     appliance = rig.appliance
@@ -171,6 +173,7 @@ def test_the_bypass_switch_follows_the_ports(make, tmp_path, ending):
     assert calls.read_text().count("on") == 2
 
 
+@pytest.mark.threaded
 def test_a_bypass_switch_that_fails_makes_the_appliance_degraded(make):
     appliance = Rig(
         make, worker=[], failure={"bypass_switch": {"engage": ["true"], "release": ["false"]}}

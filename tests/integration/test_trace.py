@@ -9,7 +9,7 @@ from harness.frames import UDP, Conversation
 from harness.layers import vxlan
 from support import ATTACK, Rig, udp_flows
 
-pytestmark = pytest.mark.sanitized
+pytestmark = [pytest.mark.sanitized, pytest.mark.threaded]
 
 
 def start_trace(rig, *arguments):
