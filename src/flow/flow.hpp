@@ -78,8 +78,15 @@ struct alignas(64) Flow {
         if (key.is_tcp()) return Share::half_open_tcp;
         return key.is_tcp_or_udp() ? Share::new_udp : Share::other_ip;
     }
+    // A bypassed connection outlives Suricata's flow, or an IPS would drop the rest of it.
+    bool ends_with_workers_flow() const {
+        if (cause != Cause::suricata) return false;
+        return state != FlowState::bypassed || !key.is_tcp();
+    }
     // No worker's timeout is under a second.
-    bool may_have_lapsed(Nanoseconds time) const { return time >= counters.last_time_ns + second; }
+    bool may_have_lapsed(Nanoseconds time) const {
+        return ends_with_workers_flow() && time >= counters.last_time_ns + second;
+    }
 
     void count(unsigned direction, uint64_t length, uint64_t count = 1) {
         const uint64_t sum = counters.packets[direction] + count;

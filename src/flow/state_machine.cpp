@@ -73,11 +73,10 @@ void FlowStateMachine::on_withdrawn(FlowId id) {
 }
 
 // The idle seconds after which Suricata alone would forget its verdict on this flow, or 0 if that does not
-// end it here. A bypassed connection outlives Suricata's flow, or an IPS would drop the rest of it.
+// end it here.
 uint32_t FlowStateMachine::worker_timeout_of(FlowId id) const {
     const Flow& flow = table_[id];
-    if (flow.cause != Cause::suricata) return 0;
-    if (flow.state == FlowState::bypassed && flow.key.is_tcp()) return 0;
+    if (!flow.ends_with_workers_flow()) return 0;
     if (table_.extra(id).by_command != Action::inspect) return 0;
     const idslb_flow_timeouts& timeouts = policy_->worker_timeouts;
     if (flow.state == FlowState::bypassed) return timeouts.udp_bypassed;
