@@ -85,8 +85,10 @@ void RuleManager::require_ids_for(RuleSet rules) const {
 
 void RuleManager::replace(RuleSet rules, std::function<void()> done) {
     rules.carry_ids_from(configured_);
-    const bool matters = !configured_.is_empty() || !rules.is_empty() || !orders_.entries().empty() ||
-                         datapath_.offloader() != nullptr;
+    // Suricata's blocks hold only in mode ips.
+    const bool changes_mode = std::exchange(mode_, settings_.mode) != settings_.mode;
+    const bool matters = changes_mode || !configured_.is_empty() || !rules.is_empty() ||
+                         !orders_.entries().empty() || datapath_.offloader() != nullptr;
     orders_.set_blocking(settings_.mode == Mode::ips);
     store_.move_to(settings_.order_file());
     const RuleIdSet removed = ids_of(configured_) & ~ids_of(rules);

@@ -56,6 +56,7 @@ private:
     Publisher& publisher_;
     FlowScanner& scanner_;
     const Settings& settings_;
+    Mode mode_ = settings_.mode;  // as the running flows know it
     RuleSet configured_;
     OrderBook orders_{[this] { return allot_order_id(); }};
     OrderStore store_;

@@ -9,9 +9,9 @@ import subprocess
 import pytest
 
 from harness.appliance import BUILD, CHECKOUT, wait_for
-from harness.frames import write_pcap
+from harness.frames import UDP, Conversation, dns_query, write_pcap
 from harness.nic import Wire
-from support import ATTACK, Rig, start_downloads, udp_flows
+from support import ATTACK, DNS_ATTACK, Rig, start_downloads, udp_flows
 
 PASS = {"worker_down": "pass"}
 
@@ -70,6 +70,18 @@ def test_reload_goes_from_inline_ids_to_ips_and_back(inline, network, tmp_path, 
     assert network.curl("/attack") == b"hello\n"
     assert all(downloads())
     assert lost(appliance.status()) == at_start
+
+
+def test_a_block_by_suricata_ends_with_mode_ips(make):
+    rig = Rig(make, DNS_ATTACK)
+    flow = Conversation(server_port=53, protocol=UDP)
+    harmless = flow.send(dns_query("fine.test"))
+    rig.send(flow.send(dns_query("attack.test")))
+    assert rig.send(harmless)["outcomes"]["blocked"] == 1
+    rig.appliance.configure(mode="inline-ids")
+    rig.appliance.ask("reload")
+    assert rig.send(harmless)["outcomes"]["blocked"] == 1
+    assert rig.inside.frames[-1] == harmless
 
 
 @pytest.mark.threaded

@@ -234,6 +234,31 @@ TEST_F(ConfigReloads, ReplaceEveryProcessAtAChangeOfModeAndTakeNoOtherMeanwhile)
     EXPECT_EQ(workers().registry().find(1)->mode, Mode::inline_ids);
 }
 
+TEST_F(ConfigReloads, EndAnEarlierDrainOnceTheNewModeIsInForce) {
+    settings.mode = Mode::inline_ids;
+    start_ready();
+    const fakes::Process& draining = launched[0];
+    path.connections[draining.slots.front()] = 3;
+    workers().restart({0}, 600 * second, [](const Json&) {});
+    make_ready(launched.at(2));
+    pass(second);
+
+    Settings next = settings;
+    next.mode = Mode::ips;
+    reload(next);
+    pass(second);
+    EXPECT_FALSE(draining.was_dismissed());
+    const auto problems = find_worker_problems(workers(), settings, path.seen);
+    ASSERT_EQ(problems.size(), 3);
+    EXPECT_TRUE(problems[0].text.starts_with("the draining process 100 of instance 0 still runs as"));
+
+    for (const size_t successor : {3, 4}) {
+        make_ready(launched.at(successor));
+        pass(second);
+    }
+    EXPECT_TRUE(draining.was_dismissed());
+}
+
 TEST_F(WorkerHealth, ShowsAFreezeAtOnceAndKillsNobodyHoweverOftenItIsRead) {
     start_ready();
     path.freeze(launched[1]);

@@ -68,14 +68,15 @@ std::vector<HealthFacts::Problem> find_worker_problems(const WorkerManager& work
                             process.pid));
         add(Condition::logs_failing, problem_with_outputs(process));
         add(Condition::rules_failed, problem_with_rules(process, settings.suricata));
-        if (process.role != WorkerRole::current || !process.is_ready()) continue;
-        if (process.rules_loaded == 0 && settings.suricata.expects_rules())
+        if (!takes_packets(process) || !process.is_ready()) continue;
+        if (process.role == WorkerRole::current && process.rules_loaded == 0 &&
+            settings.suricata.expects_rules())
             add(Condition::no_rules,
                 fmt::format("instance {} has no rules, so it detects nothing. See {}", process.instance,
                             settings.suricata.console_of(process.instance)));
         if (process.mode != settings.mode)
             add(Condition::wrong_mode,
-                fmt::format("instance {} still runs as {}, until it is restarted", process.instance,
+                fmt::format("{} still runs as {}, until it is restarted", subject_for(process),
                             mode_names.at(static_cast<size_t>(process.mode))));
     }
     return problems;

@@ -146,6 +146,16 @@ void RollingRestart::advance_drains(size_t counted, const WorkerSlots::Connectio
     }
 }
 
+// A drain that began before a change of mode must not keep its connections in the old mode.
+bool RollingRestart::is_outdated(const WorkerRegistry::Process& draining) const {
+    const Mode mode = context_.settings.mode;
+    if (draining.mode == mode) return false;
+    if (is_starting()) return false;  // its connections would have to move twice
+    return std::ranges::any_of(registry_.processes(), [mode](const WorkerRegistry::Process& other) {
+        return other.role == WorkerRole::current && other.is_ready() && other.mode == mode;
+    });
+}
+
 // Returns whether the process is gone.
 bool RollingRestart::advance(Drain& drain) {
     const WorkerRegistry::Process* process = registry_.find_by_serial(drain.serial);
@@ -153,7 +163,7 @@ bool RollingRestart::advance(Drain& drain) {
     const bool overdue = context_.now() > drain.deadline;
     if (process->dismissed) {
         if (overdue) supervisor_.signal(process->pid, SIGKILL);
-    } else if (overdue || drain.connections == 0) {
+    } else if (overdue || drain.connections == 0 || is_outdated(*process)) {
         log::info("instance {}: stopping process {}; {} connections outlasted the drain", process->instance,
                   process->pid, drain.connections);
         if (drain.job) drain.job->results[drain.result]["outlasted"] = drain.connections;

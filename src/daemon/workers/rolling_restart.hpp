@@ -43,6 +43,7 @@ private:
     void fail(const std::string& why);
     void count_connections();
     void advance_drains(size_t counted, const WorkerSlots::ConnectionCounts& counts);
+    bool is_outdated(const WorkerRegistry::Process& draining) const;
     bool advance(Drain& drain);
 
     const WorkerContext& context_;
