@@ -353,6 +353,8 @@ def test_orders_act_on_tracked_flows_and_for_a_time_on_new_ones(make):
     ask("block", "udp port 5000", "--for", "2s")
     assert rig.send(later.send())["outcomes"]["blocked"] == 2
     rig.appliance.wait_until(lambda status: not status["orders"], "the order to run out")
+    # A scan of the table then frees the order's flows. A command that matches no flow waits for its turn.
+    ask("release", "host 203.0.113.1")
     assert rig.send(later.send(), last.send())["outcomes"]["blocked"] == 2
 
 
