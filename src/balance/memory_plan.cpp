@@ -6,7 +6,7 @@
 #include "balance/shedding.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
-#include "client/ring_format.h"
+#include "idslb/ring_format.h"
 
 namespace idslb {
 namespace {

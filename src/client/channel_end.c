@@ -4,7 +4,7 @@
 #include <rte_prefetch.h>
 #include <rte_ring.h>
 
-#include "client/ring_format.h"
+#include "idslb/ring_format.h"
 
 void idslb_read_channel(const struct idslb_channel* channel, uint64_t* time_ns, struct idslb_batch* batch) {
     struct idslb_ring_entry entries[IDSLB_BATCH];

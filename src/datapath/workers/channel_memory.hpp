@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "client/ring_format.h"
+#include "idslb/ring_format.h"
 
 namespace idslb {
 

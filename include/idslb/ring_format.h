@@ -1,4 +1,5 @@
-/* How descriptors and answers lie in a channel. Only the appliance and the client library know this. */
+/* How descriptors and answers lie in a channel. Only the appliance and the client library know this, so it
+ * is not installed. */
 #ifndef IDSLB_RING_FORMAT_H
 #define IDSLB_RING_FORMAT_H
 
