@@ -93,6 +93,9 @@ Effects FlowStateMachine::ask_to_reopen(const PacketEvent& packet, FlowId id, ui
     const Rule* rule = extra.is_released() ? nullptr : evaluator_.rule_for(packet, Content::unread());
     const Action action = rule != nullptr ? rule->action : Action::inspect;
     if (action == Action::block) return finish_by_rule(packet, *rule);
+    // A command blocked it in its handshake, so this is the same connection, which tries again.
+    const bool is_blocked_by_command = flow.state == FlowState::blocked && extra.by_command == Action::block;
+    if (is_blocked_by_command && !flow.connection.is_established()) return finish_exempt(packet, id);
 
     const unsigned end_bit = 1U << packet.parsed.direction;
     const bool is_its_own = is_on_its_side(packet, flow);

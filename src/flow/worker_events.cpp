@@ -91,7 +91,9 @@ void FlowStateMachine::obey(FlowId id, const DispatchedPacket& packet, const ids
     if (!was_asked && !policy_->rules.bypass.from_suricata && extra.claim == 0) return;
 
     // What it dropped earlier would now pass when it is sent again.
-    const bool blocks = policy_->ips() && ((verdict.flags & IDSLB_BLOCK_FLOW) != 0 || extra.had_drop);
+    const bool keeps_a_drop = policy_->ips() && extra.had_drop;
+    // Outside ips this comes from a worker of the old mode. It then has no force, and is no bypass either.
+    const bool blocks = (verdict.flags & IDSLB_BLOCK_FLOW) != 0 || keeps_a_drop;
     // A bypass that comes too late must not outlast the exemption that came first.
     const bool bypasses = !blocks && !table_[id].is_exempt();
     if (blocks) {

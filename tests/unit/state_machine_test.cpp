@@ -326,6 +326,24 @@ TEST(ChangeOfMode, OutsideIpsABlockedFlowIsInspectedAndACommandsBlockReturnsWith
     }
 }
 
+TEST(ChangeOfMode, ABlockByAWorkerOfTheOldModeIsNoBypass) {
+    Rig rig("mode = 'inline-ids'");
+    rig.open(plain);
+    rig.send(plain, true, "attack", drops_flow);
+    rig.replace_workers();
+    EXPECT_EQ(rig.send(plain, true, "attack"), inspected_pass);
+}
+
+TEST(StateMachine, ACommandsBlockHoldsWhenTheSynIsSentAgain) {
+    Rig rig;
+    const frames::Data syn = plain.frame(true, tcp::syn);
+    rig.send(syn, true);
+    rig.command(Action::block, "port 80");
+    EXPECT_EQ(rig.send(syn, true).outcome(), blocked);
+    EXPECT_EQ(rig.send(plain.frame(false, tcp::syn | tcp::ack), false).outcome(), blocked);
+    EXPECT_EQ(rig.send(plain, true, "request"), blocked);
+}
+
 TEST(Flow, CountsPacketsPastThirtyTwoBits) {
     Flow flow{};
     flow.count(1, 100, UINT32_MAX);
