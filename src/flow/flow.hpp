@@ -85,7 +85,7 @@ struct alignas(64) Flow {
     }
     // No worker's timeout is under a second.
     bool may_have_lapsed(Nanoseconds time) const {
-        return ends_with_workers_flow() && time >= counters.last_time_ns + second;
+        return time >= counters.last_time_ns + second && ends_with_workers_flow();
     }
 
     void count(unsigned direction, uint64_t length, uint64_t count = 1) {
