@@ -94,6 +94,10 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
     } else {
         pools = plan_pools(settings, plan, queues, channels);
     }
+    // The caches must leave most of a small pool to the ports.
+    const auto threads = static_cast<uint32_t>(plan.threads.size());
+    for (auto& [node, pool] : pools)
+        pool.cache = std::min(settings.dpdk.mempool_cache, pool.size / 4 / threads);
     for (const QueuePlan::PortPlan& port : queues.ports) {
         if (settings.bypass.hardware != Hardware::off)
             heap_reserve +=

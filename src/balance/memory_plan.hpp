@@ -28,6 +28,7 @@ struct MemoryPlan {
         uint32_t in_flight = 0;
         uint32_t copies = 0;
         uint32_t cores = 0;  // rings between them, their holds and their caches
+        uint32_t cache = 0;  // for each packet thread
         uint32_t size = 0;   // the sum, unless the config says otherwise
         uint32_t max_frame = 0;
     };

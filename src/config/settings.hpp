@@ -62,8 +62,8 @@ struct CoreSettings {
 
 struct DpdkSettings {
     std::optional<uint32_t> mempool_size;
-    uint32_t mempool_cache = 256;
-    uint32_t ring_size = 2048;  // a worker's budget of packets in flight
+    uint32_t mempool_cache = 512;  // must hold what one poll takes in, or every buffer comes cold
+    uint32_t ring_size = 2048;     // a worker's budget of packets in flight
     std::vector<std::string> eal_args;
 
     bool operator==(const DpdkSettings&) const = default;

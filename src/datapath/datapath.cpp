@@ -76,8 +76,8 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, const QueueMa
     quotas_ = std::make_unique<Quotas>(memory.channels);
     quotas_->set_slots_taken(snapshot_->slots.size());
     for (const auto& [node, pool] : memory.pools) {
-        pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size,
-                                              settings.dpdk.mempool_cache, pool.max_frame, node);
+        pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size, pool.cache,
+                                              pool.max_frame, node);
     }
     uint16_t mtu = 0;
     for (const auto& port : ports_) mtu = std::max({mtu, port->traits().mtu, port->traits().oversize_mtu});
