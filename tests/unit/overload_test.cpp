@@ -172,6 +172,18 @@ TEST(MemoryPlan, HasABufferForEveryPlaceThatCanHoldOne) {
     EXPECT_EQ(plan.bytes(), plan.channels.bytes() + (8 << 20) + 1'000'000 + uint64_t{pool.size} * 2368);
 }
 
+TEST(MemoryPlan, LeavesMostOfASmallPoolToThePorts) {
+    const auto cache_with = [](const std::string& dpdk) {
+        const Settings settings = parse_settings("mode = 'ids'\nport = [{device = 'a'}]\n" + dpdk, "f");
+        const CorePlan cores = plan_cores({{0}, {0}, {}}, 1, true, {{{0, 0}}, {0}}, {0});
+        const MemoryPlan plan(settings, cores, QueuePlan(settings, cores, {PortTraits()}),
+                              [](uint32_t flows) { return size_t{flows}; });
+        return plan.pools.at(0).cache;
+    };
+    EXPECT_EQ(cache_with(""), 512);
+    EXPECT_EQ(cache_with("dpdk.mempool_size = 1024"), 256);
+}
+
 TEST(MemoryPlan, AsksForAsManyBytesWhateverThePagesSize) {
     EXPECT_EQ(MemoryPlan::pages_to_add(271 << 20, 2 << 20), 200);
     EXPECT_EQ(MemoryPlan::pages_to_add(271 << 20, 1 << 30), 1);
