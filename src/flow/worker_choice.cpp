@@ -19,6 +19,12 @@ bool had_session(const Flow& flow) {
     return flow.connection.began_with_syn() || flow.coverage.state() == Coverage::picked_up;
 }
 
+// In ips, a connection that shows up in mid-stream may have been left to Suricata's own policy.
+bool was_left_in_mid_stream(const Flow& flow) {
+    if (flow.coverage.state() != Coverage::whole) return false;
+    return !flow.connection.is_answered() && !flow.connection.began_with_syn();
+}
+
 }  // namespace
 
 void FlowStateMachine::place(FlowId id, uint8_t slot, const WorkerView& workers) {
@@ -106,6 +112,10 @@ bool FlowStateMachine::find_worker(const PacketEvent& packet, FlowId id, const W
         place_to_start_over(packet, id, workers);
         return true;
     }
+    // A change of mode marks every flow, and a worker of the old mode would still drop this one unread.
+    const bool may_have_left_ips = flow.rules_stale && !policy_->ips();
+    if (may_have_left_ips && was_left_in_mid_stream(flow) && is_older_than_appliance(packet))
+        note_passed_uninspected(id, Cause::predates);
     const bool has_its_worker = workers.view(flow.slot).serves(flow.generation());
     if (!flow.coverage.is_broken() && !has_its_worker) replace_worker(packet, id, workers);
     return flow.coverage.is_broken() && pick_up_orphan(packet, id, workers);

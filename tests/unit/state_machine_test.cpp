@@ -334,6 +334,18 @@ TEST(ChangeOfMode, ABlockByAWorkerOfTheOldModeIsNoBypass) {
     EXPECT_EQ(rig.send(plain, true, "attack"), inspected_pass);
 }
 
+TEST(ChangeOfMode, AConnectionThatIpsDidNotAdoptIsPickedUpAtItsNextPacket) {
+    Rig rig("mode = 'ips'\n[failure]\nworker_down = 'drop'");
+    rig.send(plain, true, "request");
+    rig.policy.mode = Mode::inline_ids;
+    rig.policy.failure = parse_settings("mode = 'inline-ids'", "sensor.toml").failure;
+    rig.machine.set_policy(rig.policy);
+    rig.reload(ips);
+    rig.take(plain.frame(true, tcp::ack, "request"), true);
+    ASSERT_EQ(rig.in_flight.size(), 1);
+    EXPECT_NE(rig.in_flight.front().options.flags & IDSLB_PICK_UP, 0);
+}
+
 TEST(StateMachine, ACommandsBlockHoldsWhenTheSynIsSentAgain) {
     Rig rig;
     const frames::Data syn = plain.frame(true, tcp::syn);
