@@ -1,11 +1,20 @@
-plugin_sources = files(
-  'build_check.c', 'bypass.c', 'capture.c', 'deadlines.c', 'decode.c', 'overrides.c', 'pick_up.c', 'plugin.c',
-  'port_names.c', 'reading.c', 'roles.c', 'rules.c', 'totals.c', 'turns.c', 'verdict.c',
-  'sharing/datasets.c', 'sharing/journal.c', 'sharing/outputs.c', 'sharing/pcap_ring.c',
-  'sharing/upkeep.c',
-  'logs/files.c', 'logs/folders.c', 'logs/watch.c',
-  'lane/bars.c', 'lane/checksum.c', 'lane/counters.c', 'lane/flow_steps.c', 'lane/keywords.c', 'lane/lane.c',
-  'lane/signatures.c', 'lane/tls.c', 'lane/verify.c')
+plugin_folders = {
+  'capture': ['capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'port_names.c', 'verdict.c'],
+  'internals': ['build_check.c', 'rules.c'],
+  'internals/flows': ['bypass.c', 'deadlines.c', 'totals.c'],
+  'internals/lane': [
+    'bars.c', 'checksum.c', 'counters.c', 'flow_steps.c', 'keywords.c', 'lane.c', 'signatures.c', 'tls.c',
+    'verify.c'],
+  'internals/logs': ['files.c', 'folders.c', 'watch.c'],
+  'internals/pick_up': ['pick_up.c', 'reading.c', 'roles.c', 'turns.c'],
+  'internals/sharing': ['datasets.c', 'journal.c', 'outputs.c', 'pcap_ring.c', 'upkeep.c'],
+}
+plugin_sources = []
+foreach folder, names : plugin_folders
+  foreach name : names
+    plugin_sources += files(folder / name)
+  endforeach
+endforeach
 
 suricata_headers = get_option('suricata_headers')
 foreach folder : ['/usr/include/suricata', '/usr/local/include/suricata']

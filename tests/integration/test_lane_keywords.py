@@ -304,7 +304,7 @@ def frames_of(case, number, certificate):
 
 
 def test_every_keyword_that_the_lane_trusts_has_a_case():
-    source = (CHECKOUT / "plugins/suricata/lane/keywords.c").read_text()
+    source = (CHECKOUT / "plugins/suricata/internals/lane/keywords.c").read_text()
     assert set(re.findall(r"case DETECT_(\w+):", source)) == {case.name for case in CASES}
 
 

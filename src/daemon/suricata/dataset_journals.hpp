@@ -6,7 +6,7 @@
 
 namespace idslb {
 
-// The folder of the datasets' journals, whose form plugins/suricata/sharing/journal.h describes.
+// The folder of the datasets' journals, whose form plugins/suricata/internals/sharing/journal.h describes.
 // Suricata's processes save the sets themselves, unless they are killed. So before the first process starts
 // and after the last has gone, this puts into each state file what only its journal has.
 class DatasetJournals : Pinned {

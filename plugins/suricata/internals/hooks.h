@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * All that capture/ may call in internals/, where the plugin reads and writes Suricata's private state. */
+#ifndef IDSLB_HOOKS_H
+#define IDSLB_HOOKS_H
+
+#include "capture/plugin.h"
+
+/* build_check.c: exits unless this Suricata is the one whose headers we were built with. */
+void refuse_other_suricata(void);
+void refuse_other_flow_states(void); /* once the flow engine is set up */
+
+/* rules.c. One worker follows the orders. */
+void count_rules(struct idslb_report* report);
+void follow_reload_orders(struct idslb_worker* worker);
+
+/* flows/bypass.c. The first two need a packet in hand, and note_flow_state() its flow locked. */
+void end_earlier_flow(Packet* packet);
+void note_flow_state(const Packet* packet);
+bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);
+void register_bypass_hooks(void);
+
+/* flows/totals.c */
+void claim_totals(void);
+void report_timeouts(struct idslb_report* report);
+void review_claims(uint64_t now_ns); /* call before Suricata gets a packet of that time */
+void close_claims(void);
+void take_final_totals(const struct idslb_channel* channel, uint32_t flow);
+void add_totals_to_netflow(void); /* once the output modules are registered */
+
+/* lane/ */
+void register_lane(void);
+void put_lane_before(TmSlot* flow_worker);
+struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
+void close_lane(struct lane* lane);
+void unsettle_flow(Flow* flow); /* detection has run on it */
+
+/* logs/watch.c. It runs before Suricata sets up its outputs. */
+void watch_outputs(void);
+
+/* pick_up/ */
+void put_pick_up_before(TmSlot* flow_worker);
+void register_turns(void);
+void forget_carried_conversation(void); /* before each picked-up packet */
+void close_recogniser(void);
+
+/* pick_up/reading.c. note_reading() needs a packet in hand that has had its updates, and its flow locked. */
+void register_reading(void);
+void open_reading(ThreadVars* thread, uint32_t number, const DecodeThreadVars* decoder);
+void note_reading(const Packet* packet);
+void count_memcap_drop(const Packet* packet);
+
+/* sharing/. The first two run as root, before Suricata reads its outputs. The upkeep thread calls the rest of
+ * that folder from time to time. */
+void arrange_outputs(void);
+void prepare_datasets(const char* appliance_name);
+void start_upkeep(void);
+void stop_upkeep(void);
+
+#endif

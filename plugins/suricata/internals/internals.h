@@ -1,0 +1,19 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * What the parts of internals/ call in one another, beyond the hooks. */
+#ifndef IDSLB_INTERNALS_H
+#define IDSLB_INTERNALS_H
+
+#include "internals/hooks.h"
+
+/* rules.c. The upkeep thread lists the rules when they have changed. */
+void list_rules(void);
+
+/* flows/ */
+bool belongs_to(const Packet* packet, const Flow* flow);
+void register_totals_hook(void);
+
+/* pick_up/pick_up.c */
+bool is_picked_up(const Packet* packet);
+
+#endif

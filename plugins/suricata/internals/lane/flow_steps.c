@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0-only
+ *
+ * Suricata's flow worker cannot be stopped half way, so the lane takes the same steps itself, through
+ * the same functions. Compare this file with FlowWorker() in flow-worker.c for each Suricata release. */
+#include "internals/lane/lane.h"
+
+#include "action-globals.h"
+#include "app-layer-frames.h"
+#include "app-layer-parser.h"
+#include "app-layer.h"
+#include "flow-private.h"
+#include "output.h"
+#include "packet.h"
+#include "stream-tcp-reassemble.h"
+#include "suricata.h"
+#include "tmqh-packetpool.h"
+#include "util-time.h"
+
+SC_ATOMIC_EXTERN(unsigned int, flow_flags);
+
+/* Whether Suricata's own lookup would certainly go on with this flow, and not end it. */
+static bool is_current(const ThreadVars* thread, const Flow* flow, const Packet* packet) {
+    return SCTIME_CMP_LT(packet->ts, SCTIME_ADD_SECS(flow->lastts, flow->timeout_policy)) &&
+           (SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) == 0 &&
+           (flow->thread_id[0] == thread->id || TimeModeIsLive());
+}
+
+Flow* find_and_lock_flow(const ThreadVars* thread, const Packet* packet) {
+    FlowBucket* row = &flow_hash[packet->flow_hash % flow_config.hash_size];
+    FBLOCK_LOCK(row);
+    Flow* flow = row->head;
+    while (flow != NULL && !belongs_to(packet, flow)) flow = flow->next;
+    if (flow != NULL) FLOWLOCK_WRLOCK(flow);
+    FBLOCK_UNLOCK(row);
+    if (flow == NULL || is_current(thread, flow, packet)) return flow;
+    FLOWLOCK_UNLOCK(flow);
+    return NULL;
+}
+
+/* A parser that stops, or hands over to another, has what it holds inspected and logged first. */
+static void flush_ending_parser(ThreadVars* thread, struct flow_worker* worker, Packet* packet) {
+    Flow* flow = packet->flow;
+    const bool stops = (packet->flags & PKT_NOPAYLOAD_INSPECTION) == 0 && flow->alparser != NULL &&
+                       SCAppLayerParserStateIssetFlag(flow->alparser, APP_LAYER_PARSER_NO_INSPECTION);
+    if (!stops && (flow->flags & FLOW_CHANGE_PROTO) == 0) return;
+    StreamTcpDetectLogFlush(thread, worker->stream, flow, packet, &worker->pseudo_packets);
+    if (stops) FlowSetNoPayloadInspectionFlag(flow);
+    SCAppLayerParserStateSetFlag(flow->alparser, APP_LAYER_PARSER_EOF_TS | APP_LAYER_PARSER_EOF_TC);
+}
+
+static void inspect_pseudo_packets(ThreadVars* thread, struct flow_worker* worker,
+                                   DetectEngineThreadCtx* detector) {
+    while (worker->pseudo_packets.len != 0) {
+        Packet* pseudo = PacketDequeueNoLock(&worker->pseudo_packets);
+        if (detector != NULL) Detect(thread, pseudo, detector);
+        OutputLoggerLog(thread, pseudo, worker->outputs);
+        FramesPrune(pseudo->flow, pseudo);
+        StreamTcpPruneSession(pseudo->flow, STREAM_FLAGS_FOR_PACKET(pseudo));
+        FlowDeReference(&pseudo->flow);
+        TmqhOutputPacketpool(thread, pseudo);
+    }
+}
+
+/* Which directions have transactions to inspect: at this packet, and at the next. */
+static uint32_t updates_by(const Packet* packet) {
+    const bool to_server = PKT_IS_TOSERVER(packet);
+    const uint32_t own = to_server ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
+    const uint32_t opposing = to_server ? FLOW_TC_APP_UPDATED | FLOW_TS_APP_UPDATE_NEXT
+                                        : FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATE_NEXT;
+    switch (packet->app_update_direction) {
+        case UPDATE_DIR_PACKET: return own;
+        case UPDATE_DIR_OPPOSING: return opposing;
+        case UPDATE_DIR_BOTH: return own | opposing | FLOW_TS_APP_UPDATE_NEXT | FLOW_TC_APP_UPDATE_NEXT;
+        default: return 0;
+    }
+}
+
+static void update_stream(ThreadVars* thread, struct flow_worker* worker, DetectEngineThreadCtx* detector,
+                          Packet* packet) {
+    if (detector != NULL && detector->de_ctx->PreStreamHook != NULL &&
+        (detector->de_ctx->PreStreamHook(thread, detector, packet) & ACTION_DROP) != 0) {
+        PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FW_STREAM_PRE_HOOK);
+        return;
+    }
+    if (is_picked_up(packet)) {
+        update_picked_up_stream(thread, worker, packet);
+    } else {
+        StreamTcp(thread, packet, worker->stream, &worker->pseudo_packets);
+    }
+    flush_ending_parser(thread, worker, packet);
+    inspect_pseudo_packets(thread, worker, detector);
+    if ((packet->flow->flags & FLOW_CHANGE_PROTO) != 0 && (packet->flow->flags & FLOW_ACTION_DROP) != 0)
+        PacketDrop(packet, ACTION_DROP, PKT_DROP_REASON_FLOW_DROP);
+}
+
+void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThreadCtx* detector,
+                 Packet* packet) {
+    Flow* flow = packet->flow;
+    FlowHandlePacketUpdate(flow, packet, thread, worker->decoder);
+    const uint32_t due = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
+    if ((flow->flags & due) != 0)
+        flow->flags =
+            (flow->flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
+
+    if (PacketIsTCP(packet)) {
+        update_stream(thread, worker, detector, packet);
+    } else {
+        AppLayerHandleUdp(thread, worker->stream->ra_ctx->app_tctx, packet, flow);
+    }
+    flow->flags |= updates_by(packet);
+    if (packet->events.cnt != 0) PacketUpdateEngineEventCounters(thread, worker->decoder, packet);
+}
+
+void release_flow(Packet* packet) {
+    Flow* flow = packet->flow;
+    const bool is_tcp = PacketIsTCP(packet);
+    const bool is_tracked = !is_tcp || (packet->flags & PKT_STREAM_EST) != 0;
+    const uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
+    if (FlowIsBypassed(flow)) {
+        FlowCleanupAppLayer(flow);
+        if (is_tcp) StreamTcpSessionCleanup(flow->protoctx);
+    } else if (is_tracked) {
+        if (!is_tcp || (flow->flags & updated) != 0) FramesPrune(flow, packet);
+        if (is_tcp) StreamTcpPruneSession(flow, STREAM_FLAGS_FOR_PACKET(packet));
+    }
+    if (is_tracked && (flow->flags & updated) != 0) {
+        AppLayerParserTransactionsCleanup(flow, STREAM_FLAGS_FOR_PACKET(packet));
+        flow->flags &= ~updated;
+    }
+    if ((flow->flags & FLOW_ACTION_DROP) != 0) flow->flags &= ~(FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED);
+    FlowDeReference(&packet->flow);
+    FLOWLOCK_UNLOCK(flow);
+}
