@@ -20,7 +20,8 @@ portable_folders = {
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
   'api': files('api/rule_failures.cpp', 'api/suricata_answers.cpp'),
   'balance': files(
-    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/drivers.cpp', 'balance/fair_queue.cpp',
+    'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/demand.cpp', 'balance/drivers.cpp',
+    'balance/fair_queue.cpp', 'balance/headroom.cpp', 'balance/heavy_flows.cpp',
     'balance/memory_plan.cpp', 'balance/ownership.cpp', 'balance/placement.cpp', 'balance/queue_filter.cpp',
     'balance/queue_plan.cpp', 'balance/quotas.cpp', 'balance/replay_pace.cpp', 'balance/shedding.cpp',
     'balance/unread_share.cpp', 'balance/worker_groups.cpp', 'balance/worker_life.cpp'),
@@ -66,7 +67,7 @@ appliance_folders = {
     'datapath/tx/drop_history.cpp', 'datapath/tx/egress.cpp', 'datapath/tx/rejecter.cpp',
     'datapath/tx/transmitter.cpp', 'datapath/workers/channel.cpp', 'datapath/workers/channel_memory.cpp',
     'datapath/workers/dispatcher.cpp', 'datapath/workers/shared_area.cpp', 'datapath/workers/verdict_handler.cpp',
-    'datapath/workers/watchdog.cpp'),
+    'datapath/workers/flow_sampler.cpp', 'datapath/workers/watchdog.cpp'),
   'daemon': files(
     'daemon/appliance.cpp', 'daemon/bypass_switch.cpp', 'daemon/commands/command_table.cpp',
     'daemon/commands/control_server.cpp', 'daemon/commands/copy_commands.cpp', 'daemon/commands/drop_listing.cpp',
@@ -80,7 +81,7 @@ appliance_folders = {
     'daemon/stats/health_watch.cpp', 'daemon/stats/lane_status.cpp', 'daemon/stats/losses.cpp',
     'daemon/stats/metrics.cpp', 'daemon/stats/port_losses.cpp', 'daemon/stats/reading_status.cpp',
     'daemon/stats/recent_stats.cpp', 'daemon/stats/status.cpp', 'daemon/stats/worker_problems.cpp',
-    'daemon/stats/worker_status.cpp'),
+    'daemon/stats/headroom_watch.cpp', 'daemon/stats/worker_status.cpp'),
   'daemon-workers': files(
     'daemon/suricata/command_socket.cpp', 'daemon/suricata/dataset_journals.cpp',
     'daemon/suricata/suricata_process.cpp', 'daemon/suricata/upgrade_watch.cpp', 'daemon/suricata/yaml_facts.cpp',
@@ -95,7 +96,7 @@ cli_sources = files(
     'cli/doctor/doctor_ports.cpp', 'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
     'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
     'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/top.cpp', 'cli/top_view.cpp',
-    'cli/trace_view.cpp', 'cli/views.cpp')
+    'cli/headroom_view.cpp', 'cli/trace_view.cpp', 'cli/views.cpp')
 
 selftest_sources = files(
     'selftest/cable.cpp', 'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',
@@ -109,7 +110,7 @@ portable = declare_dependency(link_with: parts, include_directories: includes, d
 
 client = declare_dependency(
   link_with: static_library('idslb-client',
-    'client/attach.c', 'client/channel_end.c', 'client/preamble.c', 'client/worker.c',
+    'client/attach.c', 'client/channel_end.c', 'client/load_meter.c', 'client/preamble.c', 'client/worker.c',
     include_directories: includes, dependencies: dpdk, install: true),
   include_directories: includes,
   dependencies: dpdk)

@@ -27,6 +27,7 @@
 
 struct rte_ring;
 struct idslb_answers;
+struct idslb_load;
 
 /* ---- Descriptors and verdicts ---- */
 
@@ -275,6 +276,7 @@ struct idslb_shared {
     char port_names[IDSLB_MAX_PORTS][IDSLB_PORT_NAME_SIZE]; /* with IDSLB_NAMES_PORTS */
     struct idslb_reading_counters* readings;                /* seat_count of them */
     struct idslb_port_losses* port_losses;                  /* likewise */
+    struct idslb_load* loads;                               /* likewise; the client library fills them */
 };
 
 /* ---- The attach socket ----

@@ -51,7 +51,8 @@ void idslb_pin(const struct idslb_client* client, uint32_t thread);
  * `ready->kind` is set for you. Returns NULL if there is no such thread or no memory. */
 struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_report* ready);
 
-/* Fills `batch` from one channel and returns its count. Never waits. */
+/* Fills `batch` from one channel and returns its count. Never waits. After a batch, the time until the next
+ * call is reported to the appliance as work. A thread with several workers reports under its first. */
 unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch);
 
 /* Answers the next `count` descriptors of `batch`. Their data may not be touched afterwards. */

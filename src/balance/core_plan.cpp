@@ -100,6 +100,17 @@ std::vector<uint8_t> CorePlan::workers_for(int node, const std::set<int>& link_n
     return members_for(worker_nodes, node, link_nodes);
 }
 
+std::string format_cpus(const std::set<unsigned>& cpus) {
+    std::vector<std::string> ranges;
+    for (const unsigned first : cpus) {
+        if (cpus.contains(first - 1)) continue;
+        unsigned last = first;
+        while (cpus.contains(last + 1)) ++last;
+        ranges.push_back(last == first ? std::to_string(first) : fmt::format("{}-{}", first, last));
+    }
+    return join(ranges, ",");
+}
+
 // One RX core for every eight CPUs of each node that has ports, away from CPU 0's housekeeping.
 Cpus choose_rx(const CoreSettings& cores, const Topology& topology, const std::set<int>& port_nodes) {
     std::set<unsigned> taken(cores.workers.begin(), cores.workers.end());

@@ -40,6 +40,9 @@ struct CorePlan {
     std::vector<uint8_t> workers_for(int node, const std::set<int>& link_nodes) const;
 };
 
+// Such as "0-3,8".
+std::string format_cpus(const std::set<unsigned>& cpus);
+
 // The CPUs of the RX cores, where `cores` names none.
 std::vector<unsigned> choose_rx(const CoreSettings& cores, const Topology& topology,
                                 const std::set<int>& port_nodes);

@@ -6,6 +6,7 @@
 #include "balance/shedding.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "idslb/load.h"
 #include "idslb/ring_format.h"
 
 namespace idslb {
@@ -57,8 +58,8 @@ size_t ChannelShape::channel_bytes() const {
 
 size_t ChannelShape::bytes() const {
     return in_cache_lines(sizeof(idslb_shared)) +
-           slots *
-               (sizeof(idslb_lane_counters) + sizeof(idslb_reading_counters) + sizeof(idslb_port_losses)) +
+           slots * (sizeof(idslb_lane_counters) + sizeof(idslb_reading_counters) + sizeof(idslb_port_losses) +
+                    sizeof(idslb_load)) +
            size_t{slots} * cores * (sizeof(idslb_channel) + channel_bytes());
 }
 

@@ -63,7 +63,7 @@ void print_workers(const Json& status) {
     std::vector<Json> workers = status.at("workers");
     if (workers.size() > most) {
         std::ranges::stable_sort(workers, std::greater(), [](const Json& worker) {
-            return std::pair(worker.at("state") != "ready", worker.value("packets_per_second", 0.0));
+            return std::pair(worker.at("state") != "ready", worker.value("busy_percent", 0.0));
         });
         workers.resize(most);
     }
@@ -73,6 +73,7 @@ void print_workers(const Json& status) {
                 worker.update(
                     {{"rules", instance.at("rules_loaded")}, {"failed", instance.at("rules_failed")}});
         }
+        worker["busy%"] = worker.value("busy_percent", Json());
         worker["per_second"] = worker.value("packets_per_second", Json());
         worker["rate"] = format_bit_rate(worker.value("bits_per_second", 0.0));
     }
@@ -80,8 +81,8 @@ void print_workers(const Json& status) {
     print_section(fmt::format("Workers{}, skew {}", all > most ? fmt::format(" ({} of {})", most, all) : "",
                               show(status.at("recent").at("worker_skew"))),
                   workers,
-                  {"instance", "thread", "pid", "state", "rules", "failed", "rate", "per_second", "packets",
-                   "missed", "in_flight"});
+                  {"instance", "thread", "pid", "state", "rules", "failed", "busy%", "rate", "per_second",
+                   "packets", "missed", "in_flight"});
 }
 
 void print_fast_lane(const Json& lane) {
@@ -141,6 +142,7 @@ void print_status(const Json& status) {
                format_bit_rate(recent.value("bits_per_second", 0.0)), show(recent.at("packets_per_second")),
                show(recent.at("bypassed_percent")), show(recent.at("verdict_microseconds").at("p50")),
                show(recent.at("verdict_microseconds").at("p99")), busy);
+    for (const std::string& line : lines_of_headroom(status)) fmt::print("{}\n", line);
     print_losses(status);
     print_unread(status);
 

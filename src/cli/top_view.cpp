@@ -7,6 +7,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/top.hpp"
+#include "cli/views.hpp"
 
 namespace idslb {
 namespace {
@@ -35,6 +36,7 @@ Lines summary_of(const Json& status) {
     for (const Json& problem : status.at("health").at("problems")) {
         if (lines.size() < 3) lines.push_back("!! " + show(problem));
     }
+    std::ranges::move(lines_of_headroom(status), std::back_inserter(lines));
     lines.push_back("Lost lately: " + (lost.empty() ? "nothing" : lost));
     if (const double unread = recent.value("unread_percent", 0.0); unread != 0)
         lines.push_back(fmt::format("Unread lately: {}% of the payload; packets so far: {}", unread,
@@ -63,15 +65,16 @@ Lines ports_of(const Json& status, size_t width) {
 Lines workers_of(const Json& status, size_t width) {
     std::vector<Json> workers = status.at("workers");
     std::ranges::stable_sort(workers, std::greater(), [](const Json& worker) {
-        return std::pair(worker.at("state") != "ready", worker.value("bits_per_second", 0.0));
+        return std::pair(worker.at("state") != "ready", worker.value("busy_percent", 0.0));
     });
     for (Json& worker : workers) {
         worker.update({{"worker", show(worker.at("instance")) + "." + show(worker.at("thread"))},
                        {"rate", rate_of(worker, "bits_per_second")},
+                       {"busy%", worker.value("busy_percent", Json())},
                        {"packets/s", worker.value("packets_per_second", Json())}});
     }
-    return format_table(workers, {"worker", "state", "rate", "missed", "packets/s", "in_flight", "pid"},
-                        width);
+    return format_table(
+        workers, {"worker", "state", "rate", "busy%", "missed", "packets/s", "in_flight", "pid"}, width);
 }
 
 std::string endpoint_of(const Json& address, const Json& port) {

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/json_fwd.hpp"
 
@@ -10,5 +12,6 @@ namespace idslb {
 void print_result(std::string_view command, const Json& result);
 void print_trace(const Json& trace);
 void print_status(const Json& status);
+std::vector<std::string> lines_of_headroom(const Json& status);
 
 }  // namespace idslb

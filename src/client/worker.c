@@ -8,10 +8,22 @@
 #include "client/backoff.h"
 #include "client/channel_end.h"
 #include "client/client_state.h"
+#include "client/load_meter.h"
+
+/* The CPU clock is a thread's, so the workers that one thread serves have one meter. */
+struct thread_load {
+    struct idslb_meter meter;
+    uint32_t lap; /* the one that is running */
+    unsigned workers;
+};
+
+static _Thread_local struct thread_load this_thread;
 
 struct idslb_worker {
     struct idslb_client* client;
     struct idslb_channel* channels;
+    struct thread_load* load;
+    bool is_threads_first;
     unsigned channel_count;
     unsigned next_channel;
     unsigned empty_polls;
@@ -50,13 +62,24 @@ struct idslb_worker* idslb_open(struct idslb_client* client, const struct idslb_
     *worker = (struct idslb_worker){
         .client = client,
         .channels = welcome->shared->channels + (size_t)welcome->seats[ready->thread] * cores,
+        .load = &this_thread,
+        .is_threads_first = this_thread.workers++ == 0,
         .channel_count = cores,
         .report = *ready,
     };
     idslb_pin(client, ready->thread);
+    if (worker->is_threads_first) {
+        idslb_start_meter(&this_thread.meter, &welcome->shared->loads[welcome->seats[ready->thread]],
+                          idslb_read_clock(CLOCK_MONOTONIC), idslb_read_clock(CLOCK_THREAD_CPUTIME_ID));
+    }
     hold_for_life(&worker->channels->life);
     report(worker, IDSLB_READY);
     return worker;
+}
+
+static void start_lap(struct thread_load* load, uint32_t lap) {
+    idslb_end_lap(&load->meter, load->lap);
+    load->lap = lap;
 }
 
 unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch) {
@@ -67,17 +90,23 @@ unsigned idslb_receive(struct idslb_worker* worker, struct idslb_batch* batch) {
         idslb_read_channel(&worker->channels[index], &worker->times[index], batch);
     }
     if (batch->count != 0) worker->empty_polls = 0;
+    /* The empty polls of a round through several workers are one lap. */
+    const bool lap_goes_on =
+        batch->count == 0 && worker->load->lap == IDSLB_EMPTY_POLL && !worker->is_threads_first;
+    if (!lap_goes_on) start_lap(worker->load, batch->count);
     return batch->count;
 }
 
 void idslb_idle(struct idslb_worker* worker) {
     const uint32_t flags = worker->client->welcome.flags;
     if (worker->empty_polls < INT_MAX) ++worker->empty_polls;
+    start_lap(worker->load, IDSLB_REST);
     if ((flags & IDSLB_CROWDED) != 0) {
         idslb_back_off_crowded(worker->empty_polls);
     } else {
         idslb_back_off((flags & IDSLB_OWN_CPUS) != 0 ? 0 : worker->empty_polls);
     }
+    start_lap(worker->load, IDSLB_EMPTY_POLL);
 }
 
 uint64_t idslb_missed(const struct idslb_worker* worker) {
@@ -111,6 +140,7 @@ bool idslb_drained(const struct idslb_worker* worker) {
 
 void idslb_close(struct idslb_worker* worker) {
     pthread_mutex_unlock(&worker->channels->life);
+    --worker->load->workers;
     free(worker);
 }
 

@@ -56,8 +56,8 @@ void Appliance::add_commands() {
 
 Json Appliance::status() {
     const Stats stats = datapath_.read();
-    return make_status({settings_, plan_, datapath_, workers_, rules_, event_log_, recent_stats_, started_,
-                        trace_.is_running()},
+    return make_status({settings_, plan_, datapath_, workers_, rules_, event_log_, recent_stats_, headroom_,
+                        started_, trace_.is_running()},
                        stats, health_.review(stats));
 }
 
@@ -65,6 +65,7 @@ void Appliance::take_readings() {
     const Stats stats = datapath_.read();
     health_.review(stats);
     recent_stats_.note(stats);
+    headroom_.note(stats);
     port_losses_.hand_out(stats);
 }
 

@@ -95,6 +95,7 @@ private:
     UpgradeWatch upgrades_{loop_, settings_, folder_};
     DiskWatch log_disk_{loop_, settings_};
     RecentStats recent_stats_{datapath_};
+    HeadroomWatch headroom_{settings_, plan_, datapath_};
     PortLosses port_losses_{settings_, datapath_};
     HealthWatch health_{{settings_, datapath_, workers_, rules_, links_}};
     EventLoop::Subscription reading_ = loop_.every(100 * millisecond, [this] { take_readings(); });

@@ -37,23 +37,34 @@ void Core::launch() {
 void Core::run() {
     const std::string role = std::string(receiver_ ? "rx" : "") + (transmitter_ ? "tx" : "");
     pthread_setname_np(pthread_self(), ("idslb-" + role + std::to_string(index_)).c_str());
+    idslb_meter meter{};
+    now_ = monotonic_time();
+    idslb_start_meter(&meter, &load_, now_, read_clock(CLOCK_THREAD_CPUTIME_ID));
     unsigned empty_polls = 0;
     while (!stop_.load(std::memory_order_relaxed)) {
-        const Nanoseconds before = std::exchange(now_, monotonic_time());
-        if (empty_polls == 0 && before != 0) busy_time_ += now_ - before;
-        if (const Call* call = call_.load(std::memory_order_acquire)) [[unlikely]] {
-            (*call)(*this);
-            if (receiver_) receiver_->flush();
-            call_.store(nullptr, std::memory_order_release);
-        }
-        bool worked = receiver_ && receiver_->poll();
-        worked |= transmitter_ && transmitter_->poll(now_);
-        free_batch_.empty();
-        empty_polls = worked ? 0 : std::min(empty_polls + 1, 1U << 30);
-        if (worked) continue;
+        const uint32_t packets = make_pass();
+        now_ = idslb_end_lap(&meter, packets);
+        empty_polls = packets != 0 ? 0 : std::min(empty_polls + 1, 1U << 30);
+        if (packets != 0) continue;
         idling_ == Idling::sleeps ? idslb_back_off_crowded(empty_polls)
                                   : idslb_back_off(idling_ == Idling::polls ? 0 : empty_polls);
+        now_ = idslb_end_lap(&meter, IDSLB_REST);
     }
+}
+
+// Returns how many packets and verdicts it took in, and at least 1 if there was work.
+uint32_t Core::make_pass() {
+    const auto taken = [this] { return counters_.packets_and_verdicts + counters_.taken_from_rings; };
+    const uint64_t before = taken();
+    if (const Call* call = call_.load(std::memory_order_acquire)) [[unlikely]] {
+        (*call)(*this);
+        if (receiver_) receiver_->flush();
+        call_.store(nullptr, std::memory_order_release);
+    }
+    bool worked = receiver_ && receiver_->poll();
+    worked |= transmitter_ && transmitter_->poll(now_);
+    free_batch_.empty();
+    return worked ? std::max(static_cast<uint32_t>(taken() - before), 1U) : 0;
 }
 
 void Core::await_call() const {

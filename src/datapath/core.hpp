@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 
+#include "client/load_meter.h"
 #include "datapath/receiver.hpp"
 
 namespace idslb {
@@ -33,16 +34,17 @@ public:
     Receiver* receiver() { return receiver_.get(); }
     Counters& counters() { return counters_; }
     uint64_t in_flight() const;
-    Nanoseconds busy_time() const { return busy_time_; }
+    const idslb_load& load() const { return load_; }
 
 private:
     void run();
+    uint32_t make_pass();
 
     uint8_t index_;
     Idling idling_;
     bool launched_ = false;
     Nanoseconds now_ = 0;
-    Nanoseconds busy_time_ = 0;
+    idslb_load load_{};
     Counters counters_;
     FreeBatch free_batch_{counters_};
     std::unique_ptr<Transmitter> transmitter_;

@@ -36,6 +36,7 @@ struct Counters {
     std::array<uint64_t, max_ports> transmitted_bytes{};
     uint64_t put_in_rings = 0;  // the appliance's private ones
     uint64_t taken_from_rings = 0;
+    uint64_t packets_and_verdicts = 0;  // from ports and from workers
     std::array<uint64_t, event_names.size()> events{};
     std::array<uint64_t, defect_names.size()> defects{};
     std::array<uint64_t, wrapper_names.size()> wrapped{};  // in tunnels that are not to be unwrapped

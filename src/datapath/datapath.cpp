@@ -27,7 +27,7 @@ void add_each(Array& total, const Array& part) {
 void take_stats(Core& core, Stats& stats) {
     stats.counters = core.counters();
     stats.in_flight = core.in_flight();
-    stats.busy_times[core.index()] = core.busy_time();
+    stats.core_loads.front() = core.load();
     if (core.receiver() == nullptr) return;
     const FlowStateMachine& flows = core.receiver()->flows();
     stats.flows = flows.table().stats();
@@ -48,7 +48,7 @@ void add_stats(Stats& total, const Stats& part) {
     add_each(total.counters.wrapped, part.counters.wrapped);
     add_each(total.counters.verdict_times.counts, part.counters.verdict_times.counts);
     add_each(total.flows.by_state, part.flows.by_state);
-    add_each(total.busy_times, part.busy_times);
+    total.core_loads.push_back(part.core_loads.front());
     total.counters.put_in_rings += part.counters.put_in_rings;
     total.counters.taken_from_rings += part.counters.taken_from_rings;
     total.in_flight += part.in_flight;
@@ -311,6 +311,22 @@ std::vector<TracedPacket> Datapath::stop_trace() {
     return all;
 }
 
+void Datapath::sample_flows(const std::vector<uint8_t>& slots, std::vector<FlowSample>& samples) {
+    std::erase_if(samplers_,
+                  [&slots](const auto& each) { return std::ranges::count(slots, each.first) == 0; });
+    for (const uint8_t slot : slots) samplers_[slot].resize(rx_count());
+    on_each_core([this](Core& core) {
+        Receiver* receiver = core.receiver();
+        if (receiver == nullptr) return;
+        for (auto& [slot, by_core] : samplers_)
+            by_core[core.index()].look(receiver->channels()[slot], receiver->flows().table());
+    });
+    for (const auto& [slot, by_core] : samplers_) {
+        for (size_t core = 0; core < by_core.size(); ++core)
+            by_core[core].add_samples(samples, static_cast<uint8_t>(core), slot);
+    }
+}
+
 Datapath::FlowsView Datapath::view_flows(unsigned core) {
     FlowsView view{};
     on_receiver(core, [&view](Receiver& receiver) {
@@ -328,10 +344,11 @@ void Datapath::change_flows(unsigned core, const std::function<void(FlowStateMac
 Stats Datapath::read() {
     Stats total;
     total.slots.resize(shared_->shape().slots);
-    total.busy_times.resize(cores_.size());
     std::vector<Stats> parts(cores_.size(), total);
+    for (Stats& part : parts) part.core_loads.resize(1);
     on_each_core([&parts](Core& core) { take_stats(core, parts[core.index()]); });
     for (const Stats& part : parts) add_stats(total, part);
+    for (const idslb_load& load : shared_->loads()) total.slot_loads.push_back(idslb_read_load(&load));
 
     // The cores are read microseconds apart. One may have taken from a ring what another received
     // only after its own reading.

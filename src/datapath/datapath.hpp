@@ -11,6 +11,7 @@
 #include "datapath/snapshot.hpp"
 #include "datapath/stats.hpp"
 #include "datapath/tx/drop_history.hpp"
+#include "datapath/workers/flow_sampler.hpp"
 #include "datapath/workers/shared_area.hpp"
 #include "offload/offloader.hpp"
 
@@ -71,6 +72,9 @@ public:
     TraceProgress trace_progress();
     std::vector<TracedPacket> stop_trace();
 
+    // Adds samples of what these slots were given since the last call, if that asked for them too.
+    void sample_flows(const std::vector<uint8_t>& slots, std::vector<FlowSample>& samples);
+
     // For FlowScanner. The table may be read while its core goes on.
     struct FlowsView {
         const FlowTable* table;
@@ -105,7 +109,8 @@ private:
     std::unique_ptr<const Snapshot> snapshot_;
     std::optional<Filter> trace_filter_;
     std::unique_ptr<Copies> copies_;
-    std::vector<FlowNews::Batch> spare_news_;  // by RX core
+    std::vector<FlowNews::Batch> spare_news_;               // by RX core
+    std::map<uint8_t, std::vector<FlowSampler>> samplers_;  // by slot and RX core
     std::deque<OffloadRings> offload_rings_;
     std::vector<std::unique_ptr<Core>> cores_;
     std::unique_ptr<Offloader> offloader_;

@@ -6,9 +6,15 @@
 #include "datapath/counters.hpp"
 #include "datapath/workers/channel.hpp"
 #include "flow/flow_table.hpp"
+#include "idslb/load.h"
 #include "rules/rule_set.hpp"
 
 namespace idslb {
+
+// For a count that may have started again, as a slot's does when another process takes it.
+inline uint64_t growth(uint64_t before, uint64_t now) {
+    return now >= before ? now - before : now;
+}
 
 // One slot, summed over the RX cores.
 struct SlotStats {
@@ -44,7 +50,8 @@ struct Stats {
     FlowStats flows;
     std::vector<SlotStats> slots;
     std::array<RuleCount, rule_ids> rules{};
-    std::vector<Nanoseconds> busy_times;  // by thread
+    std::vector<idslb_load> core_loads;
+    std::vector<idslb_load> slot_loads;  // of all the workers that ever sat there
 
     uint64_t received_bytes() const {
         return std::accumulate(counters.received_bytes.begin(), counters.received_bytes.end(), uint64_t{0});

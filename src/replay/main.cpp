@@ -76,6 +76,12 @@ ReplayPlan read_plan(const Arguments& arguments) {
     plan.head.side_by_side = number_of(arguments, "copies", 1, PacketLoop::distinct_copies).value_or(1);
     plan.head.first_copy = plan.flood_head.first_copy =
         number_of(arguments, "first-copy", 0, PacketLoop::distinct_copies - 1).value_or(0);
+    if (arguments.has("same-flows")) {
+        if (arguments.has("copies") || arguments.has("first-copy"))
+            throw InputError(
+                "--same-flows plays no copies, so it goes with neither --copies nor --first-copy");
+        plan.head.period = 1;
+    }
     plan.packet_loop = arguments.has("read") ? PacketLoop::of_capture(arguments.get("read"))
                                              : make_workload(arguments.get("traffic"), flows);
     set_up_run(plan, arguments);
@@ -191,6 +197,7 @@ int run(int count, const char* const* values) {
          "options"},
         {"copies", "N", "play so many copies side by side"},
         {"first-copy", "N", "start at this copy, such as an earlier run's next_copy"},
+        {"same-flows", nullptr, "keep the addresses, so that every loop has the same flows"},
         {"json", nullptr, "print the report as JSON"},
         {"version", nullptr, "print the version"},
         {"help,h", nullptr, "print this text"}};

@@ -5,8 +5,10 @@ import contextlib
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
+import urllib.request
 from collections import Counter, defaultdict
 from pathlib import Path
 
@@ -20,10 +22,23 @@ from harness.web_server import content
 
 ATTACK = 'drop http any any -> any any (msg:"attack"; http.uri; content:"/attack"; sid:1;)\n'
 DNS_ATTACK = 'drop dns any any -> any any (msg:"bad name"; dns.query; content:"attack"; sid:2;)\n'
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def run(*command, timeout=60, **options):
     return subprocess.run(command, capture_output=True, text=True, timeout=timeout, **options)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def fetch(port, path):
+    try:
+        return DIRECT.open(f"http://127.0.0.1:{port}{path}", timeout=3).read().decode()
+    except OSError:
+        return ""
 
 
 def as_nobody(folder, program, *arguments, group="nogroup"):

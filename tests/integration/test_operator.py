@@ -8,7 +8,6 @@ import socket
 import subprocess
 import time
 import urllib.parse
-import urllib.request
 from pathlib import Path
 
 import pytest
@@ -17,21 +16,7 @@ from harness.appliance import CHECKOUT, SURICATA_YAML, wait_for
 from harness.frames import ACK, RST, Conversation
 from harness.layers import tagged
 from harness.network import SERVER
-from support import ATTACK, Rig, run, udp_flows
-
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
-def fetch(port, path):
-    try:
-        return DIRECT.open(f"http://127.0.0.1:{port}{path}", timeout=3).read().decode()
-    except OSError:
-        return ""
+from support import ATTACK, Rig, fetch, free_port, run, udp_flows
 
 
 def test_status_says_where_packets_are_lost_and_what_to_do(make):

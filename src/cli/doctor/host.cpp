@@ -83,15 +83,4 @@ Topology Host::topology() const {
     return root_.empty() ? Topology::of_this_host() : Topology::under(root_);
 }
 
-std::string format_cpus(const std::set<unsigned>& cpus) {
-    std::vector<std::string> ranges;
-    for (const unsigned first : cpus) {
-        if (cpus.contains(first - 1)) continue;
-        unsigned last = first;
-        while (cpus.contains(last + 1)) ++last;
-        ranges.push_back(last == first ? std::to_string(first) : fmt::format("{}-{}", first, last));
-    }
-    return join(ranges, ",");
-}
-
 }  // namespace idslb

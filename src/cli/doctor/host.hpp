@@ -41,6 +41,4 @@ private:
     std::string root_;
 };
 
-std::string format_cpus(const std::set<unsigned>& cpus);
-
 }  // namespace idslb

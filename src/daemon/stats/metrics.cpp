@@ -10,7 +10,8 @@ namespace idslb {
 namespace {
 
 // In a path, "{key}" stands for each key of an object, and becomes a label. "[a=b,c]" stands for
-// each element of a list, with its field b as label a and its field c as label c.
+// each element of a list, with its field b as label a and its field c as label c. On an object, it
+// takes the labels from that. A null gives no sample.
 struct Metric {
     std::string_view name;
     std::string_view path;
@@ -45,6 +46,10 @@ constexpr auto metrics = std::to_array<Metric>({
     {"verdict_latency_seconds", "recent/verdict_microseconds/{percentile}",
      "From dispatch to verdict, over the last five seconds.", 1e-6},
     {"worker_skew_ratio", "recent/worker_skew", "The busiest worker's packets over the mean."},
+    {"headroom_ratio", "headroom/factor", "The factor by which the traffic could grow."},
+    {"headroom_limit_ratio", "headroom/[limit]/factor", "The same, with the part that limits it."},
+    {"headroom_after_change_ratio", "headroom/[change,sid]/factor_after",
+     "What it would be after the change that gains most."},
     {"port_up", "ports/[port=name]/up", "1 if the port has a link."},
     {"port_received_packets_total", "ports/[port=name]/received",
      "Packets that RX cores took from the port."},
@@ -70,6 +75,8 @@ constexpr auto metrics = std::to_array<Metric>({
     {"worker_missed_packets_total", "workers/[suricata=instance,thread,pid]/missed",
      "Packets for the worker that it did not get."},
     {"worker_loans", "workers/[suricata=instance,thread,pid]/in_flight", "Packets that the worker holds."},
+    {"worker_busy_seconds_total", "workers/[suricata=instance,thread,pid]/busy_seconds",
+     "CPU time in which the worker had work."},
     {"fast_lane_packets_total", "fast_lane/packets",
      "Packets that skipped Suricata's detection with no effect on it."},
     {"fast_lane_bytes_total", "fast_lane/bytes", "Their bytes."},
@@ -83,7 +90,8 @@ constexpr auto metrics = std::to_array<Metric>({
      "Rules that it could not load."},
     {"suricata_memcap_drops_total", "memcap_drops/{memcap}", "Packets that Suricata dropped for a memcap."},
     {"suricata_crashes_total", "crashes", "Times that an instance had to be started again."},
-    {"core_busy_seconds_total", "cores/[core=index,cpu]/busy_seconds", "Time that a packet thread had work."},
+    {"core_busy_seconds_total", "cores/[core=index,cpu]/busy_seconds",
+     "CPU time in which a packet thread had work."},
     {"mempool_mbufs", "mempools/[node]/size", "Packet buffers."},
     {"mempool_used_mbufs", "mempools/[node]/in_use", "Packet buffers in use."},
     {"flow_capacity", "flows/capacity", "Entries in the flow tables."},
@@ -119,6 +127,7 @@ std::string with_label(const std::string& labels, std::string_view name, const J
 
 void add_samples(std::string& text, const Metric& metric, const Json& node,
                  std::span<const std::string_view> path, const std::string& labels) {
+    if (node.is_null()) return;
     if (path.empty()) {
         const double value = !metric.equals.empty() ? (node == metric.equals ? 1 : 0)
                              : node.is_boolean()    ? (node == true ? 1 : 0)
@@ -132,7 +141,9 @@ void add_samples(std::string& text, const Metric& metric, const Json& node,
         for (const auto& [key, child] : node.items())
             add_samples(text, metric, child, path.subspan(1), with_label(labels, inside, key));
     } else if (step.starts_with('[')) {
-        for (const Json& child : node) {
+        const auto children = node.is_object() ? std::span<const Json>(&node, 1)
+                                               : std::span<const Json>(node.get_ref<const Json::array_t&>());
+        for (const Json& child : children) {
             std::string more = labels;
             for (const std::string_view label : split(inside, ','))
                 more = with_label(more, split(label, '=').front(), child.at(split(label, '=').back()));

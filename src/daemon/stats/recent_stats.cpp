@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "balance/demand.hpp"
 #include "base/json.hpp"
 
 namespace idslb {
@@ -18,9 +19,9 @@ uint64_t bypassed(const Counters& counters) {
     return std::accumulate(first, first + Disposition::causes, uint64_t{0});
 }
 
-// A slot's count starts again when another process takes it.
-uint64_t growth(uint64_t before, uint64_t now) {
-    return now >= before ? now - before : now;
+// A long batch is reported at its end, and may have begun before this period.
+double busy_percent(const idslb_load& before, const idslb_load& now, Nanoseconds elapsed) {
+    return ratio(std::min(busy_time(load_between(before, now)), elapsed), elapsed, 100);
 }
 
 }  // namespace
@@ -34,6 +35,12 @@ void RecentStats::note(const Stats& stats) {
     if (!samples_.empty() && monotonic_time() - samples_.back().time < second) return;
     samples_.push_back(sample(stats));
     if (samples_.size() > seconds_kept) samples_.pop_front();
+}
+
+double RecentStats::busy_percent_of(uint8_t slot, const Stats& stats) const {
+    const Sample& before = samples_.front();
+    return busy_percent(before.stats.slot_loads[slot], stats.slot_loads[slot],
+                        monotonic_time() - before.time);
 }
 
 void RecentStats::add_to(Json& status, const Stats& stats) const {
@@ -80,9 +87,9 @@ void RecentStats::add_to(Json& status, const Stats& stats) const {
         most = std::max(most, packets);
     }
     recent["worker_skew"] = ratio(most * slots.size(), all, 1);
-    for (size_t core = 0; core < stats.busy_times.size(); ++core)
+    for (size_t core = 0; core < stats.core_loads.size(); ++core)
         status["cores"][core]["busy_percent"] =
-            ratio(stats.busy_times[core] - before.busy_times[core], elapsed, 100);
+            busy_percent(before.core_loads[core], stats.core_loads[core], elapsed);
 
     Histogram latency = stats.counters.verdict_times;
     for (size_t i = 0; i < latency.counts.size(); ++i)

@@ -13,6 +13,7 @@ public:
     // Call at least once a second.
     void note(const Stats& stats);
     void add_to(Json& status, const Stats& stats) const;
+    double busy_percent_of(uint8_t slot, const Stats& stats) const;
 
 private:
     struct Sample {

@@ -11,11 +11,6 @@
 namespace idslb {
 namespace {
 
-double seconds(Nanoseconds time) {
-    const uint64_t milliseconds = time / millisecond;
-    return static_cast<double>(milliseconds) / 1000;
-}
-
 void add_outcomes(Json& status, const Counters& counters) {
     Json outcomes = Json::object();
     Json causes = Json::object();
@@ -162,12 +157,17 @@ Json describe_cores(const StatusSources& sources, const Stats& stats) {
                          {"cpu", thread.cpu},
                          {"rx", thread.receives},
                          {"tx", thread.transmits},
-                         {"busy_seconds", seconds(stats.busy_times[i])}});
+                         {"busy_seconds", seconds(busy_time(stats.core_loads[i]))}});
     }
     return cores;
 }
 
 }  // namespace
+
+double seconds(Nanoseconds time) {
+    const uint64_t milliseconds = time / millisecond;
+    return static_cast<double>(milliseconds) / 1000;
+}
 
 Json make_status(const StatusSources& sources, const Stats& stats, const Health& health) {
     Json status{{"name", sources.settings.name},
@@ -183,7 +183,7 @@ Json make_status(const StatusSources& sources, const Stats& stats, const Health&
         status["outcome_bytes"][outcome_names[outcome]] = stats.bytes_of(static_cast<Outcome>(outcome));
     status["health"] = health.describe();
     status["conditions"] = health.conditions();
-    add_workers(status, sources.workers, stats);
+    add_workers(status, sources, stats);
     status["fast_lane"] =
         describe_fast_lane(sources.settings.suricata.fast_lane, sources.datapath.shared().lanes());
     auto offload = sources.datapath.offloader() != nullptr ? sources.datapath.offloader()->report()
@@ -204,6 +204,7 @@ Json make_status(const StatusSources& sources, const Stats& stats, const Health&
     status["tracing"] = sources.is_tracing;
     status["crashes"] = sources.workers.supervisor().crashes();
     sources.recent_stats.add_to(status, stats);
+    sources.headroom.add_to(status);
     add_readings(status, sum_of_readings(sources.datapath.shared().readings()));
     status["recent"]["unread_percent"] = std::round(1000 * health.unread_share()) / 10;
     for (const auto& [node, pool] : sources.datapath.pools()) {

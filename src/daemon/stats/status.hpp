@@ -3,6 +3,7 @@
 #include "base/json_fwd.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/rule_manager.hpp"
+#include "daemon/stats/headroom_watch.hpp"
 #include "daemon/stats/health.hpp"
 #include "daemon/stats/recent_stats.hpp"
 #include "daemon/workers/worker_manager.hpp"
@@ -17,6 +18,7 @@ struct StatusSources {
     const RuleManager& rules;
     const EventLog& event_log;
     const RecentStats& recent_stats;
+    const HeadroomWatch& headroom;
     Nanoseconds started;
     bool is_tracing;
 };
@@ -24,6 +26,9 @@ struct StatusSources {
 // The status document; docs/counters.md describes each field.
 Json make_status(const StatusSources& sources, const Stats& stats, const Health& health);
 
-void add_workers(Json& status, const WorkerManager& workers, const Stats& stats);
+void add_workers(Json& status, const StatusSources& sources, const Stats& stats);
+
+// To the millisecond.
+double seconds(Nanoseconds time);
 
 }  // namespace idslb

@@ -16,8 +16,9 @@ std::string_view state_of(const Process* process, unsigned thread, const Stats& 
                    process->role);
 }
 
-void add_process(Json& status, const WorkerManager& workers, const Stats& stats, unsigned instance,
+void add_process(Json& status, const StatusSources& sources, const Stats& stats, unsigned instance,
                  const Process* process) {
+    const WorkerManager& workers = sources.workers;
     const Slots& slots =
         process != nullptr ? process->slots : workers.registry().slot_table().slots_of_instance(instance);
     const Json pid = process != nullptr ? Json(process->pid) : Json();
@@ -25,14 +26,17 @@ void add_process(Json& status, const WorkerManager& workers, const Stats& stats,
     for (unsigned thread = 0; thread < slots.size(); ++thread) {
         const SlotStats& slot = stats.slots[slots[thread]];
         if (state == "ready") state = state_of(process, thread, stats);
-        status["workers"].push_back({{"instance", instance},
-                                     {"thread", thread},
-                                     {"pid", pid},
-                                     {"state", state_of(process, thread, stats)},
-                                     {"packets", slot.inspected},
-                                     {"bytes", slot.bytes},
-                                     {"missed", slot.missed},
-                                     {"in_flight", slot.in_flight}});
+        status["workers"].push_back(
+            {{"instance", instance},
+             {"thread", thread},
+             {"pid", pid},
+             {"state", state_of(process, thread, stats)},
+             {"packets", slot.inspected},
+             {"bytes", slot.bytes},
+             {"missed", slot.missed},
+             {"in_flight", slot.in_flight},
+             {"busy_seconds", seconds(busy_time(stats.slot_loads[slots[thread]]))},
+             {"busy_percent", sources.recent_stats.busy_percent_of(slots[thread], stats)}});
     }
     Json entry{{"instance", instance},
                {"pid", pid},
@@ -46,12 +50,13 @@ void add_process(Json& status, const WorkerManager& workers, const Stats& stats,
 
 }  // namespace
 
-void add_workers(Json& status, const WorkerManager& workers, const Stats& stats) {
+void add_workers(Json& status, const StatusSources& sources, const Stats& stats) {
+    const WorkerManager& workers = sources.workers;
     for (unsigned instance = 0; instance < workers.registry().slot_table().instances(); ++instance)
-        add_process(status, workers, stats, instance, workers.registry().find(instance));
+        add_process(status, sources, stats, instance, workers.registry().find(instance));
     for (const Process& process : workers.registry().processes()) {
         if (process.role != WorkerRegistry::Role::current)
-            add_process(status, workers, stats, process.instance, &process);
+            add_process(status, sources, stats, process.instance, &process);
     }
 }
 

@@ -71,6 +71,7 @@ size_t Ingress::poll_returns() {
 
 void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
     context_.counters.received[port] += mbufs.size();
+    context_.counters.packets_and_verdicts += mbufs.size();
     size_t whole = 0;
     uint64_t bytes = 0;
     for (rte_mbuf* mbuf : mbufs) {

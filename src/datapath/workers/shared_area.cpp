@@ -22,11 +22,12 @@ SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& port
       lanes_(reinterpret_cast<idslb_lane_counters*>(zone_.bytes().data() + header_bytes)),
       readings_(reinterpret_cast<idslb_reading_counters*>(lanes_ + shape.slots)),
       port_losses_(reinterpret_cast<idslb_port_losses*>(readings_ + shape.slots)),
-      channels_(reinterpret_cast<idslb_channel*>(port_losses_ + shape.slots)),
+      loads_(reinterpret_cast<idslb_load*>(port_losses_ + shape.slots)),
+      channels_(reinterpret_cast<idslb_channel*>(loads_ + shape.slots)),
       rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.slots} * shape.cores)),
       last_heard_(shape.slots) {
     *header_ = {idslb_own_preamble(), shape.slots, shape.cores, channels_, lanes_, {}, readings_,
-                port_losses_};
+                port_losses_,         loads_};
     for (size_t port = 0; port < ports.size(); ++port)
         ports[port].name.copy(header_->port_names[port], IDSLB_PORT_NAME_SIZE - 1);
 }

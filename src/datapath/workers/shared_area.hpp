@@ -8,6 +8,7 @@
 #include "datapath/workers/channel_memory.hpp"
 #include "dpdk/memory.hpp"
 #include "idslb/abi.h"
+#include "idslb/load.h"
 
 namespace idslb {
 
@@ -26,6 +27,7 @@ public:
 
     std::span<const idslb_lane_counters> lanes() const { return {lanes_, shape_.slots}; }
     std::span<const idslb_reading_counters> readings() const { return {readings_, shape_.slots}; }
+    std::span<const idslb_load> loads() const { return {loads_, shape_.slots}; }
     void add_port_losses(unsigned slot, unsigned link, uint64_t packets) const {
         __atomic_fetch_add(&port_losses_[slot].packets[link], packets, __ATOMIC_RELAXED);
     }
@@ -48,6 +50,7 @@ private:
     idslb_lane_counters* lanes_;
     idslb_reading_counters* readings_;
     idslb_port_losses* port_losses_;
+    idslb_load* loads_;
     idslb_channel* channels_;
     std::byte* rings_;
     mutable std::vector<std::atomic<Nanoseconds>> last_heard_;

@@ -43,6 +43,7 @@ IDSLB_HOT_LOOP uint32_t VerdictHandler::pass_plain(Channel& channel, uint32_t mo
 bool VerdictHandler::collect(Channel& channel) {
     uint32_t left = std::min(channel.read_answers(), max_verdicts);
     if (left == 0) return false;
+    context_.counters.packets_and_verdicts += left;
     channel.last_progress = context_.now;
     channel.answered_lately = true;
     const bool is_probe = channel.awaits_only_a_notice();
