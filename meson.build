@@ -31,6 +31,7 @@ dpdk = dependency('libdpdk', version: '>= 24.11', include_type: 'system')
 libraries = [
   dependency('boost', modules: ['program_options'], include_type: 'system'),
   dependency('libcrypto'),
+  meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h'),
   dependency('libhs', include_type: 'system'),
   dependency('libpcap', include_type: 'system'),
   dependency('nlohmann_json'),

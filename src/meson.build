@@ -17,8 +17,9 @@ portable_folders = {
     'packet/capture/reader.cpp', 'packet/capture/stored_file.cpp', 'packet/capture/writer.cpp'),
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
+    'config/config_file.cpp', 'config/last_good.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
-  'api': files('api/rule_failures.cpp', 'api/suricata_answers.cpp'),
+  'api': files('api/client.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/demand.cpp', 'balance/drivers.cpp',
     'balance/fair_queue.cpp', 'balance/headroom.cpp', 'balance/heavy_flows.cpp',
@@ -31,6 +32,8 @@ portable_folders = {
     'rules/l7/http2_name.cpp', 'rules/l7/http_name.cpp', 'rules/l7/quic_initial.cpp',
     'rules/l7/server_name.cpp', 'rules/l7/tls_name.cpp', 'rules/l7/tls_upgrade.cpp',
     'rules/address_line.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
+    'rules/list_reader.cpp', 'rules/lists/csv_rows.cpp', 'rules/lists/entries.cpp', 'rules/lists/field_choice.cpp',
+    'rules/lists/json_values.cpp', 'rules/lists/table_values.cpp', 'rules/own_networks.cpp',
     'rules/order_book.cpp', 'rules/order_file.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
@@ -70,6 +73,7 @@ appliance_folders = {
     'datapath/workers/flow_sampler.cpp', 'datapath/workers/watchdog.cpp'),
   'daemon': files(
     'daemon/appliance.cpp', 'daemon/bypass_switch.cpp', 'daemon/commands/command_table.cpp',
+    'daemon/commands/config_commands.cpp', 'daemon/config_check.cpp', 'daemon/config_state.cpp',
     'daemon/commands/control_server.cpp', 'daemon/commands/copy_commands.cpp', 'daemon/commands/drop_listing.cpp',
     'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp', 'daemon/commands/order_commands.cpp',
     'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',

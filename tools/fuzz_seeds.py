@@ -37,6 +37,7 @@ def seeds() -> dict[str, list[bytes]]:
             b"10.0.0.0 255.0.0.0\n10.0.0.1 - 10.0.9.9\n::1-::ff\n",
             b"*.a.example\n0.0.0.0 b.example\n",
             b"net 10.0.0.0/8 and tcp port 1",
+            *(path.read_bytes() for path in sorted(CHECKOUT.glob("tests/data/feeds/*"))),
         ],
         "normalize": [Conversation(wrap=wrap).send() for _, wrap in (WRAPPERS | ENCAPSULATIONS).values()],
         "orders": [b"\n".join(line[9:] for line in orders.splitlines()), orders],

@@ -62,6 +62,11 @@ groups:
         expr: increase(idslb_suricata_crashes_total[15m]) > 0
         labels: {severity: warning}
         annotations: {summary: "Suricata crashed. See its console log under log_dir."}
+      - alert: IdslbConfigRefused
+        expr: idslb_condition{condition="config_refused"} == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations: {summary: "The config or a list is broken, and an earlier one is in force. Run: idslbctl health"}
       - alert: IdslbDegraded
         expr: idslb_healthy == 0
         for: 15m

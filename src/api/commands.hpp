@@ -93,6 +93,7 @@ inline constexpr auto commands = [] {
         {"sync-recording", "", "", "", "", is_logged},
         {"note-suricatasc", "", "", "", "", is_logged},
         {"flow-rates", "", "", ""},
+        {"compare-config", "", "", ""},
     });
 }();
 

@@ -18,4 +18,9 @@ inline std::string control_socket_path(const std::string& name) {
     return runtime_path(name) + "/control.sock";
 }
 
+// For control.read_group. It speaks the same protocol, and takes only the commands in read_only.hpp.
+inline std::string read_socket_path(const std::string& name) {
+    return runtime_path(name) + "/read.sock";
+}
+
 }  // namespace idslb

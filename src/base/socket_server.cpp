@@ -9,7 +9,6 @@ namespace idslb {
 namespace {
 
 constexpr size_t max_slow_clients = 64;  // that have yet to send a request or to read an answer
-constexpr size_t max_clients = 384;      // with those that are being served
 constexpr Nanoseconds patience = 5 * second;
 constexpr Nanoseconds idle_limit = 24 * second * 3600;  // between requests
 constexpr Nanoseconds never = UINT64_MAX;
@@ -20,11 +19,13 @@ SocketServer::Framing SocketServer::ending_before(std::string terminator) {
     return [terminator = std::move(terminator)](const std::string& text) { return text.find(terminator); };
 }
 
-SocketServer::SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler)
+SocketServer::SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler,
+                           size_t max_clients)
     : loop_(loop),
       handler_(std::move(handler)),
       framing_(std::move(framing)),
       longest_(longest),
+      max_clients_(max_clients),
       listener_(std::move(listener)),
       expiring_(loop.every(second, [this] {
           std::erase_if(clients_,
@@ -36,7 +37,7 @@ SocketServer::SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t
 
 // Further clients wait in the kernel's queue, and none of their requests is carried out meanwhile.
 void SocketServer::listen_if_there_is_room() {
-    if (clients_.size() >= max_clients) {
+    if (clients_.size() >= max_clients_) {
         listening_.reset();
     } else if (!listening_) {
         listening_ = loop_.when_readable(listener_.get(), [this] { accept_clients(); });
@@ -44,7 +45,7 @@ void SocketServer::listen_if_there_is_room() {
 }
 
 void SocketServer::accept_clients() {
-    for (size_t taken = 0; taken < max_slow_clients && clients_.size() < max_clients; ++taken) {
+    for (size_t taken = 0; taken < max_slow_clients && clients_.size() < max_clients_; ++taken) {
         Fd socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK));
         if (!socket) return;
         evict_slowest();

@@ -36,7 +36,10 @@ public:
     // A request that is longer than `longest` comes cut short, but still longer.
     using Handler = std::function<void(const std::string& request, Exchange)>;
 
-    SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler);
+    // `max_clients` counts those that are being served too.
+    SocketServer(EventLoop& loop, Fd listener, Framing framing, size_t longest, Handler handler,
+                 size_t max_clients = usual_max_clients);
+    static constexpr size_t usual_max_clients = 384;
 
 private:
     struct Client {
@@ -59,6 +62,7 @@ private:
     Handler handler_;
     Framing framing_;
     size_t longest_;
+    size_t max_clients_;
     Fd listener_;
     EventLoop::Subscription listening_;
     EventLoop::Subscription expiring_;

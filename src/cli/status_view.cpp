@@ -122,8 +122,11 @@ void print_extras(const Json& status) {
 
 void print_status(const Json& status) {
     for (const Json& problem : status.at("health").at("problems")) fmt::print("!! {}\n", show(problem));
-    if (const Json& count = status.at("enforce").at("would_drop"); count != 0)
+    const auto unenforced = status.at("events").value("unenforced", uint64_t{0});
+    if (const auto count = status.at("enforce").at("would_drop").get<uint64_t>() - unenforced; count != 0)
         fmt::print("!! {} packets passed only because enforcement was off\n", show(count));
+    if (unenforced != 0)
+        fmt::print("!! {} packets matched a block rule, which is unenforced outside ips\n", show(unenforced));
     const Json wrapped = status.value("not_unwrapped", Json::object());
     for (const auto& [tunnel, packets] : wrapped.items()) {
         if (packets != 0) fmt::print("!! {}\n", advice_to_unwrap(tunnel, packets));

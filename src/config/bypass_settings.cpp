@@ -40,11 +40,6 @@ RuleSettings read_rule(const Section& section, const Settings& settings) {
     const auto action = section.choice("action", std::span(action_names).first(3));
     if (!action) section.refuse("action", R"(is missing. Write action = "bypass", "block" or "inspect")");
     rule.action = static_cast<Action>(*action);
-    if (rule.action == Action::block && settings.mode != Mode::ips) {
-        section.refuse(
-            "action",
-            R"(can be "block" only with mode = "ips". To keep traffic from Suricata, use "bypass")");
-    }
 
     rule.filter = read_filter(section);
     for (const ConfigString& name : config_strings(section, "links")) {
@@ -60,6 +55,12 @@ RuleSettings read_rule(const Section& section, const Settings& settings) {
     rule.server_names = config_strings(section, "server_names");
     rule.server_names_file =
         written(section, "server_names_file", section.path("server_names_file").value_or(""));
+    for (const ConfigString& field : config_strings(section, "list_fields")) {
+        if (trim(field.text).empty()) section.refuse("list_fields", "holds an empty text");
+        rule.list_fields.emplace_back(trim(field.text));
+    }
+    if (!rule.list_fields.empty() && !rule.addresses_file && !rule.server_names_file)
+        section.refuse("list_fields", "is for a list file. Add addresses_file or server_names_file");
     rule.payload = config_strings(section, "payload");
     return rule;
 }
@@ -105,8 +106,9 @@ void read_bypass(const Section& root, Settings& settings) {
 }
 
 void read_rules(const Section& root, Settings& settings) {
-    const auto sections = root.tables("rule", {"name", "action", "filter", "links", "vlans", "addresses_file",
-                                               "server_names", "server_names_file", "payload"});
+    const auto sections =
+        root.tables("rule", {"name", "action", "filter", "links", "vlans", "addresses_file", "server_names",
+                             "server_names_file", "list_fields", "payload"});
     if (sections.size() > max_rules) {
         root.refuse("rule", fmt::format("is given more than {} times. Put addresses and names in list files",
                                         max_rules));

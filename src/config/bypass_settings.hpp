@@ -58,6 +58,7 @@ struct RuleSettings {
     ConfigString addresses_file;
     std::vector<ConfigString> server_names;
     ConfigString server_names_file;
+    std::vector<std::string> list_fields;
     std::vector<ConfigString> payload;
 
     bool operator==(const RuleSettings&) const = default;

@@ -88,7 +88,7 @@ struct Keeper {
 void keep_unsuitable(const Settings& running, Settings& next, Keeper& keep) {
     // Between the two inline modes, ports and rings stay as they are.
     const bool keeps_mode = next.is_inline() != running.is_inline();
-    // The failure policy and the rules were checked against the new mode and links.
+    // The failure policy and the rules were written for the new mode and links.
     if (keeps_mode) keep("failure", running.failure, next.failure);
     if ((keeps_mode && !next.rules.empty()) || has_rule_on_moved_link(running, next)) {
         next.rules = running.rules;
@@ -123,6 +123,7 @@ void name_differences(const Settings& kept, Settings wanted, Keeper& keep) {
     keep("metrics", kept.metrics, wanted.metrics);
     keep("log", kept.json_logs, wanted.json_logs);
     keep("control.group", kept.control_group, wanted.control_group);
+    keep("control.read_group", kept.read_group, wanted.read_group);
     keep("other settings", kept, wanted);
 }
 

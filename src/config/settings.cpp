@@ -13,8 +13,6 @@
 namespace idslb {
 namespace {
 
-constexpr size_t max_config_bytes = 1 << 20;
-
 Mode read_mode(const Section& root) {
     if (lowercase(root.text("mode").value_or("")) == "tap") {
         root.refuse(
@@ -231,6 +229,15 @@ FlowSettings read_flows(const Section& root) {
     return flows;
 }
 
+void read_control(const Section& root, Settings& settings) {
+    const Section section = root.table("control", {"group", "read_group"});
+    assign(settings.control_group, section.text("group"));
+    assign(settings.read_group, section.text("read_group"));
+    if (section.has("read_group") && settings.read_group == settings.control_group)
+        section.refuse("read_group",
+                       "is the same as group, whose members may do everything. Remove one of them");
+}
+
 }  // namespace
 
 Settings parse_settings(std::string_view text, const std::string& path) {
@@ -260,12 +267,8 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     const Section log = root.table("log", {"format", "events"});
     assign(settings.json_logs, log.choice("format", log_formats));
     assign(settings.event_log, log.path("events"));
-    assign(settings.control_group, root.table("control", {"group"}).text("group"));
+    read_control(root, settings);
     return settings;
-}
-
-Settings load_settings(const std::string& path) {
-    return parse_settings(read_text_file(path, max_config_bytes), path);
 }
 
 }  // namespace idslb

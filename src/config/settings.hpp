@@ -160,6 +160,7 @@ struct Settings {
     std::optional<RecordSettings> record;
     std::vector<MirrorSettings> mirrors;
     std::string control_group;
+    std::string read_group;
     MetricsSettings metrics;
     bool json_logs = false;
     std::string event_log;  // empty is off

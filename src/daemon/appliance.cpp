@@ -2,6 +2,7 @@
 
 #include "base/json.hpp"
 #include "base/log.hpp"
+#include "daemon/commands/config_commands.hpp"
 #include "daemon/commands/worker_commands.hpp"
 #include "daemon/systemd.hpp"
 
@@ -30,6 +31,8 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
     health_.watch(Condition::upgrade_broken, upgrades_);
     health_.watch(Condition::bypass_switch_failed, bypass_switch_);
     health_.watch(Condition::event_log_failing, event_log_);
+    health_.watch(Condition::config_refused, reloader_.state().refused());
+    health_.watch(Condition::restart_needed, reloader_.state().awaiting_restart());
     add_commands();
 }
 
@@ -45,6 +48,7 @@ WorkerContext Appliance::worker_context() {
 
 void Appliance::add_commands() {
     add_worker_commands(commands_, settings_, workers_);
+    add_config_commands(commands_, settings_, workers_, command_jobs_);
     commands_.add("status", [this](const Json&, const Reply& reply) { reply(status()); });
     commands_.add("health", [this](const Json&, const Reply& reply) {
         reply(health_.review(datapath_.read()).describe());

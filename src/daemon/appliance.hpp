@@ -46,6 +46,9 @@ public:
         commands_.run(request, reply);
     }
     Json status();
+    void note_start(const ConfigFile& config, ListReader lists) {
+        reloader_.note_start(config, std::move(lists));
+    }
 
     // One of these runs until a signal, or until `is_at_end`.
     void forward();

@@ -1,16 +1,14 @@
 #include <rte_version.h>
 
-#include <algorithm>
 #include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "base/program.hpp"
 #include "daemon/bypass_switch.hpp"
+#include "daemon/config_check.hpp"
 #include "daemon/run.hpp"
 #include "dpdk/port_factory.hpp"
 #include "idslb/abi.h"
-#include "record/packet_test.hpp"
-#include "rules/rule_set.hpp"
 
 namespace idslb {
 namespace {
@@ -19,7 +17,7 @@ constexpr const char* usage = R"(Feeds Suricata from DPDK ports, as an IDS or an
 
 Usage:
   dpdk-ids-lb --config sensor.toml [--summary FILE]
-  dpdk-ids-lb --config sensor.toml --check
+  dpdk-ids-lb --config sensor.toml --check [--json]
   dpdk-ids-lb --config sensor.toml --read IN [--write OUT] [--summary FILE]
 
 {}
@@ -31,6 +29,7 @@ int run(int count, const char* const* values) {
         count, values,
         {{"config,c", "FILE", "the sensor.toml to use"},
          {"check", nullptr, "check the config and exit; needs no root"},
+         {"json", nullptr, "with --check: print errors, warnings and whether a reload would do"},
          {"read,r", "IN", "replay a pcap or pcapng file in place of the ports"},
          {"write,w", "OUT", "with --read: save what would have been forwarded"},
          {"summary", "FILE", "write the status document here at exit"},
@@ -51,33 +50,26 @@ int run(int count, const char* const* values) {
         throw InputError("unexpected argument \"" + arguments.words().front() + "\". See --help");
     if (!arguments.has("config")) throw InputError("--config FILE is required. See --help");
     if (arguments.has("write") && !arguments.has("read")) throw InputError("--write goes with --read");
+    if (arguments.has("json") && !arguments.has("check")) throw InputError("--json goes with --check");
     if (arguments.has("verbose")) log::show_debug();
 
-    Settings settings = load_settings(arguments.get("config"));
-    if (arguments.has("engage-bypass")) {
+    const std::string path = arguments.get("config");
+    if (arguments.has("engage-bypass") || arguments.has("lower-links")) {
+        // These follow a stop or a crash, and the appliance may have run on the copy.
+        const Settings settings = ConfigFile::read_or_fall_back(path, LastGood::of_configs()).settings;
         const std::vector<std::string>& command = settings.failure.bypass_switch.engage;
-        return command.empty() || BypassSwitch::run(command, "engaged").empty() ? 0 : 1;
-    }
-    if (arguments.has("lower-links")) {
+        if (arguments.has("engage-bypass"))
+            return command.empty() || BypassSwitch::run(command, "engaged").empty() ? 0 : 1;
         lower_inline_links(settings);
         return 0;
     }
-    if (settings.json_logs && !arguments.has("check")) log::use_json();
-    for (const std::string& warning : settings.warnings) log::warning("{}", warning);
-    if (arguments.has("check")) {
-        std::vector<Selection> selections{settings.record ? settings.record->selection : Selection()};
-        std::ranges::transform(settings.mirrors, std::back_inserter(selections), &MirrorSettings::selection);
-        for (const Selection& selection : selections)
-            PacketTest(selection.filter, PacketTest::Reach::every_layer, {}).matches({});
-        for (const std::string& warning : RuleSet::compile(settings, 0).warnings) log::warning("{}", warning);
-        fmt::print(
-            "{} is valid: mode {}, {} ports, {} worker threads. idslbctl doctor checks it against this "
-            "host.\n",
-            settings.path, mode_names.at(static_cast<size_t>(settings.mode)), settings.ports.size(),
-            settings.suricata.workers());
-        return 0;
-    }
-    run_appliance(std::move(settings),
+    if (arguments.has("check")) return check_config(path, arguments.has("json"));
+
+    ConfigFile config = arguments.has("read") ? ConfigFile::read(path) : config_for_start(path);
+    if (config.settings.json_logs) log::use_json();
+    if (!config.refusal.empty()) log::warning("{}. Starting from the last good copy", config.refusal);
+    for (const std::string& warning : config.settings.warnings) log::warning("{}", warning);
+    run_appliance(std::move(config),
                   {arguments.get("read"), arguments.get("write"), arguments.get("summary")});
     return 0;
 }

@@ -5,11 +5,37 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "config/changes.hpp"
+#include "daemon/config_check.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/suricata/suricata_process.hpp"
 #include "dpdk/port_factory.hpp"
+#include "rules/own_networks.hpp"
 
 namespace idslb {
+namespace {
+
+std::optional<std::string> refusal_by_start(const Settings& settings) {
+    try {
+        check_for_start(settings);
+        return std::nullopt;
+    } catch (const InputError& error) {
+        return error.what();
+    }
+}
+
+}  // namespace
+
+void Reloader::note_start(const ConfigFile& config, ListReader lists) {
+    state_.note_start(config, lists);
+    const auto text = config.refusal.empty() ? std::optional(config.text) : std::nullopt;
+    if (const auto warning = keep_last_good(parts_.settings.path, text, lists)) log::warning("{}", *warning);
+    if (lists.block_lists().empty()) return;
+    // The wire does not wait for Suricata to read its yaml.
+    const auto warn = [settings = parts_.settings, read = std::make_shared<ListReader>(std::move(lists))] {
+        for (const std::string& warning : warnings_of_home_net(settings, *read)) log::warning("{}", warning);
+    };
+    background_.run(warn, [] {}, [](const std::exception& error) { log::warning("{}", error.what()); });
+}
 
 void Reloader::reload(ControlServer::Reply reply) {
     if (waiting_.size() == 64) return reply(ControlServer::failure("too many reloads are waiting"));
@@ -27,12 +53,19 @@ void Reloader::start() {
     loaded_ = std::make_shared<Loaded>();
     const auto load = [loaded = loaded_, running = parts_.settings, &datapath = parts_.datapath] {
         Settings& next = loaded->settings;
-        next = load_settings(running.path);
+        ConfigFile file = ConfigFile::read(running.path);
+        next = file.settings;
         loaded->kept = keep_fixed_settings(running, next);
         if (running.suricata.launch) SuricataProcess::check_installed(next.suricata);
         EventLog::check(next.event_log);
         loaded->yaml = YamlFacts::read(next);
-        loaded->rules = RuleManager::compile(next, datapath.rx_count());
+        ListReader& lists = loaded->lists.emplace(next);
+        loaded->rules = RuleManager::compile(next, lists, datapath.rx_count());
+        loaded->warnings = warnings_of_home_net(next, lists);
+        // What waits for a restart has had no check yet, and a copy that cannot start is no good one.
+        const auto refusal = loaded->kept.empty() ? std::nullopt : refusal_by_start(file.settings);
+        if (refusal) loaded->warnings.push_back("a restart would refuse this config: " + *refusal);
+        if (!refusal) loaded->text = std::move(file.text);
         if (next.record != running.record || next.mirrors != running.mirrors)
             loaded->copies = datapath.copies().entries_for(next);
     };
@@ -75,9 +108,32 @@ void Reloader::finish() {
     const WorkerManager::Change change = parts_.workers.begin_change(loaded_->settings);
     const Json result = apply(*loaded_, change);
     RuleSet rules = std::move(loaded_->rules);
-    parts_.rules.replace(std::move(rules), [this, change, answer = take_clients(), result] {
-        replace_workers(change, result, answer);
+    const std::shared_ptr<Storing> storing = store_files();
+    parts_.rules.replace(std::move(rules), [this, change, answer = take_clients(), result, storing] {
+        replace_workers(change, result, [answer, storing](const Json& outcome) {
+            storing->answer = [answer, outcome](const std::optional<std::string>& warning) {
+                Json whole = outcome;
+                if (warning && whole.contains("warnings")) whole["warnings"].push_back(*warning);
+                answer(whole);
+            };
+            storing->answer_if_done();
+        });
     });
+}
+
+// The disk holds up the answer, but neither the flows nor the workers.
+std::shared_ptr<Reloader::Storing> Reloader::store_files() {
+    auto storing = std::make_shared<Storing>();
+    const auto store = [storing, loaded = loaded_, path = parts_.settings.path] {
+        if (loaded->lists) storing->warning = keep_last_good(path, loaded->text, *loaded->lists);
+    };
+    const auto done = [storing] {
+        if (storing->warning) log::warning("{}", *storing->warning);
+        storing->is_done = true;
+        storing->answer_if_done();
+    };
+    background_.run(store, done, [done](const std::exception&) { done(); });
+    return storing;
 }
 
 void Reloader::fail(const std::exception& error) {
@@ -86,6 +142,7 @@ void Reloader::fail(const std::exception& error) {
         "{}. {}", error.what(),
         is_undoing ? "The earlier recorder or mirrors did not start again" : "Nothing was changed");
     log::warning("reload: {}", message);
+    state_.note_refused_reload(error.what());
     const Json failure = ControlServer::failure(message, dynamic_cast<const InputError*>(&error) != nullptr);
     Datapath& datapath = parts_.datapath;
     datapath.copies().drop_unstarted([&datapath] { datapath.follow_copies(); });
@@ -118,6 +175,7 @@ Json Reloader::apply(Loaded& loaded, const WorkerManager::Change& change) {
 
     std::vector<std::string> warnings = settings.warnings;
     warnings.insert(warnings.end(), change.warnings.begin(), change.warnings.end());
+    warnings.insert(warnings.end(), loaded.warnings.begin(), loaded.warnings.end());
     for (const std::string& warning : warnings) log::warning("{}", warning);
     // The rule compiler and the yaml's follower log their own.
     warnings.insert(warnings.end(), loaded.rules.warnings.begin(), loaded.rules.warnings.end());
@@ -126,6 +184,7 @@ Json Reloader::apply(Loaded& loaded, const WorkerManager::Change& change) {
 
     log::info("reloaded {}", settings.path);
     loaded.kept.insert(loaded.kept.end(), change.kept.begin(), change.kept.end());
+    state_.note_reload(loaded.kept);
     if (!loaded.kept.empty())
         log::warning("left as they were, because they need a restart: {}", join(loaded.kept, ", "));
     return {{"rules", settings.rules.size()},

@@ -23,8 +23,8 @@ RuleIdSet ids_of(const RuleSet& set) {
 
 }  // namespace
 
-RuleSet RuleManager::compile(const Settings& settings, unsigned rx_cores) {
-    RuleSet rules = RuleSet::compile(settings, rx_cores, true);
+RuleSet RuleManager::compile(const Settings& settings, ListReader& lists, unsigned rx_cores) {
+    RuleSet rules = RuleSet::compile(settings, lists, rx_cores, true);
     for (const std::string& warning : rules.warnings) log::warning("{}", warning);
     return rules;
 }

@@ -11,7 +11,7 @@ namespace idslb {
 class RuleManager : Pinned {
 public:
     // Reads the list files, which may take many seconds. Any thread may call it.
-    static RuleSet compile(const Settings& settings, unsigned rx_cores);
+    static RuleSet compile(const Settings& settings, ListReader& lists, unsigned rx_cores);
 
     RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publisher, FlowScanner& scanner,
                 const Settings& settings, RuleSet rules, const StoredOrders& stored);

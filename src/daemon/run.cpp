@@ -84,13 +84,15 @@ private:
 
 class Run : Pinned {
 public:
-    Run(Settings& settings, const RunOptions& options) : settings_(settings), options_(options) {}
+    Run(ConfigFile& config, const RunOptions& options)
+        : config_(config), settings_(config.settings), options_(options) {}
     void start();
 
 private:
     void serve(Appliance& appliance, ReplayPort* file);
     void stop(Appliance& appliance, Appliance::Stop manner) const;
 
+    const ConfigFile& config_;
     Settings& settings_;
     const RunOptions& options_;
     EventLoop loop_;
@@ -127,7 +129,8 @@ void Run::start() {
         bridge.emplace(settings_, plan, ports);
     }
     eal.emplace(eal_options(settings_, plan, folder));
-    RuleSet compiled = RuleManager::compile(settings_, static_cast<unsigned>(plan.rx_count()));
+    ListReader lists(settings_, replaying ? ListReader::OnError::refuse : ListReader::OnError::fall_back);
+    RuleSet compiled = RuleManager::compile(settings_, lists, static_cast<unsigned>(plan.rx_count()));
 
     ReplayPort* file = nullptr;
     if (input) {
@@ -148,12 +151,13 @@ void Run::start() {
     Appliance appliance({loop_, signals_, settings_, plan, folder, datapath, publisher, bypass_switch},
                         std::move(compiled), orders);
     const TeardownDeadline deadline(folder.eal_prefix());
-    server.emplace(loop_, control_socket_path(folder.name()), settings_.control_group,
+    server.emplace(loop_, folder.name(), settings_,
                    [&appliance](const Json& request, const ControlServer::Reply& reply) {
                        appliance.run_command(request, reply);
                    });
     const Exporters exporters(loop_, std::move(metrics_listener),
                               [&appliance] { return appliance.status(); });
+    if (!replaying) appliance.note_start(config_, std::move(lists));
     if (bridge) {
         const std::vector<RelayCounts>& counts = bridge->stop();
         for (size_t port = 0; port < counts.size(); ++port)
@@ -192,7 +196,8 @@ void Run::stop(Appliance& appliance, Appliance::Stop manner) const {
 
 }  // namespace
 
-void run_appliance(Settings settings, const RunOptions& options) {
+void run_appliance(ConfigFile config, const RunOptions& options) {
+    Settings& settings = config.settings;
     for (const std::string& output : {options.write, options.summary}) {
         refuse_same_file(output, options.read);
         refuse_same_file(output, settings.path);
@@ -205,7 +210,7 @@ void run_appliance(Settings settings, const RunOptions& options) {
         throw InputError(settings.path + " has no [[port]]. Add one, or replay a capture with --read");
     if (!settings.balance.seed) settings.balance.seed = random_seed();
     std::signal(SIGPIPE, SIG_IGN);
-    Run(settings, options).start();
+    Run(config, options).start();
 }
 
 }  // namespace idslb

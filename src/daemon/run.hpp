@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "config/settings.hpp"
+#include "config/config_file.hpp"
 
 namespace idslb {
 
@@ -13,6 +13,6 @@ struct RunOptions {
 };
 
 // Runs until a signal or the capture's end. Throws if it cannot start or fails on the way.
-void run_appliance(Settings settings, const RunOptions& options);
+void run_appliance(ConfigFile config, const RunOptions& options);
 
 }  // namespace idslb

@@ -19,12 +19,13 @@ enum class Event : uint8_t {
     rejects_sent,
     rejects_unsent,
     congestion_marks,
-    wrapped_fragments
+    wrapped_fragments,
+    unenforced
 };
 inline constexpr auto event_names = std::to_array<std::string_view>(
     {"untracked", "handed_over", "fragments", "fragments_unmatched", "held_for_order", "order_timeouts",
-     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent", "congestion_marks",
-     "wrapped_fragments"});
+     "matches_given_up", "freezes", "rejects_sent", "rejects_unsent", "congestion_marks", "wrapped_fragments",
+     "unenforced"});
 
 // One thread's. Others read them through core calls.
 struct Counters {

@@ -33,6 +33,7 @@ void take_stats(Core& core, Stats& stats) {
     stats.flows = flows.table().stats();
     stats.rules = flows.rule_counts();
     stats.counters.events[static_cast<size_t>(Event::matches_given_up)] = flows.matches_given_up();
+    stats.counters.events[static_cast<size_t>(Event::unenforced)] = flows.unenforced_packets();
     std::ranges::transform(core.receiver()->channels(), stats.slots.begin(), SlotStats::of);
 }
 

@@ -4,11 +4,12 @@ namespace idslb {
 
 bool EarlyBridge::suits(const Settings& settings) {
     const ExistingConnections existing = settings.failure.existing;
+    const bool has_block_rule = std::ranges::count(settings.rules, Action::block, &RuleSettings::action) != 0;
     return settings.forwards_without_workers() &&
            (existing == ExistingConnections::pass || existing == ExistingConnections::inspect) &&
            std::ranges::count(settings.ports, DeviceKind::kernel, &PortSettings::kind) ==
                std::ssize(settings.ports) &&
-           std::ranges::count(settings.rules, Action::block, &RuleSettings::action) == 0;
+           (settings.mode != Mode::ips || !has_block_rule);
 }
 
 EarlyBridge::EarlyBridge(const Settings& settings, const CorePlan& plan,

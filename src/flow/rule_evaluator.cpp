@@ -14,6 +14,13 @@ bool is_from_client(const PacketEvent& packet, const Flow& flow) {
 
 }  // namespace
 
+void RuleEvaluator::note_new_policy() {
+    unenforced_rules_.reset();
+    for (const Rule& rule : rules().rules) {
+        if (rule.is_unenforced) unenforced_rules_.set(rule.id);
+    }
+}
+
 PacketLayers RuleEvaluator::layers_of(const PacketEvent& packet) const {
     return {policy_->parser, packet.frame, packet.parsed, rules().bypass.trusted_tunnels};
 }

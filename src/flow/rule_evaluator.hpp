@@ -19,6 +19,7 @@ public:
                   unsigned thread)
         : table_(table), transitions_(transitions), policy_(policy), readers_(thread) {}
 
+    void note_new_policy();
     // For a flow that is new, or older than the rules. May change its state.
     void review(const PacketEvent& packet, FlowId id);
     // For each packet of a flow with the mark needs_l7, once it is counted. May change its state.
@@ -34,7 +35,10 @@ public:
     }
     [[gnu::always_inline]] void count(FlowId id, const ParsedPacket& packet, uint32_t length) {
         FlowExtra& extra = table_.extra(id);
-        if (extra.rule != no_rule) counts[extra.rule].add(1, length);
+        if (extra.rule != no_rule) {
+            counts[extra.rule].add(1, length);
+            unenforced_packets += unenforced_rules_[extra.rule] ? 1 : 0;
+        }
         uint16_t& packets = extra.inspected.payload_packets;
         packets = static_cast<uint16_t>(std::min(packets + (packet.payload_length != 0 ? 1 : 0), UINT16_MAX));
     }
@@ -44,6 +48,7 @@ public:
 
     std::array<RuleCount, rule_ids> counts{};
     uint64_t matches_given_up = 0;
+    uint64_t unenforced_packets = 0;
 
 private:
     const RuleSet& rules() const { return policy_->rules; }
@@ -65,6 +70,7 @@ private:
     Transitions& transitions_;
     const FlowPolicy* const& policy_;
     ReaderPool readers_;
+    RuleIdSet unenforced_rules_;
 };
 
 }  // namespace idslb

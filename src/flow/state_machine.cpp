@@ -19,6 +19,7 @@ FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacit
 void FlowStateMachine::set_policy(const FlowPolicy& policy) {
     policy_ = &policy;
     transitions_.may_block = policy.ips();
+    evaluator_.note_new_policy();
 }
 
 void FlowStateMachine::set_time(Nanoseconds now, Nanoseconds traffic_time) {

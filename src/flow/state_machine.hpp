@@ -100,6 +100,7 @@ public:
     uint16_t clock() const { return clock_; }
     const std::array<RuleCount, rule_ids>& rule_counts() const { return evaluator_.counts; }
     uint64_t matches_given_up() const { return evaluator_.matches_given_up; }
+    uint64_t unenforced_packets() const { return evaluator_.unenforced_packets; }
 
 private:
     static bool is_followed(const Flow& flow) { return flow.needs_l7 && flow.state == FlowState::inspected; }

@@ -1,125 +1,186 @@
+// Decides which form a list file has, and reads it in that form.
 #include "rules/list_file.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <span>
 
-#include "base/error.hpp"
 #include "base/text.hpp"
-#include "rules/address_line.hpp"
+#include "rules/lists/entries.hpp"
+#include "rules/lists/field_choice.hpp"
+#include "rules/lists/json_values.hpp"
+#include "rules/lists/table_values.hpp"
 
 namespace idslb {
-
 namespace {
 
-using Fields = std::vector<std::string_view>;
+bool is_single_address(std::string_view text) {
+    return text.find('/') == std::string_view::npos && Prefix::parse(text);
+}
 
-constexpr std::string_view gaps = " \t\r,;\"";
+template <typename Entries>
+class ListParser {
+public:
+    using List = ParsedList<typename Entries::Entry>;
 
-// A semicolon between two addresses, with no blank, is a spreadsheet's.
-size_t start_of_comment(std::string_view line) {
-    for (size_t at = 0;; ++at) {
-        at = line.find_first_of("#;", at);
-        if (at == std::string_view::npos || line[at] == '#') return at;
-        const std::string_view before = line.substr(0, at - (line.substr(0, at).ends_with('"') ? 1 : 0));
-        const std::string_view after = line.substr(at + (line.substr(at + 1).starts_with('"') ? 2 : 1));
-        if (!Prefix::parse(before.substr(before.find_last_of(gaps) + 1)) ||
-            !Prefix::parse(after.substr(0, after.find_first_of(gaps))))
-            return at;
+    ListParser(std::string_view text, const std::string& path, const ListFields& fields, size_t most)
+        : text_(text),
+          search_{path, fields.names, Entries::name, Entries::resembles},
+          may_lack_fields_(fields.may_be_of_other_file),
+          most_(most) {}
+
+    List parse() {
+        if (is_json_list(text_)) return parse_json();
+        if (!search_.fields.empty()) {
+            const auto table = ListTable::find(text_, search_);
+            if (table && (!may_lack_fields_ || has_any_field(values_of(*table), search_.fields)))
+                return parse_table(*table);
+            if (!may_lack_fields_) return parse_list_without_columns();
+            search_.fields = {};
+        }
+        // Whatever reads as a plain list is one, even with commas or tabs in it.
+        try {
+            return parse_plain();
+        } catch (const ListError& error) {
+            return parse_table_instead(error);
+        }
     }
-}
 
-// Commas and quotes separate too: a list that was saved from a spreadsheet has them.
-void split_fields(std::string_view line, Fields& fields) {
-    fields.clear();
-    line = line.substr(0, start_of_comment(line));
-    for (size_t at = line.find_first_not_of(gaps); at != std::string_view::npos;) {
-        const size_t end = line.find_first_of(gaps, at);
-        fields.push_back(line.substr(at, end - at));
-        at = line.find_first_not_of(gaps, end);
+private:
+    static ListValues values_of(const ListTable& table) {
+        return [&table](const TakeValue& take) { table.for_each_value(take); };
     }
-}
 
-template <typename Take>
-void for_each_line(std::string_view text, Take take) {
-    Fields fields;
-    for (size_t at = 0, number = 1; at < text.size(); ++number) {
-        const size_t end = std::min(text.find('\n', at), text.size());
-        split_fields(text.substr(at, end - at), fields);
-        if (!fields.empty()) take(fields, number);
-        at = end + 1;
+    List parse_json() {
+        const ListValues values = [this](const TakeValue& take) {
+            for_each_json_value(text_, search_.path, take);
+        };
+        if (may_lack_fields_ && !has_any_field(values, search_.fields)) search_.fields = {};
+        return take_values(values, FieldChoice(values, search_));
     }
-}
 
-std::optional<std::string> normal_name(std::string_view text) {
-    if (text.ends_with('.')) text.remove_suffix(1);
-    const std::string_view labels = text.starts_with("*.") ? text.substr(2) : text;
-    const auto allowed = [](unsigned char letter) {
-        return std::isalnum(letter) != 0 || letter == '-' || letter == '_' || letter == '.';
-    };
-    const bool valid = !labels.empty() && labels.size() <= 253 && std::ranges::all_of(labels, allowed) &&
-                       !labels.starts_with('.') && !labels.ends_with('.') &&
-                       labels.find("..") == std::string_view::npos;
-    return valid ? std::optional(lowercase(text)) : std::nullopt;
-}
+    List parse_table(const ListTable& table) const {
+        const FieldChoice choice(values_of(table), search_);
+        List list = take_values(values_of(table), choice);
+        const auto lengths = choice.column() != 0 ? table.column_of_lengths(choice.column()) : std::nullopt;
+        if (lengths) refuse_lengths(choice.first_line(), fmt::format("column {}", *lengths));
+        return list;
+    }
 
-// A hosts file has names after the address.
-bool is_host_name(std::string_view text) {
-    return normal_name(text) && std::ranges::any_of(text, ::isalpha);
-}
+    [[noreturn]] void refuse_lengths(size_t line, const std::string& field) const {
+        throw ListError(search_.path, line,
+                        field +
+                            " could hold the lengths of the networks. Write them as 192.0.2.0/24, or for "
+                            "single hosts name their field in the rule's list_fields");
+    }
 
-[[noreturn]] void refuse_name(const std::string& origin, std::string_view text) {
-    throw InputError(fmt::format(
-        "{} \"{}\" is not a server name. Write example.com, or *.example.com for the names under it; "
-        "international names go in their xn-- form",
-        origin, as_ascii(text.substr(0, 80))));
-}
+    // If both forms fail, the one that got further is more likely what was meant.
+    List parse_table_instead(const ListError& as_plain) const {
+        const auto table = ListTable::find(text_, search_);
+        if (!table) throw as_plain;
+        try {
+            return parse_table(*table);
+        } catch (const ListError& as_table) {
+            if (as_table.line < as_plain.line) throw as_plain;
+            throw;
+        }
+    }
 
-// What every hosts file says of its own machine.
-bool is_local_name(const std::string& name) {
-    return name == "localhost" || name == "localhost.localdomain" || name == "local" ||
-           name == "broadcasthost" || name == "0.0.0.0" ||
-           (name.starts_with("ip6-") && name.find('.') == std::string::npos);
-}
+    List parse_list_without_columns() const {
+        List list = parse_plain();
+        if (list.entries.empty()) return list;
+        throw ListError(
+            search_.path, 1,
+            fmt::format("list_fields names \"{}\", but the file has no such column. Remove list_fields",
+                        search_.fields.front()));
+    }
 
-void check_count(size_t count, size_t most, const std::string& path) {
-    if (count > most) throw InputError(fmt::format("{} has more than {} entries. Shorten it", path, most));
+    List parse_plain() const {
+        Entries entries;
+        size_t first_line = 0;
+        for (size_t at = 0, number = 1; at < text_.size(); ++number) {
+            const std::string_view line = text_.substr(at, text_.find('\n', at) - at);
+            at += line.size() + 1;
+            add(entries, &Entries::add_line, line, number);
+            if (first_line == 0 && !entries.entries.empty()) first_line = number;
+        }
+        return finish(std::move(entries), first_line);
+    }
+
+    List take_values(const ListValues& values, const FieldChoice& choice) const {
+        Entries entries;
+        values([&](const ListValue& value) {
+            if (value.text.empty() || !choice.takes(value)) return;
+            if (!choice.length_field().empty() && is_single_address(value.text))
+                refuse_lengths(value.line, fmt::format("\"{}\"", as_ascii(choice.length_field())));
+            add(entries, &Entries::add_value, value.text, value.line);
+        });
+        return finish(std::move(entries), choice.first_line());
+    }
+
+    void add(Entries& entries, void (Entries::*take)(std::string_view), std::string_view text,
+             size_t line) const {
+        try {
+            (entries.*take)(text);
+        } catch (const InputError& error) {
+            throw ListError(search_.path, line, error.what());
+        }
+        if (entries.entries.size() > most_)
+            throw InputError(fmt::format("{} has more than {} entries. Shorten it", search_.path, most_));
+    }
+
+    // `first_line` is 0 for a file that holds nothing at all, which is a list like any other.
+    List finish(Entries entries, size_t first_line) const {
+        const bool is_of_other_kind = entries.is_of_other_kind();
+        List list{.entries = std::move(entries.entries), .has_ports = entries.has_ports};
+        if (first_line == 0 || (!is_of_other_kind && !list.entries.empty())) return list;
+        const char* advice =
+            search_.fields.empty() ? "Is it the right file?" : "Check the rule's list_fields";
+        list.wrong_kind = fmt::format("{}:{}: the list yields no {}. {}", search_.path, first_line,
+                                      Entries::name, is_of_other_kind ? Entries::other_kind : advice);
+        return list;
+    }
+
+    std::string_view text_;
+    ListSearch search_;
+    bool may_lack_fields_;
+    size_t most_;
+};
+
+template <typename Entry>
+std::vector<Entry> entries_of_right_kind(ParsedList<Entry> list) {
+    if (!list.wrong_kind.empty()) throw InputError(list.wrong_kind);
+    return std::move(list.entries);
 }
 
 }  // namespace
 
-std::vector<Prefix> parse_address_list(std::string_view text, const std::string& path) {
-    std::vector<Prefix> prefixes;
-    for_each_line(text, [&](const Fields& fields, size_t line) {
-        try {
-            read_address_line(fields, is_host_name, prefixes);
-        } catch (const InputError& error) {
-            throw InputError(fmt::format("{}:{}: {}", path, line, error.what()));
-        }
-        check_count(prefixes.size(), max_prefixes, path);
-    });
-    return prefixes;
+ParsedList<Prefix> read_address_list(std::string_view text, const std::string& path,
+                                     const ListFields& fields) {
+    return ListParser<AddressEntries>(text, path, fields, max_prefixes).parse();
 }
 
-std::vector<std::string> parse_name_list(std::string_view text, const std::string& path) {
-    std::vector<std::string> names;
-    for_each_line(text, [&](const Fields& fields, size_t line) {
-        const bool hosts_line = fields.size() > 1 && Prefix::parse(fields[0].substr(0, fields[0].find('%')));
-        for (const std::string_view field : std::span(fields).subspan(hosts_line ? 1 : 0)) {
-            auto name = normal_name(field);
-            if (!name) refuse_name(fmt::format("{}:{}:", path, line), field);
-            if (!hosts_line || !is_local_name(*name)) names.push_back(std::move(*name));
-        }
-        check_count(names.size(), max_names, path);
-    });
-    return names;
+ParsedList<std::string> read_name_list(std::string_view text, const std::string& path,
+                                       const ListFields& fields) {
+    return ListParser<NameEntries>(text, path, fields, max_names).parse();
+}
+
+std::vector<Prefix> parse_address_list(std::string_view text, const std::string& path,
+                                       const ListFields& fields) {
+    return entries_of_right_kind(read_address_list(text, path, fields));
+}
+
+std::vector<std::string> parse_name_list(std::string_view text, const std::string& path,
+                                         const ListFields& fields) {
+    return entries_of_right_kind(read_name_list(text, path, fields));
 }
 
 std::string parse_name_pattern(const ConfigString& pattern) {
-    auto name = normal_name(trim(pattern.text));
-    if (!name) refuse_name(pattern.origin, pattern.text);
-    return std::move(*name);
+    try {
+        return parse_server_name(trim(pattern.text));
+    } catch (const InputError& error) {
+        throw InputError(pattern.origin + " " + error.what());
+    }
 }
 
 }  // namespace idslb

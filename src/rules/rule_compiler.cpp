@@ -7,7 +7,7 @@
 #include "base/error.hpp"
 #include "base/text.hpp"
 #include "config/settings.hpp"
-#include "rules/list_file.hpp"
+#include "rules/list_reader.hpp"
 #include "rules/rule_set.hpp"
 #include "rules/simple_filter.hpp"
 
@@ -15,18 +15,9 @@ namespace idslb {
 
 namespace {
 
-std::string read_list(const ConfigString& file) {
-    try {
-        return read_text_file(file.text, max_list_bytes);
-    } catch (const InputError& error) {
-        throw InputError(file.origin + ": " + error.what());
-    }
-}
-
-std::vector<std::string> names_of(const RuleSettings& rule) {
+std::vector<std::string> names_of(const RuleSettings& rule, ListReader& lists) {
     std::vector<std::string> names;
-    if (rule.server_names_file)
-        names = parse_name_list(read_list(rule.server_names_file), rule.server_names_file.text);
+    if (rule.server_names_file) names = lists.names(rule);
     std::ranges::transform(rule.server_names, std::back_inserter(names), parse_name_pattern);
     std::ranges::sort(names);
     names.erase(std::ranges::unique(names).begin(), names.end());
@@ -70,9 +61,9 @@ std::shared_ptr<const FilterIndex> index_of(const std::vector<RuleSettings>& rul
     return index;
 }
 
-}  // namespace
-
-RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches) {
+// Without a `cache`, the names are only read.
+RuleSet compile_rules(const Settings& settings, ListReader& lists, unsigned threads,
+                      const std::optional<NameCache>& cache) {
     RuleSet set;
     set.bypass = settings.bypass;
     if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
@@ -84,27 +75,35 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches
     std::vector<Patterns::Entry> expressions;
     for (const RuleSettings& given : settings.rules) {
         const auto position = static_cast<uint16_t>(set.rules.size());
+        // Such a flow must still reach Suricata, which may have an alert to raise for it.
+        const bool is_unenforced = given.action == Action::block && settings.mode != Mode::ips;
+        const size_t earlier_problems = lists.problems().size();
         Rule& rule =
             set.rules.emplace_back(Rule{.id = static_cast<RuleId>(position + 1),
                                         .name = given.name,
                                         .identity = identity_of(given),
-                                        .action = given.action,
+                                        .action = is_unenforced ? Action::inspect : given.action,
                                         .links = given.links,
                                         .vlans = given.vlans,
+                                        .is_unenforced = is_unenforced,
                                         .reads_name = given.server_names_file || !given.server_names.empty(),
                                         .reads_payload = !given.payload.empty(),
                                         .position = position});
         const auto warn = [&](const char* text) {
             set.warnings.push_back(fmt::format("{}: rule \"{}\" {}", given.origin, rule.name, text));
         };
+        const auto warn_of_empty = [&](const char* text) {
+            if (lists.problems().size() == earlier_problems) warn(text);
+        };
+        if (is_unenforced)
+            warn("blocks only in mode ips. Its flows are inspected, and counted as unenforced");
         if (given.filter) rule.filter.emplace(given.filter);
         if (given.addresses_file) {
-            const auto prefixes =
-                parse_address_list(read_list(given.addresses_file), given.addresses_file.text);
-            if (prefixes.empty()) warn("matches nothing: its addresses_file is empty");
+            const auto prefixes = lists.addresses(given);
+            if (prefixes.empty()) warn_of_empty("matches nothing: its addresses_file is empty");
             rule.addresses = std::make_shared<const AddressSet>(prefixes);
         }
-        for (const std::string& name : name_lists.emplace_back(names_of(given)))
+        for (const std::string& name : name_lists.emplace_back(names_of(given, lists)))
             all_names.push_back({&name, &given.origin, position});
         for (const ConfigString& expression : given.payload)
             expressions.push_back({&expression.text, &expression.origin, position});
@@ -113,7 +112,7 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches
             throw InputError(
                 fmt::format("{}: the rules up to here have more than {} names", given.origin, max_names));
         if (rule.reads_name && name_lists.back().empty())
-            warn("matches nothing: its server_names_file is empty");
+            warn_of_empty("matches nothing: its server_names_file is empty");
         if (rule.action != Action::inspect && !given.filter && !given.addresses_file &&
             !rule.reads_content() && rule.links.empty() && rule.vlans.empty())
             warn("has no condition, so it takes every flow that no earlier rule does away from Suricata");
@@ -123,9 +122,25 @@ RuleSet RuleSet::compile(const Settings& settings, unsigned threads, bool caches
                 "Limit its addresses with filter or addresses_file");
         }
     }
-    set.names = Patterns::of_names(all_names, threads, NameCache(settings.state_dir, caches));
+    std::ranges::move(lists.take_warnings(), std::back_inserter(set.warnings));
+    if (cache) set.names = Patterns::of_names(all_names, threads, *cache);
     set.payloads = Patterns::of_expressions(expressions, threads);
     return set;
+}
+
+}  // namespace
+
+RuleSet RuleSet::compile(const Settings& settings, ListReader& lists, unsigned threads, bool caches) {
+    return compile_rules(settings, lists, threads, NameCache(settings.state_dir, caches));
+}
+
+RuleSet RuleSet::compile(const Settings& settings, unsigned threads) {
+    ListReader lists(settings);
+    return compile(settings, lists, threads);
+}
+
+void RuleSet::check(const Settings& settings, ListReader& lists) {
+    compile_rules(settings, lists, 0, std::nullopt);
 }
 
 }  // namespace idslb

@@ -12,6 +12,7 @@
 
 namespace idslb {
 
+class ListReader;
 struct Settings;
 
 // A [[rule]], or an order of the operator's that has a time limit.
@@ -26,11 +27,13 @@ struct Rule {
     std::vector<uint8_t> links{};
     std::vector<uint16_t> vlans{};
     std::shared_ptr<const AddressSet> addresses{};
+    bool is_unenforced = false;  // a block outside ips, whose flows are inspected and counted
     bool reads_name = false;
     bool reads_payload = false;
     uint16_t position = 0;
     uint64_t serial = 0;  // of an order: a later one outranks it
 
+    Action written_action() const { return is_unenforced ? Action::block : action; }
     bool reads_content() const { return reads_name || reads_payload; }
     bool matches_headers(const PacketLayers& layers) const;
     // For an operator's command. A flow's entry has only the innermost addresses, which suffice for a block.
@@ -61,7 +64,11 @@ struct RuleSet {
     // Reads the list files. Throws InputError with the file and line; may take many seconds.
     // `threads` may scan at once. Rules get ids from 1 up. With `caches`, long lists of
     // names are kept in state_dir once they are compiled.
-    static RuleSet compile(const Settings& settings, unsigned threads, bool caches = false);
+    static RuleSet compile(const Settings& settings, ListReader& lists, unsigned threads,
+                           bool caches = false);
+    static RuleSet compile(const Settings& settings, unsigned threads);
+    // Throws what compile() would, without the slow work on the names.
+    static void check(const Settings& settings, ListReader& lists);
 
     // Gives each rule the id that it had in `earlier`, and the others no_rule.
     void carry_ids_from(const RuleSet& earlier);

@@ -161,7 +161,7 @@ def test_the_wire_carries_traffic_while_names_compile_and_they_compile_once(make
 
     appliance.stop()
     assert "compiling" not in appliance.start().stderr()
-    (cache,) = (appliance.folder / "state").iterdir()
+    (cache,) = (appliance.folder / "state").glob("server-names-*")
     cache.write_bytes(cache.read_bytes()[:-100] + bytes(range(100)))
     appliance.ask("reload")
     assert "compiling" in appliance.stderr()

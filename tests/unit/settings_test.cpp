@@ -61,6 +61,8 @@ TEST(Settings, RefusalsNameTheLineAndTheFix) {
              {ids + "[suricata]\nthreads = true", "suricata.threads"},
              {ids + "name = \"../x\"", "letters, digits"},
              {ids + "[dpdk]\neal_args = [\"--in-memory\"]", "cannot hold --in-memory"},
+             {ids + "[control]\ngroup = 'noc'\nread_group = 'noc'", "may do everything"},
+             {ids + "[[rule]]\naction = 'block'\nlist_fields = ['ip']", "is for a list file"},
              {ids + "[cores]\nrx = \"3-1\"", "cores.rx"},
              {ips + "[[port]]\ndevice = \"eth2\"", "peer is missing"},
              {ips + "[[port]]\ndevice = \"eth2\"\npeer = \"a\"", "paired with"},

@@ -326,6 +326,21 @@ TEST(ChangeOfMode, OutsideIpsABlockedFlowIsInspectedAndACommandsBlockReturnsWith
     }
 }
 
+TEST(ChangeOfMode, OutsideIpsABlockRuleLeavesItsFlowsInspectedAndCountsThem) {
+    const std::string rules = "[[rule]]\naction = 'block'\nfilter = 'port 80'\n[[rule]]\naction = 'bypass'\n";
+    Rig rig("mode = 'inline-ids'\n" + rules);
+    rig.open(plain);
+    EXPECT_EQ(rig.send(plain, true, "data"), inspected_pass);
+    EXPECT_EQ(rig.machine.unenforced_packets(), 4);
+    for (const Mode mode : {Mode::ips, Mode::inline_ids}) {
+        rig.policy.mode = mode;
+        rig.reload((mode == Mode::ips ? ips : "mode = 'inline-ids'\n") + rules);
+        rig.machine.set_policy(rig.policy);
+        EXPECT_EQ(rig.send(plain, true), mode == Mode::ips ? blocked : inspected_pass);
+        EXPECT_EQ(rig.machine.unenforced_packets(), mode == Mode::ips ? 4 : 5);
+    }
+}
+
 TEST(ChangeOfMode, ABlockByAWorkerOfTheOldModeIsNoBypass) {
     Rig rig("mode = 'inline-ids'");
     rig.open(plain);

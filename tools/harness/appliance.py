@@ -1,11 +1,15 @@
 """Writes a sensor.toml, runs the appliance, and reads what it and Suricata report."""
 
+import atexit
+import hashlib
 import itertools
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -18,6 +22,17 @@ BUILD = Path(os.environ.get("IDSLB_BUILD", CHECKOUT / "build"))
 SURICATA_YAML = Path(__file__).with_name("suricata.yaml")
 
 _numbers = itertools.count()
+
+# The copies of a run's configs stay out of the host's own folder, where a later run could find them.
+if "IDSLB_LAST_GOOD" not in os.environ:
+    os.environ["IDSLB_LAST_GOOD"] = tempfile.mkdtemp(prefix="idslb-last-good-")
+    atexit.register(shutil.rmtree, os.environ["IDSLB_LAST_GOOD"], ignore_errors=True)
+
+
+def forget_last_good(config: Path) -> None:
+    """pytest reuses the names of folders, and no test may fall back to an earlier one's config."""
+    digest = hashlib.sha256(os.fsencode(os.path.abspath(config))).hexdigest()
+    Path(os.environ["IDSLB_LAST_GOOD"], f"{config.name}.{digest[:16]}").unlink(missing_ok=True)
 
 
 def unique_name(stem: str) -> str:
@@ -79,6 +94,7 @@ class Appliance:
         folder.mkdir(parents=True, exist_ok=True)
         self.folder = folder
         self.path = folder / "sensor.toml"
+        forget_last_good(self.path)
         self.logs = folder / "log"
         self.prefix = ["ip", "netns", "exec", namespace] if namespace else []
         self.process: subprocess.Popen[bytes] | None = None

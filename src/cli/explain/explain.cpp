@@ -78,7 +78,8 @@ void add_rule_effects(Json& report, const DryRun& dry_run, const Flows& flows, u
     report["rules"] = Json::array();
     for (const Rule& rule : dry_run.rules().rules) {
         report["rules"].push_back(by_rule[&rule].describe(
-            {{"name", rule.name}, {"action", action_names.at(static_cast<size_t>(rule.action))}}, all_bytes));
+            {{"name", rule.name}, {"action", action_names.at(static_cast<size_t>(rule.written_action()))}},
+            all_bytes));
     }
     report["suggestions"] = {{"server_names", list_largest(by_name, "name", suggestions, all_bytes)},
                              {"ports", list_largest(by_port, "filter", suggestions, all_bytes)}};

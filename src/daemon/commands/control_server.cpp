@@ -6,22 +6,34 @@
 #include <sys/stat.h>
 
 #include "api/protocol.hpp"
+#include "api/read_only.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 #include "base/unix_socket.hpp"
+#include "config/settings.hpp"
 
 namespace idslb {
 namespace {
 
 constexpr int deepest_nesting = 8;
 
-void open_to_group(const std::string& path, const std::string& name) {
+// Far fewer than the scans and jobs that may wait, so that readers leave room for an operator's command.
+constexpr size_t max_readers = 32;
+
+std::optional<gid_t> group_id(const char* setting, const std::string& name) {
+    if (name.empty()) return std::nullopt;
     const group* found = getgrnam(name.c_str());
     if (found == nullptr)
         throw InputError(
-            fmt::format("control.group \"{0}\" does not exist. Make it with: groupadd --system {0}", name));
-    if (chown(path.c_str(), 0, found->gr_gid) != 0 || chmod(path.c_str(), 0660) != 0)
+            fmt::format("{0} \"{1}\" does not exist. Make it with: groupadd --system {1}", setting, name));
+    return found->gr_gid;
+}
+
+Fd listen_for_group(const std::string& path, std::optional<gid_t> group) {
+    Fd listener = listen_unix(path, SOCK_STREAM);
+    if (group && (chown(path.c_str(), 0, *group) != 0 || chmod(path.c_str(), 0660) != 0))
         throw_errno("cannot open " + path + " to its group");
+    return listener;
 }
 
 Json parse_request(const std::string& line) {
@@ -50,6 +62,21 @@ void handle(const ControlServer::Handler& handler, const std::string& line,
     }
 }
 
+SocketServer::Handler line_handler(ControlServer::Handler handler) {
+    return [handler = std::move(handler)](const std::string& line, SocketServer::Exchange exchange) {
+        handle(handler, line, {exchange});
+    };
+}
+
+ControlServer::Handler only_looking(ControlServer::Handler handler) {
+    return [handler = std::move(handler)](const Json& request, const ControlServer::Reply& reply) {
+        if (!is_read_only(request.at("command").get<std::string>()))
+            throw std::runtime_error(
+                "permission denied: control.read_group may only look. Use sudo, or join control.group");
+        handler(request, reply);
+    };
+}
+
 }  // namespace
 
 void ControlServer::Reply::operator()(const Json& document) const {
@@ -71,13 +98,21 @@ void ControlServer::Reply::in_background(Background& background, std::function<J
     }
 }
 
-ControlServer::ControlServer(EventLoop& loop, const std::string& path, const std::string& group,
+ControlServer::ControlServer(EventLoop& loop, const std::string& name, const Settings& settings,
                              const Handler& handler)
-    : server_(loop, listen_unix(path, SOCK_STREAM), SocketServer::ending_before("\n"), max_request_bytes,
-              [handler](const std::string& line, SocketServer::Exchange exchange) {
-                  handle(handler, line, {exchange});
-              }) {
-    if (!group.empty()) open_to_group(path, group);
+    : server_(loop,
+              listen_for_group(control_socket_path(name), group_id("control.group", settings.control_group)),
+              SocketServer::ending_before("\n"), max_request_bytes, line_handler(handler)) {
+    const auto readers = group_id("control.read_group", settings.read_group);
+    if (!readers) return;
+    read_server_.emplace(loop, listen_for_group(read_socket_path(name), readers),
+                         SocketServer::ending_before("\n"), max_request_bytes,
+                         line_handler(only_looking(handler)), max_readers);
+}
+
+void ControlServer::check_groups(const Settings& settings) {
+    group_id("control.group", settings.control_group);
+    group_id("control.read_group", settings.read_group);
 }
 
 Json ControlServer::failure(const std::string& message, bool bad_input) {

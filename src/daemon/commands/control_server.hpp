@@ -7,7 +7,9 @@
 
 namespace idslb {
 
-// Serves the control socket; see protocol.hpp.
+struct Settings;
+
+// Serves the control socket, and the one for control.read_group; see protocol.hpp.
 class ControlServer : Pinned {
 public:
     // Call once, at any later time, or take the socket instead. One without a client does nothing.
@@ -22,13 +24,16 @@ public:
     // May throw instead of replying; an InputError blames the request.
     using Handler = std::function<void(const Json& request, const Reply&)>;
 
-    ControlServer(EventLoop& loop, const std::string& path, const std::string& group, const Handler& handler);
+    ControlServer(EventLoop& loop, const std::string& name, const Settings& settings, const Handler& handler);
+    // Throws InputError if one of the config's groups does not exist.
+    static void check_groups(const Settings& settings);
 
     static Json failure(const std::string& message, bool bad_input = false);
     static Json failure(const std::exception& error);
 
 private:
     SocketServer server_;
+    std::optional<SocketServer> read_server_;
 };
 
 }  // namespace idslb

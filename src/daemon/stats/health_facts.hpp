@@ -29,6 +29,8 @@ enum class Condition : uint8_t {
     bypass_switch_failed,
     orders_unsaved,
     event_log_failing,
+    config_refused,
+    restart_needed,
 };
 
 // All that health is judged by, at one moment. These are copies, so judging can change nothing.

@@ -43,7 +43,8 @@ Json describe_rule(const Rule& rule, const Stats& stats, const Offloader::Report
     const auto hardware =
         offload.rules.contains(rule.id) ? offload.rules.at(rule.id) : Offloader::RuleReport();
     return {{"name", rule.name},
-            {"action", action_names.at(static_cast<size_t>(rule.action))},
+            {"action", action_names.at(static_cast<size_t>(rule.written_action()))},
+            {"unenforced", rule.is_unenforced},
             {"where", hardware.placed == 0 ? "software"
                       : hardware.whole     ? "hardware"
                                            : "partly"},
@@ -68,7 +69,7 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
             seconds_until(manager.orders().entries().at(rule.serial).until, CLOCK_REALTIME);
     }
     status["orders_in_force"] = manager.orders().entries().size();
-    uint64_t would_drop = 0;
+    uint64_t would_drop = stats.counters.events[static_cast<size_t>(Event::unenforced)];
     for (const Outcome outcome : {Outcome::inspected_pass, Outcome::bypassed, Outcome::missed})
         would_drop += stats.counters.dispositions[Disposition(outcome, Cause::enforce_off).index()];
     const auto flips_at = manager.enforce_flips_at();

@@ -16,6 +16,8 @@ public:
     const Slots& slots_of_instance(unsigned instance) const { return instance_slots_[instance]; }
     unsigned last_instance_in(uint8_t slot) const { return last_instances_[slot]; }
     unsigned spare_instances() const { return static_cast<unsigned>(free_.size() / threads_); }
+    // Slots for one more instance stay spare, for restart-workers.
+    bool has_room_for(unsigned wanted) const { return wanted < instances() + spare_instances(); }
 
     // How many slots are taken for an instance from now on. False if every instance could not have so many.
     bool set_threads(unsigned threads);

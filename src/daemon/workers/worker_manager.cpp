@@ -97,11 +97,21 @@ void WorkerManager::fit_instances(SuricataSettings& next, Change& change) const 
             "afterwards");
         return;
     }
-    // Slots for one more instance stay spare, for restart-workers.
-    if (next.instances >= running + registry_.slot_table().spare_instances()) {
+    if (!registry_.slot_table().has_room_for(next.instances)) {
         next.instances = running;
         change.kept.emplace_back("suricata.instances");
     }
+}
+
+std::vector<std::string> WorkerManager::lacking_room_for(const SuricataSettings& next) const {
+    const SuricataSettings& running = context_.settings.suricata;
+    SlotTable trial = registry_.slot_table();
+    std::vector<std::string> names;
+    if (next.threads != running.threads && !trial.set_threads(next.threads))
+        names.emplace_back("suricata.threads");
+    if (next.instances != running.instances && !trial.has_room_for(next.instances))
+        names.emplace_back("suricata.instances");
+    return names;
 }
 
 void WorkerManager::resize() {

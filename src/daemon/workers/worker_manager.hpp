@@ -41,6 +41,9 @@ public:
     void resize();
     void replace_outdated(const Change& change, const Answer& answer);
 
+    // The settings that begin_change() would set back for lack of room.
+    std::vector<std::string> lacking_room_for(const SuricataSettings& next) const;
+
     // A stop calls these in order, and the second only if workers leave packets unanswered.
     void expect_exits();
     void give_up_on_all() { registry_.give_up_on_all(); }
