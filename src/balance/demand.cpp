@@ -44,6 +44,11 @@ idslb_load load_between(const idslb_load& before, const idslb_load& now) {
             .stalled_ns = now.stalled_ns - before.stalled_ns};
 }
 
+double stalled_share(const idslb_load& load) {
+    const auto stalls = static_cast<double>(load.stalled_ns);
+    return load.stalled_ns == 0 ? 0 : stalls / (stalls + static_cast<double>(busy_time(load)));
+}
+
 Demand demand_of(const idslb_load& load, Nanoseconds elapsed) {
     if (elapsed == 0) return {};
     const double batches = time_in_full_batches(load);

@@ -12,6 +12,9 @@ inline Nanoseconds busy_time(const idslb_load& load) {
     return load.batch_ns + load.upkeep_ns;
 }
 
+// The share of its working time for which a thread was descheduled or blocked.
+double stalled_share(const idslb_load& load);
+
 // What a thread's traffic would take if it came in full batches, as it does at the thread's limit. So this
 // grows in step with the traffic, which the busy time does not.
 struct Demand {

@@ -41,6 +41,7 @@ Headroom find_limit(const Threads& threads) {
     const bool is_worker = busiest->role == Role::worker;
     Headroom headroom{1 / load, fmt::format("{} {}", is_worker ? "worker" : "core", busiest->index)};
     if (is_worker) headroom.worker = busiest->index;
+    headroom.stalled = busiest->stalled;
 
     std::set<std::set<unsigned>> cpu_sets;
     for (const ThreadFacts& thread : threads) cpu_sets.insert(thread.cpus);

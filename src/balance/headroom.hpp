@@ -19,7 +19,8 @@ struct ThreadFacts {
     size_t index;  // among the workers, or among the cores
     std::set<unsigned> cpus;
     Demand demand;
-    double lost = 0;  // the packets that it had no room for, over those that it took
+    double lost = 0;     // the packets that it had no room for, over those that it took
+    double stalled = 0;  // the share of its working time for which it was descheduled or blocked
 
     // These are shares of its traffic.
     double heaviest_pair = 0;
@@ -43,8 +44,9 @@ struct Headroom {
 
     double factor;  // by which the traffic could grow; below 1 while packets are lost
     std::string limit;
-    std::optional<size_t> worker{};  // if that is the limit
-    std::optional<Advice> advice{};  // none if no single change gains much
+    std::optional<size_t> worker{};   // if that is the limit
+    std::optional<double> stalled{};  // of the thread that is the limit, if one is
+    std::optional<Advice> advice{};   // none if no single change gains much
 };
 
 // `threads` must not be empty.

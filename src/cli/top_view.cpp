@@ -18,7 +18,7 @@ std::string rate_of(const Json& holder, const char* key) {
     return fmt::format("{:>12}", format_bit_rate(holder.value(key, 0.0)));
 }
 
-Lines summary_of(const Json& status) {
+Lines summary_of(const Json& status, size_t width) {
     const Json& recent = status.at("recent");
     const Json& lane = status.at("fast_lane");
     std::vector<std::string> outcomes;
@@ -36,7 +36,7 @@ Lines summary_of(const Json& status) {
     for (const Json& problem : status.at("health").at("problems")) {
         if (lines.size() < 3) lines.push_back("!! " + show(problem));
     }
-    std::ranges::move(lines_of_headroom(status), std::back_inserter(lines));
+    std::ranges::move(lines_of_headroom(status, width), std::back_inserter(lines));
     lines.push_back("Lost lately: " + (lost.empty() ? "nothing" : lost));
     if (const double unread = recent.value("unread_percent", 0.0); unread != 0)
         lines.push_back(fmt::format("Unread lately: {}% of the payload; packets so far: {}", unread,
@@ -103,7 +103,7 @@ Lines flows_of(const Json& flows, size_t width, size_t count) {
 
 std::vector<std::string> lines_of_top(const Json& sample, size_t width, size_t height) {
     const Json& status = sample.at("status");
-    Lines lines = summary_of(status);
+    Lines lines = summary_of(status, width);
     const auto room = [&] { return height - std::min(height, lines.size() + 1); };
     const auto add = [&lines](const Lines& table, size_t most) {
         if (most < 2) return;

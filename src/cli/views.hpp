@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,6 @@ namespace idslb {
 void print_result(std::string_view command, const Json& result);
 void print_trace(const Json& trace);
 void print_status(const Json& status);
-std::vector<std::string> lines_of_headroom(const Json& status);
+std::vector<std::string> lines_of_headroom(const Json& status, size_t width = SIZE_MAX);
 
 }  // namespace idslb

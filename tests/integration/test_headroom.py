@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import subprocess
 import threading
 from pathlib import Path
 
@@ -68,9 +69,13 @@ def test_one_heavy_flow_gets_a_command_that_bypasses_it_alone(loaded):
     assert headroom["limit"] == f"worker {busy['thread']}" == "worker 1"
     assert headroom["factor_after"] > headroom["factor"]
     command = headroom["advice"].partition("idslbctl ")[2]
-    for view in ("status", "top"):
-        text = appliance.ctl(view).stdout
-        assert ("times this traffic, limited by " in text, "idslbctl bypass " in text) == (True, True)
+    text, top = (appliance.ctl(view).stdout for view in ("status", "top"))
+    assert ("times this traffic, limited by " in text, f"idslbctl {command}\n" in text) == (True, True)
+    # The command is too long for top, and a part of it would bypass more.
+    assert ("times this traffic, limited by " in top, "Bypass one flow; idslbctl status" in top) == (
+        True,
+        True,
+    )
 
     appliance.ask(*command.split())
     states = {flow["src_port"]: flow["state"] for flow in appliance.ask("flows")["flows"]}
@@ -93,3 +98,14 @@ def test_a_signature_that_keeps_the_traffic_off_the_fast_lane_is_named(loaded):
     holder = "alert udp any any -> any any (dsize:>1000; noalert; sid:77;)\n"
     appliance = loaded(udp_flows(256), COSTLY + holder)
     assert advised(appliance, "signature")["headroom"]["sid"] == 77
+
+
+def test_a_worker_whose_cpu_another_program_takes_is_said_to_be_stalled(loaded, cleanup):
+    appliance = loaded([Conversation(protocol=UDP)])
+    for _ in range(2):
+        rival = subprocess.Popen(["taskset", "-c", "1", "timeout", "60", "sha256sum", "/dev/zero"])
+        cleanup.enter_context(rival)
+        cleanup.callback(rival.terminate)
+    status = appliance.wait_until(lambda status: (status["headroom"]["stalled_percent"] or 0) >= 40, "stalls")
+    assert status["headroom"]["limit"] == "worker 1"
+    assert "\nIt is stalled for " in appliance.ctl("status").stdout

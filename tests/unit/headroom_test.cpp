@@ -62,6 +62,7 @@ TEST(LoadMeter, TimeOffTheCpuIsNotBusyAndLimitsOnlyInABatch) {
     EXPECT_NEAR(thread.busy(), 0.1, 0.001);
     EXPECT_NEAR(thread.demand().cpu, 0.1, 0.001);
     EXPECT_NEAR(thread.demand().time, 0.4, 0.001);
+    EXPECT_NEAR(stalled_share(thread.load), 0.75, 0.001);
 }
 
 TEST(LoadMeter, CountsLongWorkBetweenBatches) {
@@ -217,6 +218,7 @@ TEST(Headroom, ThreadsThatShareCpusAddUp) {
     Sensor sensor({0.2, 0.2}, {0.1});
     for (ThreadFacts& thread : sensor.threads) thread.cpus = {1};
     EXPECT_EQ(sensor.verdict(), "2 by cpu 1, 5 with cpus");
+    EXPECT_FALSE(sensor.judge().stalled);
 
     Sensor floating({0.4, 0.4, 0.4, 0.4}, {0.1});
     for (const size_t worker : {0, 1, 2, 3}) floating.threads[worker].cpus = {0, 1};
@@ -226,6 +228,8 @@ TEST(Headroom, ThreadsThatShareCpusAddUp) {
 TEST(Headroom, AWorkerThatWaitsInItsWorkIsNotIdle) {
     Sensor sensor({0.05}, {0.1});
     sensor.threads[0].demand.time = 0.8;
+    sensor.threads[0].stalled = 0.9375;
+    EXPECT_EQ(sensor.judge().stalled, 0.9375);
     EXPECT_EQ(sensor.verdict(), "1.2 by worker 0, 2.5 with workers");
 }
 

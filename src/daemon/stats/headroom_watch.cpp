@@ -95,9 +95,12 @@ std::vector<uint8_t> HeadroomWatch::find_busiest_slots(const Reading& now) const
     return slots;
 }
 
+idslb_load HeadroomWatch::load_of_slot(size_t slot, const Reading& now) const {
+    return load_between(before_->stats.slot_loads[slot], now.stats.slot_loads[slot]);
+}
+
 Demand HeadroomWatch::demand_of_slot(size_t slot, const Reading& now) const {
-    return demand_of(load_between(before_->stats.slot_loads[slot], now.stats.slot_loads[slot]),
-                     now.time - before_->time);
+    return demand_of(load_of_slot(slot, now), now.time - before_->time);
 }
 
 HeavyFlows HeadroomWatch::heavy_flows_by(uint8_t FlowSample::* place, size_t number) const {
@@ -125,6 +128,7 @@ std::vector<ThreadFacts> HeadroomWatch::gather_workers(const Reading& now) const
                            workers.size(),
                            {cpus.begin(), cpus.end()},
                            demand_of_slot(slot, now) + inherited};
+        worker.stalled = stalled_share(load_of_slot(slot, now));
         if (now.lost_at_workers != before.lost_at_workers)
             worker.lost = lost_over_taken(growth(was.missed, is.missed), growth(was.inspected, is.inspected));
         const HeavyFlows heavy = heavy_flows_by(&FlowSample::slot, slot);
@@ -149,6 +153,7 @@ std::vector<ThreadFacts> HeadroomWatch::gather_cores(const Reading& now) const {
                          index,
                          {thread.cpu},
                          demand_of(load, now.time - before.time)};
+        core.stalled = stalled_share(load);
         // A core handles an inspected packet twice: when it comes, and at its verdict.
         core.heaviest_pair =
             share_of(2 * heavy_flows_by(&FlowSample::core, index).of_pair, static_cast<double>(load.packets));
@@ -172,12 +177,13 @@ const Headroom* HeadroomWatch::least() const {
 
 void HeadroomWatch::add_to(Json& status) const {
     Json& fields = status["headroom"];
-    for (const char* key :
-         {"factor", "limit", "instance", "thread", "change", "factor_after", "sid", "advice"})
+    for (const char* key : {"factor", "limit", "instance", "thread", "stalled_percent", "change",
+                            "factor_after", "sid", "advice"})
         fields[key] = nullptr;
     const Headroom* headroom = least();
     if (headroom == nullptr) return;
     fields.update({{"factor", in_hundredths(headroom->factor)}, {"limit", headroom->limit}});
+    if (headroom->stalled) fields["stalled_percent"] = std::round(100 * *headroom->stalled);
     // A reload may have removed the worker since.
     if (const auto worker = headroom->worker; worker && *worker < status.at("workers").size()) {
         for (const char* key : {"instance", "thread"}) fields[key] = status.at("workers").at(*worker).at(key);

@@ -31,11 +31,12 @@ private:
 
     bool can_be_judged(const Stats& stats) const;
     Reading take_reading(const Stats& stats) const;
-    // These five look at the time from `before_` until `now`.
+    // These six look at the time from `before_` until `now`.
     std::optional<Headroom> judge(const Reading& now) const;
     std::vector<uint8_t> find_busiest_slots(const Reading& now) const;
     std::vector<ThreadFacts> gather_workers(const Reading& now) const;
     std::vector<ThreadFacts> gather_cores(const Reading& now) const;
+    idslb_load load_of_slot(size_t slot, const Reading& now) const;
     Demand demand_of_slot(size_t slot, const Reading& now) const;
     HeavyFlows heavy_flows_by(uint8_t FlowSample::* place, size_t number) const;
     const Headroom* least() const;
