@@ -2,10 +2,15 @@
 // round N shifted copies of it, and frees what it is sent. net_pcap's infinite_rx does the same, but needs an
 // mbuf for each packet in the file. With scatter=1, each packet after the first round is from a random copy,
 // so that no prefetcher can guess its flow. With traffic=KIND, it receives what idslb-replay generates. With
-// after=PATH, it receives nothing until that file exists.
+// after=PATH, it receives nothing until that file exists. With turns=PATH, it receives only as many packets
+// as that file allows, and notes there when the last of them was freed.
+#include <fcntl.h>
 #include <rte_memcpy.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include <atomic>
+#include <chrono>
 #include <vector>
 
 #include "replay/traffic/workloads.hpp"
@@ -13,10 +18,18 @@
 
 namespace {
 
+// The counts are of packets since the start. tools/benchmarks/steady_state.py has the other side.
+struct Turns {
+    std::atomic<uint64_t> allowed;
+    std::atomic<uint64_t> finished;
+    std::atomic<uint64_t> finished_ns;  // on the monotonic clock
+};
+
 struct Loop {
     idslb::PacketLoop packet_loop;
     idslb::Cursor head;
     std::string awaited_file;
+    Turns* turns = nullptr;
     rte_mempool* pool = nullptr;
     rte_eth_stats stats{};
     uint64_t scatter_after = UINT64_MAX;  // packets
@@ -30,10 +43,31 @@ size_t write_scattered(Loop& loop, uint8_t* out) {
                                   static_cast<uint32_t>((loop.chance >> 32) * loop.head.period >> 32), out);
 }
 
+Turns* map_turns(const std::string& path) {
+    const int file = open(path.c_str(), O_RDWR | O_CLOEXEC);
+    if (file < 0) return nullptr;
+    void* memory = mmap(nullptr, sizeof(Turns), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    close(file);
+    return memory != MAP_FAILED ? static_cast<Turns*>(memory) : nullptr;
+}
+
+// A turn lasts until every buffer is back, so that packets in flight are paid for.
+uint64_t left_in_turn(Loop& loop) {
+    const uint64_t received = loop.stats.ipackets;
+    const uint64_t left = loop.turns->allowed - received;
+    if (left == 0 && loop.turns->finished != received && rte_mempool_full(loop.pool) != 0) {
+        loop.turns->finished_ns = std::chrono::steady_clock::now().time_since_epoch().count();
+        loop.turns->finished = received;
+    }
+    return left;
+}
+
 uint16_t receive(void* queue, rte_mbuf** mbufs, uint16_t count) {
     Loop& loop = *static_cast<Loop*>(queue);
     if (!loop.awaited_file.empty() && access(loop.awaited_file.c_str(), F_OK) != 0) return 0;
     loop.awaited_file.clear();
+    if (loop.turns != nullptr) count = static_cast<uint16_t>(std::min<uint64_t>(count, left_in_turn(loop)));
+    if (count == 0) return 0;
     if (loop.packet_loop.size() == 0 || rte_pktmbuf_alloc_bulk(loop.pool, mbufs, count) != 0) return 0;
     for (rte_mbuf* mbuf : std::span(mbufs, count)) {
         bool is_attack = false;
@@ -102,6 +136,10 @@ int probe(rte_vdev_device* vdev) {
     if (const std::string kind = device_argument(vdev, "traffic"); !kind.empty())
         loop->packet_loop = idslb::make_workload(kind, {});
     loop->awaited_file = device_argument(vdev, "after");
+    if (const std::string path = device_argument(vdev, "turns"); !path.empty()) {
+        loop->turns = map_turns(path);
+        if (loop->turns == nullptr) return -ENOENT;
+    }
     return create_device(vdev, operations, loop.release(), receive, transmit) != nullptr ? 0 : -ENODEV;
 }
 

@@ -18,6 +18,7 @@ from benchmarks import (
     routine,
     rules,
     survival,
+    whole_sensor,
     with_suricata,
 )
 from benchmarks.plots import target_chart
@@ -35,12 +36,26 @@ GROUPS = {
     "suricata": with_suricata.rows,
     "fast-lane": fast_lane.rows,
     "headroom": headroom.rows,
+    "whole-sensor": whole_sensor.rows,
     "survival": survival.rows,
     "real-tcp": real_tcp.rows,
     "kernel": kernel.rows,
     "routine": routine.rows,
     "recording": recording.rows,
 }
+SINGLE_ROWS = {f"fast-lane/{name}": rows for name, rows in fast_lane.ROWS.items()}
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def setting(text: str) -> str:
+    if "=" not in text:
+        raise ValueError(text)
+    return text
 
 
 def parse_options() -> argparse.Namespace:
@@ -54,12 +69,42 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="draw the rows against their targets, as SVG"
     )
-    parser.add_argument("--only", choices=GROUPS, action="append", help="run this group alone")
+    parser.add_argument(
+        "--only",
+        choices=GROUPS | SINGLE_ROWS,
+        action="append",
+        metavar="NAME",
+        help="run this group or row alone: %(choices)s",
+    )
+    parser.add_argument("--rounds", type=positive, metavar="N", help="of each comparison (default: 5)")
     parser.add_argument(
         "--rules",
         type=Path,
         metavar="FILE",
         help="the full rule set, plain or .xz (default: ../shared/rules)",
+    )
+    group = parser.add_argument_group("the fast lane's rows")
+    group.add_argument(
+        "--turns",
+        type=positive,
+        metavar="N",
+        help="of each side in a steady state, four to a loop (default: 60)",
+    )
+    group.add_argument(
+        "--set",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="give Suricata this on both sides",
+    )
+    group.add_argument(
+        "--trial",
+        type=setting,
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="for fast-lane/trial, which compares our worker with and without this setting of Suricata",
     )
     group = parser.add_argument_group("sweeps, in place of the rows")
     group.add_argument("--sweep", type=Path, metavar="FOLDER", help="write JSON, CSV and plots here")
@@ -78,6 +123,10 @@ def parse_options() -> argparse.Namespace:
         options.rules = CHECKOUT.parent / "shared/rules/et-open.rules.xz"
     if options.rules is not None and not options.rules.is_file():
         parser.error(f"there is no {options.rules}. Give a rule file with --rules")
+    if options.rules is None and SINGLE_ROWS.keys() & set(options.only or ()):
+        parser.error("the fast lane's rows need a rule file. Give one with --rules")
+    if "fast-lane/trial" in (options.only or ()) and not options.trial:
+        parser.error("fast-lane/trial needs a setting. Give one with --trial")
     return options
 
 
@@ -94,7 +143,16 @@ def main() -> None:
 
     rows = []
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
-        bench = Bench(Path(folder), *((1, 1) if options.quick else (5, 2)), options.rules)
+        bench = Bench(
+            Path(folder),
+            rounds=options.rounds or (1 if options.quick else 5),
+            seconds=1 if options.quick else 2,
+            rules=options.rules,
+            turns=options.turns or (8 if options.quick else 60),
+            settles=not options.quick,
+            settings=options.set,
+            trial_settings=options.trial,
+        )
         if options.sweep:
             return sweep(
                 bench,
@@ -105,7 +163,7 @@ def main() -> None:
                 options.workers,
             )
         for group in options.only or GROUPS:
-            for row in GROUPS[group](bench):
+            for row in (GROUPS | SINGLE_ROWS)[group](bench):
                 print(describe(row), flush=True)
                 rows.append(row)
     if options.json:

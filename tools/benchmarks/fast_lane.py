@@ -1,202 +1,197 @@
-"""The fast lane beside Suricata alone: the stock yaml with all its outputs, no shunting and no bypass."""
+"""The fast lane beside Suricata alone: the stock yaml with all its outputs, and no shunting."""
 
-import shutil
-import signal
+import math
+import re
+import statistics
 import subprocess
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
-from dataclasses import replace
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cache
 
-from benchmarks.forwarders import rate_of
+from benchmarks.attacks import with_alerts
+from benchmarks.reading import Reader, edge_capture
 from benchmarks.report import Bench, ratio_row
-from benchmarks.systems import STOCK_YAML, Ours, Stock, System, suricata_arguments
-from benchmarks.traffic import LOOP_DRIVER, generate, loop_length
-from benchmarks.trials import trial
-from benchmarks.with_suricata import closed_loop, per_cpu_second, take_turns, ticking_rate
-from harness.appliance import Appliance, Json, read_eve, unique_name, wait_for
-from harness.rules import EDGE_ATTACKS
+from benchmarks.steady_state import BULK_TLS, EDGE, Side, compare, our_worker, stock_worker
+from benchmarks.systems import STOCK_YAML
+from harness.appliance import Json
+from harness.compare import REPEATABLE, counted
+from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK
 
-# Flows pile up for 16 loops, which bring half as many packets as later ones.
-WARM_UP_LOOPS = {"edge": 8.5, "bulk-tls": 1.5}
-WARM_UP_TURNS = 8
-BUSY_SHARE = 0.6  # so that neither loses a packet when the host pauses it
-HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
-# The lane does not know xbits, and this signature fits every packet.
-BARS_EVERY_FLOW = (
-    "alert ip any any -> any any (flow:established; xbits:isset,never,track ip_pair; sid:9000100;)\n"
+STOCK = "Suricata's DPDK mode"
+# The lane does not try keywords on the raw headers. This fits every packet, and matches none.
+HOLDS_EVERY_FLOW_BACK = (
+    "alert ip any any -> any any (flow:established; ipv4.hdr; byte_test:1,=,0,0; sid:9000100;)\n"
 )
+TLS_BYPASS = "app-layer.protocols.tls.encryption-handling=bypass"
+# An IPS drops the connection before a signature sees the bad heartbeat, and a bypass hides it.
+WITHOUT_HEARTBEAT = EDGE_ATTACKS - {HEARTBEAT_LEAK}
+LINK_GBITS = 200
+WORKER_LOAD = 0.7
 
 
-def check_alerts(ours: Path, baseline: Path) -> int:
-    """Each has one worker and had the same packets, though one got further. Returns how many agree."""
-    first, second = (
-        [
-            (each["alert"]["signature_id"], each["src_ip"], each["src_port"], each["dest_ip"])
-            for each in read_eve(folder, "alert")
-            if each["alert"]["signature_id"] in EDGE_ATTACKS
-        ]
-        for folder in (ours, baseline)
-    )
-    count = min(len(first), len(second))
-    if first[:count] != second[:count] or {alert[0] for alert in first[:count]} != EDGE_ATTACKS:
-        raise RuntimeError(f"the planted attacks did not alert alike: {len(first)} against {len(second)}")
-    return count
-
-
-def with_alerts(row: Json, ours: Path, baseline: Path) -> Json:
-    return row | {"attacks that alerted alike": check_alerts(ours, baseline)}
-
-
-def start_device(bench: Bench, traffic: str) -> tuple[str, Path]:
-    """A port that receives nothing until the file exists, so that Suricata sees every flow start."""
-    go = bench.folder / unique_name("go")
-    return f"net_loop0,traffic={traffic},after={go}", go
-
-
-def worker_rates(
-    bench: Bench, traffic: str, makers: dict[str, Callable[[str], Ours | Stock]]
-) -> tuple[dict[str, list[float]], dict[str, System]]:
-    devices = {name: start_device(bench, traffic) for name in makers}
-    systems: dict[str, System] = {name: make(devices[name][0]) for name, make in makers.items()}
-    rates: dict[str, list[float]] = {name: [] for name in systems}
-    with ExitStack() as stack:
-        for name, system in take_turns(bench, systems, stack):
-            if not rates[name]:
-                devices[name][1].touch()
-                while system.count() < WARM_UP_LOOPS[traffic] * loop_length(traffic):
-                    time.sleep(0.5)
-            seconds = 2 * bench.seconds
-            rates[name].append(
-                ticking_rate(system, seconds) if isinstance(system, Stock) else rate_of(system.count, seconds)
-            )
-        for system in systems.values():
-            system.signal(signal.SIGKILL)  # flushing the open flows would take longer than the run
-    return rates, systems
-
-
-def one_worker(bench: Bench, traffic: str, target: float) -> Iterator[Json]:
-    def stock(*environment: str) -> Callable[[str], Stock]:
-        return lambda device: Stock(
-            bench.folder,
-            bench.rules,
-            "dpdk",
-            device=device,
-            driver=LOOP_DRIVER[1],
-            outputs="",
-            environment=environment,
-        )
-
-    baselines = {"Suricata's DPDK mode": stock()}
-    if traffic == "edge":
-        baselines["the same with our huge pages"] = stock(HUGE_PAGES)
-    rates, systems = worker_rates(
-        bench,
-        traffic,
-        {"ours": lambda device: closed_loop(bench, bench.rules, device, outputs=""), **baselines},
-    )
-    for name in baselines:
-        row = ratio_row(f"one worker, {traffic}", rates["ours"], name, rates[name], target)
-        yield with_alerts(row, systems["ours"].folder, systems[name].folder) if traffic == "edge" else row
-
-
-def never_on_the_lane(bench: Bench) -> Json:
-    def make(setting: str) -> Callable[[str], Ours]:
-        def made(device: str) -> Ours:
-            system = closed_loop(bench, bench.rules, device, outputs="", suricata={"fast_lane": setting})
-            with (system.folder / "bench.rules").open("a") as rules:
-                rules.write(BARS_EVERY_FLOW)
-            return system
-
-        return made
-
-    rates, systems = worker_rates(bench, "edge", {setting: make(setting) for setting in ("on", "off")})
-    row = ratio_row("one worker, edge, every flow held back", rates["on"], "the lane off", rates["off"], 0.95)
-    return with_alerts(row, systems["on"].folder, systems["off"].folder)
-
-
-def whole_sensor(bench: Bench) -> Json:
-    systems: dict[str, System] = {
-        "ours": Ours(bench.folder, bench.rules, outputs="", ring_bits=14, dpdk={"ring_size": 32768}),
-        "stock": Stock(bench.folder, bench.rules, "workers", outputs=""),
+def speed_row(name: str, sides: tuple[Side, Side], baseline_name: str, target: float | None) -> Json:
+    ours, baseline = sides
+    return ratio_row(name, ours.rates, baseline_name, baseline.rates, target) | {
+        "percent of the inspected bytes on the lane": round(100 * ours.status["fast_lane"]["share"], 1),
+        "flows ended for each that started": f"{ours.ended_share:.2f} and {baseline.ended_share:.2f}",
     }
-    rates = dict.fromkeys(systems, 40_000.0)
-    trials: dict[str, list[Json]] = {name: [] for name in systems}
-    with ExitStack() as stack:
-        # They warm up in turns too. After a long stop, all of a system's flows would time out at once.
-        for name, system in take_turns(replace(bench, rounds=WARM_UP_TURNS + bench.rounds), systems, stack):
-            trials[name].append(result := trial(system, "edge", rates[name], "--for", "6s"))
-            if result["loss"]:
-                raise RuntimeError(f"{name} lost packets: {result}")
-            if len(trials[name]) < WARM_UP_TURNS:
-                rates[name] *= min(1.5, BUSY_SHARE * result["seconds"] / result["cpu_seconds"])
-        for system in systems.values():
-            system.signal(signal.SIGKILL)
-    ours, stock = (per_cpu_second(trials[name][WARM_UP_TURNS:], "bytes") for name in systems)
-    row = ratio_row("bytes per busy CPU-second, edge", ours, "AF_PACKET workers", stock, 4, "MB")
-    return with_alerts(row, systems["ours"].folder, systems["stock"].folder)
 
 
-def seconds_after_start(command: Sequence[str | Path], console: Path) -> float:
-    with (
-        console.with_name("output").open("w") as output,
-        subprocess.Popen(command, stdout=output, stderr=output) as process,
-    ):
-        wait_for(
-            lambda: process.poll() is not None
-            or (console.exists() and "Engine started" in console.read_text()),
-            "Suricata",
-            600,
-        )
-        start = time.monotonic()
-    if process.returncode != 0:
-        raise RuntimeError(console.read_text()[-2000:])
-    return time.monotonic() - start
-
-
-def read_capture(bench: Bench) -> Json:
-    folder, capture = bench.folder / "read", bench.folder / "edge.pcap"
-    packets = generate("edge", capture, loops=4)
-    arguments = [*suricata_arguments(folder, bench.rules, ["unix-command.enabled=no"], "")]
-    ours = Appliance(
-        folder, mode="ids", flows={"capacity": 1_000_000}, suricata={"config": STOCK_YAML, "args": arguments}
-    )
-    stock = folder / "stock"
-
-    def measure(logs: Path, console: str, *command: str | Path) -> float:
-        shutil.rmtree(logs, ignore_errors=True)
-        (logs / console).parent.mkdir(parents=True)
-        return packets / seconds_after_start(["taskset", "-c", "0,1", *command], logs / console)
-
-    rates = bench.interleave(
-        stock=lambda: measure(
-            stock,
-            "output",
-            "suricata",
-            "-c",
-            STOCK_YAML,
-            "-r",
-            capture,
-            "--runmode",
-            "single",
-            "-l",
-            stock,
-            *arguments,
-        ),
-        ours=lambda: measure(ours.logs, "0/console.log", *ours.command("--read", capture)),
-    )
-    capture.unlink()
+def edge_row(
+    name: str,
+    sides: tuple[Side, Side],
+    baseline_name: str,
+    target: float | None,
+    attacks: set[int] = EDGE_ATTACKS,
+) -> Json:
     return with_alerts(
-        ratio_row("--read, edge", rates["ours"], "suricata -r", rates["stock"], 2.5), ours.logs, stock
+        speed_row(name, sides, baseline_name, target), sides[0].folder, sides[1].folder, attacks
     )
+
+
+@cache
+def all_inspected(bench: Bench) -> tuple[Side, Side]:
+    return compare(bench, EDGE, our_worker(), stock_worker())
+
+
+@cache
+def tls_bypassed(bench: Bench) -> tuple[Side, Side]:
+    return compare(bench, EDGE, our_worker(settings=[TLS_BYPASS]), stock_worker(settings=[TLS_BYPASS]))
+
+
+@cache
+def events_of(bench: Bench, is_ours: bool, mode: str, *options: str) -> list[Json]:
+    with edge_capture(bench, 1) as (capture, _):
+        return Reader(bench, is_ours, mode, [*REPEATABLE, *options]).events_of(capture)
+
+
+def ids(bench: Bench) -> Iterator[Json]:
+    yield edge_row("one worker, edge, ids", all_inspected(bench), STOCK, 2.4)
+
+
+def ips(bench: Bench) -> Iterator[Json]:
+    sides = compare(bench, EDGE, our_worker("ips"), stock_worker("ips"))
+    yield edge_row("one worker, edge, ips", sides, STOCK, 2.4, WITHOUT_HEARTBEAT)
+
+
+def bulk_tls(bench: Bench) -> Iterator[Json]:
+    yield speed_row("one worker, bulk-tls", compare(bench, BULK_TLS, our_worker(), stock_worker()), STOCK, 8)
+
+
+def read(bench: Bench) -> Iterator[Json]:
+    ours, stock = Reader(bench, is_ours=True), Reader(bench, is_ours=False)
+    with edge_capture(bench, 4) as (capture, packets):
+        row = bench.compare(
+            "--read, edge",
+            lambda: packets / ours.seconds_for(capture),
+            "suricata -r",
+            lambda: packets / stock.seconds_for(capture),
+            2.2,
+        )
+    yield with_alerts(row, ours.logs, stock.logs)
+
+
+def pcap_log_settings() -> list[str]:
+    """A small ring of files stays in memory, so that the disk's speed does not count."""
+    command = ["suricata", "-c", STOCK_YAML, "--dump-config"]
+    config = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    (key,) = re.findall(r"(?m)^(outputs\.\d+\.pcap-log) =", config)
+    return [f"{key}.{each}" for each in ("enabled=yes", "limit=32MiB", "max-files=4")]
+
+
+def pcap_log(bench: Bench) -> Iterator[Json]:
+    settings = pcap_log_settings()
+    sides = compare(bench, EDGE, our_worker(settings=settings), stock_worker(settings=settings))
+    if not all(any(side.folder.rglob("log.pcap*")) for side in sides):
+        raise RuntimeError("pcap-log wrote nothing")
+    yield edge_row("one worker, edge, with pcap-log", sides, STOCK, 1.4)
+
+
+def held_back(bench: Bench) -> Iterator[Json]:
+    on, off = (our_worker(lane=lane, rule=HOLDS_EVERY_FLOW_BACK) for lane in ("on", "off"))
+    sides = compare(bench, EDGE, on, off)
+    if sides[0].status["fast_lane"]["share"] > 0.001:
+        raise RuntimeError(f"the signature no longer holds every flow back: {sides[0].status['fast_lane']}")
+    yield edge_row("one worker, edge, every flow held back", sides, "the lane off", 0.95)
+
+
+def memory(bench: Bench) -> Iterator[Json]:
+    """Only the growth since the rules were loaded counts, because stock's process also holds the traffic."""
+    ours, stock = all_inspected(bench)
+    yield ratio_row("Suricata's memory for the same flows", ours.memory, STOCK, stock.memory, unit="MB") | {
+        "limit": 1.25
+    }
+
+
+def events(bench: Bench) -> Iterator[Json]:
+    for mode in ("ids", "ips"):
+        ours, stock = (counted(events_of(bench, is_ours, mode)) for is_ours in (True, False))
+        yield {
+            "name": f"events that differ from suricata -r, edge, {mode}",
+            "missing": (stock - ours).total(),
+            "extra": (ours - stock).total(),
+            "of": stock.total(),
+            "target": 0,
+        }
+
+
+def kinds_of(events: list[Json]) -> Counter[str]:
+    return Counter(
+        f"alert {event['alert']['signature_id']}" if "alert" in event else event["event_type"]
+        for event in events
+        if event["event_type"] not in ("stats", "engine")
+    )
+
+
+def tls_bypass(bench: Bench) -> Iterator[Json]:
+    name = "one worker, edge, TLS bypassed after its handshake"
+    yield edge_row(name, tls_bypassed(bench), f"{STOCK} with the same bypass", None, WITHOUT_HEARTBEAT)
+    whole = kinds_of(events_of(bench, False, "ids"))
+    for side, is_ours in (("ours", True), ("stock", False)):
+        lost = whole - kinds_of(events_of(bench, is_ours, "ids", "--set", TLS_BYPASS))
+        yield {
+            "name": f"events that this bypass loses, {side}",
+            "all": f"{lost.total()} of {whole.total()}",
+        } | {kind: f"{count} of {whole[kind]}" for kind, count in sorted(lost.items())}
+
+
+def sizing(bench: Bench) -> Iterator[Json]:
+    """A projection from one worker on virtual ports, for a 100G link that is full in both directions."""
+    status = all_inspected(bench)[0].status
+    bits_in_a_packet = 8 * status["received_bytes"] / status["received"]
+    for title, sides in (("all inspected", all_inspected(bench)), ("TLS bypassed", tls_bypassed(bench))):
+        for name, side in zip(("ours", "stock"), sides, strict=True):
+            gbits = statistics.median(side.rates) * bits_in_a_packet / 1e9
+            yield {
+                "name": f"{LINK_GBITS} Gbit/s of the edge mix, {title}, {name}",
+                "Gbit/s for each worker at full load": round(gbits, 2),
+                f"workers at {WORKER_LOAD:.0%}": math.ceil(LINK_GBITS / (WORKER_LOAD * gbits)),
+            }
+
+
+def trial(bench: Bench) -> Iterator[Json]:
+    if bench.trial_settings:
+        sides = compare(bench, EDGE, our_worker(settings=bench.trial_settings), our_worker())
+        yield edge_row(f"one worker, edge, {' '.join(bench.trial_settings)}", sides, "the same without", 1.03)
+
+
+ROWS: dict[str, Callable[[Bench], Iterator[Json]]] = {
+    "ids": ids,
+    "memory": memory,
+    "ips": ips,
+    "bulk-tls": bulk_tls,
+    "read": read,
+    "pcap-log": pcap_log,
+    "held-back": held_back,
+    "events": events,
+    "tls-bypass": tls_bypass,
+    "sizing": sizing,
+    "trial": trial,
+}
 
 
 def rows(bench: Bench) -> Iterator[Json]:
     if bench.rules is None:
         return
-    yield from one_worker(bench, "edge", 2.5)
-    yield from one_worker(bench, "bulk-tls", 5)
-    yield never_on_the_lane(bench)
-    yield whole_sensor(bench)
-    yield read_capture(bench)
+    for row in ROWS.values():
+        yield from row(bench)

@@ -10,12 +10,16 @@ from harness.appliance import Json
 Measure = Callable[[], float]
 
 
-@dataclass
+@dataclass(eq=False)
 class Bench:
     folder: Path
     rounds: int
     seconds: float
     rules: Path | None  # the full rule set
+    turns: int  # of each side, in a steady state
+    settles: bool  # waits for that state
+    settings: Sequence[str]  # of Suricata, for both sides of the fast lane's rows
+    trial_settings: Sequence[str]  # to be compared with their absence
 
     def interleave(self, **measures: Measure) -> dict[str, list[float]]:
         """They take turns, so that a noisy minute hits all alike."""
@@ -62,6 +66,8 @@ def describe(row: Json) -> str:
     text = f"{row['name']}: {row['ratio']:.2f} of {row['baseline']} ({low:.2f} to {high:.2f}; "
     text += f"{row['value']} against {row['baseline_value']} {row['unit']})"
     text += "".join(f"; {value} {key}" for key, value in row.items() if " " in key)
+    if "limit" in row:
+        return f"{text}; limit {row['limit']} {'met' if row['ratio'] <= row['limit'] else 'MISSED'}"
     if row["target"] is None:
         return text
     return f"{text}; target {row['target']} {'met' if row['ratio'] >= row['target'] else 'MISSED'}"

@@ -25,16 +25,42 @@ af-packet:
   - {interface: sensor, threads: THREADS, cluster-id: 99, cluster-type: cluster_flow,
      tpacket-v3: yes, ring-size: 65536, block-size: 262144}
 """
-DPDK = """dpdk:
-  eal-params: {{file-prefix: {prefix}, in-memory: "", no-pci: "", vdev: "{device}"{more}}}
-  interfaces:
-    - {{interface: {name}, threads: 1, promisc: true, multicast: false, checksum-checks-offload: false,
-       mtu: 1500, mempool-size: 16383, mempool-cache-size: 257, rx-descriptors: 1024, tx-descriptors: 1024,
-       copy-mode: none, copy-iface: none}}
-threading:
-  set-cpu-affinity: yes
-  cpu-affinity: {{management-cpu-set: {{cpu: [0]}}, worker-cpu-set: {{cpu: [1], mode: exclusive}}}}
-"""
+HUGE_PAGES = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=67108864"  # as the appliance sets it
+DPDK_INTERFACE: Json = {
+    "threads": 1,
+    "promisc": True,
+    "multicast": False,
+    "checksum-checks-offload": False,
+    "mtu": 1500,
+    "mempool-size": 16383,
+    "mempool-cache-size": 257,
+    "rx-descriptors": 1024,
+    "tx-descriptors": 1024,
+}
+
+
+def dpdk_yaml(prefix: str, device: str, driver: str, peer: str) -> str:
+    """With a peer it is an IPS. The peer needs a thread too, which polls on CPU 0."""
+    name = device.partition(",")[0]
+    eal: Json = {"file-prefix": prefix, "in-memory": "", "no-pci": "", "vdev": [device]}
+    workers: Json = {"cpu": [1], "mode": "exclusive"}
+    copies = {name: "none"}
+    if driver:
+        eal["d"] = driver
+    if peer:
+        eal["vdev"].append(peer)
+        workers["interface-specific-cpu-set"] = [{"interface": peer, "cpu": [0], "mode": "exclusive"}]
+        copies = {name: peer, peer: name}
+    interfaces = [
+        {"interface": source, "copy-mode": "ips" if peer else "none", "copy-iface": target} | DPDK_INTERFACE
+        for source, target in copies.items()
+    ]
+    affinity = {"management-cpu-set": {"cpu": [0]}, "worker-cpu-set": workers}
+    sections = {
+        "dpdk": {"eal-params": eal, "interfaces": interfaces},
+        "threading": {"set-cpu-affinity": True, "cpu-affinity": affinity},
+    }
+    return "".join(f"{key}: {json.dumps(value)}\n" for key, value in sections.items())
 
 
 def suricata_arguments(
@@ -202,17 +228,13 @@ class Stock(System):
         driver: str = "",
         outputs: str = ALERTS_ONLY,
         environment: Sequence[str] = (),
+        peer: str = "",
     ) -> None:
         super().__init__(folder)
         self.capture = capture
         device = device or memif(0, self.folder, "server")
         self.interface = device.partition(",")[0] if capture == "dpdk" else "sensor"
-        dpdk = DPDK.format(
-            prefix=self.folder.name,
-            device=device,
-            name=self.interface,
-            more=f", d: {driver}" if driver else "",
-        )
+        dpdk = dpdk_yaml(self.folder.name, device, driver, peer)
         settings = [*settings, f"unix-command.filename={self.folder}/socket"]
         self.command = ["env", *environment, "suricata", "-c", STOCK_YAML, "-l", str(self.folder)]
         self.command += suricata_arguments(
