@@ -193,7 +193,7 @@ static inline struct idslb_inner idslb_inner_of(const struct idslb_channel* chan
 /* Why a packet went through the worker's whole pipeline. */
 enum idslb_hold {
     IDSLB_HOLD_NONE = 0,
-    IDSLB_HOLD_OUTPUT,   /* an output looks at every packet */
+    IDSLB_HOLD_OUTPUT,   /* an output may depend on detection, or change a flow */
     IDSLB_HOLD_PLUGIN,   /* another plugin is loaded */
     IDSLB_HOLD_ENGINE,   /* the engine runs in a way that the lane does not know */
     IDSLB_HOLD_PROTOCOL, /* neither TCP nor UDP */
@@ -337,11 +337,14 @@ enum idslb_report_kind {
     IDSLB_RELOADED = 3,
     IDSLB_NOT_RELOADED = 4, /* the old rules are still in force */
     IDSLB_ATTACHED = 5,     /* EAL has started, and this process holds none of its locks */
-    /* The next two are texts. Each replaces the last of its kind. */
+    /* The rest are texts. Each replaces the last of its kind. */
     IDSLB_FAILING_OUTPUTS = 16, /* a line for each, such as "cannot write FILE: CAUSE" */
     /* Lines of fields with tabs between them: "loaded" and a sid; "failed", FILE:LINE and the rule;
      * "unlisted" and how many more failed; "unread_files" and their number. */
     IDSLB_RULE_LIST = 17,
+    /* Lines of two fields with a tab between them: "barring_output" and the name of one that keeps all packets
+     * off the fast lane; "per_packet_output" and the name of one that the lane calls for each packet. */
+    IDSLB_LANE_FACTS = 18,
 };
 
 /* One byte. */

@@ -3,8 +3,8 @@ plugin_folders = {
   'internals': ['build_check.c', 'rules.c'],
   'internals/flows': ['bypass.c', 'deadlines.c', 'totals.c'],
   'internals/lane': [
-    'bars.c', 'checksum.c', 'counters.c', 'flow_steps.c', 'keywords.c', 'lane.c', 'signatures.c', 'tls.c',
-    'verify.c'],
+    'bars.c', 'checksum.c', 'counters.c', 'facts.c', 'flow_steps.c', 'keywords.c', 'lane.c', 'signatures.c',
+    'tls.c', 'verify.c'],
   'internals/logs': ['files.c', 'folders.c', 'watch.c'],
   'internals/pick_up': ['pick_up.c', 'reading.c', 'roles.c', 'turns.c'],
   'internals/sharing': ['datasets.c', 'journal.c', 'outputs.c', 'pcap_ring.c', 'upkeep.c'],

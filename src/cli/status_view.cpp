@@ -7,6 +7,7 @@
 #include "api/advice.hpp"
 #include "base/json.hpp"
 #include "base/table.hpp"
+#include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/views.hpp"
 
@@ -86,12 +87,19 @@ void print_workers(const Json& status) {
 }
 
 void print_fast_lane(const Json& lane) {
+    using Names = std::vector<std::string>;
     constexpr size_t max_rows = 5;
     const Json& held = lane.at("held_back");
-    if (lane.at("bytes") == 0 && held.empty()) return;
-    fmt::print("\nFast lane ({}): {:.1f}% of the inspected bytes, in {} packets; {} mismatches\n",
+    const Names barring = lane.value("barring_outputs", Names());
+    const Names per_packet = lane.value("per_packet_outputs", Names());
+    if (lane.at("bytes") == 0 && held.empty() && barring.empty()) return;
+    const bool verifies = lane.at("setting") == "verify";
+    fmt::print("\nFast lane ({}): {:.1f}% of the inspected bytes, in {} packets{}\n",
                show(lane.at("setting")), 100 * lane.at("share").get<double>(), show(lane.at("packets")),
-               show(lane.at("mismatches")));
+               verifies ? fmt::format("; {} mismatches", show(lane.at("mismatches"))) : "");
+    if (!barring.empty()) fmt::print("Outputs that keep every packet off it: {}\n", join(barring, ", "));
+    if (!per_packet.empty())
+        fmt::print("Outputs that it calls for every packet: {}\n", join(per_packet, ", "));
     print_section("Held back from it",
                   Json(held.begin(), held.begin() + static_cast<long>(std::min(held.size(), max_rows))),
                   {"reason", "sid", "bytes"});

@@ -168,14 +168,20 @@ def run_suricata(capture, rules, logs, *options, yaml=SURICATA_YAML):
     return read_eve(logs)
 
 
-def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML):
-    """Returns the lane's counters, and stock Suricata's events."""
+def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML, files=()):
+    """Returns the lane's counters, and stock Suricata's events. `files` are patterns of further logs."""
     appliance = make(rules, mode=mode, suricata={"config": yaml, "args": ["-S", "test.rules", *options]})
     folder = appliance.folder
     ips = ["--simulate-ips"] if mode == "ips" else []
     stock = run_suricata(capture, folder / "test.rules", folder / "stock", *options, *ips, yaml=yaml)
     lane = appliance.replay(capture)["fast_lane"]
     assert_same_events(appliance.events(), stock)
+    for pattern in files:
+        (ours,), (theirs,) = (appliance.logs / "0").glob(pattern), (folder / "stock").glob(pattern)
+        assert theirs.stat().st_size > 0
+        # The flows that are open at the end are logged in no fixed order.
+        is_same = Counter(ours.read_bytes().splitlines()) == Counter(theirs.read_bytes().splitlines())
+        assert is_same, pattern
 
     shutil.rmtree(appliance.logs)
     appliance.configure(suricata={"fast_lane": "verify"})

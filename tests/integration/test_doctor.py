@@ -151,6 +151,16 @@ FAULTS = [
     ("memory", {}, setting("flow.memcap=32GiB"), "memcap"),
     ("suricata.yaml", {}, setting("threading.set-cpu-affinity=yes"), "set-cpu-affinity: no"),
     ("suricata.yaml", {}, setting("decoder.vxlan.ports=8472"), "vxlan_ports = [8472]"),
+    (
+        "suricata.yaml",
+        {},
+        {
+            "suricata": {
+                "args": ["-S", "*.rules", "--set", "outputs.0=lua", "--set", "outputs.0.lua.enabled=yes"]
+            }
+        },
+        "turn the lua output off",
+    ),
     ("suricata", {}, {"suricata": {"config": "/absent.yaml"}}, "--dump-config"),
     ("suricata", {}, {"suricata": {"binary": "surricata"}}, "suricata.binary"),
     ("rules", {}, {"suricata": {"args": ["-S", "absent.rules"]}}, "suricata.args"),

@@ -240,18 +240,45 @@ def test_a_dataset_of_server_names_holds_nothing_back(make, tmp_path):
     assert held_back(make, tmp_path, rule)[0]
 
 
-@pytest.mark.parametrize(
-    "output",
-    [
-        "pcap-log: {enabled: yes, filename: log.pcap}",
-        "tcp-data: {enabled: yes, type: file, filename: tcp.log}",
-        "eve-log: {enabled: yes, filename: eve.json, types: [stream: {all: true}]}",
-        "eve-log: {enabled: yes, filename: eve.json, types: [frame]}",
-    ],
-)
-def test_an_output_that_sees_every_packet_keeps_all_out(make, tmp_path, output):
-    (tmp_path / "more.yaml").write_text(f"%YAML 1.1\n---\noutputs: [{output}]\n")
-    assert held_back(make, tmp_path, args=["--include", tmp_path / "more.yaml"]) == (False, "output", None)
+PER_PACKET_OUTPUTS = """%YAML 1.1
+---
+outputs:
+  - eve-log: {enabled: yes, filename: eve.json, types: [alert, tls, flow, frame, stream: {all: true}]}
+  - pcap-log: {enabled: yes, filename: log.pcap}
+  - tcp-data: {enabled: yes, type: file, filename: tcp.log}
+  - http-body-data: {enabled: yes, type: file, filename: body.log}
+"""
+
+
+@pytest.mark.parametrize("mode", ["ids", "ips"])
+def test_outputs_that_see_every_packet_keep_the_lane_and_write_what_stock_suricatas_do(
+    make, tmp_path, quic_handshake, mode
+):
+    (tmp_path / "more.yaml").write_text(PER_PACKET_OUTPUTS)
+    capture = write_pcap(tmp_path / "in.pcap", rough_traffic(SEEDS[0], quic_handshake), gap=0.0003)
+    options = [*REPEATABLE, "--include", tmp_path / "more.yaml", "--set", "stream.reassembly.depth=40KiB"]
+    # The appliance would keep the rest of a dropped flow from Suricata, and so from these outputs.
+    options += ["--set", "exception-policy=ignore"]
+    rules = event_rules() + PLANTED
+    lane, stock = compare_with_stock(
+        make, capture, rules, mode, options, files=("log.pcap*", "tcp.log", "body.log")
+    )
+    assert {"stream_tcp", "frame"} <= {event["event_type"] for event in stock}
+    assert lane["packets"] > 1000
+    assert lane["barring_outputs"] == []
+    names = ["eve-log.frame", "eve-log.stream", "pcap-log", "tcp-data", "http-body-data"]
+    assert lane["per_packet_outputs"] == names
+
+
+def test_a_lua_output_keeps_all_out_and_the_status_names_it(make, tmp_path):
+    (tmp_path / "more.yaml").write_text("%YAML 1.1\n---\noutputs: [lua: {enabled: yes, scripts: []}]\n")
+    args = ["-S", "test.rules", "--include", tmp_path / "more.yaml"]
+    rig = Rig(make, mode="inline-ids", suricata={"args": args})
+    frames = tls_download(Conversation(server_port=443))
+    lane = rig.send(*frames)["fast_lane"]
+    assert lane["held_back"] == [{"reason": "output", "sid": None, "bytes": sum(map(len, frames))}]
+    assert lane["barring_outputs"] == ["lua"]
+    assert "Outputs that keep every packet off it: lua\n" in rig.appliance.ctl("status").stdout
 
 
 @pytest.mark.parametrize("hook", ["pre_flow", "pre_stream"])
@@ -296,10 +323,11 @@ def test_a_live_sensor_shows_the_lane_and_a_restart_of_the_workers_turns_it_off(
     rig = Rig(make, mode="inline-ids")
     lane = rig.send(*tls_download(Conversation(server_port=443)))["fast_lane"]
     assert lane["packets"] >= 35
-    assert (
-        f"Fast lane (on): {100 * lane['share']:.1f}% of the inspected bytes"
-        in rig.appliance.ctl("status").stdout
-    )
+    figures = f"{100 * lane['share']:.1f}% of the inspected bytes, in {lane['packets']} packets"
+    assert f"Fast lane (on): {figures}\n" in rig.appliance.ctl("status").stdout
+    rig.appliance.configure(suricata={"fast_lane": "verify"})
+    rig.appliance.ask("reload")
+    assert f"Fast lane (verify): {figures}; 0 mismatches\n" in rig.appliance.ctl("status").stdout
 
     rig.appliance.configure(suricata={"fast_lane": "off"})
     rig.appliance.ask("reload")

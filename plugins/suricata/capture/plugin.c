@@ -57,6 +57,7 @@ static int start_workers(void) {
     refuse_other_flow_states();
     DatalinkSetGlobalType(LINKTYPE_ETHERNET); /* for the packets that Suricata makes itself */
     if ((welcome->flags & IDSLB_REPLAY) != 0) TimeModeSetOffline();
+    report_lane_facts();
     start_upkeep();
     static uint32_t numbers[IDSLB_MAX_THREADS];
     for (uint32_t i = 0; i < welcome->thread_count; ++i) {

@@ -30,6 +30,7 @@ void add_totals_to_netflow(void); /* once the output modules are registered */
 
 /* lane/ */
 void register_lane(void);
+void report_lane_facts(void); /* before any worker thread starts */
 void put_lane_before(TmSlot* flow_worker);
 struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
 void close_lane(struct lane* lane);

@@ -89,6 +89,11 @@ void Doctor::check_suricata() {
           "remove it, and give ports the same link instead");
     clash(settings_.mode == Mode::ips && yaml.is("stream.inline", false),
           "with stream.inline off, an attack is seen only after it has passed", "set stream.inline: auto");
+    // No other output of a stock Suricata does that.
+    const auto is_lua = [](const std::string& output) { return output.ends_with(".lua"); };
+    clash(suricata.fast_lane != FastLane::off && std::ranges::any_of(yaml.outputs(), is_lua),
+          "the output lua keeps every packet off the fast lane",
+          "turn the lua output off, or set suricata.fast_lane = \"off\" in sensor.toml");
 
     const TunnelSettings& tunnels = settings_.balance.tunnels;
     for (const auto& [name, member] : udp_tunnels) {

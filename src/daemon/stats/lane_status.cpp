@@ -41,7 +41,7 @@ std::vector<Held> heaviest_signatures(std::span<const idslb_lane_counters> lanes
 
 }  // namespace
 
-Json describe_fast_lane(FastLane setting, std::span<const idslb_lane_counters> lanes) {
+Json describe_fast_lane(FastLane setting, const LaneFacts& facts, std::span<const idslb_lane_counters> lanes) {
     std::vector<Held> held = heaviest_signatures(lanes);
     idslb_lane_counters total{};
     for (const idslb_lane_counters& lane : lanes) {
@@ -70,7 +70,9 @@ Json describe_fast_lane(FastLane setting, std::span<const idslb_lane_counters> l
             {"bytes", total.bytes},
             {"share", all_bytes == 0 ? 0 : static_cast<double>(total.bytes) / static_cast<double>(all_bytes)},
             {"mismatches", total.mismatches},
-            {"held_back", held_back}};
+            {"held_back", held_back},
+{"barring_outputs", facts.barring_outputs},
+{"per_packet_outputs", facts.per_packet_outputs}};
 }
 
 }  // namespace idslb

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "api/lane_facts.hpp"
 #include "base/json_fwd.hpp"
 #include "config/settings.hpp"
 #include "idslb/abi.h"
@@ -9,6 +10,6 @@
 namespace idslb {
 
 // The status document's "fast_lane", from what the worker threads have counted.
-Json describe_fast_lane(FastLane setting, std::span<const idslb_lane_counters> lanes);
+Json describe_fast_lane(FastLane setting, const LaneFacts& facts, std::span<const idslb_lane_counters> lanes);
 
 }  // namespace idslb

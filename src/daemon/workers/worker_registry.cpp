@@ -22,7 +22,7 @@ void warn_of_missing_rules(const WorkerRegistry::Process& process, const Suricat
 bool is_text_piece(Bytes message) {
     if (message.size() < offsetof(idslb_text_piece, text)) return false;
     const auto kind = load<uint32_t>(message, offsetof(idslb_text_piece, kind));
-    return kind == IDSLB_FAILING_OUTPUTS || kind == IDSLB_RULE_LIST;
+    return kind == IDSLB_FAILING_OUTPUTS || kind == IDSLB_RULE_LIST || kind == IDSLB_LANE_FACTS;
 }
 
 WorkerEvent event_of(const SlotStats& slot) {
@@ -159,8 +159,11 @@ void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
     process.unfinished_text.append(piece.begin(), piece.end());
     if (load<uint32_t>(message, offsetof(idslb_text_piece, is_last)) == 0) return;
     std::string text = std::exchange(process.unfinished_text, {});
-    if (load<uint32_t>(message, offsetof(idslb_text_piece, kind)) == IDSLB_FAILING_OUTPUTS) {
+    const auto kind = load<uint32_t>(message, offsetof(idslb_text_piece, kind));
+    if (kind == IDSLB_FAILING_OUTPUTS) {
         process.failing_outputs = std::move(text);
+    } else if (kind == IDSLB_LANE_FACTS) {
+        lane_facts_ = LaneFacts::read(text);
     } else {
         process.newly_failed_rules = rule_failures_.judge(text);
         process.keeps_old_rules = false;

@@ -2,6 +2,7 @@
 
 #include <list>
 
+#include "api/lane_facts.hpp"
 #include "api/rule_failures.hpp"
 #include "balance/worker_life.hpp"
 #include "base/event_loop.hpp"
@@ -57,6 +58,8 @@ public:
     const Process* find_by_serial(uint64_t serial) const;
     const SlotTable& slot_table() const { return slot_table_; }
     bool all_ready() const;
+    // Of the process that started last. They outlast it, for the summary.
+    const LaneFacts& lane_facts() const { return lane_facts_; }
 
     // Takes a connection to the attach socket.
     void admit(Fd socket, pid_t pid);
@@ -102,6 +105,7 @@ private:
     SlotTable slot_table_;
     std::list<Process> processes_;
     RuleFailures rule_failures_;
+    LaneFacts lane_facts_;
     std::optional<unsigned> succeeding_;
     uint64_t connections_ = 0;
 };

@@ -7,52 +7,84 @@
 #include "output.h"
 #include "suricata.h"
 
-/* These write only for a packet with an alert, a tag, an event, a drop or a variable, or for ARP. */
-static bool is_quiet(LoggerId logger) {
-    return logger == LOGGER_ALERT_DEBUG || logger == LOGGER_ALERT_FAST || logger == LOGGER_ALERT_SYSLOG ||
-           logger == LOGGER_JSON_ALERT || logger == LOGGER_JSON_ANOMALY || logger == LOGGER_JSON_ARP ||
-           logger == LOGGER_JSON_DROP || logger == LOGGER_JSON_METADATA;
+/* What an output needs of a packet for which detection has nothing to do. */
+enum output_need {
+    NEEDS_NOTHING,
+    NEEDS_PACKET,    /* it is called all the same */
+    NEEDS_DETECTION, /* it keeps all packets off the lane */
+    NEED_COUNT
+};
+
+/* Set once, before any worker thread starts. */
+static bool has_output_that[NEED_COUNT];
+
+static enum output_need need_of_logger(LoggerId logger) {
+    switch (logger) {
+        /* These write only for a packet with an alert, a tag, an event, a drop or a variable, or for ARP. */
+        case LOGGER_ALERT_DEBUG:
+        case LOGGER_ALERT_FAST:
+        case LOGGER_ALERT_SYSLOG:
+        case LOGGER_JSON_ALERT:
+        case LOGGER_JSON_ANOMALY:
+        case LOGGER_JSON_ARP:
+        case LOGGER_JSON_DROP:
+        case LOGGER_JSON_METADATA: return NEEDS_NOTHING;
+        /* These read the packet and its flow, and change only their own record of what they have written. */
+        case LOGGER_JSON_FRAME:
+        case LOGGER_JSON_STREAM:
+        case LOGGER_PCAP:
+        case LOGGER_TCP_DATA: return NEEDS_PACKET;
+        default: return NEEDS_DETECTION;
+    }
 }
 
-static bool sees_every_packet(const char* name) {
+static enum output_need need_of_output(const char* name) {
+    /* A script can set a flow's variables, which the lane takes to change only in detection. */
+    if (strcmp(name, "lua") == 0) return NEEDS_DETECTION;
     const OutputModule* module = NULL;
     TAILQ_FOREACH(module, &output_modules, entries) {
-        const bool is_called = module->PacketLogFunc != NULL || module->StreamingLogFunc != NULL;
-        if (is_called && !is_quiet(module->logger_id) && strcmp(module->conf_name, name) == 0) return true;
+        const bool sees_packets = module->PacketLogFunc != NULL || module->StreamingLogFunc != NULL;
+        if (sees_packets && strcmp(module->conf_name, name) == 0) return need_of_logger(module->logger_id);
     }
-    return strcmp(name, "lua") == 0; /* its scripts register what they like */
+    return NEEDS_NOTHING;
 }
 
-static bool disables_lane(const char* name) {
-    const bool disables = sees_every_packet(name);
-    if (disables) SCLogNotice("the fast lane is off, because the output %s looks at every packet", name);
-    return disables;
+static void survey_output(FILE* facts, const char* name) {
+    const enum output_need need = need_of_output(name);
+    has_output_that[need] = true;
+    if (need == NEEDS_PACKET) fprintf(facts, "per_packet_output\t%s\n", name);
+    if (need != NEEDS_DETECTION) return;
+    fprintf(facts, "barring_output\t%s\n", name);
+    SCLogNotice("the fast lane is off, because of the output %s", name);
 }
 
-static bool has_disabling_type(const SCConfNode* eve) {
+static void survey_types(FILE* facts, const SCConfNode* eve) {
     const SCConfNode* types = SCConfNodeLookupChild(eve, "types");
-    if (types == NULL) return false;
+    if (types == NULL) return;
     const SCConfNode* type = NULL;
     TAILQ_FOREACH(type, &types->head, next) {
         const SCConfNode* options = SCConfNodeLookupChild(type, type->val);
         const char* enabled = options != NULL ? SCConfNodeLookupChildValue(options, "enabled") : NULL;
         char name[128];
         snprintf(name, sizeof name, "eve-log.%s", type->val);
-        if ((enabled == NULL || SCConfValIsTrue(enabled)) && disables_lane(name)) return true;
+        if (enabled == NULL || SCConfValIsTrue(enabled)) survey_output(facts, name);
     }
-    return false;
 }
 
-static bool has_disabling_output(void) {
+void survey_outputs(FILE* facts) {
     const SCConfNode* outputs = SCConfGetNode("outputs");
-    if (outputs == NULL) return false;
+    if (outputs == NULL) return;
     const SCConfNode* entry = NULL;
     TAILQ_FOREACH(entry, &outputs->head, next) {
         const SCConfNode* output = TAILQ_FIRST(&entry->head);
         if (output == NULL || !SCConfNodeChildValueIsTrue(output, "enabled")) continue;
-        if (disables_lane(output->name) || has_disabling_type(output)) return true;
+        survey_output(facts, output->name);
+        survey_types(facts, output);
     }
-    return false;
+}
+
+bool outputs_need_every_packet(void) {
+    return has_output_that[NEEDS_PACKET];
 }
 
 /* One entry is this plugin. A folder may hold any number. */
@@ -96,5 +128,5 @@ enum idslb_hold find_bar(const struct flow_worker* worker) {
         SCLogNotice("the fast lane is off, because another plugin is loaded");
         return IDSLB_HOLD_PLUGIN;
     }
-    return has_disabling_output() ? IDSLB_HOLD_OUTPUT : IDSLB_HOLD_NONE;
+    return has_output_that[NEEDS_DETECTION] ? IDSLB_HOLD_OUTPUT : IDSLB_HOLD_NONE;
 }

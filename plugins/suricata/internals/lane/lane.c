@@ -255,13 +255,14 @@ static struct hold skip_detection(const struct packet_context* context) {
     if ((packet->flags & PKT_DETECT_HAS_STREAMDATA) != 0)
         StreamReassembleRawUpdateProgress(packet->flow->protoctx, packet,
                                           context->detector->raw_stream_progress);
-    if ((packet->flags & PKT_HAS_TAG) == 0) {
+    const bool has_tag = (packet->flags & PKT_HAS_TAG) != 0;
+    if (!has_tag && !outputs_need_every_packet()) {
         note_reading(packet);
         note_flow_state(packet);
         return not_held;
     }
     OutputLoggerLog(context->thread, packet, context->worker->outputs);
-    return held_for(IDSLB_HOLD_TAG);
+    return has_tag ? held_for(IDSLB_HOLD_TAG) : not_held;
 }
 
 static struct hold inspect_anyway(const struct packet_context* context) {
@@ -358,25 +359,21 @@ static void keep_state(void* state) {
     (void)state;
 }
 
-static bool is_wanted(void) {
-    return (idslb_appliance(appliance)->flags & IDSLB_FAST_LANE) != 0;
-}
-
 void register_lane(void) {
-    if (!is_wanted()) return;
+    if (!is_lane_wanted()) return;
     storage = FlowStorageRegister("idslb-lane", sizeof(void*), NULL, keep_state);
     if (storage.id < 0) FatalError("cannot register the fast lane's flow storage");
     if ((idslb_appliance(appliance)->flags & IDSLB_VERIFY_LANE) != 0) register_verify_hook();
 }
 
 void put_lane_before(TmSlot* slot) {
-    if (!is_wanted()) return;
+    if (!is_lane_wanted()) return;
     flow_worker = slot->SlotFunc;
     slot->SlotFunc = run_slot;
 }
 
 struct lane* open_lane(uint32_t thread, const TmSlot* slot) {
-    if (!is_wanted()) return NULL;
+    if (!is_lane_wanted()) return NULL;
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     struct lane* lane = SCCalloc(1, sizeof *lane);
     if (lane == NULL) FatalError("out of memory");

@@ -38,7 +38,12 @@ struct flow_worker {
     FlowLookupStruct lookup;
 };
 
+/* facts.c */
+bool is_lane_wanted(void);
+
 /* bars.c: what keeps every packet of this process out. */
+void survey_outputs(FILE* facts);     /* once, before the next two; it writes lines of IDSLB_LANE_FACTS */
+bool outputs_need_every_packet(void); /* one such as pcap-log is on, so no packet may skip the outputs */
 enum idslb_hold find_bar(const struct flow_worker* worker);
 bool has_early_hook(const DetectEngineCtx* engine); /* a reload can change this */
 bool has_known_layout(const struct flow_worker* worker);

@@ -87,11 +87,20 @@ static void absorb_transactions(uint64_t* digest, const Flow* flow) {
     }
 }
 
+/* Not how far tcp-data has written, because the lane calls that output too. */
+static void absorb_session(uint64_t* digest, const TcpSession* session) {
+    TcpSession copy;
+    memcpy(&copy, session, sizeof copy);
+    copy.client.log_progress_rel = copy.server.log_progress_rel = 0;
+    ABSORB(digest, copy);
+}
+
 static struct prediction observe(const Packet* packet, const TcpSession* session) {
-    struct prediction seen = {
-        .digests = {[VARIABLES] = digest_of_variables(packet->flow), [EVENTS] = events_written}};
+    struct prediction seen = {.digests = {[VARIABLES] = digest_of_variables(packet->flow)}};
+    /* Otherwise the lane calls the outputs too. */
+    if (!outputs_need_every_packet()) seen.digests[EVENTS] = events_written;
     absorb_flow(&seen.digests[FLOW], packet->flow);
-    if (session != NULL) ABSORB(&seen.digests[SESSION], *session);
+    if (session != NULL) absorb_session(&seen.digests[SESSION], session);
     absorb_transactions(&seen.digests[TRANSACTIONS], packet->flow);
     const uint32_t outcome[] = {packet->action, packet->alerts.cnt, packet->events.cnt,
                                 packet->pktvar != NULL};
