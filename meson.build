@@ -52,6 +52,10 @@ subdir('plugins/suricata')
 if suricata_headers != ''
   suricata_version = meson.get_compiler('c').get_define('PACKAGE_VERSION',
     prefix: '#include "@0@/autoconf.h"'.format(suricata_headers)).strip('"')
+  if suricata_version not in reviewed_releases
+    warning('The plugin was compared with Suricata @0@, and not with @1@. The fast lane will be off by default'
+            .format(', '.join(reviewed_releases), suricata_version))
+  endif
   # Built here so that it lies beside the appliance, which looks for it there first.
   shared_module('idslb-suricata', plugin_sources,
     name_prefix: '',

@@ -19,6 +19,7 @@ from check_layers import faults
 from fuzz_seeds import write_seeds
 from harness.appliance import BUILD, CHECKOUT
 from harness.drivers import with_drivers
+from harness.releases import installed_release, is_new_release
 
 Command = Sequence[str | Path]
 CPUS = len(os.sched_getaffinity(0))
@@ -254,6 +255,12 @@ def main() -> int:
     quick = arguments.quick
     selection = "" if arguments.all else "not exhaustive and not slow" if quick else "not exhaustive"
     os.chdir(CHECKOUT)
+    if is_new_release():
+        print(
+            f"Suricata {installed_release()} is not among the compared releases, so the tests turn "
+            "the fast lane on to compare it. tools/review-suricata can add it to them",
+            flush=True,
+        )
     with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(1) as background:
         tally = Tally(Path(scratch))
         # These run in turn, in the order in which their results are needed.

@@ -308,7 +308,8 @@ enum idslb_welcome_flag {
     IDSLB_VERIFY_LANE = 32, /* predict that, but inspect them anyway */
     IDSLB_SHARED_LOGS = 64, /* all processes write to the same logs */
     IDSLB_NAMES_PORTS = 128,
-    IDSLB_IGNORE_VLANS = 256, /* duplicates are removed, so a flow may show any of its VLANs */
+    IDSLB_IGNORE_VLANS = 256,    /* duplicates are removed, so a flow may show any of its VLANs */
+    IDSLB_LANE_BY_DEFAULT = 512, /* the config has not asked for IDSLB_FAST_LANE, so any doubt turns it off */
 };
 
 struct idslb_cpu_set {
@@ -342,8 +343,10 @@ enum idslb_report_kind {
     /* Lines of fields with tabs between them: "loaded" and a sid; "failed", FILE:LINE and the rule;
      * "unlisted" and how many more failed; "unread_files" and their number. */
     IDSLB_RULE_LIST = 17,
-    /* Lines of two fields with a tab between them: "barring_output" and the name of one that keeps all packets
-     * off the fast lane; "per_packet_output" and the name of one that the lane calls for each packet. */
+    /* Lines of two fields with a tab between them: "barring_output" and the name of one that keeps all
+     * packets off the fast lane; "per_packet_output" and the name of one that the lane calls for each packet;
+     * "unreviewed_release" and that of a Suricata which the worker was not compared with;
+     * "unreviewed_features" and a list of those which that puts in doubt. */
     IDSLB_LANE_FACTS = 18,
 };
 

@@ -25,6 +25,21 @@ endforeach
 
 plugin_includes = include_directories('.', 'stand_ins')
 plugin_args = ['-fno-plt', '-isystem', suricata_headers, '-DHAVE_CONFIG_H', '-D__SCFILENAME__="idslb"']
+
+reviewed_releases = []
+mirroring_features = []
+foreach line : fs.read('reviewed.txt').split('\n')
+  if line.startswith('releases:')
+    reviewed_releases = line.split(':')[1].split()
+  elif line.startswith('[')
+    mirroring_features += line.strip('[]')
+  endif
+endforeach
+plugin_args += [
+  '-DIDSLB_REVIEWED_RELEASES="@0@"'.format(' '.join(reviewed_releases)),
+  '-DIDSLB_MIRRORING_FEATURES="@0@"'.format(', '.join(mirroring_features)),
+]
+
 if get_option('sanitize')
   plugin_args += '-fno-sanitize=alignment'  # Suricata lays its header structs over frames, at any address
 endif

@@ -22,6 +22,8 @@ LaneFacts LaneFacts::read(std::string_view text) {
         if (fields.size() != 2) continue;
         if (fields[0] == "barring_output") add_name(facts.barring_outputs, printable(fields[1]));
         if (fields[0] == "per_packet_output") add_name(facts.per_packet_outputs, printable(fields[1]));
+        if (fields[0] == "unreviewed_release") facts.unreviewed_release = printable(fields[1]);
+        if (fields[0] == "unreviewed_features") facts.unreviewed_features = printable(fields[1]);
     }
     return facts;
 }

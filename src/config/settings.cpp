@@ -136,7 +136,8 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores,
     assign(suricata.config, section.path("config"));
     assign(suricata.log_dir, section.path("log_dir"));
     assign(suricata.args, section.texts("args"));
-    assign(suricata.fast_lane, section.choice("fast_lane", fast_lane_names));
+    if (section.has("fast_lane"))
+        assign(suricata.fast_lane.emplace(), section.choice("fast_lane", fast_lane_names));
     assign(suricata.logs, section.choice("logs", log_layout_names));
     if (section.has("keep_retired"))
         warnings.push_back(

@@ -85,7 +85,8 @@ struct SuricataSettings {
     unsigned instances = 1;
     unsigned threads = 1;
     bool launch = true;
-    FastLane fast_lane = FastLane::on;
+    std::optional<FastLane>
+        fast_lane;  // by default it is on for the releases that the plugin was compared with
     LogLayout logs = LogLayout::per_instance;
 
     unsigned workers() const { return instances * threads; }

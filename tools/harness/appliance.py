@@ -15,6 +15,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
+from harness.releases import is_new_release
+
 Json = dict[str, Any]
 
 CHECKOUT = Path(__file__).resolve().parents[2]
@@ -108,6 +110,9 @@ class Appliance:
             "flows": {"capacity": 65536},
             "suricata": {"config": SURICATA_YAML, "log_dir": "log", "args": ["-S", "test.rules"]},
         }
+        # The tests are the comparison that such a release is waiting for.
+        if is_new_release():
+            self.config["suricata"]["fast_lane"] = "on"
         self.configure(**config)
 
     def __enter__(self) -> Self:

@@ -13,6 +13,8 @@
 
 /* The one copy of the version in the plugin's file. */
 static const volatile char built_for[] = "built for Suricata " PACKAGE_VERSION;
+/* Each release has a space on both sides. */
+static const volatile char compared_with[] = "compared with Suricata " IDSLB_REVIEWED_RELEASES " ";
 
 static const char* find_mismatch(const char* version) {
     const char* running = GetProgramVersion();
@@ -40,6 +42,12 @@ void refuse_other_suricata(void) {
     for (size_t i = 0; i < sizeof text; ++i) text[i] = built_for[i];
     const char* mismatch = find_mismatch(strrchr(text, ' ') + 1);
     if (mismatch != NULL) refuse(text, mismatch);
+}
+
+bool is_reviewed_release(void) {
+    char text[sizeof compared_with];
+    for (size_t i = 0; i < sizeof text; ++i) text[i] = compared_with[i];
+    return strstr(text, " " PACKAGE_VERSION " ") != NULL;
 }
 
 /* CAPTURE_OFFLOAD adds no symbol, only a flow state. A build without it gives that a new flow's timeout. */

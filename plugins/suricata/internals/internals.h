@@ -6,6 +6,9 @@
 
 #include "internals/hooks.h"
 
+/* build_check.c: whether reviewed.txt lists this Suricata. */
+bool is_reviewed_release(void);
+
 /* rules.c. The upkeep thread lists the rules when they have changed. */
 void list_rules(void);
 

@@ -33,6 +33,7 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"logs_failing", "all of Suricata's outputs are being written again"},
     {"recorder_failing", ""},
     {"upgrade_broken", "a new worker could attach again"},
+    {"suricata_unreviewed", "no unreviewed release of Suricata runs without the config's consent any more"},
     {"bypass_switch_failed", ""},
     {"orders_unsaved", "all orders are stored again"},
     {"event_log_failing", "the event log is being written again"},

@@ -26,6 +26,7 @@ enum class Condition : uint8_t {
     logs_failing,
     recorder_failing,
     upgrade_broken,
+    suricata_unreviewed,
     bypass_switch_failed,
     orders_unsaved,
     event_log_failing,

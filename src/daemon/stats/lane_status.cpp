@@ -41,7 +41,8 @@ std::vector<Held> heaviest_signatures(std::span<const idslb_lane_counters> lanes
 
 }  // namespace
 
-Json describe_fast_lane(FastLane setting, const LaneFacts& facts, std::span<const idslb_lane_counters> lanes) {
+Json describe_fast_lane(std::optional<FastLane> setting, const LaneFacts& facts,
+                        std::span<const idslb_lane_counters> lanes) {
     std::vector<Held> held = heaviest_signatures(lanes);
     idslb_lane_counters total{};
     for (const idslb_lane_counters& lane : lanes) {
@@ -65,14 +66,15 @@ Json describe_fast_lane(FastLane setting, const LaneFacts& facts, std::span<cons
         held_back.push_back({{"reason", hold_names[each.hold]},
                              {"sid", each.sid != 0 ? Json(each.sid) : Json()},
                              {"bytes", each.bytes}});
-    return {{"setting", fast_lane_names.at(static_cast<size_t>(setting))},
+    const FastLane by_default = facts.unreviewed_release.empty() ? FastLane::on : FastLane::off;
+    return {{"setting", fast_lane_names.at(static_cast<size_t>(setting.value_or(by_default)))},
             {"packets", total.packets},
             {"bytes", total.bytes},
             {"share", all_bytes == 0 ? 0 : static_cast<double>(total.bytes) / static_cast<double>(all_bytes)},
             {"mismatches", total.mismatches},
             {"held_back", held_back},
-{"barring_outputs", facts.barring_outputs},
-{"per_packet_outputs", facts.per_packet_outputs}};
+            {"barring_outputs", facts.barring_outputs},
+            {"per_packet_outputs", facts.per_packet_outputs}};
 }
 
 }  // namespace idslb

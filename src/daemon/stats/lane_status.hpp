@@ -10,6 +10,7 @@
 namespace idslb {
 
 // The status document's "fast_lane", from what the worker threads have counted.
-Json describe_fast_lane(FastLane setting, const LaneFacts& facts, std::span<const idslb_lane_counters> lanes);
+Json describe_fast_lane(std::optional<FastLane> setting, const LaneFacts& facts,
+                        std::span<const idslb_lane_counters> lanes);
 
 }  // namespace idslb

@@ -186,7 +186,8 @@ Json make_status(const StatusSources& sources, const Stats& stats, const Health&
     status["conditions"] = health.conditions();
     add_workers(status, sources, stats);
     status["fast_lane"] =
-        describe_fast_lane(sources.settings.suricata.fast_lane, sources.workers.registry().lane_facts(), sources.datapath.shared().lanes());
+        describe_fast_lane(sources.settings.suricata.fast_lane, sources.workers.registry().lane_facts(),
+                           sources.datapath.shared().lanes());
     auto offload = sources.datapath.offloader() != nullptr ? sources.datapath.offloader()->report()
                                                            : Offloader::Report();
     status["ports"] = describe_ports(sources, stats.counters, offload);

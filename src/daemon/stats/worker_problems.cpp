@@ -45,6 +45,21 @@ std::string problem_with_rules(const WorkerRegistry::Process& process, const Sur
                        what, suricata.console_of(process.instance));
 }
 
+// Instances run the same release but during an upgrade, so the first speaks for all.
+std::string problem_with_release(const WorkerRegistry& registry, const SuricataSettings& suricata) {
+    if (suricata.fast_lane) return "";
+    for (const WorkerRegistry::Process& process : registry.processes()) {
+        const LaneFacts& facts = process.lane_facts;
+        if (facts.unreviewed_release.empty() || !takes_packets(process)) continue;
+        return fmt::format(
+            "the plugin was not compared with Suricata {}, so the fast lane is off. These are unreviewed: "
+            "{}. "
+            "Install a release that it was compared with, or accept this one by setting suricata.fast_lane",
+            facts.unreviewed_release, facts.unreviewed_features);
+    }
+    return "";
+}
+
 bool is_seen_frozen(const WorkerRegistry::Process& process, std::span<const SlotStats> seen) {
     for (size_t thread = 0; thread < process.threads.size(); ++thread) {
         if (process.seen_state(thread, seen) == WorkerState::frozen) return true;
@@ -61,6 +76,7 @@ std::vector<HealthFacts::Problem> find_worker_problems(const WorkerManager& work
         if (!text.empty()) problems.push_back({condition, std::move(text)});
     };
     add(Condition::suricata_failing, workers.supervisor().start_problem());
+    add(Condition::suricata_unreviewed, problem_with_release(workers.registry(), settings.suricata));
     for (const WorkerRegistry::Process& process : workers.registry().processes()) {
         if (is_seen_frozen(process, seen))
             add(Condition::worker_frozen,

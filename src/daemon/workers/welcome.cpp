@@ -30,6 +30,7 @@ idslb_welcome make_welcome(const Settings& settings, const CorePlan& plan, const
     if (settings.suricata.shares_logs()) welcome.flags |= IDSLB_SHARED_LOGS;
     if (settings.suricata.fast_lane != FastLane::off) welcome.flags |= IDSLB_FAST_LANE;
     if (settings.suricata.fast_lane == FastLane::verify) welcome.flags |= IDSLB_VERIFY_LANE;
+    if (!settings.suricata.fast_lane) welcome.flags |= IDSLB_LANE_BY_DEFAULT;
     const auto is_crowded = [&plan](const ThreadPlan& thread) { return plan.has_worker_on(thread.cpu); };
     if (!queues.is_paced && std::ranges::all_of(plan.threads, is_crowded)) welcome.flags |= IDSLB_CROWDED;
     if (settings.suricata.launch && queues.is_on_a_wire) welcome.flags |= IDSLB_SUPERVISED;

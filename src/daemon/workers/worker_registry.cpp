@@ -163,7 +163,8 @@ void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
     if (kind == IDSLB_FAILING_OUTPUTS) {
         process.failing_outputs = std::move(text);
     } else if (kind == IDSLB_LANE_FACTS) {
-        lane_facts_ = LaneFacts::read(text);
+        process.lane_facts = LaneFacts::read(text);
+        lane_facts_ = process.lane_facts;
     } else {
         process.newly_failed_rules = rule_failures_.judge(text);
         process.keeps_old_rules = false;

@@ -37,6 +37,7 @@ public:
         bool keeps_old_rules = false;    // since a reload failed
         std::string newly_failed_rules{};
         std::string failing_outputs{};  // a line for each
+        LaneFacts lane_facts{};
         std::string unfinished_text{};
 
         bool is_ready() const;  // or frozen

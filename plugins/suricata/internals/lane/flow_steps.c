@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * Suricata's flow worker cannot be stopped half way, so the lane takes the same steps itself, through
- * the same functions. Compare this file with FlowWorker() in flow-worker.c for each Suricata release. */
+ * the same functions. They restate FlowWorker() in Suricata's flow-worker.c, which is copyright the Open
+ * Information Security Foundation. */
 #include "internals/lane/lane.h"
 
 #include "action-globals.h"

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
- * Rules out, for one packet, every signature that Suricata would have tried on it. */
+ * Rules out, for one packet, every signature that Suricata would have tried on it. The checks restate those
+ * of Suricata's detect.c, which is copyright the Open Information Security Foundation. */
 #include "internals/lane/lane.h"
 
 #include "detect-dsize.h"

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * Picks up TCP connections in mid-stream where the appliance asks for it. Suricata's own switch for
- * that, stream.midstream, holds for the whole process, and so for strangers too. */
+ * that, stream.midstream, holds for the whole process, and so for strangers too. The steps restate parts of
+ * Suricata's stream-tcp.c and flow-worker.c, which are copyright the Open Information Security Foundation. */
 #include "internals/lane/lane.h"
 #include "internals/pick_up/turns.h"
 
