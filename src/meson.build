@@ -19,11 +19,7 @@ portable_folders = {
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/config_file.cpp', 'config/last_good.cpp',
     'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
-<<<<<<< HEAD
-  'api': files('api/client.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp'),
-=======
-  'api': files('api/lane_facts.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp'),
->>>>>>> 2a56be4 (Keep the fast lane on with outputs that see every packet)
+  'api': files('api/client.cpp', 'api/lane_facts.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/demand.cpp', 'balance/drivers.cpp',
     'balance/fair_queue.cpp', 'balance/headroom.cpp', 'balance/heavy_flows.cpp',
