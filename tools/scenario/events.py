@@ -18,6 +18,7 @@ from random import Random
 from typing import ClassVar, Self
 
 from harness.appliance import Json, wait_for
+from harness.network import SERVER
 from scenario import flood
 from scenario.history import NEVER, Spell
 from scenario.script import Connection, ScriptWriter, Step
@@ -315,6 +316,56 @@ class ChangeMode(Event):
             yield
 
 
+@dataclass(frozen=True)
+class BrokenFile(Event):
+    """A rule blocks one server port by a list. Then a file gets a bad line, and the appliance restarts."""
+
+    port: int
+    file: str
+    is_crash: bool
+
+    @classmethod
+    def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
+        return cls(
+            chance.choice([*ports, 53]), chance.choice(["sensor.toml", "feed.csv"]), chance.random() < 0.5
+        )
+
+    def matches(self, connection: Connection) -> bool:
+        return connection.server_port == self.port
+
+    def break_and_restart(self, sensor: Sensor) -> None:
+        path = sensor.appliance.folder / self.file
+        path.write_text(path.read_text() + "192.0.2.300,broken\n")
+        assert sensor.appliance.ctl("reload").returncode == 2
+        with contextmanager(Restart(self.is_crash).happen)(sensor):
+            pass
+        sensor.monitor.wait_until(
+            lambda sample: f"{path}:" in " ".join(sample.status["health"]["problems"]),
+            "the line",
+            NOTICE_TIME,
+        )
+
+    def happen(self, sensor: Sensor) -> Iterator[None]:
+        appliance, is_ips = sensor.appliance, sensor.settings.mode == "ips"
+        earlier_rules = appliance.config.get("rule", [])
+        rows = "".join(f"{address},server\n" for address in SERVER.values())
+        (appliance.folder / "feed.csv").write_text(f"dst_ip,note\n{rows}")
+        appliance.configure(
+            rule=[{"action": "block", "filter": f"port {self.port}", "addresses_file": "feed.csv"}]
+        )
+        # Outside ips the rule is unenforced, and so excuses nothing.
+        possible = sensor.begin("a block list", covers=self.matches, drops=is_ips, is_ordered=True)
+        appliance.ask("reload")
+        certain = sensor.begin("a block list", covers=self.matches, blocks=is_ips)
+        broken = sensor.begin("a broken file", degrades=True)
+        self.break_and_restart(sensor)
+        yield
+        certain.end = time.monotonic()
+        appliance.configure(rule=earlier_rules)
+        appliance.ask("reload")
+        possible.end = broken.end = time.monotonic()
+
+
 def is_open(path: Path, pids: list[int]) -> bool:
     for pid in pids:
         with suppress(OSError):
@@ -455,6 +506,6 @@ class EnforceOff(Event):
 
 EVENTS: list[type[Event]] = [
     *(Kill, Freeze, Flood, FullDisk),
-    *(Restart, Drain, ReloadRules, ReloadConfig, ChangeMode, RotateLogs),
+    *(Restart, Drain, ReloadRules, ReloadConfig, ChangeMode, BrokenFile, RotateLogs),
     *(Block, Bypass, Release, EnforceOff),
 ]
