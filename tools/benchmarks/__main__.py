@@ -88,7 +88,7 @@ def parse_options() -> argparse.Namespace:
         "--turns",
         type=positive,
         metavar="N",
-        help="of each side in a steady state, four to a loop (default: 60)",
+        help="of each side in a steady state, four to a loop (default: 32)",
     )
     group.add_argument(
         "--set",
@@ -148,7 +148,7 @@ def main() -> None:
             rounds=options.rounds or (1 if options.quick else 5),
             seconds=1 if options.quick else 2,
             rules=options.rules,
-            turns=options.turns or (8 if options.quick else 60),
+            turns=options.turns or (8 if options.quick else 32),
             settles=not options.quick,
             settings=options.set,
             trial_settings=options.trial,

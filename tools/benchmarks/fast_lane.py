@@ -6,13 +6,14 @@ import statistics
 import subprocess
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 
 from benchmarks.attacks import with_alerts
 from benchmarks.reading import Reader, edge_capture
 from benchmarks.report import Bench, ratio_row
 from benchmarks.steady_state import BULK_TLS, EDGE, Side, compare, our_worker, stock_worker
-from benchmarks.systems import STOCK_YAML
+from benchmarks.systems import STOCK_YAML, side_by_side
 from harness.appliance import Json
 from harness.compare import REPEATABLE, counted
 from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK
@@ -25,6 +26,7 @@ HOLDS_EVERY_FLOW_BACK = (
 TLS_BYPASS = "app-layer.protocols.tls.encryption-handling=bypass"
 # An IPS drops the connection before a signature sees the bad heartbeat, and a bypass hides it.
 WITHOUT_HEARTBEAT = EDGE_ATTACKS - {HEARTBEAT_LEAK}
+MOST_READS = 3  # each loads the rules again
 LINK_GBITS = 200
 WORKER_LOAD = 0.7
 
@@ -60,9 +62,12 @@ def tls_bypassed(bench: Bench) -> tuple[Side, Side]:
 
 
 @cache
-def events_of(bench: Bench, is_ours: bool, mode: str, *options: str) -> list[Json]:
-    with edge_capture(bench, 1) as (capture, _):
-        return Reader(bench, is_ours, mode, [*REPEATABLE, *options]).events_of(capture)
+def events_of(bench: Bench, mode: str, *options: str) -> tuple[list[Json], list[Json]]:
+    """Ours and stock's. Nothing is timed, so they run side by side."""
+    capture, _ = edge_capture(bench, 1)
+    readers = [Reader(bench, is_ours, mode, [*REPEATABLE, *options]) for is_ours in (True, False)]
+    ours, stock = side_by_side(bench.folder, [partial(reader.events_of, capture) for reader in readers])
+    return ours, stock
 
 
 def ids(bench: Bench) -> Iterator[Json]:
@@ -80,14 +85,14 @@ def bulk_tls(bench: Bench) -> Iterator[Json]:
 
 def read(bench: Bench) -> Iterator[Json]:
     ours, stock = Reader(bench, is_ours=True), Reader(bench, is_ours=False)
-    with edge_capture(bench, 4) as (capture, packets):
-        row = bench.compare(
-            "--read, edge",
-            lambda: packets / ours.seconds_for(capture),
-            "suricata -r",
-            lambda: packets / stock.seconds_for(capture),
-            2.2,
-        )
+    capture, packets = edge_capture(bench, 4)
+    row = replace(bench, rounds=min(bench.rounds, MOST_READS)).compare(
+        "--read, edge",
+        lambda: packets / ours.seconds_for(capture),
+        "suricata -r",
+        lambda: packets / stock.seconds_for(capture),
+        2.2,
+    )
     yield with_alerts(row, ours.logs, stock.logs)
 
 
@@ -125,7 +130,7 @@ def memory(bench: Bench) -> Iterator[Json]:
 
 def events(bench: Bench) -> Iterator[Json]:
     for mode in ("ids", "ips"):
-        ours, stock = (counted(events_of(bench, is_ours, mode)) for is_ours in (True, False))
+        ours, stock = map(counted, events_of(bench, mode))
         yield {
             "name": f"events that differ from suricata -r, edge, {mode}",
             "missing": (stock - ours).total(),
@@ -146,9 +151,9 @@ def kinds_of(events: list[Json]) -> Counter[str]:
 def tls_bypass(bench: Bench) -> Iterator[Json]:
     name = "one worker, edge, TLS bypassed after its handshake"
     yield edge_row(name, tls_bypassed(bench), f"{STOCK} with the same bypass", None, WITHOUT_HEARTBEAT)
-    whole = kinds_of(events_of(bench, False, "ids"))
-    for side, is_ours in (("ours", True), ("stock", False)):
-        lost = whole - kinds_of(events_of(bench, is_ours, "ids", "--set", TLS_BYPASS))
+    whole = kinds_of(events_of(bench, "ids")[1])
+    for side, kept in zip(("ours", "stock"), events_of(bench, "ids", "--set", TLS_BYPASS), strict=True):
+        lost = whole - kinds_of(kept)
         yield {
             "name": f"events that this bypass loses, {side}",
             "all": f"{lost.total()} of {whole.total()}",

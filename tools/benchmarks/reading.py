@@ -3,8 +3,8 @@
 import shutil
 import subprocess
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 from benchmarks.report import Bench
@@ -13,12 +13,11 @@ from benchmarks.traffic import generate
 from harness.appliance import Appliance, Json, read_eve, unique_name, wait_for
 
 
-@contextmanager
-def edge_capture(bench: Bench, loops: int) -> Iterator[tuple[Path, int]]:
-    """Gives the file and its packets. It is large, so it is not kept."""
-    path = bench.folder / "edge.pcap"
-    yield path, generate("edge", path, loops)
-    path.unlink()
+@cache
+def edge_capture(bench: Bench, loops: int) -> tuple[Path, int]:
+    """Gives the file and its packets. They are dated when it is made, so it is made only once."""
+    path = bench.folder / f"edge-{loops}.pcap"
+    return path, generate("edge", path, loops)
 
 
 class Reader:

@@ -9,10 +9,11 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from benchmarks.report import Bench
-from benchmarks.systems import HUGE_PAGES, Ours, Stock
+from benchmarks.systems import HUGE_PAGES, Ours, Stock, side_by_side
 from benchmarks.traffic import LOOP_DRIVER, loop_length
 from benchmarks.with_suricata import closed_loop
 from harness.appliance import Json, unique_name
@@ -173,7 +174,11 @@ def compare(bench: Bench, traffic: Traffic, ours: Maker, baseline: Maker) -> tup
     samples = -(-bench.turns // TURNS_IN_A_SAMPLE)
     started = samples * TURNS_IN_A_SAMPLE * traffic.loops_in_a_turn * traffic.flows_in_a_loop
     with ExitStack() as stack:
-        runners = [Runner(bench, traffic, make, stack) for make in (ours, baseline)]
+        starts = [
+            partial(Runner, bench, traffic, make, stack.enter_context(ExitStack()))
+            for make in (ours, baseline)
+        ]
+        runners = side_by_side(bench.folder, starts)
 
         def take_turns() -> list[float]:
             return [runner.take_turn(packets) for runner in runners]

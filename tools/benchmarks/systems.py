@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
@@ -74,6 +75,12 @@ def suricata_arguments(
     room += ["flow.hash-size=1048576", f"detect.sgh-mpm-caching-path={folder.parent}/cache"]
     options = [word for setting in [*room, *settings] for word in ("--set", setting)]
     return ["-S", str(folder / "bench.rules"), "--include", str(folder / "bench.yaml"), *options]
+
+
+def side_by_side[T](bench_folder: Path, jobs: Sequence[Callable[[], T]]) -> list[T]:
+    """Suricata writes its cache of compiled patterns without a lock, so they take turns until that exists."""
+    with ThreadPoolExecutor(len(jobs) if any(bench_folder.glob("cache/*")) else 1) as pool:
+        return list(pool.map(lambda job: job(), jobs))
 
 
 def memif(number: int, folder: Path, role: str, ring_bits: int = 12) -> str:
