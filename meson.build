@@ -61,7 +61,7 @@ if suricata_headers != ''
     name_prefix: '',
     c_args: plugin_args,
     include_directories: plugin_includes,
-    dependencies: client,
+    dependencies: [client, dependency('libpcap', include_type: 'system')],
     gnu_symbol_visibility: 'hidden',
     override_options: ['unity=off'],
     install: true,
@@ -74,7 +74,7 @@ endif
 subdir('conf')
 subdir('tests')
 
-install_headers('include/idslb/abi.h', 'include/idslb/client.h', subdir: 'idslb')
+install_headers('include/idslb/abi.h', 'include/idslb/allowances.h', 'include/idslb/client.h', subdir: 'idslb')
 install_man('docs/man/dpdk-ids-lb.8', 'docs/man/idslbctl.8', 'docs/man/idslb-replay.8', 'docs/man/idslb-selftest.8')
 install_subdir('docs', install_dir: doc_dir, strip_directory: true, exclude_directories: 'man')
 install_data('CHANGELOG.md', install_dir: doc_dir)

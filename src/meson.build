@@ -34,7 +34,8 @@ portable_folders = {
     'rules/address_line.cpp', 'rules/list_file.cpp', 'rules/name_cache.cpp',
     'rules/list_reader.cpp', 'rules/lists/csv_rows.cpp', 'rules/lists/entries.cpp', 'rules/lists/field_choice.cpp',
     'rules/lists/json_values.cpp', 'rules/lists/table_values.cpp', 'rules/own_networks.cpp',
-    'rules/order_book.cpp', 'rules/order_file.cpp',
+    'rules/allowance.cpp', 'rules/order.cpp', 'rules/order_batches.cpp', 'rules/order_book.cpp',
+    'rules/order_file.cpp', 'rules/order_record.cpp', 'rules/prefix_list.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
@@ -74,6 +75,7 @@ appliance_folders = {
   'daemon': files(
     'daemon/appliance.cpp', 'daemon/bypass_switch.cpp', 'daemon/commands/command_table.cpp',
     'daemon/commands/config_commands.cpp', 'daemon/config_check.cpp', 'daemon/config_state.cpp',
+    'daemon/commands/batch_request.cpp', 'daemon/overrides.cpp',
     'daemon/commands/control_server.cpp', 'daemon/commands/copy_commands.cpp', 'daemon/commands/drop_listing.cpp',
     'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp', 'daemon/commands/order_commands.cpp',
     'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',
@@ -99,6 +101,7 @@ cli_sources = files(
     'cli/doctor/doctor_cards.cpp', 'cli/doctor/doctor_cpus.cpp',
     'cli/doctor/doctor_ports.cpp', 'cli/doctor/doctor_suricata.cpp', 'cli/doctor/host.cpp', 'cli/doctor/init.cpp',
     'cli/explain/capture_analysis.cpp', 'cli/explain/dry_run.cpp', 'cli/explain/explain.cpp', 'cli/main.cpp',
+    'cli/address_file.cpp', 'cli/order_views.cpp',
     'cli/packets.cpp', 'cli/request.cpp', 'cli/status_view.cpp', 'cli/top.cpp', 'cli/top_view.cpp',
     'cli/headroom_view.cpp', 'cli/trace_view.cpp', 'cli/views.cpp')
 

@@ -23,6 +23,7 @@ daemon_tests = static_library('daemon-test-cases', 'unit/daemon_test.cpp', 'unit
 executable('daemon-tests', link_whole: daemon_tests, dependencies: [appliance, gtest], build_by_default: false)
 
 unit_tests = executable('unit-tests',
+  'unit/allowance_test.cpp',
   'unit/capture_test.cpp',
   'unit/channel_test.cpp',
   'unit/drivers_test.cpp',

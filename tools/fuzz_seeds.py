@@ -18,7 +18,7 @@ def seeds() -> dict[str, list[bytes]]:
     crypto_frame = b"\x06\x00" + (0x4000 | len(hello) - 5).to_bytes(2) + hello[5:]
     configs = [path.read_bytes() for path in sorted(CHECKOUT.glob("conf/*.toml"))]
     recordings = [path.read_bytes()[:8192] for path in sorted(CHECKOUT.glob("tests/data/*/**/*.pcapng"))]
-    orders = (CHECKOUT / "tests/data/orders-1/default.orders").read_bytes()
+    orders = (CHECKOUT / "tests/data/orders-2/default.orders").read_bytes()
     return {
         "capture": [
             pcapng([number], [(0, wrap(Conversation().packet(False)))], order)

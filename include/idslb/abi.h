@@ -26,6 +26,7 @@
 #define IDSLB_NO_FLOW UINT32_MAX
 
 struct rte_ring;
+struct idslb_allowances;
 struct idslb_answers;
 struct idslb_load;
 
@@ -74,7 +75,7 @@ struct idslb_descriptor {
     uint64_t time_ns; /* since 1970 */
     uint32_t length;
     uint32_t sequence;
-    uint32_t flow; /* index in the channel's flow arrays; IDSLB_NO_FLOW if flow flags would be ignored */
+    uint32_t flow; /* index in the channel's flow arrays; IDSLB_NO_FLOW if the flow will not be taken over */
     uint8_t kind;
     uint8_t flags;
     uint8_t link;
@@ -89,6 +90,7 @@ enum idslb_verdict_flag {
     IDSLB_BLOCK_FLOW = 2,
     IDSLB_REJECT_SOURCE = 4,
     IDSLB_REJECT_DESTINATION = 8,
+    IDSLB_OTHER_CAUSE = 16, /* the drop would stand even if the signature in `rule` were allowed */
     IDSLB_READING_FLAGS = 32 | 64 | 128, /* none, or idslb_reading_flags() */
 };
 
@@ -129,7 +131,7 @@ struct idslb_verdict {
     uint8_t action;
     uint8_t flags;
     uint16_t reason;
-    uint32_t rule; /* the signature behind a drop, or 0 */
+    uint32_t rule; /* the signature behind a drop; with a pass, one that was allowed; or 0 */
 };
 
 /* ---- Shared memory ---- */
@@ -277,6 +279,7 @@ struct idslb_shared {
     struct idslb_reading_counters* readings;                /* seat_count of them */
     struct idslb_port_losses* port_losses;                  /* likewise */
     struct idslb_load* loads;                               /* likewise; the client library fills them */
+    const struct idslb_allowances* allowances; /* see allowances.h; the appliance changes them at any time */
 };
 
 /* ---- The attach socket ----

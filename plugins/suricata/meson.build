@@ -1,6 +1,6 @@
 plugin_folders = {
-  'capture': ['capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'port_names.c', 'verdict.c'],
-  'internals': ['build_check.c', 'rules.c'],
+  'capture': ['allowances.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'port_names.c', 'verdict.c'],
+  'internals': ['actions.c', 'build_check.c', 'rules.c'],
   'internals/flows': ['bypass.c', 'deadlines.c', 'totals.c'],
   'internals/lane': [
     'bars.c', 'checksum.c', 'counters.c', 'facts.c', 'flow_steps.c', 'keywords.c', 'lane.c', 'signatures.c',

@@ -11,7 +11,7 @@
 
 namespace idslb {
 
-Fd send_request(const std::string& name, const Json& request, unsigned timeout_seconds) {
+Fd send_request(const std::string& name, const Json& request, unsigned timeout_seconds, const Fd& file) {
     const std::string line = to_text(request, -1);
     if (line.size() > max_request_bytes)
         throw InputError(fmt::format("the request is longer than {} bytes", max_request_bytes));
@@ -25,8 +25,7 @@ Fd send_request(const std::string& name, const Json& request, unsigned timeout_s
     if (!socket)
         throw NoAppliance(fmt::format(
             "no appliance named \"{}\" is running. Start it, or name another with --name or --config", name));
-    if (send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL) != std::ssize(line))
-        throw_errno("cannot send the request");
+    if (send_with_file(socket, line, file) != std::ssize(line)) throw_errno("cannot send the request");
 
     return socket;
 }

@@ -17,7 +17,7 @@ struct NoAppliance : std::runtime_error {
 Json ask_appliance(const std::string& name, const Json& request, unsigned timeout_seconds = 30);
 
 // The same in two steps.
-Fd send_request(const std::string& name, const Json& request, unsigned timeout_seconds);
+Fd send_request(const std::string& name, const Json& request, unsigned timeout_seconds, const Fd& file = {});
 Json read_reply(const Fd& socket, unsigned timeout_seconds);
 
 }  // namespace idslb

@@ -64,6 +64,10 @@ RuleList parse_rule_list(std::string_view text) {
 
 }  // namespace
 
+bool RuleFailures::is_missing(uint32_t sid) const {
+    return has_first_list_ && std::ranges::count(loaded_, sid) == 0;
+}
+
 std::string RuleFailures::judge(std::string_view rule_list) {
     constexpr size_t most_named = 3;
     const RuleList list = parse_rule_list(rule_list);
@@ -75,6 +79,8 @@ std::string RuleFailures::judge(std::string_view rule_list) {
         unlisted_at_first_ = list.unlisted;
         unread_files_at_first_ = list.unread_files;
     }
+    loaded_.clear();
+    for (const std::string_view sid : list.loaded) loaded_.push_back(parse_number<uint32_t>(sid).value_or(0));
     // A rule that was mended can break anew. One that was only left out for a while has not been mended.
     for (const std::string_view loaded : list.loaded) {
         const std::string sid(loaded);

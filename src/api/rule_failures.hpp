@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace idslb {
 
@@ -14,8 +15,11 @@ public:
     // Takes what a process says of its rules; see IDSLB_RULE_LIST in abi.h.
     // Returns what newly fails in it, or nothing.
     std::string judge(std::string_view rule_list);
+    // Whether the latest list lacks that signature. False until there is one.
+    bool is_missing(uint32_t sid) const;
 
 private:
+    std::vector<uint32_t> loaded_;
     bool has_first_list_ = false;
     std::set<std::string> always_failed_;  // by sid, or by the text of a rule that has none
     uint32_t unlisted_at_first_ = 0;

@@ -6,6 +6,7 @@
 #include "balance/shedding.hpp"
 #include "base/log.hpp"
 #include "base/units.hpp"
+#include "idslb/allowances.h"
 #include "idslb/load.h"
 #include "idslb/ring_format.h"
 
@@ -104,7 +105,7 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
             heap_reserve +=
                 facts_of_driver(port.traits.driver).heap_for_rules(settings.bypass.hardware_rules);
     }
-    bytes_by_node[plan.threads.front().node] = channels.bytes() + heap_reserve;
+    bytes_by_node[plan.threads.front().node] = channels.bytes() + sizeof(idslb_allowances) + heap_reserve;
     for (uint32_t core = 0; core < cores; ++core) bytes_by_node[plan.threads[core].node] += table_bytes;
     for (const auto& [node, pool] : pools) bytes_by_node[node] += pool_bytes(pool.size, pool.max_frame);
 }

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/unix_socket.hpp"
+
 namespace idslb {
 
 namespace {
@@ -71,7 +73,7 @@ void SocketServer::read_request(uint64_t id) {
     ssize_t size = 1;
     while (size > 0 && client.buffer.size() <= longest_ && framing_(client.buffer) == std::string::npos) {
         std::array<char, 16384> block{};
-        size = recv(client.socket.get(), block.data(), block.size(), 0);
+        size = receive_with_file(client.socket, block, client.file);
         if (size < 0 && (errno == EAGAIN || errno == EINTR)) return;
         if (size > 0) client.buffer.append(block.data(), static_cast<size_t>(size));
     }
@@ -83,6 +85,11 @@ void SocketServer::read_request(uint64_t id) {
 Fd SocketServer::Exchange::take_socket() const {
     const auto node = server_->clients_.extract(id_);
     return node ? std::move(node.mapped().socket) : Fd();
+}
+
+Fd SocketServer::Exchange::take_file() const {
+    const auto found = server_->clients_.find(id_);
+    return found != server_->clients_.end() ? std::move(found->second.file) : Fd();
 }
 
 std::optional<ucred> SocketServer::Exchange::sender() const {

@@ -22,6 +22,7 @@ public:
         Fd take_socket() const;
 
         std::optional<ucred> sender() const;
+        Fd take_file() const;  // the descriptor that came with the request, if any
 
     private:
         friend SocketServer;
@@ -49,6 +50,7 @@ private:
         size_t sent = 0;
         Nanoseconds deadline = 0;
         bool stays = false;
+        Fd file{};
     };
 
     void listen_if_there_is_room();

@@ -130,10 +130,14 @@ std::optional<std::string> closest(std::string_view word, const std::vector<std:
 
 std::string read_text_file(const std::string& path, size_t max_bytes) {
     const Fd file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+    return read_text(file.get(), path, max_bytes);
+}
+
+std::string read_text(int file, const std::string& path, size_t max_bytes) {
     std::string text;
     std::array<char, 65536> block{};
     ssize_t got = -1;
-    while (file && (got = ::read(file.get(), block.data(), block.size())) > 0) {
+    while (file >= 0 && (got = ::read(file, block.data(), block.size())) > 0) {
         text.append(block.data(), static_cast<size_t>(got));
         if (text.size() > max_bytes) {
             throw InputError(fmt::format("{} is larger than the limit of {} MiB", path, max_bytes >> 20));

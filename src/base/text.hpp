@@ -32,6 +32,7 @@ std::optional<Number> parse_number(std::string_view text, int base = 10) {
 
 // Returns UTF-8 with "\n" line ends, from UTF-8 or UTF-16 with any line ends. Throws InputError.
 std::string read_text_file(const std::string& path, size_t max_bytes);
+std::string read_text(int file, const std::string& path, size_t max_bytes);
 
 // The first line of a file in /sys or /proc; empty if there is none.
 std::string read_line(const std::string& path);

@@ -8,6 +8,7 @@
 #include "base/json.hpp"
 #include "base/program.hpp"
 #include "base/text.hpp"
+#include "cli/address_file.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/doctor/init.hpp"
 #include "cli/doctor/migration.hpp"
@@ -27,7 +28,17 @@ Json forward(const CommandInfo& command, const Arguments& arguments) {
     for (const CommandOption& option : command_options) {
         if (option.is_sent && arguments.has(option.name)) request[option.name] = arguments.get(option.name);
     }
-    return ask_appliance(appliance_name(arguments), request, command.timeout_seconds);
+    const std::string name = appliance_name(arguments);
+    const unsigned timeout = command.timeout_seconds;
+    if (!arguments.has("file")) return ask_appliance(name, request, timeout);
+
+    const AddressFile file(arguments);
+    request.update({{"file", file.name}, {"addresses", file.count}});
+    Json result = read_reply(send_request(name, request, timeout, file.memory), timeout);
+    if (file.has_ports && command.name == "block")
+        result["list_warnings"].push_back("every port is blocked: the ports in " + file.name +
+                                          " are not used");
+    return result;
 }
 
 Json explain(const Arguments& arguments) {
@@ -125,7 +136,10 @@ const CommandInfo& command_of(const Arguments& arguments) {
         throw InputError(fmt::format("there is no command \"{}\". See --help", name));
     if (arguments.has("help")) return *found;
 
-    const bool has_operand = arguments.words().size() > 1;
+    const bool has_file = arguments.has("file") && takes(*found, "file");
+    if (has_file && arguments.words().size() > 1) throw InputError("give a filter or --file, not both");
+    if (arguments.has("list-fields") && !has_file) throw InputError("--list-fields is for a --file");
+    const bool has_operand = arguments.words().size() > 1 || has_file;
     if (found->operand.empty() ? has_operand : !has_operand && found->operand.front() != '[') {
         throw InputError(fmt::format("usage: idslbctl {} {}", name, found->operand));
     }

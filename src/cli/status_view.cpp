@@ -123,6 +123,12 @@ void print_extras(const Json& status) {
     print_section(in_force > max_orders ? fmt::format("The latest of {} orders", in_force) : "Orders",
                   Json(orders.begin(), orders.begin() + std::min(std::ssize(orders), max_orders)),
                   {"name", "action", "seconds_left", "hits", "packets", "bytes"});
+    const Json allowances = status.value("allowances", Json::array());
+    print_section(std::ssize(allowances) > max_orders
+                      ? fmt::format("The latest of {} allowed signatures", allowances.size())
+                      : "Allowed signatures",
+                  Json(allowances.begin(), allowances.begin() + std::min(std::ssize(allowances), max_orders)),
+                  {"signature_id", "seconds_left", "filter"});
     print_section("Copies", copies, {"name", "packets", "missed"});
 }
 

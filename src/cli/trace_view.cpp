@@ -23,7 +23,8 @@ void print_machine_steps(const Json& packet) {
 std::string words_of_verdict(const Json& verdict) {
     std::string text = show(verdict.at("action"));
     if (!verdict.at("signature_id").is_null()) {
-        text += " by signature " + show(verdict.at("signature_id"));
+        text += verdict.at("action") == "drop" ? " by signature " : " in spite of the allowed signature ";
+        text += show(verdict.at("signature_id"));
     } else if (!verdict.at("reason").is_null()) {
         text += " for " + show(verdict.at("reason"));
     }

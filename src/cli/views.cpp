@@ -6,6 +6,8 @@
 
 #include "base/json.hpp"
 #include "base/table.hpp"
+#include "base/text.hpp"
+#include "cli/order_views.hpp"
 #include "cli/top.hpp"
 
 namespace idslb {
@@ -38,6 +40,15 @@ void print_drops(const Json& listing) {
     print_section("The latest " + std::to_string(listing.at("drops").size()), listing.at("drops"),
                   {"last", "proto", "src_ip", "src_port", "dest_ip", "dest_port", "vlan", "packets",
                    "outcome", "cause", "instance", "signature_id", "rule"});
+    std::vector<std::string> cures;
+    for (const Json& drop : listing.at("drops")) {
+        const Json command = drop.value("command", Json());
+        if (command.is_string() && std::ranges::count(cures, show(command)) == 0)
+            cures.push_back(show(command));
+    }
+    if (!cures.empty())
+        fmt::print("\nFor a false positive, this has the signature alert and not drop:\n{}\n",
+                   join(cures, "\n"));
 }
 
 void print_reopening(const Json& result) {
@@ -59,42 +70,6 @@ void print_findings(const Json& report) {
 
 void print_config(const Json& result) {
     fmt::print("{}", result.at("config").get<std::string>());
-}
-
-void print_ending(const Json& result) {
-    if (result.contains("ended"))
-        fmt::print("Ended the order to {} \"{}\", which was to last until {}.\n",
-                   show(result["ended"].at("action")), show(result["ended"].at("filter")),
-                   show(result["ended"].at("until")));
-    if (result.contains("warning")) fmt::print("Warning: {}\n", show(result["warning"]));
-}
-
-void print_order(const Json& result) {
-    const std::string new_flows =
-        !result.at("for").is_null() ? "New flows follow for " + show(result.at("for")) + "."
-        : result.contains("ended")  ? "New flows follow the rules again."
-                                    : "New flows are not affected; add --for to cover them.";
-    fmt::print("{}: {} tracked flows changed. {}\n", show(result.at("action")), show(result.at("flows")),
-               new_flows);
-    if (const uint64_t waiting = result.value("in_tunnels", uint64_t{0}); waiting != 0)
-        fmt::print("{} flows in tunnels will be matched at their next packet.\n", waiting);
-    print_ending(result);
-    if (result.at("action") == "release" && !result.at("for").is_null())
-        fmt::print(
-            "Warning: until then, most attacks in these flows pass, even those that Suricata alerts on.\n");
-}
-
-void print_orders(const Json& listing) {
-    fmt::print("{} orders are in force.\n", show(listing.at("matching")));
-    print_section("The latest " + std::to_string(listing.at("orders").size()), listing.at("orders"),
-                  {"action", "until", "seconds_left", "filter"});
-}
-
-void print_enforcement(const Json& result) {
-    fmt::print("{}{}\n",
-               result.at("enforcing") == true ? "Enforcement is on"
-                                              : "ENFORCEMENT IS OFF: every packet is forwarded",
-               result.at("for").is_null() ? "." : ", for " + show(result.at("for")) + ".");
 }
 
 void print_reload(const Json& result) {
@@ -158,7 +133,9 @@ void print_result(std::string_view command, const Json& result) {
         {"bypass", print_order},
         {"block", print_order},
         {"release", print_order},
-        {"unblock", print_ending},
+        {"unblock", print_unblocking},
+        {"allow", print_allowance},
+        {"disallow", print_ending},
         {"orders", print_orders},
         {"top", print_top},
         {"enforce", print_enforcement},

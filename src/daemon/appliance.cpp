@@ -101,6 +101,10 @@ void Appliance::forward() {
         reloader_.reload({});
     }
     systemd.notify("STOPPING=1");
+    refuse_changes();
+    const auto is_stored = std::make_shared<bool>();
+    rules_.note_clean_stop([is_stored] { *is_stored = true; });
+    if (!*is_stored) loop_.run_until([&] { return *is_stored; }, completion_time, millisecond);
 }
 
 void Appliance::replay(const std::function<bool()>& is_at_end) {

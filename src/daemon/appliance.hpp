@@ -104,7 +104,8 @@ private:
     EventLoop::Subscription reading_ = loop_.every(100 * millisecond, [this] { take_readings(); });
 
     CommandTable commands_{event_log_};
-    OrderCommands order_commands_{commands_, settings_, rules_, command_jobs_};
+    OrderCommands order_commands_{
+        commands_, {settings_, rules_, workers_.registry().rule_failures(), yaml_.home_net(), command_jobs_}};
     CopyCommands copy_commands_{commands_, loop_, settings_, datapath_.copies(), command_jobs_};
     FlowListing flow_listing_{
         commands_, loop_, {settings_, datapath_, workers_.registry(), scanner_, command_jobs_}};

@@ -144,10 +144,9 @@ void EventLog::note_failure(const std::string& command, const std::string& error
 }
 
 void EventLog::note_run_out(const Order& order) {
-    add({{"action", "order_ended"},
-         {"order", action_names.at(static_cast<size_t>(order.action))},
-         {"filter", order.filter}},
-        endings_);
+    Json details{{"action", "order_ended"}, {"order", order.action_name()}};
+    details.update(order.describe_subject());
+    add(std::move(details), endings_);
 }
 
 void EventLog::flush() {

@@ -5,7 +5,7 @@
 #include "base/background.hpp"
 #include "base/json_fwd.hpp"
 #include "datapath/datapath.hpp"
-#include "rules/order_file.hpp"
+#include "rules/order.hpp"
 
 namespace idslb {
 

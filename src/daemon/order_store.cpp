@@ -24,14 +24,16 @@ void try_to_weed(const std::string& path, const std::vector<Order>& orders) {
 OrderStore::OrderStore(EventLoop& loop, const OrderBook& book, std::string path, const StoredOrders& found)
     : book_(book),
       path_(std::move(path)),
-      lines_(found.lines),
+      weight_(found.weight),
+      format_(found.format),
       can_append_(found.can_append),
       is_due_(!found.damage.empty()),
       disk_(loop),
-      retrying_(loop.every(second, [this] { write(); })) {}
+      retrying_(loop.every(second, [this] { tick(); })) {}
 
-void OrderStore::note(Order change) {
-    changes_.push_back(std::move(change));
+void OrderStore::note(std::vector<Order> changes) {
+    if (changes.empty()) return;
+    std::ranges::move(changes, std::back_inserter(changes_));
     is_due_ = true;
     write();
 }
@@ -42,7 +44,7 @@ void OrderStore::move_to(const std::string& path) {
     if (earlier_path_.empty()) earlier_path_ = left;
     if (earlier_path_ == path) earlier_path_.clear();
     can_append_ = false;
-    is_due_ = lines_ != 0 || !book_.entries().empty();
+    is_due_ = weight_ != 0 || !book_.entries().empty();
     write();
 }
 
@@ -51,16 +53,35 @@ void OrderStore::when_settled(std::function<void()> done) {
     (is_due_ ? waiting_ : being_served_).push_back(std::move(done));
 }
 
+void OrderStore::when_settled_or_soon(std::function<void(bool)> done) {
+    const auto once = [waiting = std::make_shared<decltype(done)>(std::move(done))](bool is_settled) {
+        if (const auto call = std::exchange(*waiting, {})) call(is_settled);
+    };
+    impatient_.emplace_back(monotonic_time() + second, once);
+    when_settled([once] { once(true); });
+}
+
+void OrderStore::tick() {
+    for (; !impatient_.empty() && impatient_.front().first <= monotonic_time(); impatient_.pop_front())
+        impatient_.front().second(false);
+    write();
+}
+
 void OrderStore::write() {
     if (is_writing_ || !is_due_) return;
-    const bool whole = !can_append_;
+    // A file of an earlier format stays as it is for as long as it can, because a full disk has no room for a
+    // new one.
+    const auto fits = [this](const Order& change) { return format_needed_for(change) <= format_; };
+    const bool whole = !can_append_ || !std::ranges::all_of(changes_, fits);
+    if (whole) format_ = order_format;
+    for (const Order& change : changes_) weight_ += change.weight();
     // Ended orders are weeded out once they are most of the file.
-    const bool weeds = !whole && lines_ > 2 * book_.entries().size() + 1000;
+    const bool weeds = !whole && weight_ > 2 * book_.weight() + 1000;
     const auto all = std::make_shared<std::vector<Order>>();
     if (whole || weeds) {
         for (const auto& [serial, entry] : book_.entries()) all->push_back(static_cast<const Order&>(entry));
     }
-    lines_ = whole || weeds ? 1 + all->size() : lines_ + changes_.size();
+    if (whole || weeds) weight_ = book_.weight();
     being_served_.splice(being_served_.end(), waiting_);
     is_due_ = false;
     is_writing_ = can_append_ = true;

@@ -49,9 +49,10 @@ RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publish
         }
     }
     if (!stored.orders.empty())
-        log::info("{} timed orders go on{}", orders_.entries().size(),
+        log::info("{} orders go on{}", orders_.entries().size(),
                   settings.mode == Mode::ips ? "" : ", but blocks only in mode ips");
     publish();
+    follow_enforcement();
 }
 
 // Ids go round, so that an idle flow is seldom listed under the name of a later rule or order.
@@ -167,10 +168,10 @@ void RuleManager::command_flows(const Rule& command, std::function<void(Reach)> 
          .in_turn = true});
 }
 
-void RuleManager::end_order(Order order) {
-    orders_.remove(order.filter);
-    order.until = 0;
-    store_.note(std::move(order));
+void RuleManager::end_order(const Order& order) {
+    const Order ending = order.ending();
+    orders_.remove(ending);
+    store_.note({ending});
 }
 
 void RuleManager::order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
@@ -185,7 +186,7 @@ void RuleManager::order(Action action, const Filter& filter, std::optional<Nanos
     if (time) {
         const Order order{action, filter.text(), read_clock(CLOCK_REALTIME) + *time};
         command.id = orders_.add(order, filter);
-        store_.note(order);
+        store_.note({order});
     } else {
         if (ended) end_order(*ended);
         if (commands_.size() >= max_commands && commands_.front().issued != UINT64_MAX)
@@ -200,49 +201,15 @@ void RuleManager::order(Action action, const Filter& filter, std::optional<Nanos
     });
 }
 
-void RuleManager::unblock(const std::string& filter, std::function<void(const Order&)> done) {
-    scanner_.require_room();
-    const OrderBook::Entry* found = orders_.find(filter);
-    if (found == nullptr || found->action != Action::block) {
-        throw InputError(fmt::format(
-            "there is no timed block on \"{}\". Give its filter as idslbctl orders shows it. For a block by "
-            "Suricata, by a rule or without --for, use release",
-            filter.substr(0, 80)));
-    }
-    const Order ended = static_cast<const Order&>(*found);
-    end_order(ended);
-    publish();
-    review_flows_under_orders(
-        [this, ended, done = std::move(done)] { store_.when_settled([done, ended] { done(ended); }); });
-}
-
-void RuleManager::enforce(bool on, std::optional<Nanoseconds> time) {
-    const bool was_on = std::exchange(enforcing_, on);
-    flips_at_ = time ? std::optional(monotonic_time() + *time) : std::nullopt;
-    publish();
-    log::warning("{}", on ? "enforcement is on" : "ENFORCEMENT IS OFF: every packet is forwarded");
-    if (on || !was_on || datapath_.offloader() == nullptr) return;
-    scanner_.start({[](const ScannedFlow& scanned) {
-                        return scanned.flow.state == FlowState::blocked && scanned.flow.offloaded;
-                    },
-                    [](FlowStateMachine& flows, FlowId id) {
-                        flows.withdraw(id);
-                        return true;
-                    }});
-}
-
 void RuleManager::expire() {
-    const Nanoseconds now = monotonic_time();
-    if (flips_at_ && now >= *flips_at_) enforce(!enforcing_, std::nullopt);
     const std::vector<Order> due = orders_.remove_due(read_clock(CLOCK_REALTIME));
     for (const Order& order : due) {
-        if (due.size() <= 10)
-            log::info("the order to {} \"{}\" has run out",
-                      action_names.at(static_cast<size_t>(order.action)), order.filter);
+        if (due.size() <= 10) log::info("the order to {} has run out", order.in_words());
         if (on_run_out) on_run_out(order);
     }
     if (due.size() > 10) log::info("{} orders have run out", due.size());
     if (!due.empty()) publish();
+    follow_enforcement();
     needs_review_ |= !due.empty();
     if (!needs_review_ || is_reviewing_) return;
     needs_review_ = false;

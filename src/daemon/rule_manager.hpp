@@ -32,23 +32,48 @@ public:
     // Acts on the tracked flows that match, and for `time` on new ones.
     void order(Action action, const Filter& filter, std::optional<Nanoseconds> time,
                std::function<void(Reach)> done);
-    // Throws InputError unless there is a timed block on just that filter.
-    void unblock(const std::string& filter, std::function<void(const Order&)> done);
-    // After `time` the switch goes back.
-    void enforce(bool on, std::optional<Nanoseconds> time);
+    // As order() does, these call `done` once the flows and the disk have the change; see overrides.cpp.
+    // The reach is the flows that were freed.
+    void allow(const Allowance& allowance, Nanoseconds time, std::function<void(Reach)> done);
+    // Throws InputError unless there is such an allowance.
+    void disallow(uint32_t sid, const std::string& filter, std::function<void(const Order&)> done);
+
+    struct Batch {
+        std::string file;
+        std::vector<Prefix> addresses;
+        std::shared_ptr<const AddressSet> set;  // of the same
+    };
+    void block_batch(Batch batch, Nanoseconds time, std::function<void(Reach)> done);
+    struct Unblocked {
+        size_t addresses;  // besides those of the order that was ended
+        std::optional<Order> ended;
+    };
+    // Throws InputError unless there is a timed block on just that filter, or a batch with its addresses.
+    void unblock(const std::string& filter, std::function<void(Unblocked)> done);
+    void unblock_each(const std::vector<Prefix>& addresses, std::function<void(Unblocked)> done);
+
+    // After `time` the switch goes back. It acts at once, and waits only briefly for the disk.
+    void enforce(bool on, std::optional<Nanoseconds> time, std::function<void(bool is_settled)> done);
+    // Ends an `enforce off` that has no time, for the next start. This run goes on as it is.
+    void note_clean_stop(std::function<void()> done);
 
     const RuleSet& rules() const { return configured_; }
     const OrderBook& orders() const { return orders_; }
     const std::string& storage_problem() const { return store_.problem(); }
     bool enforcing() const { return enforcing_; }
-    std::optional<Nanoseconds> enforce_flips_at() const { return flips_at_; }
+    std::optional<Nanoseconds> enforce_flips_at() const;  // on the wall clock
 
 private:
     RuleId allot_rule_id();
     RuleId allot_order_id();
     void expire();
     void publish();
-    void end_order(Order order);
+    void end_order(const Order& order);
+    void finish_unblocking(OrderBook::Removal removal, std::optional<Order> ended,
+                           std::function<void(Unblocked)> done);
+    const Order* enforcement_order() const;
+    bool should_enforce() const;
+    void follow_enforcement();
     void review_flows_under_orders(std::function<void()> done = {});
     void command_flows(const Rule& command, std::function<void(Reach)> done);
 
@@ -67,7 +92,6 @@ private:
     bool enforcing_ = true;
     bool is_reviewing_ = false;  // after orders have run out
     bool needs_review_ = false;
-    std::optional<Nanoseconds> flips_at_;
     EventLoop::Subscription expiring_;
 };
 

@@ -151,6 +151,8 @@ void Datapath::accept_packets(bool accepting) {
 
 void Datapath::publish(Snapshot snapshot) {
     auto next = std::make_unique<const Snapshot>(std::move(snapshot));
+    // Workers come first, so that none drops a flow again once it has been freed.
+    share_allowances(next->rules.allowances, shared_->allowances());
     on_each_receiver([&next](Receiver& receiver) { receiver.adopt(*next); });
     const bool moves_workers = next->groups != snapshot_->groups || next->slots != snapshot_->slots;
     snapshot_ = std::move(next);

@@ -143,9 +143,10 @@ struct FlowExtra {
     RuleId rule : 10;         // the last [[rule]] that matched
     bool worker_has_syn : 1;  // the one that asked to replace this connection
     bool shuntable : 1;
-    bool had_drop : 1;     // so it may never go uninspected
-    bool withdrawing : 1;  // from the NICs
-    bool blocked_end : 1;  // whose packet matched the rule that blocks it
+    bool had_drop : 1;       // so it may never go uninspected
+    bool had_flow_drop : 1;  // its worker drops all of it, until that starts over
+    bool withdrawing : 1;    // from the NICs
+    bool blocked_end : 1;    // whose packet matched the rule that blocks it
 
     bool is_released() const { return by_order == Action::release; }
     bool must_not_pass_unread() const { return had_drop && !is_released(); }

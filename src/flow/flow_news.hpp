@@ -11,9 +11,9 @@ namespace idslb {
 class FlowNews {
 public:
     // Each has its own allowance, so that a flood of one hides none of the others.
-    enum class Kind : uint8_t { blocked, bypassed, orphaned, inspected, forgiven };
-    static constexpr auto kind_names =
-        std::to_array<std::string_view>({"blocked", "bypassed", "orphaned", "inspected", "forgiven"});
+    enum class Kind : uint8_t { blocked, bypassed, orphaned, inspected, forgiven, allowed };
+    static constexpr auto kind_names = std::to_array<std::string_view>(
+        {"blocked", "bypassed", "orphaned", "inspected", "forgiven", "allowed"});
     static constexpr uint64_t per_second = 1000;  // of each kind, shared out among the cores
     static constexpr uint64_t burst = 1000;
     static constexpr size_t capacity = 2 * burst * kind_names.size();
@@ -26,7 +26,7 @@ public:
         Cause cause = Cause::none;
         RuleId rule = no_rule;
         FlowState before = FlowState::unused;  // for a change of state
-        uint8_t drop_reason = 0;               // the rest is for a drop by Suricata
+        uint8_t drop_reason = 0;               // the rest is for a verdict of Suricata
         uint32_t signature = 0;
     };
     struct Batch {

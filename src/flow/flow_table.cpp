@@ -23,7 +23,8 @@ FlowTable::FlowTable(std::span<std::byte> zeroed, uint32_t capacity, const Keyed
       extras_(
           array_at<FlowExtra>(zeroed.data() + bytes_for(capacity) - capacity * sizeof(FlowExtra), capacity)),
       secret_(secret),
-      half_open_(capacity / 64 + 1) {
+      half_open_(capacity / 64 + 1),
+      dropped_by_(new uint32_t[capacity]) {
     stats_.by_state[static_cast<size_t>(FlowState::unused)] = capacity;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <vector>
 
 #include "base/pinned.hpp"
@@ -32,6 +33,9 @@ public:
     const Flow& operator[](FlowId id) const { return flows_[id]; }
     FlowExtra& extra(FlowId id) { return extras_[id]; }
     const FlowExtra& extra(FlowId id) const { return extras_[id]; }
+    // The one signature behind all of a flow's drops, or 0. It is set at the first, and is garbage until
+    // then.
+    uint32_t& dropped_by(FlowId id) { return dropped_by_[id]; }
     const FlowIndex& index() const { return index_; }
     const KeyedHash& secret() const { return secret_; }
     FlowName name(FlowId id) const;
@@ -95,7 +99,8 @@ private:
     FlowIndex index_;
     std::span<FlowExtra> extras_;
     KeyedHash secret_;
-    std::vector<uint64_t> half_open_;  // a bit for each id
+    std::vector<uint64_t> half_open_;         // a bit for each id
+    std::unique_ptr<uint32_t[]> dropped_by_;  // NOLINT(*-avoid-c-arrays): untouched pages take no memory
     FlowId eviction_hand_ = 0;
     FlowId first_free_ = no_flow;  // linked through Flow::key.addresses
     FlowId never_used_ = 0;

@@ -49,6 +49,14 @@ bool FlowStateMachine::on_command(FlowId id, Action action, RuleId order) {
     return transitions_.resolve(id);
 }
 
+bool FlowStateMachine::free_if_allowed(FlowId id) {
+    if (!table_.extra(id).had_drop) return false;
+    const auto applies = [this, id](const Allowance& allowance) {
+        return allowance.sid() == table_.dropped_by(id) && allowance.covers(table_.name(id));
+    };
+    return std::ranges::any_of(policy_->rules.allowances, applies) && transitions_.take_back_drops(id);
+}
+
 void FlowStateMachine::on_rules_removed(FlowId id, const RuleIdSet& removed) {
     FlowExtra& extra = table_.extra(id);
     if (removed[extra.rule]) extra.rule = no_rule;

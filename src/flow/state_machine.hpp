@@ -82,6 +82,9 @@ public:
 
     // `order` is the id of a timed one. Returns whether the state changed.
     bool on_command(FlowId id, Action action, RuleId order);
+    // Takes back the drops of a signature that the policy allows for this flow, if nothing else has dropped
+    // any of it. Returns whether that has freed the flow.
+    bool free_if_allowed(FlowId id);
     // The flow is matched again at its next packet, which a NIC must therefore not take.
     void on_new_rules(FlowId id);
     // So that a later rule with one of these ids does not take the flow for one that it has matched.
@@ -161,6 +164,7 @@ private:
     Effects on_refusal(const PacketEvent& packet, const Effects& offer, Cause cause);
     FlowId flow_of(const DispatchedPacket& packet) const;
     void note_reading(const DispatchedPacket& packet, const idslb_verdict& verdict);
+    void note_drop(FlowId id, const idslb_verdict& verdict);
     void obey(FlowId id, const DispatchedPacket& packet, const idslb_verdict& verdict);
     // Under the operator's policy for that cause.
     Disposition uninspected(Cause cause, FlowId id) const;

@@ -122,6 +122,21 @@ bool Transitions::release(FlowId id) {
     return resolve(id) || !was_exempt;
 }
 
+bool Transitions::take_back_drops(FlowId id) {
+    const Flow& flow = table_[id];
+    FlowExtra& extra = table_.extra(id);
+    const bool was_exempt = flow.is_exempt();
+    // After drops of single packets the worker is still reading the flow, and must keep its place.
+    const bool starts_over = extra.had_flow_drop || extra.by_worker == WorkerAction::block;
+    if (starts_over) {
+        follow_coverage(id, Coverage::Event::let_go);
+        place(id, flow.slot, 0);
+        extra.by_worker = WorkerAction::none;
+    }
+    extra.had_drop = false;
+    return resolve(id) || (starts_over && !was_exempt);
+}
+
 void Transitions::claim(FlowId id, uint32_t sequence) {
     FlowExtra& extra = table_.extra(id);
     if (extra.claim == 0) {
@@ -141,6 +156,7 @@ FlowId Transitions::end_claim(FlowId old) {
     const Flow flow = table_[old];
     const FlowExtra extra = table_.extra(old);
     const Ipv6Pair addresses = table_.name(old).ipv6;
+    const uint32_t dropped_by = extra.had_drop || extra.had_flow_drop ? table_.dropped_by(old) : 0;
     end_for_reuse(old);
     const FlowId id = table_.insert(table_.hash_of(flow.key), flow.key, addresses);
     if (id == no_flow) return no_flow;
@@ -151,6 +167,7 @@ FlowId Transitions::end_claim(FlowId old) {
     moved.claim = 0;
     moved.inspected = {};
     table_.extra(id) = moved;
+    table_.dropped_by(id) = dropped_by;
     if (flow.connection.is_established()) table_.note_established(id);
     return id;
 }

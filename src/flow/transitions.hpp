@@ -25,6 +25,8 @@ public:
     bool resolve(FlowId id, RuleId order = no_rule);
     // Takes back the blocks and bypasses of commands and of the worker. Returns whether that freed the flow.
     bool release(FlowId id);
+    // The same for the worker's drops alone.
+    bool take_back_drops(FlowId id);
 
     // Its worker has let go, and from now on its counters hold what that did not see. Call resolve() next.
     void claim(FlowId id, uint32_t sequence);

@@ -33,6 +33,7 @@ Effects FlowStateMachine::on_dispatch(const PacketEvent& packet, const Effects& 
         // The worker starts over, so its earlier verdicts are void.
         table_.extra(id).by_worker = WorkerAction::none;
         table_.extra(id).had_drop = false;
+        table_.extra(id).had_flow_drop = false;
         place(id, offer.slot, workers);
     }
     if (is_part_of_flow) exempt_without_verdict(id, offer.options, result);
@@ -84,6 +85,24 @@ void FlowStateMachine::note_reading(const DispatchedPacket& packet, const idslb_
         transitions_.set_unread(id, static_cast<idslb_unread>(reason));
 }
 
+void FlowStateMachine::note_drop(FlowId id, const idslb_verdict& verdict) {
+    FlowExtra& extra = table_.extra(id);
+    uint32_t& dropped_by = table_.dropped_by(id);
+    const bool is_first = !extra.had_drop && !extra.had_flow_drop;
+    // A worker need not name the signature again for the later packets of a flow that it has dropped.
+    const bool follows_from_earlier =
+        extra.had_flow_drop && verdict.reason == IDSLB_REASON_FLOW && verdict.rule == 0;
+    const bool is_by_signature = verdict.reason == IDSLB_REASON_RULE || verdict.reason == IDSLB_REASON_FLOW;
+    const uint32_t sid = is_by_signature && (verdict.flags & IDSLB_OTHER_CAUSE) == 0 ? verdict.rule : 0;
+    if (is_first) {
+        dropped_by = sid;
+    } else if (!follows_from_earlier && dropped_by != sid) {
+        dropped_by = 0;
+    }
+    extra.had_drop = true;
+    if (drops_whole_flow(verdict)) extra.had_flow_drop = true;
+}
+
 // The worker has let go of the flow.
 void FlowStateMachine::obey(FlowId id, const DispatchedPacket& packet, const idslb_verdict& verdict) {
     FlowExtra& extra = table_.extra(id);
@@ -121,8 +140,8 @@ Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb
     if (id == no_flow) return effects;
 
     const Flow& flow = table_[id];
-    FlowExtra& extra = table_.extra(id);
-    if (drops && drops_for_content(verdict)) extra.had_drop = true;
+    const FlowExtra& extra = table_.extra(id);
+    if (drops && drops_for_content(verdict)) note_drop(id, verdict);
     if (lets_go) obey(id, packet, verdict);
     // A timed release forgives a drop of the whole flow.
     if (drops && drops_whole_flow(verdict) && extra.is_released())
@@ -131,6 +150,8 @@ Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb
     if (!drops && lets_go && flow.state == FlowState::blocked)
         effects.disposition = flow.exempt_disposition();
     if (effects.disposition.outcome() == Outcome::blocked) effects.rule = flow.rule();
+    // The worker may have given this verdict just before the allowance came.
+    if (drops) free_if_allowed(id);
     return effects;
 }
 
@@ -138,9 +159,10 @@ void FlowStateMachine::on_late_verdict(const DispatchedPacket& packet, const ids
     if (!policy_->ips() || packet.forwarded || !drops_for_content(verdict)) return;
     const FlowId id = flow_of(packet);
     if (id == no_flow) return;
-    table_.extra(id).had_drop = true;
+    note_drop(id, verdict);
     if (drops_whole_flow(verdict)) table_.extra(id).by_worker = WorkerAction::block;
     transitions_.resolve(id);
+    free_if_allowed(id);
 }
 
 Disposition FlowStateMachine::on_no_verdict(const DispatchedPacket& packet, bool worker_may_return) {

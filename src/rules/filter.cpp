@@ -189,6 +189,10 @@ bool Filter::matches(const FilterInput& input) const {
     return false;
 }
 
+Bytes Filter::program() const {
+    return {reinterpret_cast<const uint8_t*>(program_->bf_insns), program_->bf_len * sizeof(bpf_insn)};
+}
+
 bool Filter::matches(Bytes frame) const {
     const auto size = static_cast<unsigned>(frame.size());
     return bpf_filter(program_->bf_insns, frame.data(), size, size) != 0;

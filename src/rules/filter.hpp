@@ -58,6 +58,8 @@ public:
     bool matches(const FilterInput& input) const;
     bool matches(Bytes frame) const;
     const std::string& text() const { return text_; }
+    Bytes program() const;  // its BPF instructions
+    bool names_vlans() const { return names_vlans_; }
 
 private:
     std::string text_;

@@ -1,11 +1,12 @@
 #include "rules/order_file.hpp"
 
 #include <fcntl.h>
-#include <fmt/ranges.h>
+#include <fmt/core.h>
 #include <zlib.h>
 
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "base/error.hpp"
 #include "base/fd.hpp"
@@ -13,11 +14,11 @@
 #include "base/log.hpp"
 #include "base/text.hpp"
 #include "rules/filter.hpp"
+#include "rules/order_record.hpp"
 
 namespace idslb {
 namespace {
 
-constexpr unsigned order_format = 1;
 constexpr size_t max_order_file_bytes = size_t{256} << 20;
 
 std::string checksum_of(std::string_view json) {
@@ -38,19 +39,44 @@ Json record_of(std::string_view line) {
     return Json::parse(line.substr(lead), nullptr, false);
 }
 
-std::optional<Order> order_of(const Json& record) {
-    const auto has = [&record](const char* key, Json::value_t type) {
-        return record.contains(key) && record[key].type() == type;
-    };
-    if (!has("action", Json::value_t::string) || !has("filter", Json::value_t::string) ||
-        !has("until", Json::value_t::number_unsigned) || record["until"] > UINT64_MAX / millisecond)
-        return std::nullopt;
-    const auto* action =
-        std::find(action_names.begin() + 1, action_names.end(), record["action"].get<std::string>());
-    if (action == action_names.end()) return std::nullopt;
-    return Order{static_cast<Action>(action - action_names.begin()), record["filter"],
-                 record["until"].get<uint64_t>() * millisecond};
-}
+// Adds up the file's changes.
+class OrderHistory {
+public:
+    void apply(Order change) {
+        const auto [place, is_new] = places_.try_emplace(change.key(), orders_.size());
+        const bool amends = !is_new && change.kind == Order::batch && orders_[place->second].until != 0;
+        if (amends && !change.addresses.empty()) return amend(place->second, change);
+        if (!is_new) orders_[std::exchange(place->second, orders_.size())].until = 0;
+        orders_.push_back(std::move(change));
+        if (orders_.back().kind == Order::batch) amend(place->second, orders_.back());
+    }
+
+    std::vector<Order> in_force(Nanoseconds now, std::string_view boot) && {
+        for (const auto& [place, addresses] : batches_)
+            orders_[place].addresses.assign(addresses.begin(), addresses.end());
+        std::erase_if(orders_, [now, boot](const Order& order) {
+            if (order.ends_with_boot()) return boot.empty() || order.boot != boot;
+            return order.until <= now || (order.kind == Order::batch && order.addresses.empty());
+        });
+        return std::move(orders_);
+    }
+
+private:
+    void amend(size_t place, const Order& change) {
+        std::set<Prefix>& addresses = batches_[place];
+        for (const Prefix& prefix : change.addresses) {
+            if (change.until != 0) {
+                addresses.insert(addresses.end(), prefix);
+            } else {
+                addresses.erase(prefix);
+            }
+        }
+    }
+
+    std::vector<Order> orders_;
+    std::map<std::string, size_t> places_;        // by key
+    std::map<size_t, std::set<Prefix>> batches_;  // by place
+};
 
 // The room that is set aside lets orders be added and ended after the disk has filled.
 void write_through(const Fd& file, const std::string& text, const std::string& path) {
@@ -64,43 +90,38 @@ void write_through(const Fd& file, const std::string& text, const std::string& p
 
 }  // namespace
 
-std::string key_of_filter(std::string_view filter) {
-    std::vector<Prefix> addresses = addresses_of_filter(filter);
-    if (addresses.empty()) return join(words_of_filter(filter), " ");
-    std::ranges::sort(addresses);
-    addresses.erase(std::ranges::unique(addresses).begin(), addresses.end());
-    std::string key;
-    for (const Prefix& prefix : addresses) key += fmt::format("\n{:x}", fmt::join(prefix.key(), " "));
-    return key;
+std::string this_boot() {
+    return read_line("/proc/sys/kernel/random/boot_id");
 }
 
-StoredOrders parse_orders(std::string_view text, Nanoseconds now) {
+StoredOrders parse_orders(std::string_view text, Nanoseconds now, std::string_view boot) {
     std::vector<std::string_view> lines = split(text, '\n');
     // A last line with no end was cut off before anyone was told that it was stored.
     const bool is_cut_off = !lines.back().empty();
     lines.pop_back();
-    StoredOrders stored{.orders = {}, .lines = lines.size(), .damage = ""};
+    StoredOrders stored;
     const Json header = lines.empty() ? Json() : record_of(lines.front());
     if (!header.contains("format")) {
         stored.damage = "its first line is damaged";
+    } else if (header["format"] == 1) {
+        stored.format = 1;
     } else if (header["format"] != order_format) {
         stored.damage =
             fmt::format("it is of a later format than {}, which this release reads", order_format);
         return stored;
     }
 
-    std::map<std::string, size_t> places;
+    OrderHistory history;
     for (size_t number = 1; number < lines.size(); ++number) {
         auto order = order_of(record_of(lines[number]));
         if (!order) {
             if (stored.damage.empty()) stored.damage = fmt::format("line {} is damaged", number + 1);
             continue;
         }
-        const auto [place, is_new] = places.try_emplace(key_of_filter(order->filter), stored.orders.size());
-        if (!is_new) stored.orders[std::exchange(place->second, stored.orders.size())].until = 0;
-        stored.orders.push_back(*std::move(order));
+        stored.weight += order->weight();
+        history.apply(*std::move(order));
     }
-    std::erase_if(stored.orders, [now](const Order& order) { return order.until <= now; });
+    stored.orders = std::move(history).in_force(now, boot);
     stored.can_append = stored.damage.empty() && !is_cut_off;
     return stored;
 }
@@ -108,9 +129,7 @@ StoredOrders parse_orders(std::string_view text, Nanoseconds now) {
 std::string format_orders(std::span<const Order> orders, bool with_header) {
     std::string text = with_header ? line_of({{"format", order_format}}) : "";
     for (const Order& order : orders) {
-        text += line_of({{"action", action_names.at(static_cast<size_t>(order.action))},
-                         {"filter", order.filter},
-                         {"until", order.until / millisecond}});
+        for (const Json& record : records_of(order)) text += line_of(record);
     }
     return text;
 }
@@ -119,7 +138,8 @@ StoredOrders read_order_file(const std::string& path) {
     StoredOrders stored;
     if (access(path.c_str(), F_OK) != 0) return stored;
     try {
-        stored = parse_orders(read_text_file(path, max_order_file_bytes), read_clock(CLOCK_REALTIME));
+        stored =
+            parse_orders(read_text_file(path, max_order_file_bytes), read_clock(CLOCK_REALTIME), this_boot());
     } catch (const InputError& error) {
         stored.damage = error.what();
     }

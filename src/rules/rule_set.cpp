@@ -60,7 +60,8 @@ bool Rule::matches_headers(const PacketLayers& layers) const {
 }
 
 bool Rule::matches_entry(const FlowName& flow) const {
-    return (flow.key.depth() == 0 || action == Action::block) && filter && filter->matches(FilterInput(flow));
+    if (flow.key.depth() != 0 && action != Action::block) return false;
+    return filter ? filter->matches(FilterInput(flow)) : addresses && addresses->has_either(flow);
 }
 
 void RuleSet::carry_ids_from(const RuleSet& earlier) {

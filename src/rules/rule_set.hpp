@@ -5,6 +5,7 @@
 #include "packet/outcome.hpp"
 #include "rules/address_orders.hpp"
 #include "rules/address_set.hpp"
+#include "rules/allowance.hpp"
 #include "rules/filter_index.hpp"
 #include "rules/packet_layers.hpp"
 #include "rules/patterns.hpp"
@@ -85,6 +86,7 @@ struct RuleSet {
     size_t order_count = 0;
     std::vector<RuleId> address_order_ids;  // in the same order
     AddressOrders address_orders;
+    std::vector<Allowance> allowances;
     std::shared_ptr<const FilterIndex> index;  // of the rules after the orders; null if they are few
     std::shared_ptr<const Patterns> names;
     std::shared_ptr<const Patterns> payloads;

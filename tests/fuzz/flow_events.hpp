@@ -134,6 +134,16 @@ private:
         if (action == Action::release || timed) known.is_blocked = false;
     }
 
+    // The verdicts here all name signature 1.
+    void allow(Known& known, uint8_t choice) {
+        const uint32_t sid = 1 + (choice & 1);
+        on_both([&](Rig& rig) {
+            rig.allow(sid, filter_of(known));
+            rig.policy.rules.allowances.clear();
+        });
+        if (sid == 1) known.had_drop = known.is_blocked = false;
+    }
+
     void change_rules(const std::function<void(Rig&)>& change) {
         on_both(change);
         for (Known& known : known_) known.is_blocked = false;
@@ -147,7 +157,7 @@ private:
         }
         switch (event & 15) {
             case 0: return reconnect(known);
-            case 1: return command(known, choice);
+            case 1: return choice < 208 ? command(known, choice) : allow(known, choice);
             case 2: return change_rules(&Rig::expire_orders);
             case 3: {
                 const char* action = (choice & 1) == 0 ? "bypass" : (choice & 4) == 0 ? "block" : "inspect";

@@ -19,7 +19,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     RuleId last_id = 0;
     OrderBook book([&last_id] { return ++last_id; });
     for (const Order& order : orders) {
+        if (order.kind == Order::batch) {
+            book.add_batch(order);
+            book.take_out_of_batches({order.addresses.back()});
+            continue;
+        }
         if (addresses_of_filter(order.filter).empty()) continue;  // libpcap might ask a resolver
+        if (book.allowances().size() == Allowance::max_in_force) continue;
         book.add(order, Filter({"ip", "any"}));
     }
     while (!book.remove_due(UINT64_MAX).empty()) {

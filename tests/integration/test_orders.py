@@ -1,13 +1,15 @@
-"""Timed orders: what ends them, and what they survive."""
+"""Orders: what ends them, and what they survive."""
 
+import json
 import shutil
+import socket
 
 import pytest
 
 from harness.appliance import CHECKOUT, unique_name, wait_for
 from harness.frames import UDP, Conversation, address
 from harness.orders import line_of, write_blocks
-from support import ATTACK, Rig, fill, run, small_disk
+from support import ATTACK, Rig, fill, run, small_disk, suricata_settings
 
 DAY = ("--for", "24h")
 IDLE = {
@@ -80,7 +82,7 @@ def test_unblock_ends_a_block_and_nothing_else(make):
     assert filters(rig.appliance) == ["port 873"]
 
 
-def test_the_stored_sample_opens_whole(make):
+def test_the_sample_of_format_1_opens_whole(make):
     rig = start_with(make, lambda path: shutil.copy(CHECKOUT / "tests/data/orders-1/default.orders", path))
     assert [(order["action"], order["filter"]) for order in rig.appliance.ask("orders")["orders"]] == [
         ("release", "host 198.51.100.9"),
@@ -92,6 +94,130 @@ def test_the_stored_sample_opens_whole(make):
     assert outcomes(rig, "192.0.2.2", "192.0.2.3", "198.51.100.9") == ["inspected_pass"] * 3
 
 
+def test_the_sample_of_format_2_opens_whole(make):
+    rig = start_with(make, lambda path: shutil.copy(CHECKOUT / "tests/data/orders-2/default.orders", path))
+    keys = ("action", "filter", "signature_id", "addresses")
+    assert [tuple(map(order.get, keys)) for order in rig.appliance.ask("orders")["orders"]] == [
+        ("enforce_off", None, None, None),
+        ("block", None, None, 4),
+        ("allow", "host 10.0.0.2 and tcp port 80", 2019401, None),
+        ("block", "host 192.0.2.1", None, None),
+    ]
+    assert outcomes(rig, "192.0.2.8") == ["bypassed"]
+    rig.appliance.ask("enforce", "on")
+    assert outcomes(rig, "192.0.2.1", "192.0.2.8", "198.51.100.3", "2001:db8::7") == ["blocked"] * 4
+    assert outcomes(rig, "192.0.2.9", "198.51.100.2", "203.0.113.1") == ["inspected_pass"] * 3
+
+
+def test_a_file_of_format_1_takes_the_new_kinds_and_keeps_the_old(make):
+    appliance = make(**IDLE)
+    write_blocks(file_of(appliance), ["port 1"])
+    appliance.start().ask("allow", "port 2", "--sid", "7", *DAY)
+    restart(appliance)
+    assert filters(appliance) == ["port 2", "port 1"]
+    assert file_of(appliance).read_text().partition("\n")[0].endswith('{"format":2}')
+
+
+def test_enforce_off_outlasts_a_crash_and_with_a_time_a_stop_too(make):
+    def state():
+        orders = appliance.ask("orders")["orders"]
+        return appliance.status()["enforce"]["on"], [(each["action"], bool(each["until"])) for each in orders]
+
+    appliance = make(**IDLE).start()
+    appliance.ask("enforce", "off", *DAY)
+    restart(appliance)
+    appliance.stop()
+    appliance.start()
+    assert state() == (False, [("enforce_off", True)])
+    assert 86000 < appliance.status()["enforce"]["seconds_left"] < 86400
+
+    appliance.ask("enforce", "off")
+    restart(appliance)
+    assert state() == (False, [("enforce_off", False)])
+    assert "a clean stop or a reboot" in appliance.ctl("orders").stdout
+    appliance.ask("enforce", "on", *DAY)
+    restart(appliance)
+    assert state() == (True, [("enforce_off", False)])
+    appliance.ask("enforce", "off")
+    assert not appliance.stop()["enforce"]["on"]
+    appliance.start()
+    assert state() == (True, [])
+
+
+@pytest.mark.sanitized
+def test_a_file_is_blocked_as_one_order_and_addresses_come_out_again(make, tmp_path):
+    rig = Rig(make, worker=[])
+    appliance = rig.appliance
+    hosts = [address(n) for n in range(1000, 6000)]
+    lines = ["# a feed", *hosts, "198.51.100.0/24 ; a network", "2001:db8::7", hosts[0]]
+    (feed := tmp_path / "feed.txt").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    assert outcomes(rig, hosts[0]) == ["inspected_pass"]
+    for running_flows in (1, 0):
+        answer = appliance.ask("block", "--file", feed, *DAY)
+        assert (answer["addresses"], answer["flows"]) == (5002, running_flows)
+    assert len(appliance.ctl("orders").stdout.splitlines()) == 5
+    assert outcomes(rig, hosts[0], hosts[1], hosts[-1], "198.51.100.7", "2001:db8::7") == ["blocked"] * 5
+
+    assert [appliance.ask("unblock", "host", host)["addresses"] for host in (hosts[0], "198.51.100.7")] == [
+        1,
+        1,
+    ]
+    assert appliance.ctl("unblock", "host", hosts[0]).returncode == 2
+    appliance.ask("block", "host 192.0.2.1", *DAY)
+    from_a_pipe = run(
+        "idslbctl", "-n", appliance.name, "unblock", "--file", "-", input=f"{hosts[1]}\n192.0.2.1"
+    )
+    assert "2 blocked addresses" in from_a_pipe.stdout
+    assert outcomes(rig, hosts[0], hosts[1], "198.51.100.7", "192.0.2.1") == ["inspected_pass"] * 4
+    assert outcomes(rig, hosts[2], "198.51.100.6", "198.51.100.8") == ["blocked"] * 3
+
+    appliance.stop()
+    appliance.configure(**IDLE)
+    assert [order["addresses"] for order in appliance.start().ask("orders")["orders"]] == [5007]
+    appliance.ask("unblock", "--file", feed)
+    restart(appliance)
+    assert filters(appliance) == []
+
+
+def test_a_published_feed_is_blocked_with_a_warning_of_our_own_networks(make, tmp_path):
+    home = suricata_settings("vars.address-groups.HOME_NET=[198.51.100.0/24]")
+    appliance = Rig(make, ATTACK, suricata=home).appliance
+    (feed := tmp_path / "feed.csv").write_text("src,dst\n192.0.2.1:443,198.51.100.7\n192.0.2.2:80,10.1.1.1\n")
+    assert "--list-fields" in appliance.ctl("block", "--file", feed, *DAY).stderr
+
+    def warnings(field):
+        return appliance.ask("block", "--file", feed, "--list-fields", field, *DAY)["list_warnings"]
+
+    assert ["every port is blocked" in each for each in warnings("src")] == [True]
+    private, own = wait_for(lambda: len(found := warnings("dst")) == 2 and found, "the yaml to be read")
+    assert "private addresses, with 10.1.1.1" in private
+    assert "HOME_NET, with 198.51.100.7" in own
+    assert appliance.ask("unblock", "--file", feed, "--list-fields", "src, dst")["addresses"] == 4
+
+
+def test_a_bad_file_blocks_nothing(make, tmp_path):
+    appliance = make(**IDLE).start()
+    (good := tmp_path / "good").write_text("192.0.2.1\n")
+    (bad := tmp_path / "bad").write_text("192.0.2.1\n192.0.2.300\n")
+    (empty := tmp_path / "empty").write_text("# nothing today\n")
+    for arguments, words in [
+        ([bad, *DAY], f"{bad}:2"),
+        ([empty, *DAY], "holds no"),
+        ([tmp_path / "absent", *DAY], "No such file"),
+        ([good], "needs a time"),
+        ([good, "tcp", *DAY], "not both"),
+    ]:
+        result = appliance.ctl("block", "--file", *arguments)
+        assert (result.returncode, words in result.stderr) == (2, True), result.stderr
+
+    # The appliance opens no file for a client.
+    with socket.socket(socket.AF_UNIX) as control:
+        control.connect(f"/run/dpdk-ids-lb/{appliance.name}/control.sock")
+        control.sendall(json.dumps({"command": "block", "file": str(good), "for": "1h"}).encode() + b"\n")
+        assert "memfd" in json.loads(control.recv(4096))["error"]
+    assert filters(appliance) == []
+
+
 def test_a_hundred_thousand_orders_are_in_force_and_each_can_be_ended(make):
     rig = start_with(make, lambda path: write_blocks(path, (f"host {address(n)}" for n in range(100_000))))
     rig.appliance.ask("unblock", "host", address(70_000))
@@ -99,7 +225,7 @@ def test_a_hundred_thousand_orders_are_in_force_and_each_can_be_ended(make):
     assert outcomes(rig, *map(address, (100_001, 0, 99_999))) == ["blocked"] * 3
     assert outcomes(rig, *map(address, (70_000, 100_000))) == ["inspected_pass"] * 2
     rig.appliance.wait_until(lambda status: status["orders_in_force"] == 99_999, "the order to run out")
-    assert outcomes(rig, address(100_001)) == ["inspected_pass"]
+    wait_for(lambda: outcomes(rig, address(100_001)) == ["inspected_pass"], "its flow to be freed")
     assert len(filters(rig.appliance)) == 99_999
     assert len(rig.appliance.ctl("status").stdout.splitlines()) < 40
 
@@ -109,7 +235,7 @@ def test_a_hundred_thousand_orders_are_in_force_and_each_can_be_ended(make):
     [
         (lambda text: text.replace("port 2", "port 9"), "line 3 is damaged", ["port 3", "port 1"]),
         (lambda text: "\0" * len(text), "first line is damaged", []),
-        (lambda text: line_of({"format": 2}) + text.partition("\n")[2], "a later format", []),
+        (lambda text: line_of({"format": 3}) + text.partition("\n")[2], "a later format", []),
     ],
 )
 def test_a_damaged_file_is_reported_and_set_aside(make, spoil, words, left):

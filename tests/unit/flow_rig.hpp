@@ -141,6 +141,13 @@ public:
             if (rule.matches_entry(name)) machine.on_command(id, action, rule.id);
         });
     }
+    // Returns how many flows were freed.
+    unsigned allow(uint32_t sid, const std::string& filter) {
+        policy.rules.allowances.emplace_back(sid, Filter({filter, "test"}));
+        unsigned freed = 0;
+        for_each_flow([&](FlowId id) { freed += machine.free_if_allowed(id) ? 1 : 0; });
+        return freed;
+    }
     void expire_orders() {
         auto& rules = policy.rules.rules;
         rules.erase(rules.begin(),

@@ -3,7 +3,9 @@
 
 #include "base/error.hpp"
 #include "frames.hpp"
+#include "idslb/allowances.h"
 #include "rules/order_book.hpp"
+#include "rules/prefix_list.hpp"
 
 namespace idslb::order_tests {
 
@@ -91,6 +93,101 @@ TEST(OrderBook, RefusesTooManyFiltersAndStillTakesAddresses) {
     book.orders.add({Action::block, "host 10.0.0.1", 100});
     EXPECT_EQ(book.orders.remove_due(99).size(), OrderBook::max_on_filters - 1);
     EXPECT_EQ(book.orders.entries().size(), 2);
+}
+
+Order batch_of(const std::vector<std::string>& addresses, Nanoseconds until, uint64_t number = 1) {
+    Order batch{.until = until, .kind = Order::batch, .number = number, .file = "feed"};
+    for (const std::string& text : addresses) batch.addresses.push_back(Prefix::parse(text).value());
+    return batch;
+}
+
+std::vector<Order> orders_in(const OrderBook& book) {
+    std::vector<Order> orders;
+    for (const auto& [serial, entry] : book.entries()) orders.push_back(static_cast<const Order&>(entry));
+    return orders;
+}
+
+TEST(Batches, EachAddressIsBlockedUntilItsLatestTimeAndTheFileAgrees) {
+    frames::Chance chance;
+    Book book;
+    std::array<Nanoseconds, 256> blocked_until{};
+    std::string file = format_orders({}, true);
+    for (Nanoseconds now = second; now < 150 * second; now += second) {
+        const bool blocks = chance.below(3) != 0;
+        const Nanoseconds until = now + (1 + chance.below(20)) * second;
+        std::vector<std::string> addresses{"fd00::/16"};
+        for (size_t left = 1 + chance.below(8); left != 0; --left) {
+            const size_t bits = chance.below(3) == 0 ? chance.below(7) : 0;
+            const size_t first = chance.below(256) >> bits << bits;
+            addresses.push_back(fmt::format("10.0.0.{}/{}", first, 32 - bits));
+            for (Nanoseconds& end : std::span(blocked_until).subspan(first, 1U << bits))
+                end = blocks ? std::max(end, until) : 0;
+        }
+        const Order batch = batch_of(addresses, until, now);
+        file += format_orders(
+            blocks ? book.orders.add_batch(batch) : book.orders.unblock_each(batch.addresses).changes, false);
+        book.orders.remove_due(now);
+
+        const RuleSet set = book.published();
+        for (size_t host = 0; host < blocked_until.size(); ++host)
+            ASSERT_EQ(action_for(set, frames::frame(packet_from(host))).has_value(),
+                      blocked_until[host] > now);
+        if (now % (10 * second) == 0) {
+            ASSERT_EQ(parse_orders(file, now).orders, orders_in(book.orders));
+        }
+    }
+}
+
+TEST(Batches, AFeedThatIsLoadedAgainTakesNoMoreRoom) {
+    Book book;
+    book.orders.add_batch(batch_of({"10.0.0.1", "10.0.0.2"}, 1));
+    book.orders.add_batch(batch_of({"10.0.0.2", "10.0.0.3"}, 2));
+    book.orders.add_batch(batch_of({"10.0.0.3", "10.0.0.2"}, 3));
+    EXPECT_EQ(book.orders.entries().size(), 2);
+    EXPECT_EQ(book.orders.weight(), 2 + 3);
+    EXPECT_THROW(book.orders.add_batch(batch_of({}, 4)), InputError);
+}
+
+TEST(Batches, CuttingAnAddressOutOfANetworkHasALimit) {
+    const std::vector network{Prefix::parse("2001:db8::/32").value()};
+    const PrefixCutter cutter({Prefix::parse("2001:db8::1").value(), Prefix::parse("32.1.13.184").value()});
+    const std::vector<Prefix> rest = cutter.rest_of(network, 96).value();
+    EXPECT_EQ(rest.size(), 96);
+    EXPECT_EQ(format_prefix(rest.front()), "2001:db8::");
+    EXPECT_EQ(format_prefix(rest.back()), "2001:db8:8000::/33");
+    EXPECT_EQ(cutter.rest_of(network, 95), std::nullopt);
+}
+
+TEST(Allowances, StandBesideTheOtherOrdersAndHaveALimit) {
+    Book book;
+    book.orders.add({Action::block, "host 10.0.0.1", 100});
+    for (uint32_t sid = 1; sid <= Allowance::max_in_force; ++sid)
+        book.orders.add(Order::to_allow(sid, "host 10.0.0.1", sid));
+    EXPECT_THROW(book.orders.add(Order::to_allow(1, "tcp", 1)), InputError);
+    book.orders.add(Order::to_allow(1, "src host 10.0.0.1", 200));
+    EXPECT_EQ(action_for(book.published(), frames::frame(packet_from(1))), Action::block);
+
+    const auto shared = std::make_unique<idslb_allowances>();
+    share_allowances(book.published().allowances, *shared);
+    book.orders.remove_due(199);
+    share_allowances(book.published().allowances, *shared);
+    EXPECT_EQ(shared->lists[shared->version % 2].count, 1);
+    EXPECT_EQ(shared->lists[shared->version % 2].entries[0].sid, 1);
+    EXPECT_EQ(shared->lists[(shared->version + 1) % 2].count, Allowance::max_in_force)
+        << "a reader may be in it";
+}
+
+TEST(OrderFile, ARebootEndsOnlyAnEnforceOffWithNoTime) {
+    Order untimed = Order::not_to_enforce(Order::never);
+    untimed.boot = "first";
+    untimed.from = 5 * second;
+    const std::vector orders{Order::to_allow(7, "tcp", second), untimed};
+    EXPECT_EQ(parse_orders(format_orders(orders, true), 0, "first").orders, orders);
+    EXPECT_EQ(parse_orders(format_orders(orders, true), 0, "second").orders, std::vector{orders[0]});
+
+    const std::vector timed{Order::not_to_enforce(second)};
+    EXPECT_EQ(parse_orders(format_orders(timed, true), 0, "second").orders, timed);
+    EXPECT_TRUE(parse_orders(format_orders(timed, true), second, "first").orders.empty());
 }
 
 TEST(OrderFile, ACutLosesOnlyWhatFollowsAndDamageOnlyItsLines) {

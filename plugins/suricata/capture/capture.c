@@ -236,6 +236,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
 static TmEcode start_module(void) {
     add_totals_to_netflow();
     watch_outputs();
+    watch_actions();
     return TM_ECODE_OK;
 }
 

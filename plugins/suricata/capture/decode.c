@@ -29,6 +29,11 @@ static TmEcode decode(ThreadVars* thread, Packet* packet, void* decoder) {
         for (Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next)
             end_earlier_flow(inner);
     }
+    if (inspection.descriptor != NULL && has_allowances()) {
+        end_allowed_flow(packet);
+        for (Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next)
+            end_allowed_flow(inner);
+    }
     return TM_ECODE_OK;
 }
 

@@ -103,6 +103,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
     register_capture_module(receive_slot);
     register_decode_module(decode_slot);
     register_verdict_hooks();
+    register_actions();
     register_bypass_hooks();
     register_port_names();
     register_lane();

@@ -52,6 +52,10 @@ void override_settings(const struct idslb_welcome* welcome);
 void set_child(SCConfNode* parent, const char* name, const char* value);
 void allow_writing_in(const char* folder); /* under landlock */
 
+/* allowances.c: whether that signature is to alert on the packet, and not drop it. */
+bool is_allowed(uint32_t sid, const Packet* packet);
+bool has_allowances(void);
+
 /* port_names.c */
 void register_port_names(void);
 

@@ -56,6 +56,7 @@ static bool after_detection(ThreadVars* thread, void* unused, const Packet* pack
     if (packet->flow != NULL) unsettle_flow(packet->flow);
     if (inspection.descriptor == NULL || PKT_IS_PSEUDOPKT(packet)) return false;
     if (EngineModeIsIPS()) note_drop(packet);
+    follow_flow_drop(packet);
     note_reading(packet);
     note_flow_state(packet);
     return false;
@@ -95,5 +96,6 @@ void release_packet(Packet* packet) {
         note_drop(packet);
         inspection.verdict.action = IDSLB_DROP;
     }
+    name_signatures(&inspection.verdict);
     PacketFreeOrRelease(packet);
 }

@@ -6,6 +6,12 @@
 
 #include "capture/plugin.h"
 
+/* actions.c. name_signatures() completes the verdict on a frame, once Suricata has finished with that. */
+void register_actions(void);
+void follow_flow_drop(const Packet* packet); /* after detection, with its flow locked */
+void watch_actions(void); /* once the keywords are registered, and before any rule is read */
+void name_signatures(struct idslb_verdict* verdict);
+
 /* build_check.c: exits unless this Suricata is the one whose headers we were built with. */
 void refuse_other_suricata(void);
 void refuse_other_flow_states(void); /* once the flow engine is set up */
@@ -14,7 +20,8 @@ void refuse_other_flow_states(void); /* once the flow engine is set up */
 void count_rules(struct idslb_report* report);
 void follow_reload_orders(struct idslb_worker* worker);
 
-/* flows/bypass.c. The first two need a packet in hand, and note_flow_state() its flow locked. */
+/* flows/bypass.c. The first three need a packet in hand, and note_flow_state() its flow locked. */
+void end_allowed_flow(Packet* packet);
 void end_earlier_flow(Packet* packet);
 void note_flow_state(const Packet* packet);
 bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker);

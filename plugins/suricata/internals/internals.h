@@ -9,6 +9,9 @@
 /* build_check.c: whether reviewed.txt lists this Suricata. */
 bool is_reviewed_release(void);
 
+/* actions.c: whether one signature alone has dropped the flow, and is allowed for this packet of it. */
+bool is_drop_allowed(const Flow* flow, const Packet* packet);
+
 /* rules.c. The upkeep thread lists the rules when they have changed. */
 void list_rules(void);
 

@@ -1,5 +1,7 @@
 #include "daemon/commands/drop_listing.hpp"
 
+#include <fmt/core.h>
+
 #include "api/flow_json.hpp"
 #include "base/error.hpp"
 #include "base/time_text.hpp"
@@ -8,6 +10,17 @@
 namespace idslb {
 
 namespace {
+
+// It names no port, because the next connection will have another.
+std::string command_to_allow(const DropHistory::Entry& drop, const std::string& appliance) {
+    const bool is_ip = drop.name.key.protocol() != 0 || drop.name.key.is_ipv6();
+    const std::string filter = is_ip ? fmt::format("host {} and host {}", drop.name.address(drop.sender),
+                                                   drop.name.address(drop.sender ^ 1))
+                                     : "not ip and not ip6";
+    return fmt::format("idslbctl {}allow {} --sid {} --for 12h",
+                       appliance != Settings().name ? "--name=" + appliance + " " : "", filter,
+                       drop.why.signature);
+}
 
 Json describe(const ListingNames& names, const DropHistory::Entry& drop, Nanoseconds to_wall_time) {
     const bool by_verdict = drop.disposition.outcome() == Outcome::inspected_drop;
@@ -23,6 +36,7 @@ Json describe(const ListingNames& names, const DropHistory::Entry& drop, Nanosec
                    drop.why.slot != DropReason().slot ? Json(names.last_instances[drop.why.slot]) : Json()},
                   {"signature_id", drop.why.signature != 0 ? Json(drop.why.signature) : Json()},
                   {"rule", names.rule(drop.why.rule)}});
+    entry["command"] = drop.why.signature != 0 ? Json(command_to_allow(drop, names.settings.name)) : Json();
     return entry;
 }
 

@@ -54,8 +54,8 @@ Json describe_rule(const Rule& rule, const Stats& stats, const Offloader::Report
             {"bytes", software.bytes + hardware.bytes}};
 }
 
-double seconds_until(Nanoseconds time, clockid_t clock = CLOCK_MONOTONIC) {
-    return seconds(time - std::min(time, read_clock(clock)));
+double seconds_until(Nanoseconds wall_time) {
+    return seconds(wall_time - std::min(wall_time, read_clock(CLOCK_REALTIME)));
 }
 
 void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
@@ -66,7 +66,12 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
     for (const Rule& rule : manager.orders().rules()) {
         status["orders"].push_back(describe_rule(rule, stats, offload));
         status["orders"].back()["seconds_left"] =
-            seconds_until(manager.orders().entries().at(rule.serial).until, CLOCK_REALTIME);
+            seconds_until(manager.orders().entries().at(rule.serial).until);
+    }
+    status["allowances"] = Json::array();
+    for (const Order* order : manager.orders().allowances()) {
+        status["allowances"].push_back(order->describe_subject());
+        status["allowances"].back()["seconds_left"] = seconds_until(order->until);
     }
     status["orders_in_force"] = manager.orders().entries().size();
     uint64_t would_drop = stats.counters.events[static_cast<size_t>(Event::unenforced)];

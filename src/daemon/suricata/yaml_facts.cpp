@@ -9,7 +9,8 @@ namespace idslb {
 std::optional<YamlFacts> YamlFacts::read(const Settings& settings) {
     const auto yaml = settings.suricata.launch ? SuricataYaml::read(settings) : std::nullopt;
     if (!yaml) return std::nullopt;
-    return YamlFacts{yaml->command_socket(), yaml->community_seed(), yaml->warning_of_split_state(settings)};
+    return YamlFacts{yaml->command_socket(), yaml->community_seed(), yaml->warning_of_split_state(settings),
+                     Networks::home_net_of(*yaml)};
 }
 
 void YamlFollower::read_again() {
@@ -30,6 +31,7 @@ void YamlFollower::follow(const std::optional<YamlFacts>& facts) {
     event_log_.set_community_seed(community_seed_);
     if (!facts) return;
     if (!facts->warning.empty()) log::warning("{}", facts->warning);
+    home_net_ = facts->home_net;
     command_socket_.serve_at(facts->command_socket);
 }
 

@@ -2,6 +2,7 @@
 
 #include "base/background.hpp"
 #include "config/settings.hpp"
+#include "rules/own_networks.hpp"
 
 namespace idslb {
 
@@ -16,6 +17,7 @@ struct YamlFacts {
     std::string command_socket;
     uint16_t community_seed = 0;
     std::string warning;
+    Networks home_net;
 };
 
 // Keeps the event log and the command socket in step with them.
@@ -27,6 +29,7 @@ public:
 
     void read_again();
     void follow(const std::optional<YamlFacts>& facts);
+    const Networks& home_net() const { return home_net_; }
 
 private:
     const Settings& settings_;
@@ -34,6 +37,7 @@ private:
     EventLog& event_log_;
     CommandSocket& command_socket_;
     uint16_t community_seed_ = 0;
+    Networks home_net_;
     bool is_reading_ = false;
 };
 

@@ -58,6 +58,7 @@ public:
     const Process* find(unsigned instance, Role role = Role::current) const;
     const Process* find_by_serial(uint64_t serial) const;
     const SlotTable& slot_table() const { return slot_table_; }
+    const RuleFailures& rule_failures() const { return rule_failures_; }
     bool all_ready() const;
     // Of the process that started last. They outlast it, for the summary.
     const LaneFacts& lane_facts() const { return lane_facts_; }

@@ -9,7 +9,7 @@ namespace idslb {
 
 namespace {
 
-// Only the verdict that drops a flow names the signature, so later packets take it from the drop before.
+// A blocked flow's packets get no verdict, so they take the signature from the drop before.
 uint32_t earlier_signature(std::span<const DropHistory::Entry> row, const FlowKey& key) {
     std::pair<Nanoseconds, uint32_t> latest{};
     for (const DropHistory::Entry& entry : row) {
@@ -31,8 +31,8 @@ void DropHistory::note(Bytes frame, uint8_t port, Disposition disposition, DropR
     parser_.parse(frame, queues_.ports[port].link, packet);
     const auto row =
         std::span(entries_).subspan(packet.key.hash(parser_.secret()) % (capacity / ways) * ways, ways);
-    const bool has_alert = why.signature != 0;
-    if (!has_alert && (disposition.cause() == Cause::suricata || why.reason == IDSLB_REASON_FLOW))
+    const bool has_alert = why.signature != 0 && why.reason != IDSLB_REASON_FLOW;
+    if (why.signature == 0 && (disposition.cause() == Cause::suricata || why.reason == IDSLB_REASON_FLOW))
         why.signature = earlier_signature(row, packet.key);
     auto entry = std::ranges::find_if(row, [&](const Entry& each) {
         return each.name.key == packet.key && each.disposition.index() == disposition.index() &&
@@ -49,6 +49,17 @@ void DropHistory::note(Bytes frame, uint8_t port, Disposition disposition, DropR
     if (news_.is_wanted && forgiven && (has_alert || !was_forgiven))
         news_.add({now, packet.name(), FlowNews::Kind::forgiven, packet.direction, disposition.cause(),
                    why.rule, FlowState::unused, why.reason, why.signature});
+}
+
+void DropHistory::note_allowed(Bytes frame, uint8_t port, uint32_t signature, Nanoseconds now) {
+    if (!news_.is_wanted) return;
+    ParsedPacket packet;
+    parser_.parse(frame, queues_.ports[port].link, packet);
+    news_.add({.time = now,
+               .name = packet.name(),
+               .kind = FlowNews::Kind::allowed,
+               .sender = packet.direction,
+               .signature = signature});
 }
 
 }  // namespace idslb

@@ -40,6 +40,8 @@ public:
 
     void note(Bytes frame, uint8_t port, Disposition disposition, DropReason why, bool forgiven,
               Nanoseconds now);
+    // Only for the event log, because it is no drop.
+    void note_allowed(Bytes frame, uint8_t port, uint32_t signature, Nanoseconds now);
     std::span<const Entry> entries() const { return entries_; }
 
 private:

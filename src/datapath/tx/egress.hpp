@@ -31,6 +31,10 @@ public:
     void finish_as_copy(rte_mbuf* mbuf, uint8_t port, bool forwarded, Disposition disposition);
     // For a frame in several buffers, which nothing but a port can read.
     void finish_chained(rte_mbuf* mbuf, uint8_t port, Disposition disposition, bool peer_sends_chains);
+    // For a packet that passes only because that signature is allowed. It has yet to be finished.
+    void note_allowed(rte_mbuf* mbuf, uint8_t port, uint32_t signature) {
+        drops_.note_allowed(frame_of(mbuf), port, signature, now_);
+    }
     void release(rte_mbuf* mbuf) { free_batch_.release(mbuf); }
 
     // For a packet that we made. False if it stays the caller's.

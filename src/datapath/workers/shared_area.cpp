@@ -4,6 +4,7 @@
 
 #include <linux/futex.h>
 
+#include "idslb/allowances.h"
 #include "idslb/client.h"
 
 namespace idslb {
@@ -18,6 +19,7 @@ static_assert(max_ports == IDSLB_MAX_PORTS);
 SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& ports)
     : shape_(shape),
       zone_("channels", shape.bytes(), SOCKET_ID_ANY),
+      allowances_("allowances", sizeof(idslb_allowances), SOCKET_ID_ANY),
       header_(reinterpret_cast<idslb_shared*>(zone_.bytes().data())),
       lanes_(reinterpret_cast<idslb_lane_counters*>(zone_.bytes().data() + header_bytes)),
       readings_(reinterpret_cast<idslb_reading_counters*>(lanes_ + shape.slots)),
@@ -26,8 +28,8 @@ SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& port
       channels_(reinterpret_cast<idslb_channel*>(loads_ + shape.slots)),
       rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.slots} * shape.cores)),
       last_heard_(shape.slots) {
-    *header_ = {idslb_own_preamble(), shape.slots, shape.cores, channels_, lanes_, {}, readings_,
-                port_losses_,         loads_};
+    *header_ = {idslb_own_preamble(), shape.slots, shape.cores,  channels_, lanes_, {}, readings_,
+                port_losses_,         loads_,      &allowances()};
     for (size_t port = 0; port < ports.size(); ++port)
         ports[port].name.copy(header_->port_names[port], IDSLB_PORT_NAME_SIZE - 1);
 }

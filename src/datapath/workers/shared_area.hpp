@@ -12,7 +12,8 @@
 
 namespace idslb {
 
-// The one memzone that holds every channel, with its ring and its arrays.
+// The memory that workers use: one memzone for all channels with their rings and arrays, and one for the
+// allowances.
 class SharedArea : Pinned {
 public:
     using Shape = ChannelShape;
@@ -32,6 +33,10 @@ public:
         __atomic_fetch_add(&port_losses_[slot].packets[link], packets, __ATOMIC_RELAXED);
     }
 
+    idslb_allowances& allowances() const {
+        return *reinterpret_cast<idslb_allowances*>(allowances_.bytes().data());
+    }
+
     // Empties a slot's rings. Neither a worker nor an RX core may be using them.
     void reset(unsigned slot) const;
 
@@ -46,6 +51,7 @@ public:
 private:
     Shape shape_;
     Memzone zone_;
+    Memzone allowances_;
     idslb_shared* header_;
     idslb_lane_counters* lanes_;
     idslb_reading_counters* readings_;

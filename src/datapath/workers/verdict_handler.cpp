@@ -81,8 +81,12 @@ void VerdictHandler::complete_unusual(Channel& channel, const InFlight& record,
         received_at_flow_verdict = context_.counters.received[0];
     const Effects effects = flows_.take_verdict(record, verdict);
     if (!effects.disposition.passes()) rejecter_.reject(record.mbuf, record.port, verdict.flags);
-    egress_.finish(record.mbuf, record.port, record.has(InFlight::forwarded), effects.disposition,
-                   {verdict.rule, effects.rule, static_cast<uint8_t>(verdict.reason), slot_of(channel)});
+    const bool drops = verdict.action == IDSLB_DROP;
+    if (!drops && verdict.rule != 0 && effects.disposition.passes())
+        egress_.note_allowed(record.mbuf, record.port, verdict.rule);
+    egress_.finish(
+        record.mbuf, record.port, record.has(InFlight::forwarded), effects.disposition,
+        {drops ? verdict.rule : 0, effects.rule, static_cast<uint8_t>(verdict.reason), slot_of(channel)});
 }
 
 // Undoes what a record held besides its packet's outcome.

@@ -31,8 +31,7 @@ static bool is_dropped(const Flow* flow) {
 /* Inner packets come first. A flow that carries others must never be bypassed. */
 static bool is_the_appliances_flow(const Packet* packet) {
     inspection.deepest = MAX(inspection.deepest, packet->recursion_level);
-    return packet->flow != NULL && inspection.descriptor->flow != IDSLB_NO_FLOW &&
-           (PacketIsTCP(packet) || PacketIsUDP(packet)) &&
+    return packet->flow != NULL && (PacketIsTCP(packet) || PacketIsUDP(packet)) &&
            packet->recursion_level == inspection.descriptor->depth &&
            packet->recursion_level == inspection.deepest && !PacketIsTunnelRoot(packet);
 }
@@ -40,6 +39,11 @@ static bool is_the_appliances_flow(const Packet* packet) {
 void note_flow_state(const Packet* packet) {
     if (!is_the_appliances_flow(packet)) return;
     Flow* flow = packet->flow;
+    if (inspection.descriptor->flow == IDSLB_NO_FLOW) {
+        /* The appliance leaves the flow here, but must know that only a new start can free it. */
+        if (is_dropped(flow)) inspection.verdict.flags |= IDSLB_BLOCK_FLOW;
+        return;
+    }
     const bool shunts = (inspection.descriptor->flags & IDSLB_SHUNT) != 0 &&
                         !(EngineModeIsIPS() && PacketCheckAction(packet, ACTION_DROP));
     if (is_dropped(flow)) {
@@ -99,6 +103,8 @@ bool finish_shunt(ThreadVars* thread, TmSlot* flow_worker) {
         if (flow->proto == IPPROTO_TCP) StreamTcpSessionCleanup(flow->protoctx);
     }
     FLOWLOCK_UNLOCK(flow);
+    name_signatures(&inspection.verdict);
+    inspection.shunted = NULL;
     return true;
 }
 
@@ -136,6 +142,14 @@ static bool must_end(Packet* packet, Flow* flow) {
 }
 
 /* Once the flow has timed out, the lookup for this packet logs it and makes a new one. */
+static void end_flow(FlowBucket* row, Flow* flow, const Packet* packet) {
+    flow->timeout_policy = 0;
+    if (SCTIME_CMP_GT(flow->lastts, packet->ts)) flow->lastts = packet->ts;
+    if ((SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) != 0)
+        flow->lastts.secs -= 3600; /* the policy is ignored then */
+    SC_ATOMIC_SET(row->next_ts, 0);
+}
+
 void end_earlier_flow(Packet* packet) {
     if ((packet->flags & PKT_WANTS_FLOW) == 0 || packet->recursion_level != inspection.descriptor->depth)
         return;
@@ -145,13 +159,25 @@ void end_earlier_flow(Packet* packet) {
     for (Flow* flow = row->head; flow != NULL; flow = flow->next) {
         if (!belongs_to(packet, flow)) continue;
         FLOWLOCK_WRLOCK(flow);
-        if (must_end(packet, flow)) {
-            flow->timeout_policy = 0;
-            if (SCTIME_CMP_GT(flow->lastts, packet->ts)) flow->lastts = packet->ts;
-            if ((SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) != 0)
-                flow->lastts.secs -= 3600; /* the policy is ignored then */
-            SC_ATOMIC_SET(row->next_ts, 0);
-        }
+        if (must_end(packet, flow)) end_flow(row, flow, packet);
+        FLOWLOCK_UNLOCK(flow);
+    }
+    FBLOCK_UNLOCK(row);
+}
+
+/* The appliance frees the flows that it tracks. This is for the others, such as pings and tunnels. A hash
+ * that is alike by chance costs nothing, because the flow that follows is inspected too. */
+void end_allowed_flow(Packet* packet) {
+    const bool is_tracked = inspection.descriptor->flow != IDSLB_NO_FLOW && PacketIsUDP(packet) &&
+                            packet->recursion_level == inspection.descriptor->depth;
+    if ((packet->flags & PKT_WANTS_FLOW) == 0 || PacketIsTCP(packet) || is_tracked) return;
+
+    FlowBucket* row = &flow_hash[packet->flow_hash % flow_config.hash_size];
+    FBLOCK_LOCK(row);
+    for (Flow* flow = row->head; flow != NULL; flow = flow->next) {
+        if (flow->flow_hash != packet->flow_hash || flow->proto != packet->proto) continue;
+        FLOWLOCK_WRLOCK(flow);
+        if (is_drop_allowed(flow, packet)) end_flow(row, flow, packet);
         FLOWLOCK_UNLOCK(flow);
     }
     FBLOCK_UNLOCK(row);
