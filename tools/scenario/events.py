@@ -18,9 +18,10 @@ from random import Random
 from typing import ClassVar, Self
 
 from harness.appliance import Json, wait_for
-from harness.network import SERVER
+from harness.network import CLIENT, SERVER
 from scenario import flood
 from scenario.history import NEVER, Spell
+from scenario.messages import sid_of
 from scenario.script import Connection, ScriptWriter, Step
 from scenario.sensor import Sensor
 from scenario.settings import MODES, Settings
@@ -464,6 +465,90 @@ class Block(Command):
 
 
 @dataclass(frozen=True)
+class BlockFile(Event):
+    """One of the client's two addresses is in a feed."""
+
+    modes = ("ips",)
+    version: int
+    ends_whole_file: bool
+
+    @classmethod
+    def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
+        return cls(chance.choice([4, 6]), ends_whole_file=chance.random() < 0.5)
+
+    def matches(self, connection: Connection) -> bool:
+        return connection.version == self.version
+
+    def happen(self, sensor: Sensor) -> Iterator[None]:
+        client, feed = CLIENT[self.version], sensor.appliance.folder / "feed.txt"
+        feed.write_text("\n".join([client, *(f"198.18.{n // 256}.{n % 256}" for n in range(3000))]))
+        possible = sensor.begin("a block", covers=self.matches, drops=True, is_ordered=True)
+        sensor.appliance.ask("block", "--file", feed, "--for", "1h")
+        certain = sensor.begin("a block", covers=self.matches, blocks=True)
+        yield
+        certain.end = time.monotonic()
+        sensor.appliance.ask(
+            "unblock", *(["--file", str(feed)] if self.ends_whole_file else ["host", client])
+        )
+        possible.end = time.monotonic()
+
+
+def outlast(sensor: Sensor, crashes: bool) -> Iterator[None]:
+    """The time of an order, with a crash of the appliance in it or without."""
+    orders = sensor.appliance.status()["orders_in_force"]
+    if crashes:
+        yield from Restart(is_crash=True).happen(sensor)
+    else:
+        yield
+    if sensor.appliance.status()["orders_in_force"] != orders:
+        raise AssertionError("an order was lost")
+
+
+@dataclass(frozen=True)
+class Allow(Event):
+    """For the signature that drops for one place, on one version of IP."""
+
+    modes = ("ips",)
+    weight = 4
+    place: str
+    version: int
+    crashes: bool
+
+    @classmethod
+    def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
+        place = chance.choice(["uri", "uri", "header", "sni", "query"])
+        return cls(place, chance.choice([4, 6]), crashes=chance.random() < 0.25)
+
+    def traffic_during(self, writer: ScriptWriter) -> list[Step]:
+        return [*writer.during_event(), *writer.drops_in(self.place, 6)]
+
+    def matches(self, connection: Connection) -> bool:
+        return connection.version == self.version
+
+    def happen(self, sensor: Sensor) -> Iterator[None]:
+        subject = (f"host {CLIENT[self.version]}", "--sid", str(sid_of("drop", self.place)))
+        possible = sensor.begin("an allowance", covers=self.matches, may_allow=self.place, is_ordered=True)
+        sensor.appliance.ask("allow", *subject, "--for", "1h")
+        certain = sensor.begin("an allowance", covers=self.matches, allows=self.place)
+        freed = {
+            exchange.connection
+            for exchange, progress in sensor.history.exchanges.items()
+            if (exchange.action, exchange.place) == ("drop", self.place)
+            and progress.began <= certain.start
+            and self.matches(exchange.connection)
+        }
+        # Each is picked up wherever its sender goes on, which may be in the middle of a request.
+        picking_up = Spell("an allowance", possible.start, certain.start, freed.__contains__, is_ordered=True)
+        sensor.history.add(replace(picking_up, orphans="inspect"))
+        yield from outlast(sensor, self.crashes)
+        sensor.monitor.settle()
+        certain.end = time.monotonic()
+        sensor.appliance.ask("disallow", *subject)
+        sensor.monitor.settle()
+        possible.end = time.monotonic()
+
+
+@dataclass(frozen=True)
 class Bypass(Command):
     def happen(self, sensor: Sensor) -> Iterator[None]:
         fate = sensor.settings.fate_after_a_gap()
@@ -487,7 +572,10 @@ class Release(Command):
         spell = sensor.begin("a timed release", covers=self.matches, forgives=True, is_ordered=True)
         self.give(sensor, "release", "--for", "1s")
         yield
-        sensor.monitor.wait_until(lambda sample: not sample.status["orders_in_force"], "the order's end")
+        sensor.monitor.wait_until(
+            lambda sample: all(order["action"] != "release" for order in sample.status["orders"]),
+            "the order's end",
+        )
         sensor.monitor.settle()
         spell.end = time.monotonic()
 
@@ -495,11 +583,17 @@ class Release(Command):
 @dataclass(frozen=True)
 class EnforceOff(Event):
     modes = ("ips",)
+    is_timed: bool
+    crashes: bool
+
+    @classmethod
+    def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
+        return cls(is_timed=chance.random() < 0.5, crashes=chance.random() < 0.4)
 
     def happen(self, sensor: Sensor) -> Iterator[None]:
         spell = sensor.begin("enforce off", forgives=True, degrades=True)
-        sensor.appliance.ask("enforce", "off")
-        yield
+        sensor.appliance.ask("enforce", "off", *(["--for", "1h"] if self.is_timed else []))
+        yield from outlast(sensor, self.crashes)
         sensor.appliance.ask("enforce", "on")
         spell.end = time.monotonic()
 
@@ -507,5 +601,5 @@ class EnforceOff(Event):
 EVENTS: list[type[Event]] = [
     *(Kill, Freeze, Flood, FullDisk),
     *(Restart, Drain, ReloadRules, ReloadConfig, ChangeMode, BrokenFile, RotateLogs),
-    *(Block, Bypass, Release, EnforceOff),
+    *(Block, BlockFile, Allow, Bypass, Release, EnforceOff),
 ]

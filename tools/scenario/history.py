@@ -54,6 +54,8 @@ class Spell:
     covers: Callable[[Connection], bool] = lambda _: True
     passes: bool = False  # Packets may pass uninspected.
     forgives: bool = False  # Packets are inspected, but pass whatever the verdict.
+    may_allow: str | None = None  # The signature that drops for this place may only alert.
+    allows: str | None = None  # It must only alert.
     mutes: bool = False  # Alerts cannot be written.
     drops: bool = False  # Harmless packets may be dropped.
     blocks: bool = False  # Every packet must be dropped.

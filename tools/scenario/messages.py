@@ -19,11 +19,15 @@ KEYWORDS = {
 }
 
 
+def sid_of(action: str, place: str) -> int:
+    return 10 * (list(KEYWORDS).index(place) + 1) + (action == "drop")
+
+
 def signatures(with_new_rules: bool) -> str:
     return "".join(
         f'{action} {protocol} any any -> any any (msg:"{action} in {place}"; flow:to_server; '
-        f'{keyword}; content:"{action}-{place}"; sid:{10 * number + (action == "drop")};)\n'
-        for number, (place, (protocol, keyword)) in enumerate(KEYWORDS.items(), 1)
+        f'{keyword}; content:"{action}-{place}"; sid:{sid_of(action, place)};)\n'
+        for place, (protocol, keyword) in KEYWORDS.items()
         for action in ("alert", "drop")
         if with_new_rules or place != NEW_PLACE
     )

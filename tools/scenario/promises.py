@@ -56,10 +56,21 @@ class Promises:
             return False
         return any("ips" in Promises(self.history, drop).modes for drop in self.drops_before())
 
+    def _is_allowed(self) -> bool:
+        """Whether its one packet was judged while an allowance certainly held."""
+        if not self.exchange.is_one_packet or any(spell.drops for spell in self.spells_meanwhile()):
+            return False
+        judged = self.history.settled_after(self.progress.sent)
+        return any(
+            spell.allows == self.exchange.place and spell.start <= self.progress.began and judged <= spell.end
+            for spell in self.spells
+            if spell.allows
+        )
+
     def must_be_answered(self) -> bool:
         if self.may_be_cut_off():
             return False
-        if self.exchange.action == "drop" and "ips" in self.modes:
+        if self.exchange.action == "drop" and "ips" in self.modes and not self._is_allowed():
             return False
         # TCP sends again what a spell has dropped, but a query is sent once.
         if self.exchange.connection.is_tcp:
@@ -83,7 +94,10 @@ class Promises:
             # What a signature has dropped does not pass when it is sent again, whatever the settings say.
             dropped = self.history.settled_after(self.progress.sent)
             excuses = [spell for spell in excuses if spell.is_ordered or spell.start <= dropped]
-        return excuses + [spell for spell in self.spells_meanwhile() if spell.forgives]
+        place = self.exchange.place
+        return excuses + [
+            each for each in self.spells_meanwhile() if each.forgives or each.may_allow == place
+        ]
 
     def excuses_for_no_alert(self) -> list[Spell]:
         meanwhile = self.spells_meanwhile()

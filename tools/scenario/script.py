@@ -1,6 +1,6 @@
 """What the clients do, as plain data: connections, their exchanges, and the steps that carry them out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 PLACES = {"http": ("uri", "uri", "header", "body"), "tls": ("sni",), "dns": ("query",)}
@@ -129,6 +129,17 @@ class ScriptWriter:
             steps.append(self._connect(protocol, delay=self.chance.uniform(0, seconds)))
             steps += self._send(steps[-1].connection, attacks=number % 2, is_light=True)
             del self.open[steps[-1].connection]
+        return steps
+
+    def drops_in(self, place: str, count: int) -> list[Step]:
+        """New flows that each start with that attack, and stay open for more."""
+        protocol = next(protocol for protocol, places in PLACES.items() if place in places)
+        steps = []
+        for _ in range(count):
+            steps.append(opening := self._connect(protocol))
+            harmless = self._exchange(opening.connection, attacks=0, pauses=False, is_light=True)
+            steps.append(Step("send", opening.connection, replace(harmless, action="drop", place=place)))
+            self.open[opening.connection] = OpenConnection(turns=1, drops=1)
         return steps
 
     def _some(self, share: float) -> list[Connection]:
