@@ -9,7 +9,7 @@ from scenario.plan import draw_plan
 from scenario.run import run_plan
 from scenario.settings import MODES, Settings
 
-SEEDS = [15, 41, 102, 132, 204, 246, 257]
+SEEDS = [9, 15, 50, 75, 102, 131, 246]
 
 
 def test_the_seeds_cover_every_mode_and_event():
