@@ -14,6 +14,7 @@ from harness.appliance import Appliance, Json
 
 ADDRESSES = 250_000
 TARGET_SECONDS = 5
+BASELINE = "block of one address"
 
 
 def write_feed(path: Path, in_use: list[str]) -> Path:
@@ -56,6 +57,7 @@ def rows(bench: Bench) -> Iterator[Json]:
             "block --file again": ["block", "--file", feed, "--for", "1h"],
             "unblock of one address": ["unblock", "host", in_use[0]],
             "unblock --file": ["unblock", "--file", feed],
+            BASELINE: ["block", "host", "192.0.2.1", "--for", "1h"],
         }
         seconds: dict[str, list[float]] = {name: [] for name in commands}
         waits: dict[str, list[float]] = {name: [] for name in commands}
@@ -66,11 +68,14 @@ def rows(bench: Bench) -> Iterator[Json]:
                 blocked.append(appliance.status()["flows"]["blocked"])
         if min(blocked[:: len(commands)]) == 0:
             raise RuntimeError("the feed blocked no flow")
-    for name in commands:
+    baseline = seconds.pop(BASELINE)
+    for name in seconds:
+        ratios = [ours / base for ours, base in zip(seconds[name], baseline, strict=True)]
         yield {
             "name": f"{name}, {ADDRESSES} addresses, {ports.flows} flows",
             "seconds": summarise(seconds[name]),
-            "target": TARGET_SECONDS,
+            "target seconds": TARGET_SECONDS,
+            f"times a {BASELINE}": summarise(ratios),
             "flows blocked": blocked[0],
             "ms for health meanwhile": summarise(waits[name]),
         }
