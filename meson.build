@@ -28,11 +28,12 @@ endif
 includes = include_directories('include', 'src')
 
 dpdk = dependency('libdpdk', version: '>= 24.11', include_type: 'system')
+hyperscan = dependency('libhs', include_type: 'system')
 libraries = [
   dependency('boost', modules: ['program_options'], include_type: 'system'),
   dependency('libcrypto'),
   meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h'),
-  dependency('libhs', include_type: 'system'),
+  hyperscan,
   dependency('libpcap', include_type: 'system'),
   dependency('nlohmann_json'),
   dependency('spdlog'),
@@ -61,7 +62,7 @@ if suricata_headers != ''
     name_prefix: '',
     c_args: plugin_args,
     include_directories: plugin_includes,
-    dependencies: [client, dependency('libpcap', include_type: 'system')],
+    dependencies: [client, hyperscan, dependency('libpcap', include_type: 'system')],
     gnu_symbol_visibility: 'hidden',
     override_options: ['unity=off'],
     install: true,

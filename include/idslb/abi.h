@@ -222,6 +222,7 @@ struct idslb_held_signature {
 struct __attribute__((aligned(64))) idslb_lane_counters {
     uint64_t packets;
     uint64_t bytes;
+    uint64_t short_packets; /* of those packets */
     uint64_t mismatches;
     uint64_t held_bytes[IDSLB_HOLD_COUNT];
     struct idslb_held_signature signatures[IDSLB_HELD_SIGNATURES]; /* those that hold the most */

@@ -3,11 +3,14 @@ plugin_folders = {
   'internals': ['actions.c', 'build_check.c', 'rules.c'],
   'internals/flows': ['bypass.c', 'deadlines.c', 'totals.c'],
   'internals/lane': [
-    'bars.c', 'checksum.c', 'counters.c', 'facts.c', 'flow_steps.c', 'keywords.c', 'lane.c', 'signatures.c',
-    'tls.c', 'verify.c'],
+    'admission.c', 'bars.c', 'checksum.c', 'counters.c', 'digests.c', 'facts.c', 'flow_steps.c', 'guard.c',
+    'keywords.c', 'lane.c', 'signatures.c', 'tls.c', 'verify.c'],
   'internals/logs': ['files.c', 'folders.c', 'watch.c'],
   'internals/pick_up': ['pick_up.c', 'reading.c', 'roles.c', 'turns.c'],
   'internals/sharing': ['datasets.c', 'journal.c', 'outputs.c', 'pcap_ring.c', 'upkeep.c'],
+  'internals/short_path': [
+    'buffer.c', 'flow_update.c', 'frame.c', 'opening.c', 'patterns.c', 'prediction.c', 'records.c', 'scanner.c',
+    'segment.c', 'short_path.c', 'table.c'],
 }
 plugin_sources = []
 foreach folder, names : plugin_folders

@@ -223,7 +223,7 @@ def held_back(make, tmp_path, rules="", args=()):
     ("keywords", "reason", "sid"),
     [
         ("flow:established; noalert;", "signature", 7),
-        ("flow:established; xbits:isset,never,track ip_pair;", "keyword", 7),
+        ('flow:established; tcp.hdr; content:!"never";', "keyword", 7),
         ("flags:S; tag:session,100,packets;", "tag", None),
     ],
 )

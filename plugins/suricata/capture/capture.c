@@ -93,13 +93,11 @@ static bool copy_inner_packet(Packet* packet, const struct idslb_descriptor* des
            PacketCopyDataOffset(packet, sizeof header, data, inner.length) == 0;
 }
 
-static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
-    review_claims(descriptor->time_ns);
+static bool run_pipeline(struct capture* capture, const struct idslb_descriptor* descriptor, SCTime_t time) {
     Packet* packet = PacketGetFromQueueOrAlloc();
     if (packet == NULL) return false;
     PKT_SET_SRC(packet, PKT_SRC_WIRE);
-    packet->ts = (SCTime_t){.secs = descriptor->time_ns / 1000000000,
-                            .usecs = descriptor->time_ns % 1000000000 / 1000};
+    packet->ts = time;
     packet->datalink = LINKTYPE_ETHERNET;
     packet->livedev = capture->links[descriptor->link];
     packet->ReleasePacket = release_packet;
@@ -109,10 +107,6 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
         PacketFreeOrRelease(packet);
         return false;
     }
-    if (descriptor->link != capture->link) report_packets(capture);
-    capture->link = descriptor->link;
-    ++capture->unreported;
-    if (capture->packets++ == 0) start_replay_clock(packet->ts);
     inspection.descriptor = descriptor;
     inspection.deepest = 0;
     inspection.shunted = inspection.claimed = NULL;
@@ -122,6 +116,18 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     inspection.descriptor = NULL;
     return result == TM_ECODE_OK &&
            (inspection.shunted == NULL || finish_shunt(capture->thread, capture->pipeline->slot_next));
+}
+
+static bool inspect(struct capture* capture, const struct idslb_descriptor* descriptor) {
+    const SCTime_t time = {.secs = descriptor->time_ns / 1000000000,
+                           .usecs = descriptor->time_ns % 1000000000 / 1000};
+    review_claims(descriptor->time_ns);
+    if (descriptor->link != capture->link) report_packets(capture);
+    capture->link = descriptor->link;
+    ++capture->unreported;
+    if (capture->packets++ == 0) start_replay_clock(time);
+    return take_short_path(descriptor, time, capture->links[descriptor->link]) ||
+           run_pipeline(capture, descriptor, time);
 }
 
 /* Suricata reads all of a packet, and it lies in another core's cache or in none. */
@@ -135,6 +141,7 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     struct idslb_verdict verdicts[VERDICTS_AT_ONCE];
     unsigned ready = 0;
     inspection.channel = batch->channel;
+    look_ahead(batch);
     for (unsigned i = 0; i < batch->count; ++i) {
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
         if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
@@ -207,7 +214,7 @@ static void ask_suricata_to_stop(void) {
 static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     struct capture* capture = data;
     capture->pipeline = ((TmSlot*)slot)->slot_next;
-    inspection.lane = open_lane(capture->number, capture->pipeline->slot_next);
+    open_lane(thread, capture->number, capture->pipeline);
     open_reading(thread, capture->number, SC_ATOMIC_GET(capture->pipeline->slot_data));
     capture->worker = report_ready(capture->number);
     if (capture->worker == NULL) return TM_ECODE_FAILED;
@@ -228,8 +235,7 @@ static TmEcode run_capture(ThreadVars* thread, void* data, void* slot) {
     idslb_close(capture->worker);
     close_recogniser();
     close_claims();
-    close_lane(inspection.lane);
-    inspection.lane = NULL;
+    close_lane();
     return healthy ? TM_ECODE_OK : TM_ECODE_FAILED;
 }
 
@@ -237,6 +243,7 @@ static TmEcode start_module(void) {
     add_totals_to_netflow();
     watch_outputs();
     watch_actions();
+    watch_lane();
     return TM_ECODE_OK;
 }
 

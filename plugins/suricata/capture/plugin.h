@@ -35,8 +35,9 @@ struct inspection {
     Flow* claimed;           /* to get its totals from the appliance, once the packet is logged */
     uint32_t claimed_length; /* of its packet, without any tunnel */
     bool claimed_to_server;
-    struct lane* lane; /* NULL if it is off */
-    bool is_counted;   /* by the lane */
+    struct lane* lane;             /* NULL if it is off */
+    struct short_path* short_path; /* likewise */
+    bool is_counted;               /* by the lane */
     struct reading reading;
     bool is_judged; /* as read or unread */
 };

@@ -39,9 +39,14 @@ void add_totals_to_netflow(void); /* once the output modules are registered */
 void register_lane(void);
 void report_lane_facts(void); /* before any worker thread starts */
 void put_lane_before(TmSlot* flow_worker);
-struct lane* open_lane(uint32_t thread, const TmSlot* flow_worker);
-void close_lane(struct lane* lane);
+void watch_lane(void); /* once Suricata's own loggers are registered */
+void open_lane(ThreadVars* thread, uint32_t number, const TmSlot* decoder);
+void close_lane(void);
 void unsettle_flow(Flow* flow); /* detection has run on it */
+
+/* short_path/. The second takes a packet of that batch, or returns false and leaves it untouched. */
+void look_ahead(const struct idslb_batch* batch);
+bool take_short_path(const struct idslb_descriptor* descriptor, SCTime_t time, const LiveDevice* link);
 
 /* logs/watch.c. It runs before Suricata sets up its outputs. */
 void watch_outputs(void);

@@ -19,6 +19,13 @@ void list_rules(void);
 bool belongs_to(const Packet* packet, const Flow* flow);
 void register_totals_hook(void);
 
+/* short_path/scanner.c. The upkeep thread compiles what the workers have ordered. */
+void compile_scanners(void);
+
+/* pick_up/reading.c. The stream engine took an ordinary segment, in a session that has had nothing amiss. */
+bool is_ordinary_segment(const Packet* packet);
+void count_read_payload(uint32_t bytes);
+
 /* pick_up/pick_up.c */
 bool is_picked_up(const Packet* packet);
 

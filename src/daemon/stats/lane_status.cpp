@@ -48,6 +48,7 @@ Json describe_fast_lane(std::optional<FastLane> setting, const LaneFacts& facts,
     for (const idslb_lane_counters& lane : lanes) {
         total.packets += read_shared(lane.packets);
         total.bytes += read_shared(lane.bytes);
+        total.short_packets += read_shared(lane.short_packets);
         total.mismatches += read_shared(lane.mismatches);
         for (size_t hold = 0; hold < hold_names.size(); ++hold)
             total.held_bytes[hold] += read_shared(lane.held_bytes[hold]);
@@ -70,6 +71,7 @@ Json describe_fast_lane(std::optional<FastLane> setting, const LaneFacts& facts,
     return {{"setting", fast_lane_names.at(static_cast<size_t>(setting.value_or(by_default)))},
             {"packets", total.packets},
             {"bytes", total.bytes},
+            {"short_packets", total.short_packets},
             {"share", all_bytes == 0 ? 0 : static_cast<double>(total.bytes) / static_cast<double>(all_bytes)},
             {"mismatches", total.mismatches},
             {"held_back", held_back},

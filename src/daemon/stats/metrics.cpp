@@ -80,6 +80,7 @@ constexpr auto metrics = std::to_array<Metric>({
     {"fast_lane_packets_total", "fast_lane/packets",
      "Packets that skipped Suricata's detection with no effect on it."},
     {"fast_lane_bytes_total", "fast_lane/bytes", "Their bytes."},
+    {"fast_lane_short_packets_total", "fast_lane/short_packets", "Those of them that took the short path."},
     {"fast_lane_share_ratio", "fast_lane/share", "Their share of the inspected bytes."},
     {"fast_lane_mismatches_total", "fast_lane/mismatches", "Predictions that verify found wrong."},
     {"fast_lane_held_back_bytes", "fast_lane/held_back/[reason,sid]/bytes",

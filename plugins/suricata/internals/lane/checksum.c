@@ -9,7 +9,7 @@ typedef uint64_t wide_words __attribute__((vector_size(32)));
 __attribute__((target_clones("avx2", "default")))
 #endif
 static uint64_t
-add_up(const uint8_t* data, uint32_t size) {
+add_words(const uint8_t* data, uint32_t size) {
     wide_words low = {0};
     wide_words high = {0};
     for (; size >= sizeof low; size -= sizeof low, data += sizeof low) {
@@ -29,6 +29,10 @@ add_up(const uint8_t* data, uint32_t size) {
     return sum;
 }
 
+uint64_t add_up(const uint8_t* data, uint32_t size) {
+    return add_words(data, size);
+}
+
 bool has_good_checksum(const Packet* packet) {
     const uint8_t* header =
         PacketIsTCP(packet) ? (const uint8_t*)PacketGetTCP(packet) : (const uint8_t*)PacketGetUDP(packet);
@@ -40,8 +44,9 @@ bool has_good_checksum(const Packet* packet) {
 }
 
 /* i40e calls a checksum good that it has not looked at, as under headers that it does not parse. */
-static bool follows_plain_ethernet(const Packet* packet, const void* ip_header) {
-    const uint8_t* frame = GET_PKT_DATA(packet);
+bool was_verified_by_port(const struct idslb_descriptor* descriptor, const void* ip_header) {
+    if ((descriptor->flags & (IDSLB_CHECKSUM_GOOD | IDSLB_UNWRAPPED)) != IDSLB_CHECKSUM_GOOD) return false;
+    const uint8_t* frame = descriptor->data;
     const ptrdiff_t offset = (const uint8_t*)ip_header - frame;
     return offset == ETHERNET_HEADER_LEN ||
            (offset == ETHERNET_HEADER_LEN + 4 && (frame[12] << 8 | frame[13]) == ETHERNET_TYPE_VLAN);
@@ -50,15 +55,14 @@ static bool follows_plain_ethernet(const Packet* packet, const void* ip_header) 
 /* Only where the NIC cannot have meant another header, or another destination: it may know tunnels over
  * UDP that Suricata does not. */
 static bool was_verified(const Packet* packet) {
-    if ((inspection.descriptor->flags & (IDSLB_CHECKSUM_GOOD | IDSLB_UNWRAPPED)) != IDSLB_CHECKSUM_GOOD ||
-        packet->root != NULL || !PacketIsTCP(packet))
-        return false;
+    if (packet->root != NULL || !PacketIsTCP(packet)) return false;
     if (PacketIsIPv4(packet)) {
         const IPV4Hdr* header = PacketGetIPv4(packet);
-        return IPV4_GET_RAW_HLEN(header) == IPV4_HEADER_LEN && follows_plain_ethernet(packet, header);
+        return IPV4_GET_RAW_HLEN(header) == IPV4_HEADER_LEN &&
+               was_verified_by_port(inspection.descriptor, header);
     }
     const IPV6Hdr* header = PacketGetIPv6(packet);
-    return IPV6_GET_RAW_NH(header) == IPPROTO_TCP && follows_plain_ethernet(packet, header);
+    return IPV6_GET_RAW_NH(header) == IPPROTO_TCP && was_verified_by_port(inspection.descriptor, header);
 }
 
 void precompute_checksum(Packet* packet) {

@@ -27,6 +27,10 @@ void count_frame(struct idslb_lane_counters* counters, struct hold hold, uint32_
     ADD(place->bytes, bytes);
 }
 
+void count_short_packet(struct idslb_lane_counters* counters) {
+    ADD(counters->short_packets, 1);
+}
+
 void count_mismatch(struct idslb_lane_counters* counters) {
     ADD(counters->mismatches, 1);
 }

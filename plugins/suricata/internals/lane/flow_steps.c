@@ -19,9 +19,8 @@
 
 SC_ATOMIC_EXTERN(unsigned int, flow_flags);
 
-/* Whether Suricata's own lookup would certainly go on with this flow, and not end it. */
-static bool is_current(const ThreadVars* thread, const Flow* flow, const Packet* packet) {
-    return SCTIME_CMP_LT(packet->ts, SCTIME_ADD_SECS(flow->lastts, flow->timeout_policy)) &&
+bool is_current(const ThreadVars* thread, const Flow* flow, SCTime_t time) {
+    return SCTIME_CMP_LT(time, SCTIME_ADD_SECS(flow->lastts, flow->timeout_policy)) &&
            (SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) == 0 &&
            (flow->thread_id[0] == thread->id || TimeModeIsLive());
 }
@@ -33,7 +32,7 @@ Flow* find_and_lock_flow(const ThreadVars* thread, const Packet* packet) {
     while (flow != NULL && !belongs_to(packet, flow)) flow = flow->next;
     if (flow != NULL) FLOWLOCK_WRLOCK(flow);
     FBLOCK_UNLOCK(row);
-    if (flow == NULL || is_current(thread, flow, packet)) return flow;
+    if (flow == NULL || is_current(thread, flow, packet->ts)) return flow;
     FLOWLOCK_UNLOCK(flow);
     return NULL;
 }
@@ -76,6 +75,17 @@ static uint32_t updates_by(const Packet* packet) {
     }
 }
 
+/* An update that was put off until this direction's next packet is now due. */
+static uint32_t flags_at_arrival(uint32_t flags, const Packet* packet) {
+    const uint32_t due = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
+    if ((flags & due) == 0) return flags;
+    return (flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
+}
+
+uint32_t flags_after_updates(uint32_t flags_before, const Packet* packet) {
+    return flags_at_arrival(flags_before, packet) | updates_by(packet);
+}
+
 static void update_stream(ThreadVars* thread, struct flow_worker* worker, DetectEngineThreadCtx* detector,
                           Packet* packet) {
     if (detector != NULL && detector->de_ctx->PreStreamHook != NULL &&
@@ -98,11 +108,7 @@ void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThr
                  Packet* packet) {
     Flow* flow = packet->flow;
     FlowHandlePacketUpdate(flow, packet, thread, worker->decoder);
-    const uint32_t due = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
-    if ((flow->flags & due) != 0)
-        flow->flags =
-            (flow->flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
-
+    flow->flags = flags_at_arrival(flow->flags, packet);
     if (PacketIsTCP(packet)) {
         update_stream(thread, worker, detector, packet);
     } else {
@@ -112,23 +118,31 @@ void update_flow(ThreadVars* thread, struct flow_worker* worker, DetectEngineThr
     if (packet->events.cnt != 0) PacketUpdateEngineEventCounters(thread, worker->decoder, packet);
 }
 
+static bool is_tracked(const Packet* packet) {
+    return !PacketIsTCP(packet) || (packet->flags & PKT_STREAM_EST) != 0;
+}
+
+uint32_t flags_after_release(const Packet* packet) {
+    const uint32_t flags = packet->flow->flags;
+    if ((flags & FLOW_ACTION_DROP) != 0) return flags & ~(FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED);
+    if (!is_tracked(packet)) return flags;
+    return flags & ~(PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
+}
+
 void release_flow(Packet* packet) {
     Flow* flow = packet->flow;
     const bool is_tcp = PacketIsTCP(packet);
-    const bool is_tracked = !is_tcp || (packet->flags & PKT_STREAM_EST) != 0;
     const uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
     if (FlowIsBypassed(flow)) {
         FlowCleanupAppLayer(flow);
         if (is_tcp) StreamTcpSessionCleanup(flow->protoctx);
-    } else if (is_tracked) {
+    } else if (is_tracked(packet)) {
         if (!is_tcp || (flow->flags & updated) != 0) FramesPrune(flow, packet);
         if (is_tcp) StreamTcpPruneSession(flow, STREAM_FLAGS_FOR_PACKET(packet));
     }
-    if (is_tracked && (flow->flags & updated) != 0) {
+    if (is_tracked(packet) && (flow->flags & updated) != 0)
         AppLayerParserTransactionsCleanup(flow, STREAM_FLAGS_FOR_PACKET(packet));
-        flow->flags &= ~updated;
-    }
-    if ((flow->flags & FLOW_ACTION_DROP) != 0) flow->flags &= ~(FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED);
+    flow->flags = flags_after_release(packet);
     FlowDeReference(&packet->flow);
     FLOWLOCK_UNLOCK(flow);
 }

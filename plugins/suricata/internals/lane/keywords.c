@@ -7,6 +7,7 @@
 #include "detect-content.h"
 #include "detect-flow.h"
 #include "detect-pcre.h"
+#include "detect-xbits.h"
 
 /* What a keyword's result depends on. None but the last changes anything. */
 enum input { FLOW_STATE = 1, BUFFER = 2, PACKET = 4, CHECKSUM = 8, UNKNOWN = 16 };
@@ -20,12 +21,22 @@ static enum input input_of_flow(const DetectFlowData* options) {
     return (options->flags & ~of_flow) == 0 ? FLOW_STATE : PACKET;
 }
 
+/* Another flow may set such a bit at any time. */
+static enum input input_of_bit(const DetectXbitsData* options) {
+    const bool only_reads =
+        options->cmd == DETECT_XBITS_CMD_ISSET || options->cmd == DETECT_XBITS_CMD_ISNOTSET;
+    return only_reads && options->type != VAR_TYPE_TX_BIT ? PACKET : UNKNOWN;
+}
+
 static enum input input_of(const SigMatchData* keyword) {
     switch (keyword->type) {
         case DETECT_FLOW: return input_of_flow((const DetectFlowData*)keyword->ctx);
         case DETECT_FLOWBITS: /* those that set one run after the match, in another list */
         case DETECT_FLOWINT:
         case DETECT_SAMEIP: return FLOW_STATE;
+
+        case DETECT_HOSTBITS:
+        case DETECT_XBITS: return input_of_bit((const DetectXbitsData*)keyword->ctx);
 
         case DETECT_CONTENT:
             return (((const DetectContentData*)keyword->ctx)->flags & DETECT_CONTENT_REPLACE) == 0 ? BUFFER
@@ -69,6 +80,7 @@ static enum input input_of(const SigMatchData* keyword) {
         case DETECT_ICODE:
         case DETECT_ID:
         case DETECT_IPOPTS:
+        case DETECT_IPREP:
         case DETECT_ITYPE:
         case DETECT_SEQ:
         case DETECT_STREAM_SIZE:
@@ -132,6 +144,15 @@ enum signature_class classify(const Signature* signature) {
     return (packet_inputs_of(signature) & UNKNOWN) == 0 ? PURE : OPAQUE;
 }
 
+const struct DetectContentData_* fast_pattern_of(const Signature* signature) {
+    for (const SigMatchData* keyword = signature->sm_arrays[DETECT_SM_LIST_PMATCH]; keyword != NULL;
+         keyword = keyword->is_last ? NULL : keyword + 1) {
+        const DetectContentData* content = (const DetectContentData*)keyword->ctx;
+        if (keyword->type == DETECT_CONTENT && (content->flags & DETECT_CONTENT_MPM) != 0) return content;
+    }
+    return NULL;
+}
+
 /* Suricata considers such a signature only once a scan has found its fast pattern. */
 bool waits_for_pattern(const Signature* signature) {
     if ((signature->flags & SIG_FLAG_MPM_NEG) != 0) return false;
@@ -139,13 +160,7 @@ bool waits_for_pattern(const Signature* signature) {
          engine = engine->next) {
         if (engine->mpm) return true;
     }
-    for (const SigMatchData* keyword = signature->sm_arrays[DETECT_SM_LIST_PMATCH]; keyword != NULL;
-         keyword = keyword->is_last ? NULL : keyword + 1) {
-        if (keyword->type == DETECT_CONTENT &&
-            (((const DetectContentData*)keyword->ctx)->flags & DETECT_CONTENT_MPM) != 0)
-            return true;
-    }
-    return false;
+    return fast_pattern_of(signature) != NULL;
 }
 
 /* Such a signature may be a candidate on one packet and not on the next. */
@@ -155,4 +170,24 @@ bool tests_packet_of_transaction(const Signature* signature) {
 
 bool tests_checksum(const Signature* signature) {
     return (packet_inputs_of(signature) & CHECKSUM) != 0;
+}
+
+/* Suricata declares these options in detect-csum.c. They start with whether a good checksum is wanted. */
+static bool wants_bad_checksum(const SigMatchData* keyword) {
+    const bool is_on_checksum = input_of(keyword) == CHECKSUM || keyword->type == DETECT_IPV4_CSUM;
+    return is_on_checksum && *(const int16_t*)keyword->ctx == 0;
+}
+
+static bool fails_for_flow(const SigMatchData* keyword, const Signature* signature,
+                           DetectEngineThreadCtx* detector, Packet* packet) {
+    if (input_of(keyword) != FLOW_STATE && keyword->type != DETECT_APP_LAYER_PROTOCOL) return false;
+    return sigmatch_table[keyword->type].Match(detector, packet, signature, keyword->ctx) <= 0;
+}
+
+bool cannot_match_on_short_path(const Signature* signature, DetectEngineThreadCtx* detector, Packet* packet) {
+    for (const SigMatchData* keyword = signature->sm_arrays[DETECT_SM_LIST_MATCH]; keyword != NULL;
+         keyword = keyword->is_last ? NULL : keyword + 1) {
+        if (wants_bad_checksum(keyword) || fails_for_flow(keyword, signature, detector, packet)) return true;
+    }
+    return false;
 }

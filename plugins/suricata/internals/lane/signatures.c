@@ -105,7 +105,7 @@ static bool has_addresses_of(const Signature* signature, const Packet* packet) {
 }
 
 /* The same for every packet of one direction of a flow. */
-static bool header_fits(const Signature* signature, const Packet* packet) {
+bool header_fits(const Signature* signature, const Packet* packet) {
     const uint32_t other_way = PKT_IS_TOSERVER(packet) ? SIG_FLAG_TOCLIENT : SIG_FLAG_TOSERVER;
     return (signature->flags & (SIG_FLAG_TOSERVER | SIG_FLAG_TOCLIENT)) != other_way &&
            DetectProtoContainsProto(&signature->proto, packet->proto) &&
@@ -166,7 +166,7 @@ struct trial {
     bool inspects_transaction;
 };
 
-static bool is_for_protocol(const Signature* signature, AppProto protocol) {
+bool is_for_protocol(const Signature* signature, AppProto protocol) {
     return (signature->flags & SIG_FLAG_APPLAYER) == 0 || signature->alproto == ALPROTO_UNKNOWN ||
            AppProtoEquals(signature->alproto, protocol);
 }
@@ -223,6 +223,43 @@ struct hold rule_out_signatures(struct analysis* analysis, ThreadVars* thread,
     const bool scans =
         (trial.mask & SIG_MASK_REQUIRE_PAYLOAD) != 0 && (packet->flags & PKT_NOPAYLOAD_INSPECTION) == 0;
     return scans ? scan_payload(&trial) : (struct hold){IDSLB_HOLD_NONE, 0};
+}
+
+struct size_range sizes_for(const Signature* signature) {
+    if ((signature->flags & SIG_FLAG_DSIZE) == 0 || signature->dsize_mode == DETECT_UINT_NE) return ALL_SIZES;
+    return (struct size_range){signature->dsize_low, signature->dsize_high};
+}
+
+/* On the short path, which has no reassembled data and no flags but ACK and PSH. */
+static struct size_range sizes_that_pass_mask(const Signature* signature, const Flow* flow) {
+    struct size_range sizes = sizes_for(signature);
+    const bool inspects_payload = (flow->flags & FLOW_NOPAYLOAD_INSPECTION) == 0;
+    if ((signature->mask & SIG_MASK_REQUIRE_FLAGS_UNUSUAL) != 0) return NO_SIZES;
+    if ((signature->flags & SIG_FLAG_REQUIRE_FLOWVAR) != 0 && flow->flowvar == NULL) return NO_SIZES;
+    if ((signature->mask & SIG_MASK_REQUIRE_PAYLOAD) != 0) {
+        if (!inspects_payload) return NO_SIZES;
+        sizes.least = MAX(sizes.least, 1);
+    }
+    if ((signature->mask & SIG_MASK_REQUIRE_NO_PAYLOAD) != 0 && inspects_payload) sizes.most = 0;
+    return sizes.least <= sizes.most ? sizes : NO_SIZES;
+}
+
+struct size_range find_doubtful_sizes(struct analysis* analysis, DetectEngineThreadCtx* detector,
+                                      Packet* packet, struct lane_flow* state) {
+    const struct signature_set* set = set_of(analysis, packet, state);
+    if (set == NULL) return ALL_SIZES;
+    struct size_range all = NO_SIZES;
+    for (uint32_t i = 0; i < set->count; ++i) {
+        const Signature* signature = set->members[i];
+        const enum signature_class kind = analysis->classes[signature->iid];
+        /* A signature on a transaction keeps that from being settled. */
+        if (kind == STEADY_TX || kind == UNSTEADY_TX) continue;
+        if (!is_for_protocol(signature, packet->flow->alproto)) continue;
+        if (kind == PURE && cannot_match_on_short_path(signature, detector, packet)) continue;
+        const struct size_range sizes = sizes_that_pass_mask(signature, packet->flow);
+        all = (struct size_range){MIN(all.least, sizes.least), MAX(all.most, sizes.most)};
+    }
+    return all;
 }
 
 /* Suricata fills the array from its start, and keeps no count. It does not clear what it adds to it. */

@@ -1,28 +1,189 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
- * fast_lane = "verify": notes the state that the lane would leave, and compares it with the state
- * that Suricata's detection and outputs do leave. */
+ * fast_lane = "verify": Suricata's own flow worker takes every packet, and is the judge. Two hooks inside it,
+ * one before detection and one after the outputs, let the lane decide as it would, and see what comes of
+ * that. */
 #include "internals/lane/lane.h"
 
-#include "app-layer-parser.h"
-#include "detect-engine-state.h"
-#include "flow-var.h"
+#include "app-layer-events.h"
 #include "output-eve.h"
+#include "output.h"
 #include "stream-tcp-reassemble.h"
 #include "util-print.h"
 
 #define MAX_LOGGED 20
 
-enum part { FLOW, VARIABLES, SESSION, TRANSACTIONS, PACKET, EVENTS, PART_COUNT };
-static const char* const part_names[PART_COUNT] = {"the flow",        "the flow's variables",
-                                                   "the TCP session", "a transaction",
-                                                   "the packet",      "the events written"};
-
-struct prediction {
-    uint64_t digests[PART_COUNT];
-};
-
+/* Of the packet that is in the flow worker. */
+static _Thread_local struct trial {
+    Flow* flow; /* NULL if nothing is predicted */
+    bool is_short;
+    bool has_had_outputs;
+    uint64_t events_before;
+    uint32_t flags_after_release;
+    struct observation expected;
+    const char* mismatch;
+    uint32_t sid;
+    AppProto protocol;
+    uint32_t packet_number;
+} trial;
 static _Thread_local uint64_t events_written;
+
+static void note_mismatch(const char* what) {
+    if (trial.mismatch == NULL) trial.mismatch = what;
+}
+
+static struct observation observe_lane(const Packet* packet, uint64_t raw_progress) {
+    const Flow* flow = packet->flow;
+    if (!PacketIsTCP(packet)) return observe(flow, NULL, flow->alstate);
+    TcpSession session;
+    memcpy(&session, flow->protoctx, sizeof session);
+    if (raw_progress != UINT64_MAX)
+        StreamReassembleRawUpdateProgress(&session, (Packet*)packet, raw_progress);
+    /* The outputs that move these run on the lane too. */
+    session.client.log_progress_rel = session.server.log_progress_rel = 0;
+    return observe(flow, &session, flow->alstate);
+}
+
+static void predict_lane(struct packet_context* context) {
+    Packet* packet = context->packet;
+    const uint32_t expected_flags = flags_after_updates(context->flags_before, packet);
+    const bool has_pseudo_packets = trial.has_had_outputs;
+    if (!has_pseudo_packets && ((expected_flags ^ packet->flow->flags) & APP_UPDATE_FLAGS) != 0 &&
+        ((context->flags_before ^ packet->flow->flags) & FLOW_DIR_REVERSED) == 0)
+        note_mismatch("the flags of the flow worker");
+    decide_on_detection(context);
+    const bool has_stream_data = (packet->flags & PKT_DETECT_HAS_STREAMDATA) != 0;
+    if (context->hold.reason == IDSLB_HOLD_NONE) {
+        trial.events_before = events_written;
+        trial.expected =
+            observe_lane(packet, has_stream_data ? context->detector->raw_stream_progress : UINT64_MAX);
+    }
+    packet->flags &= ~PKT_DETECT_HAS_STREAMDATA;
+}
+
+static struct packet_context* context_of(const Packet* packet) {
+    struct packet_context* context = inspection.lane != NULL ? inspection.lane->context : NULL;
+    const bool is_on_trial = context != NULL && context->packet == packet && packet->flow == trial.flow;
+    return is_on_trial && trial.flow != NULL ? context : NULL;
+}
+
+/* Detection asks this for the packet's tenant before it does anything else. */
+static uint32_t before_detection(const void* detector, const Packet* packet) {
+    (void)detector;
+    struct packet_context* context = context_of(packet);
+    if (context == NULL) return 0;
+    if (trial.is_short) {
+        context->is_deciding = true;
+    } else {
+        predict_lane(context);
+    }
+    return 0;
+}
+
+static const char* find_effect_on(const Packet* packet, const DetectEngineThreadCtx* detector) {
+    if (detector->alert_queue_size != 0) {
+        trial.sid = detector->alert_queue[0].s->id;
+        return "a match";
+    }
+    if (packet->action != 0 || packet->pktvar != NULL) return "the packet";
+    if (packet->events.cnt != 0) return "the packet's events";
+    if (packet->app_layer_events != NULL && packet->app_layer_events->cnt != 0) return "the packet's events";
+    /* The lane did not note its checksum this time, so this one is Suricata's own. */
+    if (packet->l4.csum_set && (packet->l4.csum == 0) != has_good_checksum(packet)) return "the checksum";
+    return NULL;
+}
+
+static void judge_short_path(struct packet_context* context) {
+    note_mismatch(find_effect_on(context->packet, context->detector));
+    if ((context->packet->flags & PKT_HAS_TAG) != 0) note_mismatch("a tag");
+    if (events_written != trial.events_before) note_mismatch("the events written");
+    if (trial.has_had_outputs) note_mismatch("a packet that Suricata made itself");
+    context->is_deciding = false;
+}
+
+static void judge_lane(struct packet_context* context) {
+    const Packet* packet = context->packet;
+    if (context->hold.reason == IDSLB_HOLD_NONE) {
+        note_mismatch(find_effect_on(packet, context->detector));
+        if (!calls_outputs(packet) && events_written != trial.events_before) note_mismatch("the events written");
+        const struct observation seen = observe_lane(packet, UINT64_MAX);
+        note_mismatch(find_difference(&trial.expected, &seen));
+    }
+    conclude(context);
+    trial.flags_after_release = flags_after_release(packet);
+}
+
+static TmEcode after_outputs(ThreadVars* thread, Packet* packet, void* unused) {
+    (void)thread;
+    (void)unused;
+    struct packet_context* context = context_of(packet);
+    if (context != NULL && context->is_deciding) {
+        (trial.is_short ? judge_short_path : judge_lane)(context);
+        context->was_judged = true;
+    }
+    if (packet->flow == NULL) return TM_ECODE_OK;
+    trial.has_had_outputs |= packet->flow == trial.flow;
+    trial.protocol = packet->flow->alproto;
+    trial.packet_number = packet->flow->todstpktcnt + packet->flow->tosrcpktcnt;
+    return TM_ECODE_OK;
+}
+
+static void log_mismatch(const Packet* packet) {
+    static unsigned logged;
+    if (__atomic_fetch_add(&logged, 1, __ATOMIC_RELAXED) >= MAX_LOGGED) return;
+    char source[INET6_ADDRSTRLEN] = "";
+    char destination[INET6_ADDRSTRLEN] = "";
+    PrintInet(packet->src.family, packet->src.addr_data32, source, sizeof source);
+    PrintInet(packet->dst.family, packet->dst.addr_data32, destination, sizeof destination);
+    SCLogWarning("fast lane mismatch%s in %s, sid %u: %s %s port %u to %s port %u, packet %u of the flow",
+                 trial.is_short ? " of the short path" : "", trial.mismatch, trial.sid,
+                 AppProtoToString(trial.protocol), source, packet->sp, destination, packet->dp,
+                 trial.packet_number);
+}
+
+/* The flow has just had a packet, so no other thread will have ended it. */
+static void judge_release(void) {
+    FLOWLOCK_WRLOCK(trial.flow);
+    if (trial.is_short) {
+        note_mismatch(find_difference_from_step(trial.flow));
+    } else if (trial.flow->flags != trial.flags_after_release) {
+        note_mismatch("the flags of the flow worker");
+    }
+    if (trial.mismatch != NULL) unsettle_flow(trial.flow);
+    FLOWLOCK_UNLOCK(trial.flow);
+}
+
+/* The flow was unlocked for a moment, in which it can have timed out, or a reload replaced the detector. */
+static bool has_lost_race(const struct packet_context* context) {
+    return trial.packet_number == 1 || context->detector != context->worker->detector;
+}
+
+TmEcode verify_packet(struct packet_context* context, TmSlotFunc flow_worker) {
+    trial = (struct trial){.flow = take_predicted_flow(), .events_before = events_written};
+    trial.is_short = trial.flow != NULL;
+    if (trial.is_short) {
+        context->detector = context->worker->detector;
+        count_short_packet(context->lane->counters);
+    } else {
+        trial.flow = admit(context);
+        if (trial.flow == NULL) return flow_worker(context->thread, context->packet, context->worker);
+        FLOWLOCK_UNLOCK(trial.flow);
+    }
+    context->detector->mt_det_ctxs_cnt = 1;
+    context->detector->TenantGetId = before_detection;
+    const TmEcode result = flow_worker(context->thread, context->packet, context->worker);
+    if (context->was_judged) {
+        judge_release();
+    } else if (!has_lost_race(context)) {
+        note_mismatch("the packet's flow");
+    }
+    if (trial.mismatch != NULL) {
+        count_mismatch(context->lane->counters);
+        log_mismatch(context->packet);
+    }
+    trial.flow = NULL;
+    return result;
+}
 
 static void count_event(ThreadVars* thread, const Packet* packet, Flow* flow, SCJsonBuilder* event,
                         void* unused) {
@@ -34,119 +195,11 @@ static void count_event(ThreadVars* thread, const Packet* packet, Flow* flow, SC
     ++events_written;
 }
 
-void register_verify_hook(void) {
+static uint32_t count_one_logger(void) {
+    return 1;
+}
+
+void register_verify_hooks(void) {
     if (!SCEveRegisterCallback(count_event, NULL)) FatalError("cannot register the eve hook");
-}
-
-static void absorb(uint64_t* digest, const void* data, size_t size) {
-    for (size_t i = 0; i < size; ++i) *digest = (*digest ^ ((const uint8_t*)data)[i]) * 0x100000001b3 + 1;
-}
-#define ABSORB(digest, value) absorb(digest, &(value), sizeof(__typeof__(value)))
-
-/* Not the lock and the links, which other threads change. */
-static void absorb_flow(uint64_t* digest, const Flow* flow) {
-    absorb(digest, &flow->flow_hash, offsetof(Flow, parent_id) - offsetof(Flow, flow_hash));
-    absorb(digest, (const void*)&flow->protoctx, offsetof(Flow, storage) - offsetof(Flow, protoctx));
-}
-
-uint64_t digest_of_variables(const Flow* flow) {
-    uint64_t digest = 0;
-    for (const GenericVar* variable = flow->flowvar; variable != NULL; variable = variable->next) {
-        ABSORB(&digest, variable->idx);
-        if (variable->type == DETECT_FLOWVAR) ABSORB(&digest, ((const FlowVar*)variable)->data);
-    }
-    return digest;
-}
-
-static void absorb_matches(uint64_t* digest, const DetectEngineStateDirection* matches) {
-    const DeStateStore* store = matches->head;
-    for (uint32_t i = 0; i < matches->cnt; ++i) {
-        if (i != 0 && i % DE_STATE_CHUNK_SIZE == 0) store = store->next;
-        ABSORB(digest, store->store[i % DE_STATE_CHUNK_SIZE]);
-    }
-}
-
-static void absorb_transactions(uint64_t* digest, const Flow* flow) {
-    if (flow->alstate == NULL || flow->alparser == NULL) return;
-    const uint64_t next_ids[] = {AppLayerParserGetTransactionInspectId(flow->alparser, STREAM_TOSERVER),
-                                 AppLayerParserGetTransactionInspectId(flow->alparser, STREAM_TOCLIENT),
-                                 AppLayerParserGetTransactionLogId(flow->alparser)};
-    ABSORB(digest, next_ids);
-    const uint64_t count = AppLayerParserGetTxCnt(flow, flow->alstate);
-    AppLayerGetTxIterState place = {0};
-    AppLayerGetTxIterTuple found = {.has_next = true};
-    for (uint64_t id = MIN(MIN(next_ids[0], next_ids[1]), next_ids[2]); found.has_next;
-         id = found.tx_id + 1) {
-        found = AppLayerGetTxIterator(flow->proto, flow->alproto)(flow->proto, flow->alproto, flow->alstate,
-                                                                  id, count, &place);
-        if (found.tx_ptr == NULL) break;
-        const AppLayerTxData* data = AppLayerParserGetTxData(flow->proto, flow->alproto, found.tx_ptr);
-        ABSORB(digest, *data);
-        for (unsigned way = 0; way < 2 && data->de_state != NULL; ++way)
-            absorb_matches(digest, &data->de_state->dir_state[way]);
-    }
-}
-
-/* Not how far tcp-data has written, because the lane calls that output too. */
-static void absorb_session(uint64_t* digest, const TcpSession* session) {
-    TcpSession copy;
-    memcpy(&copy, session, sizeof copy);
-    copy.client.log_progress_rel = copy.server.log_progress_rel = 0;
-    ABSORB(digest, copy);
-}
-
-static struct prediction observe(const Packet* packet, const TcpSession* session) {
-    struct prediction seen = {.digests = {[VARIABLES] = digest_of_variables(packet->flow)}};
-    /* Otherwise the lane calls the outputs too. */
-    if (!outputs_need_every_packet()) seen.digests[EVENTS] = events_written;
-    absorb_flow(&seen.digests[FLOW], packet->flow);
-    if (session != NULL) absorb_session(&seen.digests[SESSION], session);
-    absorb_transactions(&seen.digests[TRANSACTIONS], packet->flow);
-    const uint32_t outcome[] = {packet->action, packet->alerts.cnt, packet->events.cnt,
-                                packet->pktvar != NULL};
-    ABSORB(&seen.digests[PACKET], outcome);
-    return seen;
-}
-
-const struct prediction* predict(const Packet* packet, uint64_t raw_progress) {
-    static _Thread_local struct prediction prediction;
-    TcpSession session;
-    if (PacketIsTCP(packet)) memcpy(&session, packet->flow->protoctx, sizeof session);
-    if ((packet->flags & PKT_DETECT_HAS_STREAMDATA) != 0)
-        StreamReassembleRawUpdateProgress(&session, (Packet*)packet, raw_progress);
-    prediction = observe(packet, PacketIsTCP(packet) ? &session : NULL);
-    return &prediction;
-}
-
-static void log_mismatch(const Packet* packet, const char* what, uint32_t sid) {
-    static unsigned logged;
-    if (__atomic_fetch_add(&logged, 1, __ATOMIC_RELAXED) >= MAX_LOGGED) return;
-    char source[INET6_ADDRSTRLEN];
-    char destination[INET6_ADDRSTRLEN];
-    PrintInet(packet->src.family, packet->src.addr_data32, source, sizeof source);
-    PrintInet(packet->dst.family, packet->dst.addr_data32, destination, sizeof destination);
-    SCLogWarning("fast lane mismatch in %s, sid %u: %s %s port %u to %s port %u, packet %u of the flow", what,
-                 sid, AppProtoToString(packet->flow->alproto), source, packet->sp, destination, packet->dp,
-                 packet->flow->todstpktcnt + packet->flow->tosrcpktcnt);
-}
-
-bool came_true(const struct prediction* prediction, const Packet* packet,
-               const DetectEngineThreadCtx* detector) {
-    if (detector->alert_queue_size != 0) {
-        log_mismatch(packet, "a match", detector->alert_queue[0].s->id);
-        return false;
-    }
-    /* The lane did not note its checksum this time, so this one is Suricata's own. */
-    if (packet->l4.csum_set && (packet->flags & PKT_STREAM_MODIFIED) == 0 &&
-        (packet->l4.csum == 0) != has_good_checksum(packet)) {
-        log_mismatch(packet, "the checksum", 0);
-        return false;
-    }
-    const struct prediction seen = observe(packet, PacketIsTCP(packet) ? packet->flow->protoctx : NULL);
-    for (unsigned part = 0; part < PART_COUNT; ++part) {
-        if (seen.digests[part] == prediction->digests[part]) continue;
-        log_mismatch(packet, part_names[part], 0);
-        return false;
-    }
-    return true;
+    OutputRegisterRootLogger(start_stateless_logger, NULL, after_outputs, count_one_logger);
 }

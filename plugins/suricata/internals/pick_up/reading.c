@@ -54,6 +54,10 @@ static void count_payload(enum idslb_unread reason, uint32_t bytes, bool is_judg
     if (reason != IDSLB_READ) add_payload(&counters->unread[reason], bytes);
 }
 
+void count_read_payload(uint32_t bytes) {
+    count_payload(IDSLB_READ, bytes, true);
+}
+
 static void tell_appliance(const Packet* packet, enum idslb_unread reason) {
     if (packet->recursion_level != inspection.descriptor->depth) return;
     inspection.verdict.flags |= idslb_reading_flags(reason);
@@ -213,8 +217,7 @@ __attribute__((noinline)) static void note_packet_without_flow(const Packet* pac
     }
 }
 
-/* The stream engine took it, in a session that has had nothing amiss. */
-static bool is_ordinary_segment(const Packet* packet) {
+bool is_ordinary_segment(const Packet* packet) {
     const Flow* flow = packet->flow;
     const TcpSession* session = flow->protoctx;
     return (packet->flags & PKT_STREAM_EST) != 0 && session != NULL &&
@@ -231,7 +234,7 @@ void note_reading(const Packet* packet) {
     } else if (PacketIsTCP(packet) && !is_ordinary_segment(packet)) {
         note_unusual_segment(packet);
     } else if (packet->payload_len != 0) {
-        count_payload(IDSLB_READ, packet->payload_len, true);
+        count_read_payload(packet->payload_len);
         /* Its earlier datagrams may have found no room for a flow. */
         if (PacketIsUDP(packet) && starts_flow_again(packet)) tell_appliance(packet, IDSLB_READ);
     }

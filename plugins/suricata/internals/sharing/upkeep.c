@@ -14,6 +14,7 @@ static void* keep_up(void* unused) {
         maintain_logs();
         list_rules();
         sync_datasets();
+        compile_scanners();
         if (is_multi_process()) keep_file_ids_apart();
         if (round % ROUNDS_A_SECOND == 0) prune_pcap_ring();
         if (round % (ROUNDS_A_SECOND / 2) == 0) report_outputs();
