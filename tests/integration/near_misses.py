@@ -35,7 +35,7 @@ alert udp any any -> any 7001 (dsize:333; sid:1;)
 alert udp any any -> any 7002 (content:"needle"; sid:2;)
 alert icmp 10.8.0.1 any -> any any (tag:host,3,packets,src; sid:3;)
 alert tcp any any -> any 7003 (content:"needle"; sid:4;)
-alert tls any any -> any 7004 (tls.sni; content:"a.example"; flowbits:isset,late; sid:5;)
+alert tls any any -> any 7004 (flowbits:isset,late; prefilter; ssl_state:!client_hello; sid:5;)
 alert tcp any any -> any 7004 (ttl:7; flowbits:set,late; sid:6;)
 alert udp any any -> any 7005 (content:"NeeDle"; nocase; offset:4; depth:8; sid:7;)
 alert udp any any -> any 7005 (content:"long haystack"; fast_pattern:5,8; depth:20; dsize:90<>110; sid:8;)
@@ -295,7 +295,9 @@ def a_selective_acknowledgement(flows):
     flow = flows.tcp(7000).past_depth()
     for _ in range(3):
         flow.send(SERVER, bytes(100))
-    flow.send(CLIENT, ack=-300, options=struct.pack("!BBBBII", 1, 1, 5, 10, *(flow.next[1] - n for n in (200, 100))))
+    flow.send(
+        CLIENT, ack=-300, options=struct.pack("!BBBBII", 1, 1, 5, 10, *(flow.next[1] - n for n in (200, 100)))
+    )
     flow.rest()
 
 

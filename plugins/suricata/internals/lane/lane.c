@@ -118,7 +118,8 @@ void register_lane(void) {
 }
 
 void watch_lane(void) {
-    if (is_lane_wanted() && (idslb_appliance(appliance)->flags & IDSLB_VERIFY_LANE) != 0) register_verify_hooks();
+    if (is_lane_wanted() && (idslb_appliance(appliance)->flags & IDSLB_VERIFY_LANE) != 0)
+        register_verify_hooks();
 }
 
 void put_lane_before(TmSlot* slot) {

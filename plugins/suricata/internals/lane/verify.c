@@ -105,7 +105,8 @@ static void judge_lane(struct packet_context* context) {
     const Packet* packet = context->packet;
     if (context->hold.reason == IDSLB_HOLD_NONE) {
         note_mismatch(find_effect_on(packet, context->detector));
-        if (!calls_outputs(packet) && events_written != trial.events_before) note_mismatch("the events written");
+        if (!calls_outputs(packet) && events_written != trial.events_before)
+            note_mismatch("the events written");
         const struct observation seen = observe_lane(packet, UINT64_MAX);
         note_mismatch(find_difference(&trial.expected, &seen));
     }
