@@ -6,7 +6,7 @@ from harness.frames import ACK, FIN, SYN, TCP, UDP, checksum, ethernet, ip, udp
 from harness.hellos import client_hello, encrypted, server_hello, sized
 
 CLIENT, SERVER = False, True
-URG = 0x20
+URG, ECE = 0x20, 0x40
 DEPTH = 24000
 SETTINGS = [
     f"stream.reassembly.depth={DEPTH}",
@@ -15,7 +15,7 @@ SETTINGS = [
 ]
 YAML = """%YAML 1.1
 ---
-host-os-policy: {hpux11: [10.9.0.0/16]}
+host-os-policy: {hpux11: [10.9.0.0/16], linux: [10.10.0.0/16]}
 outputs:
   - eve-log:
       enabled: yes
@@ -36,7 +36,7 @@ alert udp any any -> any 7002 (content:"needle"; sid:2;)
 alert icmp 10.8.0.1 any -> any any (tag:host,3,packets,src; sid:3;)
 alert tcp any any -> any 7003 (content:"needle"; sid:4;)
 alert tls any any -> any 7004 (flowbits:isset,late; prefilter; ssl_state:!client_hello; sid:5;)
-alert tcp any any -> any 7004 (ttl:7; flowbits:set,late; sid:6;)
+alert tcp any any -> any 7004 (flags:E+; flowbits:set,late; sid:6;)
 alert udp any any -> any 7005 (content:"NeeDle"; nocase; offset:4; depth:8; sid:7;)
 alert udp any any -> any 7005 (content:"long haystack"; fast_pattern:5,8; depth:20; dsize:90<>110; sid:8;)
 """
@@ -199,19 +199,22 @@ def odd_datagrams(flows):
 def a_flow_with_the_same_sums_of_ports_and_addresses(flows):
     flow = flows.udp()
     (client, client_port), (server, server_port) = flow.ends
-    flow.emit(ip(client, server, UDP, udp(server_port, client_port, b"\x80" + bytes(99))))
+    for _ in range(2):
+        flow.emit(ip(client, server, UDP, udp(server_port, client_port, b"\x80" + bytes(99))))
 
 
 @case
 def a_tunnel_that_starts_late(flows):
     flow = flows.make(Datagrams, 4789).chat(payload=bytes(4))
     inner = ethernet(ip("10.7.0.1", "10.7.0.2", UDP, udp(1, 7001, bytes(333))))
-    flow.emit(flow.datagram(b"\x08\0\0\0\0\0\1\0" + inner))
+    for _ in range(2):
+        flow.emit(flow.datagram(b"\x08\0\0\0\0\0\1\0" + inner))
+        flow.chat(payload=bytes(4))
 
 
 @case
 def odd_quic(flows):
-    for payload in (b"\x40abc", b"\xc0" + b"\xff" * 40):
+    for payload in (b"", b"\x40", b"\xc0" + b"\xff" * 40):
         flow = flows.quic()
         flow.emit(flow.datagram(payload))
 
@@ -238,7 +241,7 @@ def a_tag_on_a_host(flows):
 @case
 def a_flow_variable_that_changes_late(flows):
     flow = flows.tcp(7004).tls()
-    flow.send(CLIENT, ttl=7)
+    flow.send(CLIENT, flags=ACK | ECE)
     flow.rest().chat()
 
 
@@ -298,6 +301,7 @@ def a_selective_acknowledgement(flows):
     flow.send(
         CLIENT, ack=-300, options=struct.pack("!BBBBII", 1, 1, 5, 10, *(flow.next[1] - n for n in (200, 100)))
     )
+    flow.send(CLIENT, ack=-300)
     flow.rest()
 
 
@@ -310,7 +314,7 @@ def odd_timestamps(flows):
 
 @case
 def an_urgent_byte_in_a_later_segment(flows):
-    flow = flows.tcp().tls()
+    flow = flows.tcp(hosts=("10.10.0.1", "10.10.0.2")).tls()
     flow.send(SERVER, encrypted(200), flags=ACK | URG, urgent=250)
     flow.rest().chat()
 
@@ -345,7 +349,11 @@ def a_segment_that_the_sensor_never_sees(flows):
 
 @case
 def odd_records(flows):
-    for record in (b"\x15\3\3" + sized(2, b"\2\x28" + bytes(24)), b"\x17\3\3\0\0\0", b"\x17\3\3\x50\0\0"):
+    for record in (
+        b"\x15\3\3" + sized(2, b"\2\x28" + bytes(24)),
+        b"\x17\3\3\0\0" + encrypted(200),
+        b"\x17\3\3\x50\0\0",
+    ):
         flow = flows.tcp().tls()
         flow.send(SERVER, record)
         flow.rest()
@@ -354,17 +362,21 @@ def odd_records(flows):
 @case
 def records_that_are_cut_short(flows):
     heartbeat = b"\x18\3\3" + sized(2, bytes(195))
-    for record, cut in ((encrypted(200), 3), (encrypted(200), 5), (heartbeat, 50)):
-        flow = flows.tcp().tls()
+    for record, cut in ((encrypted(100), 3), (encrypted(300), 5), (heartbeat, 50)):
+        flow = flows.tcp().tls().rest()
         for piece in (record[:cut], record[cut:]):
             flow.send(SERVER, piece)
             flow.rest()
         flow.chat()
+    flow = flows.tcp().tls()
+    flow.send(SERVER, encrypted(300))
+    flow.send(CLIENT, ack=-297)
+    flow.rest()
 
 
 @case
 def a_record_of_sslv2_in_the_middle(flows):
-    flow = flows.tcp().tls()
+    flow = flows.tcp().tls().rest()
     flow.send(SERVER, b"\x80\x09\x05" + bytes(8))
     flow.rest().chat()
 

@@ -1,6 +1,7 @@
 """Seeded traffic with everything in it that could make the fast lane differ from Suricata."""
 
 import random
+import re
 import struct
 
 from harness.frames import ACK, FIN, PSH, RST, SYN, TCP, UDP, ethernet, fragments, ip, plain, udp
@@ -60,15 +61,26 @@ AWKWARD = [
     "quic any any -> any any (quic.version; bsize:>0;",
     "tcp any any -> any any (app-layer-protocol:failed; dsize:>1399;",
 ]
+# With their scales: usual, too small for what is in flight, and a GiB.
+WINDOWS = [(16000, 2), (16000, 2), (16000, 2), (3000, 1), (9000, 0), (65535, 14)]
 PORTS = [443, 8443, 22, 80, 7000]
 
 
-def awkward_rules(chance, action, first_sid=1):
+def narrowed(rule, port):
+    """A signature that tests each packet keeps all that fit its header off the short path."""
+    if not re.search(r"ttl:|window:|flow\.|stream_size:|pcre:|content:!|tcp.hdr|xbits:isset", rule):
+        return rule
+    return rule.replace("any any -> any any", "any any <> any PORT").replace("PORT", str(port))
+
+
+def awkward_rules(chance, action, is_narrow, first_sid=1):
     """Two thirds of them, and of those some with `action`."""
+    port = chance.choice(PORTS[1:])
+    rules = [narrowed(rule, port) for rule in AWKWARD] if is_narrow else AWKWARD
     return "".join(
         f"{action if chance.random() < 0.15 else 'alert'} "
         f"{rule.replace('PORT', str(chance.choice(PORTS)))} sid:{sid};)\n"
-        for sid, rule in enumerate(AWKWARD, first_sid)
+        for sid, rule in enumerate(rules, first_sid)
         if chance.random() < 2 / 3
     )
 
@@ -129,7 +141,8 @@ class Connection(Flow):
             for _ in "cs"
         ]
         self.clock = 1000 if chance.random() < 0.7 else None
-        offers = bytes([2, 4, 5, 0xB4, 1, 1, 4, 2, 1, 3, 3, 2])
+        self.window, scale = chance.choice(WINDOWS)
+        offers = bytes([2, 4, 5, 0xB4, 1, 1, 4, 2, 1, 3, 3, scale])
         self.segment(False, SYN, ack=0, options=offers)
         self.next[0] += 1
         self.segment(True, SYN | ACK, options=offers)
@@ -137,7 +150,7 @@ class Connection(Flow):
         self.segment(False)
 
     def segment(
-        self, reply, flags=ACK, data=b"", seq=None, ack=None, window=16000, options=b"", corrupt=False
+        self, reply, flags=ACK, data=b"", seq=None, ack=None, window=None, options=b"", corrupt=False
     ):
         if self.clock:
             self.clock += 1
@@ -149,6 +162,7 @@ class Connection(Flow):
             for given, own in ((seq, self.next[reply]), (ack, self.next[not reply]))
         ]
         ports = (self.ends[reply][1], self.ends[not reply][1])
+        window = self.window if window is None else window
         header = struct.pack(
             "!HHIIBBHHH", *ports, *numbers, (20 + len(options)) << 2, flags, window, 0, bool(flags & URG)
         )
@@ -196,7 +210,7 @@ class Connection(Flow):
                 seq, again = late.pop()
                 self.segment(reply, data=again, seq=seq)
             if self.chance.random() < 0.5 or not data:
-                window = 1024 if self.happens(0.02) else self.chance.choice([16000, 16000, 15000])
+                window = 1024 if self.happens(0.02) else self.window - self.chance.choice([0, 0, 1000])
                 self.segment(not reply, ACK | (ECE if self.happens(0.02) else 0), window=window)
             self.disturb(reply, start, piece)
 

@@ -188,7 +188,8 @@ def compare_with_stock(make, capture, rules, mode, options, yaml=SURICATA_YAML, 
     verified = appliance.replay(capture)["fast_lane"]
     assert verified["mismatches"] == 0, (appliance.logs / "0/console.log").read_text()
     assert_same_events(appliance.events(), stock)
-    assert verified["packets"] == pytest.approx(lane["packets"], rel=0.02)
+    for counter in ("packets", "short_packets"):
+        assert verified[counter] == pytest.approx(lane[counter], rel=0.02)
     return lane, stock
 
 

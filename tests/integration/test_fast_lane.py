@@ -54,6 +54,7 @@ def test_the_edge_mix_gives_stock_suricatas_events(make, tmp_path, request, with
             event["alert"]["signature_id"] for event in stock if "alert" in event
         } | dropped >= EDGE_ATTACKS
         assert lane["share"] > 0.85
+        assert lane["short_packets"] > lane["packets"] / 2
 
 
 def rough_options(folder, chance):
@@ -63,6 +64,7 @@ def rough_options(folder, chance):
         f"exception-policy={chance.choice(['auto', 'ignore'])}",
         f"detect.prefilter.default={chance.choice(['mpm', 'auto'])}",
         f"app-layer.protocols.tls.encryption-handling={chance.choice(['track-only'] * 4 + ['full'])}",
+        f"stream.reassembly.memcap={chance.choice(['256MiB', '256MiB', '800KiB', '1MiB'])}",
     ]
     return [
         *REPEATABLE,
@@ -81,11 +83,13 @@ def test_rough_traffic_and_awkward_rules_give_stock_suricatas_events(
 ):
     chance = random.Random(seed)
     capture = write_pcap(tmp_path / "in.pcap", rough_traffic(seed, quic_handshake), gap=0.0003)
-    rules = event_rules() + awkward_rules(chance, "drop")
+    is_narrow = seed % 4 != 3
+    rules = event_rules() + awkward_rules(chance, "drop", is_narrow)
     mode = "inline-ids" if mode == "ids" and seed % 2 else mode
     options = [*rough_options(tmp_path, chance), "--init-errors-fatal"]
     lane, stock = compare_with_stock(make, capture, rules, mode, options)
     assert lane["packets"] > 1000
+    assert lane["short_packets"] > 100 or not is_narrow
     assert len({event["alert"]["signature_id"] for event in stock if "alert" in event}) > 15
 
 
@@ -118,7 +122,7 @@ def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(
     frames = rough_traffic(SEEDS[0] + 100, quic_handshake)
     capture = write_pcap(tmp_path / "in.pcap", frames, gap=0.0003)
     options = rough_options(tmp_path, chance)
-    before, after = event_rules(), event_rules() + awkward_rules(chance, "drop")
+    before, after = event_rules(), event_rules() + awkward_rules(chance, "drop", True)
     appliance = make(mode=mode, suricata={"args": options})
     folder, pipe = appliance.folder, tmp_path / "pipe"
     os.mkfifo(pipe)

@@ -120,6 +120,25 @@ OF_PACKETS = [
     Case("FLOWINT", "flowint:count,isset;", then="flowint:count,=,1;"),
     Case("FLOWINT", "flowint:count,notset; ttl:7;", LOW_TTL),
     Case("FLOWINT", "flowint:one,<,two;", first="flowint:one,=,1; flowint:two,=,1;", then="flowint:two,+,1;"),
+    *(
+        Case(
+            name,
+            f"flow:established; {keyword}:{test},{bit}{track};",
+            first=first and f"{keyword}:{first},{bit}{track};",
+            then=f"{keyword}:{then},{bit}{track};",
+        )
+        for name, keyword, tracks in (
+            ("XBITS", "xbits", (",track ip_src", ",track ip_dst", ",track ip_pair")),
+            ("HOSTBITS", "hostbits", (",src", ",dst")),
+        )
+        for number, track in enumerate(tracks)
+        for test, first, then in (("isset", "", "set"), ("isnotset", "set", "unset"))
+        for bit in [f"{keyword}_{test}_{number}"]
+    ),
+    *(
+        Case("IPREP", f"iprep:{test}; ttl:7;", LOW_TTL)
+        for test in ("src,known,>,10", "any,known,=,50", "src,known,isset", "dst,known,isnotset")
+    ),
     Case("SAMEIP", "sameip; ttl:7;", LOW_TTL),
     Case("ACK", "tcp.ack:900002;", changed(tcp_edit=(8, (900002).to_bytes(4)))),
     Case("SEQ", f"tcp.seq:{1001 + SENT};"),
@@ -318,6 +337,13 @@ def test_each_keyword_and_option_gives_stock_suricatas_alerts(make, tmp_path, mo
     rules = "".join(rules_of(case, number) for number, case in cases.items())
     capture = write_pcap(tmp_path / "in.pcap", frames, gap=0.03)
 
+    (tmp_path / "categories").write_text("1,known,Known\n")
+    (tmp_path / "reputation").write_text(f"{ENDS[4][0]},1,50\n")
+    (tmp_path / "more.yaml").write_text(
+        f"%YAML 1.1\n---\nreputation-categories-file: {tmp_path}/categories\n"
+        f"reputation-files: [{tmp_path}/reputation]\n"
+    )
+
     settings = [
         "app-layer.error-policy=ignore",
         # With fewer groups than ports, a flow would have the signatures of others among its candidates.
@@ -325,6 +351,7 @@ def test_each_keyword_and_option_gives_stock_suricatas_alerts(make, tmp_path, mo
         *(f"detect.custom-values.{way}-groups={2 * len(cases)}" for way in ("toserver", "toclient")),
     ]
     options = [*REPEATABLE, "--init-errors-fatal", *(word for each in settings for word in ("--set", each))]
+    options += ["--include", tmp_path / "more.yaml"]
     lane, stock = compare_with_stock(make, capture, rules, mode, options)
     alerted = {event["alert"]["signature_id"] for event in stock if "alert" in event}
     assert [case.keywords for number, case in cases.items() if number not in alerted] == []

@@ -37,7 +37,7 @@ TRIALS = {
     "ids": Trial("ids"),
     "ips": Trial("ips"),
     "payloads of TLS": Trial("ips", ["app-layer.protocols.tls.encryption-handling=full"]),
-    "frames": Trial("ids", rules='alert tls any any -> any any (frame:tls.data; content:"x"; sid:20;)'),
+    "frames": Trial("ips", rules='alert tls any any -> any any (frame:tls.data; content:"x"; sid:20;)'),
 }
 
 

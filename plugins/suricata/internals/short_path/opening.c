@@ -64,12 +64,6 @@ static bool follow_analysis(struct short_path* path, const struct analysis* anal
     return path->pattern_sets != NULL;
 }
 
-static bool may_skip_transaction(const struct packet_context* context, const struct entry* entry) {
-    REQUIRE(entry->is_bulk_tls);
-    REQUIRE((context->state.settled & direction_bit(context->packet)) != 0);
-    return true;
-}
-
 static void find_patterns(struct short_path* path, struct direction* direction, const Packet* packet) {
     if (direction->pattern_set != 0 || packet->payload_len == 0) return;
     if ((packet->flow->flags & FLOW_NOPAYLOAD_INSPECTION) != 0) return;
@@ -94,13 +88,11 @@ void open_short_path_for(struct packet_context* context) {
     entry->is_bulk_tls = PacketIsTCP(packet) && is_bulk_tls(flow);
     entry->session = flow->protoctx;
     entry->tls = entry->is_bulk_tls ? flow->alstate : NULL;
-    if (!entry->is_bulk_tls)
-        entry->directions[0].may_skip_transaction = entry->directions[1].may_skip_transaction = false;
 
     struct direction* direction = &entry->directions[!PKT_IS_TOSERVER(packet)];
     direction->doubtful =
         find_doubtful_sizes(context->lane->analysis, context->detector, context->packet, &context->state);
-    direction->may_skip_transaction = may_skip_transaction(context, entry);
+    direction->is_settled = (context->state.settled & direction_bit(packet)) != 0;
     direction->is_open = true;
     find_patterns(path, direction, packet);
 }

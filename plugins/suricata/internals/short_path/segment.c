@@ -102,7 +102,9 @@ bool admit_plain_segment(struct step* step) {
     const bool may_parse = step->path->is_inline ? admit_parsing_on_arrival(step, own)
                                                  : admit_parsing_on_acknowledgement(step, peer);
     if (!may_parse) return false;
-    REQUIRE(step->direction->may_skip_transaction || !has_news_for_detection(step));
+    if (!has_news_for_detection(step)) return true;
+    REQUIRE(step->entry->is_bulk_tls);
+    REQUIRE(step->direction->is_settled);
     return true;
 }
 

@@ -13,7 +13,6 @@
 #define CACHE_LINE 64
 #define QUIC_FORM_BITS 0xc0
 #define QUIC_SHORT_HEADER 0x40
-#define QUIC_SHORTEST_PACKET 17 /* Suricata's parser takes a connection id of 16 bytes for granted */
 
 SC_ATOMIC_EXTERN(unsigned int, num_tags);
 
@@ -111,7 +110,7 @@ static bool has_tagged_host(const struct plain_frame* frame) {
 /* The lane has admitted the flow, so it has no parser or is QUIC. */
 static bool admit_plain_datagram(const struct step* step) {
     if (step->flow->alstate == NULL) return true;
-    REQUIRE(step->frame->payload_length >= QUIC_SHORTEST_PACKET);
+    if (step->frame->payload_length == 0) return true;
     REQUIRE((step->frame->payload[0] & QUIC_FORM_BITS) == QUIC_SHORT_HEADER);
     return true;
 }

@@ -16,7 +16,7 @@ struct direction {
     uint16_t pattern_set;       /* 0 until it has been worked out */
     uint8_t payloads;           /* that took the lane before that */
     bool is_open;
-    bool may_skip_transaction;
+    bool is_settled; /* as in struct lane_flow */
 };
 
 /* A flow that the short path knows. Its directions are read and written under the flow's lock. */
