@@ -41,6 +41,7 @@ struct inspection {
     struct reading reading;
     bool is_judged; /* as read or unread */
 };
+/* This model is the quickest, but all of the plugin's thread-local data must then fit in about 1 KiB. */
 extern _Thread_local struct inspection inspection __attribute__((tls_model("initial-exec")));
 
 /* Suricata's seconds are a bit-field, whose width would bound the product. */

@@ -199,7 +199,7 @@ const char* find_difference(const struct observation* expected, const struct obs
 void register_verify_hooks(void);
 TmEcode verify_packet(struct packet_context* context, TmSlotFunc flow_worker);
 
-/* short_path/. The last four need the flow locked, but for take_predicted_flow(). */
+/* short_path/. Those that are given a flow or a packet need the flow locked. */
 void register_short_path(void);
 struct short_path* open_short_path(struct lane* lane, ThreadVars* thread, struct flow_worker* worker,
                                    const DecodeThreadVars* decoder); /* NULL if it cannot run */
@@ -207,6 +207,7 @@ void close_short_path(struct short_path* path);
 void open_short_path_for(struct packet_context* context);
 void close_short_path_for(const Flow* flow);
 Flow* take_predicted_flow(void); /* NULL unless the short path would have taken the packet in hand */
+bool met_memcap_in_step(const Packet* packet); /* the short path would then have left it to the lane */
 const char* find_difference_from_step(const Flow* flow);
 
 /* counters.c */

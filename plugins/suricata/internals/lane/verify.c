@@ -72,10 +72,14 @@ static uint32_t before_detection(const void* detector, const Packet* packet) {
     (void)detector;
     struct packet_context* context = context_of(packet);
     if (context == NULL) return 0;
-    if (trial.is_short) {
-        context->is_deciding = true;
-    } else {
+    if (!trial.is_short) {
         predict_lane(context);
+    } else if (met_memcap_in_step(packet)) {
+        context->hold = held_for(IDSLB_HOLD_EVENT);
+        trial.flow = NULL;
+    } else {
+        context->is_deciding = true;
+        count_short_packet(context->lane->counters);
     }
     return 0;
 }
@@ -164,7 +168,6 @@ TmEcode verify_packet(struct packet_context* context, TmSlotFunc flow_worker) {
     trial.is_short = trial.flow != NULL;
     if (trial.is_short) {
         context->detector = context->worker->detector;
-        count_short_packet(context->lane->counters);
     } else {
         trial.flow = admit(context);
         if (trial.flow == NULL) return flow_worker(context->thread, context->packet, context->worker);
@@ -175,7 +178,7 @@ TmEcode verify_packet(struct packet_context* context, TmSlotFunc flow_worker) {
     const TmEcode result = flow_worker(context->thread, context->packet, context->worker);
     if (context->was_judged) {
         judge_release();
-    } else if (!has_lost_race(context)) {
+    } else if (trial.flow != NULL && !has_lost_race(context)) {
         note_mismatch("the packet's flow");
     }
     if (trial.mismatch != NULL) {

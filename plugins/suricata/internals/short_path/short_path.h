@@ -39,6 +39,16 @@ struct arrival {
     bool is_plain;
 };
 
+/* Under verify: the state that the packet in hand should leave. */
+struct prediction {
+    Flow* original; /* NULL if nothing is predicted */
+    struct observation expected;
+    bool is_bulk_tls;
+    bool stores_payload;
+    bool to_server;
+    SSLState tls;
+};
+
 /* Private to one worker thread. */
 struct short_path {
     struct lane* lane;
@@ -56,6 +66,7 @@ struct short_path {
     Packet* stand_in;  /* for Suricata's functions that only ask a packet for its direction */
     const struct idslb_batch* batch;
     struct arrival arrivals[IDSLB_BATCH];
+    struct prediction prediction;
 };
 
 /* What the TLS parser would keep of one side after more records of application data. */
