@@ -2,7 +2,7 @@
 
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.report import Bench, ratio_row
@@ -19,7 +19,7 @@ HEAVY_SHARE = 0.6
 HALF_LOAD = "6.2s"
 # This makes a packet cost so much that the replayer, which shares a CPU with a worker, takes little of it.
 COSTLY = 'alert udp any any -> any any (pcre:"/(?:[^z]{8}[^y]){3}zy[0-9]+q/"; sid:1;)\n'
-SEED = 1  # puts the heavy flow on the worker that has a CPU to itself
+SEED = 4  # puts the heavy flow on the worker that has a CPU to itself
 
 
 def write_datagrams(path: Path, heavy_share: float) -> str:
@@ -49,7 +49,16 @@ def two_workers(bench: Bench) -> Ours:
     return system
 
 
-def row_of(bench: Bench, title: str, system: Ours, traffic: str) -> Json:
+def check_heavy_worker(status: Json) -> None:
+    """Beside the replayer, the heavy worker would lose CPU time that the appliance cannot foresee."""
+    shared, alone = (worker["packets_per_second"] for worker in status["workers"])
+    if alone < 2 * shared:
+        raise RuntimeError("the heavy flow is not on worker 1. Choose another SEED")
+
+
+def row_of(
+    bench: Bench, title: str, system: Ours, traffic: str, check: Callable[[Json], None] | None = None
+) -> Json:
     predicted: list[float] = []
     lossless: list[float] = []
     limits: Counter[str] = Counter()
@@ -59,7 +68,10 @@ def row_of(bench: Bench, title: str, system: Ours, traffic: str) -> Json:
             if rate == 0:
                 raise RuntimeError(f"{title}: packets were lost at every rate. Is the machine busy?")
             half = trial(system, traffic, rate / 2, "--for", HALF_LOAD)
-            headroom = system.appliance.status()["headroom"]
+            status = system.appliance.status()
+            if check:
+                check(status)
+            headroom = status["headroom"]
             lossless.append(rate)
             predicted.append(headroom["factor"] * half["rate"])
             limits[f"{headroom['limit']} (change: {headroom['change']})"] += 1
@@ -72,6 +84,8 @@ def row_of(bench: Bench, title: str, system: Ours, traffic: str) -> Json:
 
 
 def rows(bench: Bench) -> Iterator[Json]:
-    for title, share in (("two workers, even", 0), ("two workers, skewed", HEAVY_SHARE)):
-        yield row_of(bench, title, two_workers(bench), write_datagrams(bench.folder / "udp.pcap", share))
+    pcap = bench.folder / "udp.pcap"
+    yield row_of(bench, "two workers, even", two_workers(bench), write_datagrams(pcap, 0))
+    skewed = write_datagrams(pcap, HEAVY_SHARE)
+    yield row_of(bench, "two workers, skewed", two_workers(bench), skewed, check=check_heavy_worker)
     yield row_of(bench, "one CPU, heavy-tailed", Ours(bench.folder, None, ring_bits=13), "heavy-tailed")
