@@ -101,12 +101,15 @@ def pcap_log_settings() -> list[str]:
     command = ["suricata", "-c", STOCK_YAML, "--dump-config"]
     config = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     (key,) = re.findall(r"(?m)^(outputs\.\d+\.pcap-log) =", config)
-    return [f"{key}.{each}" for each in ("enabled=yes", "limit=32MiB", "max-files=4")]
+    ring = ("enabled=yes", "limit=32MiB", "max-files=4")
+    # Large sites have a file for each thread. One for all takes a lock, which Suricata times with CPUID.
+    return [f"{key}.{each}" for each in (*ring, "mode=multi", "filename=log.pcap.%n.%t")]
 
 
 def pcap_log(bench: Bench) -> Iterator[Json]:
     settings = pcap_log_settings()
-    sides = compare(bench, EDGE, our_worker(settings=settings), stock_worker(settings=settings))
+    shorter = replace(bench, turns=-(-bench.turns // 2))  # a turn takes several times as long
+    sides = compare(shorter, EDGE, our_worker(settings=settings), stock_worker(settings=settings))
     if not all(any(side.folder.rglob("log.pcap*")) for side in sides):
         raise RuntimeError("pcap-log wrote nothing")
     yield edge_row("one worker, edge, with pcap-log", sides, STOCK, 1.4)
