@@ -196,11 +196,12 @@ def odd_datagrams(flows):
 
 
 @case
-def a_flow_with_the_same_sums_of_ports_and_addresses(flows):
-    flow = flows.udp()
-    (client, client_port), (server, server_port) = flow.ends
-    for _ in range(2):
-        flow.emit(ip(client, server, UDP, udp(server_port, client_port, b"\x80" + bytes(99))))
+def a_datagram_with_the_ends_of_a_connection(flows):
+    connection = flows.tcp(7000).past_depth()
+    flow = flows.make(Datagrams, 7000)
+    flow.ends = connection.ends
+    flow.chat()
+    connection.rest()
 
 
 @case

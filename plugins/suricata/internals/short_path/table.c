@@ -54,22 +54,24 @@ void forget_entries(struct entry* entries) {
     }
 }
 
-static uint64_t sum_of_addresses(const struct plain_frame* frame) {
-    if (!frame->is_ipv6) return (uint64_t)read_32_bits(frame->addresses) + read_32_bits(frame->addresses + 4);
-    uint64_t halves[4];
-    memcpy(halves, frame->addresses, sizeof halves);
-    return (halves[0] + halves[2]) * 0xd6e8feb86659fd93 + __builtin_bswap64(halves[1]) +
-           __builtin_bswap64(halves[3]);
+static uint64_t mix(uint64_t value) {
+    const unsigned __int128 product = (unsigned __int128)value * 0x9e3779b97f4a7c15;
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
 }
 
-/* The same for both directions, and never 0. */
+static uint64_t hash_of_end(const struct plain_frame* frame, size_t which, uint16_t port) {
+    if (!frame->is_ipv6) return mix((uint64_t)read_32_bits(frame->addresses + 4 * which) << 16 | port);
+    uint64_t halves[2];
+    memcpy(halves, frame->addresses + sizeof halves * which, sizeof halves);
+    return mix(mix(halves[0] ^ port) ^ halves[1]);
+}
+
+/* The same for both directions, and never 0. TCP and UDP with the same ends are rare, and share a key. */
 uint32_t key_of(const struct plain_frame* frame, uint8_t link) {
-    const uint64_t ports = (uint32_t)frame->source_port + frame->destination_port;
-    const uint64_t tags = (uint32_t)(frame->vlans[0] & g_vlan_mask) << 12 | (frame->vlans[1] & g_vlan_mask);
-    const uint64_t rest = ports | tags << 17 | (uint64_t)link << 41 | (uint64_t)frame->protocol << 49;
-    uint64_t mixed = sum_of_addresses(frame) * 0x9e3779b97f4a7c15 + rest;
-    mixed = (mixed ^ mixed >> 32) * 0xbf58476d1ce4e5b9;
-    return (uint32_t)(mixed >> 32) | 1;
+    const uint64_t one = hash_of_end(frame, 0, frame->source_port);
+    const uint64_t other = hash_of_end(frame, 1, frame->destination_port);
+    const uint32_t tags = (uint32_t)(frame->vlans[0] & g_vlan_mask) << 12 | (frame->vlans[1] & g_vlan_mask);
+    return (uint32_t)(mix(mix(MIN(one, other) ^ (tags << 8 | link)) ^ MAX(one, other)) >> 32) | 1;
 }
 
 static uint32_t row_start(uint32_t key) {
