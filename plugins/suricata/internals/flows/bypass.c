@@ -143,6 +143,7 @@ static bool must_end(Packet* packet, Flow* flow) {
 
 /* Once the flow has timed out, the lookup for this packet logs it and makes a new one. */
 static void end_flow(FlowBucket* row, Flow* flow, const Packet* packet) {
+    unsettle_flow(flow);
     flow->timeout_policy = 0;
     if (SCTIME_CMP_GT(flow->lastts, packet->ts)) flow->lastts = packet->ts;
     if ((SC_ATOMIC_GET(flow_flags) & FLOW_EMERGENCY) != 0)
