@@ -38,12 +38,18 @@ def time_of(appliance: Appliance, command: list[str], waits: list[float]) -> flo
     ) as process:
         while process.poll() is None:
             asked = time.monotonic()
-            appliance.ask("health")
+            appliance.ctl("health")  # It gives up after two seconds.
             waits.append(1000 * (time.monotonic() - asked))
             time.sleep(0.05)
     if process.returncode != 0:
         raise RuntimeError(f"{command[0]} failed")
     return time.monotonic() - start
+
+
+def control_time(appliance: Appliance) -> float:
+    """The seconds for which the control thread has run, which other load on the host hardly changes."""
+    assert appliance.process
+    return int(Path(f"/proc/{appliance.process.pid}/schedstat").read_text().split()[0]) / 1e9
 
 
 def rows(bench: Bench) -> Iterator[Json]:
@@ -61,10 +67,13 @@ def rows(bench: Bench) -> Iterator[Json]:
         }
         seconds: dict[str, list[float]] = {name: [] for name in commands}
         waits: dict[str, list[float]] = {name: [] for name in commands}
+        busy: dict[str, list[float]] = {name: [] for name in commands}
         blocked = []
         for _ in range(bench.rounds):
             for name, command in commands.items():
+                before = control_time(appliance)
                 seconds[name].append(time_of(appliance, command, waits[name]))
+                busy[name].append(control_time(appliance) - before)
                 blocked.append(appliance.status()["flows"]["blocked"])
         if min(blocked[:: len(commands)]) == 0:
             raise RuntimeError("the feed blocked no flow")
@@ -76,6 +85,7 @@ def rows(bench: Bench) -> Iterator[Json]:
             "seconds": summarise(seconds[name]),
             "target seconds": TARGET_SECONDS,
             f"times a {BASELINE}": summarise(ratios),
+            "seconds of the control thread": summarise(busy[name]),
             "flows blocked": blocked[0],
             "ms for health meanwhile": summarise(waits[name]),
         }
