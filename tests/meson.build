@@ -22,6 +22,11 @@ daemon_tests = static_library('daemon-test-cases', 'unit/daemon_test.cpp', 'unit
   build_by_default: false)
 executable('daemon-tests', link_whole: daemon_tests, dependencies: [appliance, gtest], build_by_default: false)
 
+plain_frame = declare_dependency(
+  include_directories: plugin_includes,
+  link_with: static_library('plain-frame', '../plugins/suricata/internals/short_path/frame.c',
+    include_directories: plugin_includes, build_by_default: false))
+
 unit_tests = executable('unit-tests',
   'unit/allowance_test.cpp',
   'unit/capture_test.cpp',
@@ -51,19 +56,21 @@ unit_tests = executable('unit-tests',
   'unit/worker_groups_test.cpp',
   cpp_args: '-DIDSLB_TEST_DATA="@0@/data"'.format(meson.current_source_dir()),
   link_whole: daemon_tests,
-  dependencies: [appliance, gtest],
+  dependencies: [appliance, gtest, plain_frame],
   override_options: ['optimization=0'],
   build_by_default: false)
 
 test('unit', unit_tests, protocol: 'gtest', timeout: 120)
 
 foreach target : [
-  'capture', 'flow_events', 'http_name', 'lists', 'normalize', 'orders', 'parser', 'quic_name', 'recording',
-  'settings', 'super_packet', 'tls_name']
+  'capture', 'flow_events', 'http_name', 'lists', 'normalize', 'orders', 'parser', 'plain_frame', 'quic_name',
+  'recording', 'settings', 'super_packet', 'tls_name']
   if get_option('sanitize')
-    executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer', dependencies: portable)
+    executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer',
+      dependencies: [portable, plain_frame])
   else
     # Only so that the linters know how to compile it.
-    static_library('fuzz-' + target, 'fuzz' / target + '.cpp', dependencies: portable, build_by_default: false)
+    static_library('fuzz-' + target, 'fuzz' / target + '.cpp', dependencies: [portable, plain_frame],
+      build_by_default: false)
   endif
 endforeach

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harness.appliance import CHECKOUT
 from harness.captures import LINK_TYPES, pcapng
-from harness.frames import Conversation, ethernet, fragments
+from harness.frames import TCP, UDP, Conversation, ethernet, fragments
 from harness.hellos import client_hello
 from harness.layers import ENCAPSULATIONS
 from harness.wrappers import WRAPPERS
@@ -44,6 +44,12 @@ def seeds() -> dict[str, list[bytes]]:
         "parser": [
             *(Conversation(wrap=wrap).request("/") for _, wrap in ENCAPSULATIONS.values()),
             b"\xfe\xfe".join(ethernet(piece) for piece in reversed(pieces)),
+        ],
+        "plain_frame": [
+            ethernet(Conversation(client, server, protocol=protocol).packet(False, bytes(20)), vlans=vlans)
+            for client, server in (("10.0.0.1", "10.0.0.2"), ("fd00::1", "fd00::2"))
+            for protocol in (TCP, UDP)
+            for vlans in ((), (7, 8))
         ],
         "quic_name": [crypto_frame],
         "recording": [*recordings, b"2026-01-31T12:00:00Z", b"10m ago"],

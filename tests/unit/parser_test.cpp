@@ -1,6 +1,7 @@
 #include <gtest/gtest.h>
 
 #include "../fuzz/path_agreement.hpp"
+#include "../fuzz/plain_frame_agreement.hpp"
 #include "balance/bucket_table.hpp"
 #include "balance/placement.hpp"
 #include "frames.hpp"
@@ -55,6 +56,21 @@ TEST(Parser, TheShortPathAgreesWithTheLongOnDamagedFrames) {
                              : link_layer(chance.below(2), packet));
         ASSERT_TRUE(both_paths_agree(chance.below(4) == 0 ? usual : unwrapping_parser(), data)) << round;
     }
+}
+
+TEST(Parser, AgreesWithThePluginOnEveryFrameThatItCallsPlain) {
+    Chance chance;
+    int plain_count = 0;
+    for (int round = 0; round < 30000; ++round) {
+        const Data packet = chance.below(2) == 0 ? ip(chance.version(), 1, 2, 6, segment(3, 4) + Data(9))
+                                                 : ip(chance.version(), 2, 1, 17, udp(3, 4, Data(9)));
+        const Data data = chance.damaged(link_layer(chance.below(link_kinds), packet));
+        plain_frame plain{};
+        if (!read_plain_frame(data.data(), static_cast<uint32_t>(data.size()), &plain)) continue;
+        ++plain_count;
+        ASSERT_TRUE(agrees_with_parser(plain, data)) << round;
+    }
+    EXPECT_GT(plain_count, 1000);
 }
 
 TEST(Parser, TenThousandFlowsInOneTunnelLoadSixteenWorkersEvenly) {
