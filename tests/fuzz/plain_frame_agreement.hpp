@@ -15,7 +15,8 @@ inline bool agrees_with_parser(const plain_frame& plain, Bytes frame) {
     ParsedPacket parsed{};
     parser.parse(frame, 0, parsed);
     // The parser looks into tunnels over UDP, which the short path tells by their ports.
-    if (parsed.traits != 0) return plain.protocol == 17;
+    if (plain.protocol == 17 && parsed.traits != 0) return true;
+    if ((parsed.traits & ~ParsedPacket::detailed) != 0) return false;
     return plain.network == &frame[parsed.ip_offset] && plain.transport == &frame[parsed.transport_offset] &&
            plain.payload == frame.data() + parsed.payload_offset &&
            plain.payload_length == parsed.payload_length;
