@@ -57,6 +57,8 @@ if suricata_headers != ''
     warning('The plugin was compared with Suricata @0@, and not with @1@. The fast lane will be off by default'
             .format(', '.join(reviewed_releases), suricata_version))
   endif
+  # The short path is many small functions. The sanitizers' linker cannot do this.
+  inlines_across_files = meson.get_compiler('c').get_id() == 'gcc'
   # Built here so that it lies beside the appliance, which looks for it there first.
   shared_module('idslb-suricata', plugin_sources,
     name_prefix: '',
@@ -64,7 +66,7 @@ if suricata_headers != ''
     include_directories: plugin_includes,
     dependencies: [client, hyperscan, dependency('libpcap', include_type: 'system')],
     gnu_symbol_visibility: 'hidden',
-    override_options: ['unity=off'],
+    override_options: ['unity=off', 'b_lto=@0@'.format(inlines_across_files)],
     install: true,
     install_dir: plugin_dir / suricata_version)
 else

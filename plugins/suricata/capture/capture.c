@@ -14,6 +14,7 @@
 /* Small enough that one slow packet holds few others back. */
 #define VERDICTS_AT_ONCE 16
 #define PACKETS_AT_ONCE 4096
+#define PACKETS_AHEAD 2
 #define LEAVE_SECONDS 5
 
 struct capture {
@@ -130,10 +131,13 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
            run_pipeline(capture, descriptor, time);
 }
 
-/* Suricata reads all of a packet, and it lies in another core's cache or in none. */
-static void prefetch_whole(const struct idslb_descriptor* descriptor) {
+/* All of a packet is read, and it lies in another core's cache or in none. The second level of the cache can
+ * wait for more lines at once than the first. */
+static void prefetch_whole(const struct idslb_batch* batch, unsigned place) {
+    if (place >= batch->count) return;
+    const struct idslb_descriptor* descriptor = &batch->descriptors[place];
     for (uint32_t at = 64; at < MIN(descriptor->length, 1536); at += 64)
-        __builtin_prefetch(descriptor->data + at);
+        __builtin_prefetch(descriptor->data + at, 0, 2);
 }
 
 /* On failure the packet gets no verdict: the appliance's failure policy is the one to decide. */
@@ -142,9 +146,10 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
     unsigned ready = 0;
     inspection.channel = batch->channel;
     look_ahead(batch);
+    for (unsigned i = 0; i < PACKETS_AHEAD; ++i) prefetch_whole(batch, i);
     for (unsigned i = 0; i < batch->count; ++i) {
         const struct idslb_descriptor* descriptor = &batch->descriptors[i];
-        if (i + 1 < batch->count) prefetch_whole(descriptor + 1);
+        prefetch_whole(batch, i + PACKETS_AHEAD);
         inspection.verdict = (struct idslb_verdict){.sequence = descriptor->sequence};
         if (descriptor->kind == IDSLB_PACKET && !inspect(capture, descriptor)) {
             idslb_answer(batch, verdicts, ready);
