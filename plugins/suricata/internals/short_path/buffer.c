@@ -36,19 +36,6 @@ static bool append_in_place(StreamingBuffer* buffer, const struct plain_frame* f
     return true;
 }
 
-/* The tree's own insertion would come to the same place, through nodes that are in no cache. */
-static void add_last_segment(TcpStream* stream, struct stream_places* places, TcpSegment* segment) {
-    if (places->last == NULL || RB_EMPTY(&stream->seg_tree)) {
-        TCPSEG_RB_INSERT(&stream->seg_tree, segment);
-    } else {
-        RB_SET(segment, places->last, rb);
-        RB_RIGHT(places->last, rb) = segment;
-        TCPSEG_RB_INSERT_COLOR(&stream->seg_tree, segment);
-    }
-    places->last = is_one_piece(&stream->sb) ? segment : NULL;
-    places->end_of_data = stream->sb.region.buf + stream->sb.region.buf_offset;
-}
-
 /* One segment for each packet, as in Suricata. Their edges decide which copy of an overlap wins. */
 bool store_payload(const struct step* step) {
     TcpStream* stream = stream_from(step->session, step->to_server);
@@ -70,7 +57,7 @@ bool store_payload(const struct step* step) {
     segment->seq = stream->next_seq;
     segment->payload_len = frame->payload_length;
     segment->sbseg = place;
-    add_last_segment(stream, places_of(step, step->to_server), segment);
+    TCPSEG_RB_INSERT(&stream->seg_tree, segment);
     return true;
 }
 
@@ -99,21 +86,20 @@ static void move_base(TcpStream* stream, uint32_t spent) {
     stream->log_progress_rel -= MIN(stream->log_progress_rel, spent);
 }
 
-static void drop_spent_bytes(TcpStream* stream, struct stream_places* places, uint32_t spent) {
+static void drop_spent_bytes(TcpStream* stream, uint32_t spent) {
     StreamingBufferBlock* block = stream->sb.head;
     if (block != NULL) {
         block->offset += spent;
         stream->sb.sbb_size = block->len -= spent;
     }
     const uint64_t base = STREAM_BASE_OFFSET(stream);
-    TcpSegment* segment = places->first != NULL ? places->first : RB_MIN(TCPSEG, &stream->seg_tree);
-    while (segment != NULL && segment->sbseg.stream_offset + segment->sbseg.segment_len <= base) {
-        TcpSegment* next = TCPSEG_RB_NEXT(segment);
+    TcpSegment* segment = NULL;
+    TcpSegment* next = NULL;
+    RB_FOREACH_SAFE(segment, TCPSEG, &stream->seg_tree, next) {
+        if (segment->sbseg.stream_offset + segment->sbseg.segment_len > base) break;
         TCPSEG_RB_REMOVE(&stream->seg_tree, segment);
         StreamTcpSegmentReturntoPool(segment);
-        segment = next;
     }
-    places->first = segment;
 }
 
 static void let_suricata_prune(const struct step* step) {
@@ -129,14 +115,12 @@ void prune_own_stream(const struct step* step) {
     TcpStream* stream = stream_from(step->session, step->to_server);
     const uint32_t spent = count_spent_bytes(step, stream);
     if (spent == 0) return;
-    struct stream_places* places = places_of(step, step->to_server);
     if (step->is_on_copies) {
         move_base(stream, spent);
     } else if (!is_one_piece(&stream->sb) || would_free_memory(&stream->sb, spent)) {
         let_suricata_prune(step);
-        places->first = NULL;
     } else {
         move_base(stream, spent);
-        drop_spent_bytes(stream, places, spent);
+        drop_spent_bytes(stream, spent);
     }
 }

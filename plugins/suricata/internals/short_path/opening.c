@@ -87,7 +87,6 @@ void open_short_path_for(struct packet_context* context) {
     entry->protocols = protocols_of(flow);
     entry->is_bulk_tls = PacketIsTCP(packet) && is_bulk_tls(flow);
     entry->session = flow->protoctx;
-    if (entry->is_bulk_tls) memset(entry->places, 0, sizeof entry->places);
     entry->tls = entry->is_bulk_tls ? flow->alstate : NULL;
 
     struct direction* direction = &entry->directions[!PKT_IS_TOSERVER(packet)];

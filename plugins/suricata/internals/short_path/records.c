@@ -84,10 +84,6 @@ void move_tls_parser(const struct step* step, bool from_client) {
     side->record_length = step->place.record_length;
     side->bytes_processed = step->place.bytes_read;
     stream->app_progress_rel += step->parsed_bytes;
-    const uint32_t missing =
-        side->bytes_processed == 0 ? 0 : RECORD_HEADER + side->record_length - side->bytes_processed;
-    places_of(step, from_client)->next_record =
-        stream->sb.region.buf + stream->sb.defer + stream->app_progress_rel + missing;
     if (!step->place.has_ended_record) return;
     side->handshake_type = 0;
     side->message_length = 0;

@@ -9,8 +9,7 @@
 #include "util-macset.h"
 #include "util-time.h"
 
-#define STATE_AHEAD 6 /* packets */
-#define BUFFERS_AHEAD 2
+#define PACKETS_AHEAD 4
 #define CACHE_LINE 64
 #define QUIC_FORM_BITS 0xc0
 #define QUIC_SHORT_HEADER 0x40
@@ -64,34 +63,14 @@ static void prefetch_lines(const void* start, size_t size) {
 
 static void prefetch_state(struct short_path* path, unsigned place) {
     if (place >= path->batch->count || !path->arrivals[place].is_plain) return;
-    struct entry* entry = find_entry(path->entries, path->arrivals[place].key);
-    path->arrivals[place].entry = entry;
+    const struct entry* entry = find_entry(path->entries, path->arrivals[place].key);
     if (entry == NULL) return;
     prefetch_lines(entry->flow, sizeof(Flow));
     if (entry->session != NULL) prefetch_lines(entry->session, sizeof(TcpSession));
     if (entry->tls == NULL) return;
     const SSLState* tls = entry->tls;
-    prefetch_lines(tls, offsetof(SSLState, client_connp.session_id_length));
-    prefetch_lines(&tls->server_connp, offsetof(SSLStateConnp, session_id_length));
-    __builtin_prefetch(entry->places, 1);
-}
-
-static void prefetch_buffers(const struct short_path* path, unsigned place) {
-    if (place >= path->batch->count) return;
-    const struct arrival* arrival = &path->arrivals[place];
-    if (arrival->entry == NULL || arrival->entry->tls == NULL) return;
-    /* Which end has sent the packet shows only in the flow, and seldom do both have data. */
-    for (unsigned way = 0; way < 2; ++way) {
-        const struct stream_places* places = &arrival->entry->places[way];
-        if (places->end_of_data == NULL) continue;
-        if (arrival->frame.payload_length == 0) {
-            __builtin_prefetch(places->next_record);
-            continue;
-        }
-        prefetch_lines(places->end_of_data, arrival->frame.payload_length);
-        if (places->last != NULL) prefetch_lines(places->last, sizeof(TcpSegment));
-        if (places->first != NULL) prefetch_lines(places->first, sizeof(TcpSegment));
-    }
+    prefetch_lines(tls, offsetof(SSLState, client_connp.content_type));
+    __builtin_prefetch(&tls->server_connp, 1);
 }
 
 /* Suricata hands flows that have timed out to its flow worker, which logs them between its packets. */
@@ -107,11 +86,10 @@ void look_ahead(const struct idslb_batch* batch) {
         path->keeps_window = suricata_keeps_window();
     for (unsigned i = 0; i < batch->count; ++i) {
         struct arrival* arrival = &path->arrivals[i];
-        arrival->entry = NULL;
         arrival->is_plain = read_arrival(&batch->descriptors[i], arrival);
         if (arrival->is_plain) prefetch_row(path->entries, arrival->key);
     }
-    for (unsigned i = 0; i < STATE_AHEAD; ++i) prefetch_state(path, i);
+    for (unsigned i = 0; i < PACKETS_AHEAD; ++i) prefetch_state(path, i);
 }
 
 static bool is_tagged_host(const struct plain_frame* frame, size_t which) {
@@ -211,8 +189,7 @@ bool take_short_path(const struct idslb_descriptor* descriptor, SCTime_t time, c
     struct short_path* path = inspection.short_path;
     if (path == NULL) return false;
     const unsigned place = (unsigned)(descriptor - path->batch->descriptors);
-    prefetch_state(path, place + STATE_AHEAD);
-    prefetch_buffers(path, place + BUFFERS_AHEAD);
+    prefetch_state(path, place + PACKETS_AHEAD);
     if (place + 1 == path->batch->count) wake_flow_worker(path);
     const struct arrival* arrival = &path->arrivals[place];
     struct entry* entry = arrival->is_plain ? find_entry(path->entries, arrival->key) : NULL;

@@ -19,15 +19,6 @@ struct direction {
     bool is_settled; /* as in struct lane_flow */
 };
 
-/* The places in one stream of TLS that its next packets will touch. Any packet that takes another way clears
- * them. */
-struct stream_places {
-    TcpSegment* first; /* NULL if it is not known, as is the next */
-    TcpSegment* last;
-    const uint8_t* end_of_data; /* only to prefetch, as is the next */
-    const uint8_t* next_record;
-};
-
 /* A flow that the short path knows. Its directions are read and written under the flow's lock. */
 struct __attribute__((aligned(64))) entry {
     Flow* flow;
@@ -39,13 +30,11 @@ struct __attribute__((aligned(64))) entry {
     bool is_busy; /* keeps the flow from being freed until it is locked */
     bool is_bulk_tls;
     struct direction directions[2]; /* to the server first */
-    struct stream_places places[2] __attribute__((aligned(64)));
 };
 
 /* One descriptor of the batch in hand. */
 struct arrival {
     struct plain_frame frame;
-    struct entry* entry; /* once its state has been prefetched */
     uint32_t key;
     bool is_plain;
 };
@@ -92,7 +81,7 @@ struct step {
     struct short_path* path;
     const struct idslb_descriptor* descriptor;
     const struct plain_frame* frame;
-    struct entry* entry;
+    const struct entry* entry;
     const struct direction* direction;
     SCTime_t time;
     Flow* flow;
@@ -107,10 +96,6 @@ struct step {
 
 static inline TcpStream* stream_from(TcpSession* session, bool from_client) {
     return from_client ? &session->client : &session->server;
-}
-
-static inline struct stream_places* places_of(const struct step* step, bool from_client) {
-    return &step->entry->places[!from_client];
 }
 
 static inline uint64_t offset_in(const TcpStream* stream, uint32_t sequence) {
