@@ -25,9 +25,13 @@ struct MeteredThread {
     void serve(double packets_per_microsecond, Nanoseconds per_batch, Nanoseconds per_packet) {
         std::mt19937 chance(1);
         std::exponential_distribution<double> gap(packets_per_microsecond / microsecond);
-        for (double arrival = 0; now < second;) {
+        double arrival = 0;
+        while (now < second) {
             uint32_t count = 0;
-            for (; arrival <= static_cast<double>(now) && count < 64; arrival += gap(chance)) ++count;
+            while (arrival <= static_cast<double>(now) && count < 64) {
+                ++count;
+                arrival += gap(chance);
+            }
             lap(count, count == 0 ? 500 : per_batch + count * per_packet);
         }
     }

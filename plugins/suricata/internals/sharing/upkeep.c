@@ -4,6 +4,8 @@
 #include "internals/logs/logs.h"
 #include "internals/sharing/sharing.h"
 
+#include "util-time.h"
+
 #define ROUNDS_A_SECOND 20
 
 static pthread_t upkeep;
@@ -14,7 +16,7 @@ static void* keep_up(void* unused) {
         maintain_logs();
         list_rules();
         sync_datasets();
-        compile_scanners();
+        if (TimeModeIsLive()) compile_scanners();
         if (is_multi_process()) keep_file_ids_apart();
         if (round % ROUNDS_A_SECOND == 0) prune_pcap_ring();
         if (round % (ROUNDS_A_SECOND / 2) == 0) report_outputs();
