@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0-only
  *
  * The short path: the expected packet of a quiet flow is read from its frame, and Suricata's state is written
- * as its own code would leave it. docs/fast-lane.md gives the argument. This folder restates steps of Suricata, which is
- * copyright the Open Information Security Foundation (OISF). */
+ * as its own code would leave it. docs/fast-lane.md gives the argument. This folder restates steps of
+ * Suricata, which is copyright the Open Information Security Foundation (OISF). */
 #ifndef IDSLB_SHORT_PATH_H
 #define IDSLB_SHORT_PATH_H
 
