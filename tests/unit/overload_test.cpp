@@ -7,6 +7,7 @@
 #include "balance/shedding.hpp"
 #include "balance/worker_life.hpp"
 #include "frames.hpp"
+#include "idslb/allowances.h"
 #include "packet/congestion_mark.hpp"
 
 namespace idslb::overload_tests {
@@ -169,7 +170,8 @@ TEST(MemoryPlan, HasABufferForEveryPlaceThatCanHoldOne) {
     const MemoryPlan::PoolPlan& pool = plan.pools.at(0);
     EXPECT_EQ(pool.port_queues, 2 * (2000 + burst_size));
     EXPECT_EQ(pool.in_flight, 2 * 2048);  // a worker and its successor
-    EXPECT_EQ(plan.bytes(), plan.channels.bytes() + (8 << 20) + 1'000'000 + uint64_t{pool.size} * 2368);
+    const size_t shared = plan.channels.bytes() + sizeof(idslb_allowances);
+    EXPECT_EQ(plan.bytes(), shared + (8 << 20) + 1'000'000 + uint64_t{pool.size} * 2368);
 }
 
 TEST(MemoryPlan, LeavesMostOfASmallPoolToThePorts) {
