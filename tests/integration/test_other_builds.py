@@ -29,7 +29,7 @@ def test_the_plugin_builds_without_capture_offload_and_then_refuses_a_suricata_t
         for word in shlex.split(entries[0]["command"])
         if word.startswith(("-I", "-D", "-m", "-std", "-W"))
     ]
-    dpdk = run("pkg-config", "--cflags", "--libs", "libdpdk", check=True).stdout.split()
+    libraries = run("pkg-config", "--cflags", "--libs", "libdpdk", "libhs", check=True).stdout.split()
     sources = [entry["file"] for entry in entries]
     plugin = tmp_path / "plugin.so"
     build = run(
@@ -43,7 +43,7 @@ def test_the_plugin_builds_without_capture_offload_and_then_refuses_a_suricata_t
         *options,
         *sources,
         "src/libidslb-client.a",
-        *dpdk,
+        *libraries,
         cwd=BUILD,
         timeout=300,
     )

@@ -83,6 +83,6 @@ def test_a_signal_does_not_end_the_wait_for_an_answer(make, cleanup):
 @pytest.mark.parametrize("command", ["block", "top", "init"])
 def test_a_commands_help_has_its_own_options_only(command):
     result = run("idslbctl", command, "--help")
-    options = set(re.findall(r"(?m)^  (?:-\w \[ )?--([a-z]+)", result.stdout)) - {"name", "config", "json"}
+    options = set(re.findall(r"(?m)^  (?:-\w \[ )?--([a-z-]+)", result.stdout)) - {"name", "config", "json"}
     assert result.stdout.startswith(f"Usage: idslbctl {command} ")
-    assert options == {"block": {"for"}, "top": set(), "init": {"from", "root"}}[command]
+    assert options == {"block": {"for", "file", "list-fields"}, "top": set(), "init": {"from", "root"}}[command]
