@@ -135,7 +135,7 @@ std::vector<ThreadFacts> HeadroomWatch::gather_workers(const Reading& now) const
         worker.heaviest_pair = share_of(heavy.of_pair, heavy.of_all);
         worker.heaviest_flow = share_of(heavy.of_flow, heavy.of_all);
         worker.flow = heavy.flow;
-        if (settings_.suricata.fast_lane == FastLane::on)
+        if (settings_.suricata.fast_lane.value_or(FastLane::on) == FastLane::on)
             worker.held_by_signature =
                 shares_held(before.lanes[slot], now.lanes[slot], growth(was.bytes, is.bytes));
         workers.push_back(std::move(worker));
