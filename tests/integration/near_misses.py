@@ -376,6 +376,14 @@ def records_that_are_cut_short(flows):
 
 
 @case
+def data_after_a_fatal_alert(flows):
+    flow = flows.tcp().tls().rest()
+    flow.send(SERVER, b"\x15\3\3" + sized(2, b"\2\x28"))
+    for _ in range(3):
+        flow.rest().chat()
+
+
+@case
 def a_record_of_sslv2_in_the_middle(flows):
     flow = flows.tcp().tls().rest()
     flow.send(SERVER, b"\x80\x09\x05" + bytes(8))

@@ -85,4 +85,6 @@ def test_a_commands_help_has_its_own_options_only(command):
     result = run("idslbctl", command, "--help")
     options = set(re.findall(r"(?m)^  (?:-\w \[ )?--([a-z-]+)", result.stdout)) - {"name", "config", "json"}
     assert result.stdout.startswith(f"Usage: idslbctl {command} ")
-    assert options == {"block": {"for", "file", "list-fields"}, "top": set(), "init": {"from", "root"}}[command]
+    assert (
+        options == {"block": {"for", "file", "list-fields"}, "top": set(), "init": {"from", "root"}}[command]
+    )

@@ -21,15 +21,19 @@ bool suricata_keeps_window(void) {
     return session.client.base_seq == 0;
 }
 
-/* A buffer lists its blocks from the first loss on, even when they have become one again. */
-static bool is_one_piece(const StreamingBuffer* buffer) {
-    return buffer->region.next == NULL && (buffer->head == NULL || buffer->head->len == buffer->sbb_size);
+/* A buffer lists its blocks from the first loss on, even when they have become one again. Suricata shrinks
+ * such a buffer once half of it is spent. An IPS keeps so little that a move which was put off would often
+ * decide that. */
+static bool may_put_off_move(const struct step* step, const StreamingBuffer* buffer) {
+    if (buffer->region.next != NULL) return false;
+    return buffer->head == NULL || (!step->path->is_inline && buffer->head->len == buffer->sbb_size);
 }
 
-static bool append_in_place(StreamingBuffer* buffer, const struct plain_frame* frame, uint64_t offset) {
+static bool append_in_place(const struct step* step, StreamingBuffer* buffer, uint64_t offset) {
+    const struct plain_frame* frame = step->frame;
     const uint64_t start = offset - buffer->region.stream_offset;
     const uint64_t end = start + frame->payload_length;
-    if (!is_one_piece(buffer) || end > buffer->region.buf_size) return false;
+    if (!may_put_off_move(step, buffer) || end > buffer->region.buf_size) return false;
     memcpy(buffer->region.buf + start, frame->payload, frame->payload_length);
     buffer->region.buf_offset = (uint32_t)end;
     if (buffer->head != NULL) buffer->sbb_size = buffer->head->len += frame->payload_length;
@@ -48,7 +52,7 @@ bool store_payload(const struct step* step) {
         return false;
     }
     StreamingBufferSegment place = {frame->payload_length, offset_in(stream, stream->next_seq)};
-    if (!append_in_place(&stream->sb, frame, place.stream_offset) &&
+    if (!append_in_place(step, &stream->sb, place.stream_offset) &&
         StreamingBufferInsertAt(&stream->sb, &stream_config.sbcnf, &place, frame->payload,
                                 frame->payload_length, place.stream_offset) != SC_OK) {
         StreamTcpSegmentReturntoPool(segment);
@@ -117,7 +121,7 @@ void prune_own_stream(const struct step* step) {
     if (spent == 0) return;
     if (step->is_on_copies) {
         move_base(stream, spent);
-    } else if (!is_one_piece(&stream->sb) || would_free_memory(&stream->sb, spent)) {
+    } else if (!may_put_off_move(step, &stream->sb) || would_free_memory(&stream->sb, spent)) {
         let_suricata_prune(step);
     } else {
         move_base(stream, spent);

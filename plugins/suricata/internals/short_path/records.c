@@ -4,6 +4,7 @@
 #include "internals/short_path/short_path.h"
 
 #include "app-layer-frames.h"
+#include "app-layer-parser.h"
 
 #define RECORD_HEADER 5
 #define APPLICATION_DATA 23
@@ -33,6 +34,8 @@ bool is_bulk_tls(Flow* flow) {
     REQUIRE((session->client.flags & session->server.flags & STREAMTCP_STREAM_FLAG_DISABLE_RAW) != 0);
     /* Frames hold data in the buffer. */
     REQUIRE(AppLayerFramesGetContainer(flow) == NULL);
+    /* A fatal alert ends the transaction, though data may follow. */
+    REQUIRE(AppLayerParserGetMinId(flow->alparser) == 0);
     return has_finished_handshake(flow->alstate);
 }
 
