@@ -74,7 +74,8 @@ struct DispatchedPacket {
     uint32_t flow_hash = 0;
     Cause shunted_for = Cause::none;
     bool drop_after_log = false;
-    bool forwarded = false;  // it has left already
+    bool forwarded = false;    // it has left already
+    bool is_fragment = false;  // the worker was not told its flow
 };
 
 // What is to be done with a packet.

@@ -130,7 +130,10 @@ Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb
     if ((verdict.flags & IDSLB_READING_FLAGS) != 0) note_reading(packet, verdict);
     const bool drops = verdict.action == IDSLB_DROP && policy_->ips() && !packet.forwarded;
     const bool confirms_shunt = packet.shunted_for != Cause::none && !drops;
-    const bool lets_go = (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0 || confirms_shunt;
+    // After a fragment the worker would not fetch the flow's totals, so the next whole packet decides.
+    const bool is_on_flow =
+        (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0 && !packet.is_fragment;
+    const bool lets_go = is_on_flow || confirms_shunt;
 
     Effects effects{Effects::finish, Disposition(Outcome::inspected_pass)};
     if (packet.drop_after_log) effects.disposition = Disposition(Outcome::blocked, Cause::rule);

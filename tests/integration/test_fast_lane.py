@@ -9,7 +9,7 @@ import pytest
 
 from harness.appliance import SURICATA_YAML, read_eve, wait_for
 from harness.compare import REPEATABLE, assert_same_events
-from harness.frames import Conversation, ethernet, read_pcap, routed, write_pcap
+from harness.frames import Conversation, ethernet, fragments, read_pcap, routed, write_pcap
 from harness.hellos import client_hello, encrypted, server_hello
 from harness.rules import EDGE_ATTACKS, HEARTBEAT_LEAK, PLANTED, event_rules, full_rules
 from rough_traffic import WRAPPERS, awkward_rules, rough_traffic
@@ -210,6 +210,17 @@ def test_a_lost_segment_keeps_no_other_off_the_lane(make, tmp_path, mode):
     ]
     assert counts[0] > 30
     assert counts[1] >= counts[0] - 2
+
+
+def test_a_flow_that_is_dropped_in_fragments_has_stock_suricatas_totals(make, tmp_path):
+    flow = Conversation()
+    frames = flow.handshake()
+    request = flow.packet(False, b"GET /needle HTTP/1.1\r\nHost: a.example\r\n\r\n")
+    frames += map(ethernet, fragments(request, 32, 1))
+    frames += [flow.send() for _ in range(3000)]
+    rule = 'drop http any any -> any any (http.uri; content:"needle"; sid:7;)'
+    _, stock = compare_with_stock(make, write_pcap(tmp_path / "in.pcap", frames), rule, "ips", REPEATABLE)
+    assert [event["flow"].get("action") for event in stock if event["event_type"] == "flow"] == ["drop"]
 
 
 def held_back(make, tmp_path, rules="", args=()):

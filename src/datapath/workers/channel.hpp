@@ -27,6 +27,7 @@ struct InFlight {
         drop_after_log = 8,
         in_fair_queue = 16,
         traced = 32,
+        fragment = 64,
     };
 
     rte_mbuf* mbuf;
@@ -39,7 +40,7 @@ struct InFlight {
 
     bool has(unsigned any) const { return (flags & any) != 0; }
     DispatchedPacket packet() const {
-        return {flow, flow_hash, shunted_for, has(drop_after_log), has(forwarded)};
+        return {flow, flow_hash, shunted_for, has(drop_after_log), has(forwarded), has(fragment)};
     }
 };
 

@@ -102,6 +102,7 @@ DispatchResult Dispatcher::dispatch(uint8_t slot, const Packet& packet, const Di
     // With nothing exempt here, a worker is left to behave as it would alone.
     const bool may_open =
         flow_id_mask() == 0 || !context_.settings->rules.is_empty() || (options.flags & IDSLB_PICK_UP) != 0;
+    if (fragment) record.flags |= InFlight::fragment;
     const FlowId shown = fragment                             ? no_flow
                          : options.shunted_for != Cause::none ? options.flow.id
                                                               : options.flow.id | flow_id_mask();
