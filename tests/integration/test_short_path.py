@@ -30,12 +30,13 @@ CHECKS = [
 class Trial:
     mode: str
     settings: list = field(default_factory=list)
-    rules: str = ""
+    rules: str = field(default_factory=event_rules)
 
 
 TRIALS = {
     "ids": Trial("ids"),
     "ips": Trial("ips"),
+    "no signature on overlaps": Trial("ids", rules=""),
     "payloads of TLS": Trial("ips", ["app-layer.protocols.tls.encryption-handling=full"]),
     "frames": Trial("ips", rules='alert tls any any -> any any (frame:tls.data; content:"x"; sid:20;)'),
 }
@@ -59,7 +60,7 @@ def compare(tmp_path_factory, quic_handshake):
         options = [*REPEATABLE, "--init-errors-fatal", "--include", folder / "more.yaml"]
         options += [word for each in SETTINGS + trial.settings for word in ("--set", each)]
         suricata = {"args": ["-S", "test.rules", *options], "fast_lane": "verify"} | (plugin or {})
-        appliance = make(event_rules() + RULES + trial.rules, mode=trial.mode, suricata=suricata)
+        appliance = make(trial.rules + RULES, mode=trial.mode, suricata=suricata)
         if name not in stock:
             ips = ["--simulate-ips"] if trial.mode == "ips" else []
             stock[name] = run_suricata(

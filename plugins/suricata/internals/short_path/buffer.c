@@ -14,19 +14,21 @@
 
 /* Suricata does so once it has read a signature on overlaps with different data, and keeps that private. */
 bool suricata_keeps_window(void) {
-    TcpSession session = {
-        .client = {.flags = STREAMTCP_STREAM_FLAG_DISABLE_RAW, .last_ack = 1, .app_progress_rel = 1}};
+    TcpSession session = {.client = {.flags = STREAMTCP_STREAM_FLAG_DISABLE_RAW,
+                                     .tcp_flags = TH_ACK,
+                                     .last_ack = 1,
+                                     .app_progress_rel = 1}};
     Flow flow = {.proto = IPPROTO_TCP, .protoctx = &session};
     StreamTcpPruneSession(&flow, STREAM_TOSERVER);
     return session.client.base_seq == 0;
 }
 
 /* A buffer lists its blocks from the first loss on, even when they have become one again. Suricata shrinks
- * such a buffer once half of it is spent. An IPS keeps so little that a move which was put off would often
+ * such a buffer once half of it is spent. Unless it keeps a window, a move that was put off would often
  * decide that. */
 static bool may_put_off_move(const struct step* step, const StreamingBuffer* buffer) {
     if (buffer->region.next != NULL) return false;
-    return buffer->head == NULL || (!step->path->is_inline && buffer->head->len == buffer->sbb_size);
+    return buffer->head == NULL || (step->path->keeps_window && buffer->head->len == buffer->sbb_size);
 }
 
 static bool append_in_place(const struct step* step, StreamingBuffer* buffer, uint64_t offset) {
@@ -70,7 +72,7 @@ static uint32_t count_spent_bytes(const struct step* step, const TcpStream* stre
     const uint32_t acknowledged =
         (uint32_t)(offset_in(stream, stream->last_ack) - STREAM_BASE_OFFSET(stream));
     const uint32_t read = MIN(stream->app_progress_rel, acknowledged);
-    if (step->path->is_inline || !step->path->keeps_window) return read;
+    if (!step->path->keeps_window) return read;
     const uint32_t window = stream->window != 0 ? stream->window : DEFAULT_WINDOW;
     return read > window ? read - window : 0;
 }

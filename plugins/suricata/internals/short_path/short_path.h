@@ -63,7 +63,7 @@ struct short_path {
     bool notes_macs;
     bool checks_tcp_sums;
     bool checks_udp_sums;
-    bool keeps_window; /* of acknowledged data */
+    bool keeps_window; /* of acknowledged data, which an IPS never does */
     Packet* stand_in;  /* for Suricata's functions that only ask a packet for its direction */
     const struct idslb_batch* batch;
     struct arrival arrivals[IDSLB_BATCH];
