@@ -61,7 +61,10 @@ static bool ends_in_mid_line(int descriptor) {
 /* A line that a full disk has cut short would spoil the next one too. */
 static void end_cut_line(struct watched_log* log) {
     FILE* stream = log->file->fp;
-    if (!log->may_end_in_mid_line || stream == NULL) return;
+    if (stream == NULL) return;
+    /* A thread's own file can fail before it is watched. */
+    const bool has_failed = log->file->is_regular && ferror(stream) != 0;
+    if (!log->may_end_in_mid_line && !has_failed) return;
     log->may_end_in_mid_line = ends_in_mid_line(fileno(stream)) && write(fileno(stream), "\n", 1) != 1;
 }
 
