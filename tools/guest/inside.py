@@ -1,17 +1,19 @@
 """What the tests share, within the guest."""
 
 import subprocess
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from guest.machine import HOSTS, PASSED, PORTS
+from guest.machine import GUEST_MARK, HOSTS, PASSED, PORTS
 from harness.appliance import Json
 from harness.network import Network
 from harness.web_server import content
 
 PCI = Path("/sys/bus/pci")
+SYSRQ = Path("/proc/sysrq-trigger")
 RULE = 'drop http any any -> any any (http.uri; content:"/attack"; sid:1;)'
 CONFIG: Json = {
     "port": [
@@ -48,12 +50,20 @@ def mount_hugepages(folder: str, size: str) -> None:
     subprocess.run(["mount", "-t", "hugetlbfs", "-o", f"pagesize={size}", "none", folder], check=True)
 
 
+def refuse_outside_the_guest() -> None:
+    if GUEST_MARK not in Path("/proc/cmdline").read_text().split():
+        sys.exit(
+            "This script takes over network cards and powers the machine off. Run tools/test-qemu instead."
+        )
+
+
 def run_and_power_off(test: Callable[[], None]) -> None:
+    refuse_outside_the_guest()
     try:
         test()
         print(PASSED, flush=True)
     except Exception:
         traceback.print_exc()
     time.sleep(1)  # for the serial port
-    Path("/proc/sysrq-trigger").write_text("o")
+    SYSRQ.write_text("o")
     time.sleep(60)

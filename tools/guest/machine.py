@@ -18,6 +18,8 @@ HOSTS = {"outside": "0000:00:06.0", "inside": "0000:00:08.0"}
 CABLED = ["0000:00:09.0", "0000:00:0b.0"]
 QUEUES = 4
 PASSED = "The guest's test has passed"
+# Only the guest's kernel is given this option.
+GUEST_MARK = "idslb.guest"
 
 MODULES = [
     "virtio_pci",
@@ -107,7 +109,10 @@ def boot(root: Path, command: Sequence[str], nic: str, kernel_options: str) -> b
             f"local,path={root},mount_tag=root,security_model=none,readonly=on,multidevs=remap",
         ]
         qemu += ["-kernel", str(kernel), "-initrd", str(image), *nics]
-        qemu += ["-append", f"console=ttyS0 quiet panic=-1 intel_iommu=on iommu=pt {kernel_options}"]
+        qemu += [
+            "-append",
+            f"console=ttyS0 quiet panic=-1 intel_iommu=on iommu=pt {GUEST_MARK} {kernel_options}",
+        ]
         script = "; ".join([*set_up, shlex.join(["exec", "timeout", "--foreground", "1200", *qemu])])
         passed = False
         with subprocess.Popen(
