@@ -58,7 +58,7 @@ struct DispatchOptions {
     uint64_t flow_bytes = 0;
     uint8_t flags = 0;  // the descriptor's
     Share share = Share::none;
-    bool drop_after_log = false;  // a rule blocks the packet, and the worker only gets to log it
+    bool drop_after_log = false;  // the packet is blocked, and the worker only gets to log it
     Cause shunted_for = Cause::none;
     bool is_traced = false;
 };

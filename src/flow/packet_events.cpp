@@ -149,16 +149,8 @@ Effects FlowStateMachine::route_fragment(const PacketEvent& packet, FlowRef ref,
     const ParsedPacket& parsed = packet.parsed;
     Flow& flow = table_[ref.id];
     const FlowExtra& extra = table_.extra(ref.id);
-    if (extra.claim == 0) {
-        flow.count(parsed.direction, packet.length());
-    } else if (flow.state == FlowState::blocked) {
-        // For the worker's flow record, which counts a datagram once it is whole.
-        constexpr uint32_t ipv6_fragment_header = 8;
-        const uint32_t later = parsed.details.later_fragment_bytes;
-        const uint32_t first = packet.length() - (flow.key.is_ipv6() ? ipv6_fragment_header : 0);
-        flow.count(parsed.direction, later != 0 ? later : first, later != 0 ? 0 : 1);
-    }
-    if (flow.state == FlowState::blocked) return finish_exempt(packet, ref.id);
+    if (extra.claim == 0) flow.count(parsed.direction, packet.length());
+    if (flow.state == FlowState::blocked) return route_blocked_fragment(packet, ref.id, workers);
 
     const Rule* rule =
         extra.is_released() ? nullptr : evaluator_.rule_for(packet, {.matched_before = extra.rule});
@@ -169,6 +161,25 @@ Effects FlowStateMachine::route_fragment(const PacketEvent& packet, FlowRef ref,
     // Suricata has not seen the rest of this bypassed connection, which is no reason to drop the segment.
     const uint8_t slot = workers.view(flow.slot).open ? flow.slot : workers.choose_slot(parsed, false);
     return offer_without_flow(slot, flow.key.is_tcp() ? flow.pick_up_flags() : 0, Share::fragments);
+}
+
+Effects FlowStateMachine::route_blocked_fragment(const PacketEvent& packet, FlowId id,
+                                                 const WorkerView& workers) {
+    Flow& flow = table_[id];
+    if (table_.extra(id).claim == 0) return finish_exempt(packet, id);
+    // Suricata alone runs its signatures and tags on each fragment, before it can know the datagram's flow.
+    if (flow.cause == Cause::suricata && workers.view(flow.slot).open) {
+        Effects offer = offer_without_flow(flow.slot, 0, Share::fragments);
+        offer.options.drop_after_log = true;
+        return offer;
+    }
+
+    // For the worker's flow record, which counts a datagram once it is whole.
+    constexpr uint32_t ipv6_fragment_header = 8;
+    const uint32_t later = packet.parsed.details.later_fragment_bytes;
+    const uint32_t first = packet.length() - (flow.key.is_ipv6() ? ipv6_fragment_header : 0);
+    flow.count(packet.parsed.direction, later != 0 ? later : first, later != 0 ? 0 : 1);
+    return finish_exempt(packet, id);
 }
 
 Effects FlowStateMachine::inspect(const PacketEvent& packet, FlowRef ref, bool starts_over,

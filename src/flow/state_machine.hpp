@@ -154,6 +154,7 @@ private:
     Effects route(const PacketEvent& packet, FlowRef flow, bool starts_over, const WorkerView& workers);
     Effects route_fragment(const PacketEvent& packet, FlowRef flow, bool starts_over,
                            const WorkerView& workers);
+    Effects route_blocked_fragment(const PacketEvent& packet, FlowId id, const WorkerView& workers);
     Effects inspect(const PacketEvent& packet, FlowRef flow, bool starts_over,
                     RuleEvaluator::Request request);
     Effects finish_exempt(const PacketEvent& packet, FlowId id);

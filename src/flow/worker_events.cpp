@@ -17,6 +17,11 @@ bool is_overload(Cause cause) {
     return cause != Cause::worker_down && cause != Cause::orphaned && cause != Cause::predates;
 }
 
+// A rule has the request that it blocks logged, and Suricata the fragments of a flow that it has dropped.
+Disposition blocked_after_log(bool is_fragment) {
+    return Disposition(Outcome::blocked, is_fragment ? Cause::suricata : Cause::rule);
+}
+
 }  // namespace
 
 Effects FlowStateMachine::on_dispatch(const PacketEvent& packet, const Effects& offer, DispatchResult result,
@@ -57,6 +62,8 @@ void FlowStateMachine::exempt_without_verdict(FlowId id, const DispatchOptions& 
 
 Effects FlowStateMachine::on_refusal(const PacketEvent& packet, const Effects& offer, Cause cause) {
     const FlowId id = offer.options.flow.id;
+    if (id == no_flow && offer.options.drop_after_log)
+        return {Effects::finish, blocked_after_log(packet.is_fragment())};
     const Effects effects{Effects::finish, uninspected(cause, offer.flow)};
     if (id == no_flow) return effects;
     if (policy_->passes(effects.disposition)) {
@@ -136,7 +143,7 @@ Effects FlowStateMachine::on_verdict(const DispatchedPacket& packet, const idslb
     const bool lets_go = is_on_flow || confirms_shunt;
 
     Effects effects{Effects::finish, Disposition(Outcome::inspected_pass)};
-    if (packet.drop_after_log) effects.disposition = Disposition(Outcome::blocked, Cause::rule);
+    if (packet.drop_after_log) effects.disposition = blocked_after_log(packet.is_fragment);
     if (drops) effects.disposition = Disposition(Outcome::inspected_drop);
     if (effects.disposition.passes() && !lets_go) return effects;
     const FlowId id = flow_of(packet);
@@ -169,7 +176,7 @@ void FlowStateMachine::on_late_verdict(const DispatchedPacket& packet, const ids
 }
 
 Disposition FlowStateMachine::on_no_verdict(const DispatchedPacket& packet, bool worker_may_return) {
-    if (packet.drop_after_log) return Disposition(Outcome::blocked, Cause::rule);
+    if (packet.drop_after_log) return blocked_after_log(packet.is_fragment);
     const FlowId id = flow_of(packet);
     const Disposition disposition = uninspected(Cause::worker_down, id);
     if (policy_->passes(disposition) && id != no_flow)

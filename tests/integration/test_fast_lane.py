@@ -114,15 +114,17 @@ def feed_with_reload(pipe, capture, frames, find_pid, log, change_rules):
 
 
 @pytest.mark.parametrize("mode", ["ids", "ips"])
+@pytest.mark.parametrize("seed", SEEDS if "IDSLB_SEEDS" in os.environ else SEEDS[:1])
 @pytest.mark.sanitized
-def test_a_rule_reload_in_the_middle_gives_stock_suricatas_events(
-    make, tmp_path, cleanup, quic_handshake, mode
+def test_a_rule_reload_in_rough_traffic_gives_stock_suricatas_events(
+    make, tmp_path, cleanup, quic_handshake, seed, mode
 ):
-    chance = random.Random(SEEDS[0])
-    frames = rough_traffic(SEEDS[0] + 100, quic_handshake)
+    chance = random.Random(seed)
+    frames = rough_traffic(seed + 100, quic_handshake)
     capture = write_pcap(tmp_path / "in.pcap", frames, gap=0.0003)
     options = rough_options(tmp_path, chance)
-    before, after = event_rules(), event_rules() + awkward_rules(chance, "drop", True)
+    after = event_rules() + awkward_rules(chance, "drop", True)
+    before = event_rules() + (awkward_rules(chance, "drop", True) if seed % 2 else "")
     appliance = make(mode=mode, suricata={"args": options})
     folder, pipe = appliance.folder, tmp_path / "pipe"
     os.mkfifo(pipe)
@@ -221,6 +223,16 @@ def test_a_flow_that_is_dropped_in_fragments_has_stock_suricatas_totals(make, tm
     rule = 'drop http any any -> any any (http.uri; content:"needle"; sid:7;)'
     _, stock = compare_with_stock(make, write_pcap(tmp_path / "in.pcap", frames), rule, "ips", REPEATABLE)
     assert [event["flow"].get("action") for event in stock if event["event_type"] == "flow"] == ["drop"]
+
+
+def test_the_fragments_of_a_dropped_flow_give_stock_suricatas_events(make, tmp_path):
+    flow = Conversation()
+    frames = [*flow.handshake(), flow.request("/needle"), *(flow.send() for _ in range(3000))]
+    frames += map(ethernet, fragments(flow.packet(False, bytes(64)), 32, 1))
+    rules = 'drop http any any -> any any (http.uri; content:"needle"; sid:7;)\n'
+    rules += "alert ip any any -> any any (fragbits:M; sid:8;)\n"
+    _, stock = compare_with_stock(make, write_pcap(tmp_path / "in.pcap", frames), rules, "ips", REPEATABLE)
+    assert [event["alert"]["signature_id"] for event in stock if "alert" in event] == [7, 8, 8]
 
 
 def held_back(make, tmp_path, rules="", args=()):

@@ -43,8 +43,12 @@ public:
         uint32_t sequence;
 
         DispatchedPacket packet() const {
-            return {options.flow.id, static_cast<uint32_t>(options.flow.hash), options.shunted_for,
-                    options.drop_after_log};
+            return {options.flow.id,
+                    static_cast<uint32_t>(options.flow.hash),
+                    options.shunted_for,
+                    options.drop_after_log,
+                    false,
+                    options.share == Share::fragments};
         }
     };
 

@@ -454,4 +454,20 @@ TEST(StateMachine, ABypassedConnectionsFragmentIsPickedUp) {
     EXPECT_NE(rig.last_sent.options.flags & IDSLB_PICK_UP, 0);
 }
 
+TEST(StateMachine, ADroppedConnectionsFragmentIsLoggedAndNeverPasses) {
+    Rig rig;
+    rig.open(plain);
+    rig.send(plain, true, "attack", drops_flow);
+    const frames::Data first =
+        frames::frame(frames::fragment(plain.packet(true, tcp::ack, std::string(64, 'x')), 1, 0, 32));
+    const auto is_blocked_by_suricata = [](Disposition disposition) {
+        return disposition.outcome() == blocked && disposition.cause() == Cause::suricata;
+    };
+    ASSERT_EQ(rig.take(first, true).kind, Effects::in_flight);
+    EXPECT_TRUE(is_blocked_by_suricata(rig.machine.on_no_verdict(rig.last_sent.packet(), true)));
+    EXPECT_TRUE(is_blocked_by_suricata(rig.answer()));
+    rig.refusal = Cause::worker_down;
+    EXPECT_TRUE(is_blocked_by_suricata(rig.send(first, true)));
+}
+
 }  // namespace idslb::rig
