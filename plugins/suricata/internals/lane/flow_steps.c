@@ -64,22 +64,21 @@ static void inspect_pseudo_packets(ThreadVars* thread, struct flow_worker* worke
 /* Which directions have transactions to inspect: at this packet, and at the next. */
 static uint32_t updates_by(const Packet* packet) {
     const bool to_server = PKT_IS_TOSERVER(packet);
-    const uint32_t own = to_server ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
-    const uint32_t opposing = to_server ? FLOW_TC_APP_UPDATED | FLOW_TS_APP_UPDATE_NEXT
-                                        : FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATE_NEXT;
+    const uint32_t own = updated_flag(to_server);
+    const uint32_t opposing = updated_flag(!to_server) | due_flag(to_server);
     switch (packet->app_update_direction) {
         case UPDATE_DIR_PACKET: return own;
         case UPDATE_DIR_OPPOSING: return opposing;
-        case UPDATE_DIR_BOTH: return own | opposing | FLOW_TS_APP_UPDATE_NEXT | FLOW_TC_APP_UPDATE_NEXT;
+        case UPDATE_DIR_BOTH: return APP_UPDATE_FLAGS;
         default: return 0;
     }
 }
 
 /* An update that was put off until this direction's next packet is now due. */
 static uint32_t flags_at_arrival(uint32_t flags, const Packet* packet) {
-    const uint32_t due = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
+    const uint32_t due = due_flag(PKT_IS_TOSERVER(packet));
     if ((flags & due) == 0) return flags;
-    return (flags & ~due) | (PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
+    return (flags & ~due) | updated_flag(PKT_IS_TOSERVER(packet));
 }
 
 uint32_t flags_after_updates(uint32_t flags_before, const Packet* packet) {
@@ -126,13 +125,13 @@ uint32_t flags_after_release(const Packet* packet) {
     const uint32_t flags = packet->flow->flags;
     if ((flags & FLOW_ACTION_DROP) != 0) return flags & ~(FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED);
     if (!is_tracked(packet)) return flags;
-    return flags & ~(PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED);
+    return flags & ~updated_flag(PKT_IS_TOSERVER(packet));
 }
 
 void release_flow(Packet* packet) {
     Flow* flow = packet->flow;
     const bool is_tcp = PacketIsTCP(packet);
-    const uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
+    const uint32_t updated = updated_flag(PKT_IS_TOSERVER(packet));
     if (FlowIsBypassed(flow)) {
         FlowCleanupAppLayer(flow);
         if (is_tcp) StreamTcpSessionCleanup(flow->protoctx);

@@ -16,8 +16,7 @@ static bool visits_transactions(const Packet* packet) {
     if (PacketIsUDP(packet)) return true;
     /* For TCP they do so only after the parser has run, for this packet or for an earlier one. */
     if (packet->app_update_direction != UPDATE_DIR_NONE) return true;
-    const uint32_t updated = PKT_IS_TOSERVER(packet) ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
-    return (packet->flow->flags & updated) != 0;
+    return (packet->flow->flags & updated_flag(PKT_IS_TOSERVER(packet))) != 0;
 }
 
 static bool has_open_transaction(const Packet* packet) {

@@ -76,6 +76,12 @@ bool was_verified_by_port(const struct idslb_descriptor* descriptor, const void*
 /* flow_steps.c: the flow worker's own steps, before and after detection. */
 #define APP_UPDATE_FLAGS \
     (FLOW_TS_APP_UPDATED | FLOW_TC_APP_UPDATED | FLOW_TS_APP_UPDATE_NEXT | FLOW_TC_APP_UPDATE_NEXT)
+static inline uint32_t updated_flag(bool to_server) {
+    return to_server ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
+}
+static inline uint32_t due_flag(bool to_server) {
+    return to_server ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
+}
 /* Whether Suricata's own lookup would certainly go on with this flow, and not end it. */
 bool is_current(const ThreadVars* thread, const Flow* flow, SCTime_t time);
 Flow* find_and_lock_flow(const ThreadVars* thread, const Packet* packet);

@@ -114,7 +114,7 @@ static void let_suricata_prune(const struct step* step) {
 }
 
 void prune_own_stream(const struct step* step) {
-    if (!step->entry->is_bulk_tls) {
+    if (step->tls == NULL) {
         let_suricata_prune(step);
         return;
     }

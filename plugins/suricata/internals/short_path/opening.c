@@ -85,9 +85,8 @@ void open_short_path_for(struct packet_context* context) {
     struct entry* entry = entry_for(path->entries, arrival->key, flow);
     if (entry->protocols != protocols_of(flow)) memset(entry->directions, 0, sizeof entry->directions);
     entry->protocols = protocols_of(flow);
-    entry->is_bulk_tls = PacketIsTCP(packet) && is_bulk_tls(flow);
     entry->session = flow->protoctx;
-    entry->tls = entry->is_bulk_tls ? flow->alstate : NULL;
+    entry->tls = PacketIsTCP(packet) && is_bulk_tls(flow) ? flow->alstate : NULL;
 
     struct direction* direction = &entry->directions[!PKT_IS_TOSERVER(packet)];
     direction->doubtful =

@@ -22,14 +22,6 @@ static bool is_parsed(const TcpSession* session, const TcpStream* stream) {
     return is_reassembled(stream) && (session->flags & STREAMTCP_FLAG_APP_LAYER_DISABLED) == 0;
 }
 
-static uint32_t updated_flag(bool to_server) {
-    return to_server ? FLOW_TS_APP_UPDATED : FLOW_TC_APP_UPDATED;
-}
-
-static uint32_t due_flag(bool to_server) {
-    return to_server ? FLOW_TS_APP_UPDATE_NEXT : FLOW_TC_APP_UPDATE_NEXT;
-}
-
 static bool is_expected(const struct step* step, const TcpStream* own, const TcpStream* peer) {
     const uint32_t sequence = sequence_of(step);
     const uint32_t acknowledged = acknowledged_by(step);
@@ -59,7 +51,7 @@ static bool has_raw_data_ready(const struct step* step, const TcpStream* own) {
 static bool admit_storing(struct step* step, const TcpStream* own) {
     const uint64_t start = offset_in(own, own->next_seq);
     const uint32_t depth = step->session->reassembly_depth;
-    REQUIRE(step->entry->is_bulk_tls);
+    REQUIRE(step->tls != NULL);
     REQUIRE(depth == 0 || start + step->frame->payload_length <= depth);
     /* The segment then follows the last one without a gap or an overlap. */
     REQUIRE(StreamingBufferGetConsecutiveDataRightEdge(&own->sb) == start);
@@ -82,7 +74,7 @@ static bool admit_parsing_on_acknowledgement(struct step* step, const TcpStream*
     const uint64_t end = offset_in(peer, acknowledged_by(step));
     if (start == end) return true;
     REQUIRE(start < end && end <= StreamingBufferGetConsecutiveDataRightEdge(&peer->sb));
-    REQUIRE(step->entry->is_bulk_tls);
+    REQUIRE(step->tls != NULL);
     step->parsed_bytes = (uint32_t)(end - start);
     return walk_records(step, !step->to_server,
                         peer->sb.region.buf + (start - peer->sb.region.stream_offset));
@@ -103,7 +95,7 @@ bool admit_plain_segment(struct step* step) {
                                                  : admit_parsing_on_acknowledgement(step, peer);
     if (!may_parse) return false;
     if (!has_news_for_detection(step)) return true;
-    REQUIRE(step->entry->is_bulk_tls);
+    REQUIRE(step->tls != NULL);
     REQUIRE(step->direction->is_settled);
     return true;
 }

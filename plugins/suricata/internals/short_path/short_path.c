@@ -16,10 +16,6 @@
 
 SC_ATOMIC_EXTERN(unsigned int, num_tags);
 
-void register_short_path(void) {
-    register_entries();
-}
-
 struct short_path* open_short_path(struct lane* lane, ThreadVars* thread, struct flow_worker* worker,
                                    const DecodeThreadVars* decoder) {
     if (FlowRateStorageEnabled()) {
@@ -150,7 +146,7 @@ static bool admit_step(struct step* step, const LiveDevice* link) {
     REQUIRE(!has_tagged_host(frame));
 
     step->session = flow->protoctx;
-    step->tls = step->entry->is_bulk_tls ? flow->alstate : NULL;
+    step->tls = step->entry->tls != NULL ? flow->alstate : NULL;
     if (!(frame->protocol == IPPROTO_TCP ? admit_plain_segment(step) : admit_plain_datagram(step)))
         return false;
     if (!has_good_sums(step)) return false;

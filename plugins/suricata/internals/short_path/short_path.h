@@ -23,13 +23,12 @@ struct direction {
 /* A flow that the short path knows. Its directions are read and written under the flow's lock. */
 struct __attribute__((aligned(64))) entry {
     Flow* flow;
-    const void* session; /* only to prefetch, as is the next */
-    const void* tls;
-    uint64_t protocols; /* what the directions were worked out for */
+    const void* session; /* only to prefetch */
+    const void* tls;     /* the same, and NULL unless the flow is bulk TLS */
+    uint64_t protocols;  /* what the directions were worked out for */
     uint32_t key;
     uint16_t last_second;
-    bool is_busy; /* keeps the flow from being freed until it is locked */
-    bool is_bulk_tls;
+    bool is_busy;                   /* keeps the flow from being freed until it is locked */
     struct direction directions[2]; /* to the server first */
 };
 
@@ -105,7 +104,6 @@ static inline uint64_t offset_in(const TcpStream* stream, uint32_t sequence) {
 }
 
 /* table.c */
-void register_entries(void);
 struct entry* make_entries(void); /* NULL without memory */
 void forget_entries(struct entry* entries);
 uint32_t key_of(const struct plain_frame* frame, uint8_t link);

@@ -33,7 +33,7 @@ static void clear_entry(void* data) {
     release_entry(entry);
 }
 
-void register_entries(void) {
+void register_short_path(void) {
     storage = FlowStorageRegister("idslb-short-path", sizeof(void*), NULL, clear_entry);
     if (storage.id < 0) FatalError("cannot register the short path's flow storage");
 }
