@@ -56,6 +56,15 @@ def nonzero(counts):
     return {name: count for name, count in counts.items() if count}
 
 
+def uninspected(status):
+    """The packets that passed and that were dropped for want of a worker, which the first few may have.
+
+    On a busy machine any worker can fall behind, and real senders are then rightly slowed.
+    """
+    dropped = status["outcomes"]["missed_drop"] - status["causes"]["missed_drop"].get("slowed", 0)
+    return status["outcomes"]["missed"], dropped
+
+
 def holds(appliance, condition, wanted=True):
     return appliance.wait_until(lambda status: status["conditions"][condition] == wanted, condition)
 

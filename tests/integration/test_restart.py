@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from harness.appliance import wait_for
-from support import ATTACK, Rig, is_running, start_downloads
+from support import ATTACK, Rig, is_running, start_downloads, uninspected
 
 MORE_RULES = 'drop http any any -> any any (http.uri; content:"/new"; sid:2;)\n'
 
@@ -30,11 +30,6 @@ class Requests:
         self._done.set()
         self._thread.join()
         return ({curl.communicate()[0] for curl in curls} for curls in (self.harmless, self.attacks))
-
-
-def uninspected(status):
-    """Not always 0 at first: the hosts may speak before Suricata is ready."""
-    return status["outcomes"]["missed"], status["outcomes"]["missed_drop"]
 
 
 def pids(status):

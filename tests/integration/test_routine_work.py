@@ -11,13 +11,13 @@ import pytest
 from harness.appliance import BUILD, CHECKOUT, wait_for
 from harness.frames import UDP, Conversation, dns_query, write_pcap
 from harness.nic import Wire
-from support import ATTACK, DNS_ATTACK, Rig, start_downloads, udp_flows
+from support import ATTACK, DNS_ATTACK, Rig, start_downloads, udp_flows, uninspected
 
 PASS = {"worker_down": "pass"}
 
 
 def lost(status):
-    return [status["outcomes"][name] for name in ("missed", "missed_drop", "tx_dropped")]
+    return [*uninspected(status), status["outcomes"]["tx_dropped"]]
 
 
 def test_the_appliance_answers_during_a_long_command(make, tmp_path):

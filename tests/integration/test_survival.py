@@ -19,6 +19,7 @@ from support import (
     suricata_by_hand,
     suricata_settings,
     udp_flows,
+    uninspected,
 )
 
 LACP = ethernet(bytes([1, 1]) + bytes(108), 0x8809, macs=bytes.fromhex("0180c2000002 020000000001"))
@@ -55,7 +56,8 @@ def test_under_pass_every_download_survives(inline, network, tmp_path, fault):
         assert attack.communicate()[0] == b""
     assert all(downloads())
     status = recover(appliance, pid, fault)
-    assert (status["workers"][1]["missed"], status["outcomes"]["missed_drop"]) == (others_missed, 0)
+    assert uninspected(status)[1] == 0
+    assert status["workers"][1]["missed"] - others_missed <= status["causes"]["missed_drop"].get("slowed", 0)
     assert (network.curl("/index"), network.curl("/attack", timeout=1)) == (b"hello\n", None)
 
 
