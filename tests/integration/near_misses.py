@@ -391,6 +391,17 @@ def a_record_of_sslv2_in_the_middle(flows):
 
 
 @case
+def protocol_detection_that_ends_on_a_bare_ack(flows):
+    flow = flows.tcp(7000)
+    flow.send(CLIENT, b"x" * 20)
+    flow.send(SERVER)
+    flow.send(SERVER, bytes(1400), is_lost=True)
+    for _ in range(4):
+        flow.send(SERVER, bytes(1400))
+        flow.send(CLIENT)
+
+
+@case
 def handshakes_that_leave_something_to_do(flows):
     flow = flows.tcp()
     flow.send(CLIENT, client_hello("a.example"))

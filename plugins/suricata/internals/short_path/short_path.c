@@ -140,6 +140,9 @@ static bool admit_step(struct step* step, const LiveDevice* link) {
     step->to_server = (sender == FIRST_END) != ((flow->flags & FLOW_DIR_REVERSED) != 0);
     step->direction = &step->entry->directions[!step->to_server];
     REQUIRE(step->direction->is_open);
+    /* Signatures on the protocol alone run on a direction's first packet after protocol detection has ended.
+     */
+    REQUIRE((flow->flags & (step->to_server ? FLOW_PROTO_DETECT_TS_DONE : FLOW_PROTO_DETECT_TC_DONE)) == 0);
     REQUIRE(path->worker->detector->de_ctx->version == path->engine_version);
     REQUIRE(is_current(path->thread, flow, step->time));
     REQUIRE(!is_in_range(step->direction->doubtful, frame->payload_length));
