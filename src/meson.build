@@ -4,7 +4,8 @@
 # These need no EAL and no root, so they are also built for the sanitizers and the fuzzers.
 portable_folders = {
   'base': files(
-    'base/arguments.cpp', 'base/background.cpp', 'base/child.cpp', 'base/event_loop.cpp', 'base/log.cpp',
+    'base/arguments.cpp', 'base/background.cpp', 'base/checked_lines.cpp', 'base/child.cpp',
+    'base/event_loop.cpp', 'base/log.cpp',
     'base/program.cpp', 'base/socket_server.cpp', 'base/table.cpp', 'base/text.cpp', 'base/time_text.cpp',
     'base/units.cpp', 'base/unix_socket.cpp'),
   'packet': files(
@@ -42,6 +43,9 @@ portable_folders = {
     'flow/entries.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
     'flow/reopening.cpp', 'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp',
     'flow/verdict.cpp', 'flow/worker_choice.cpp', 'flow/worker_events.cpp'),
+  'stored': files(
+    'flow/stored/earlier_verdicts.cpp', 'flow/stored/restoring.cpp', 'flow/stored/verdict_book.cpp',
+    'flow/stored/verdict_feed.cpp', 'flow/stored/verdict_file.cpp', 'flow/stored/verdict_record.cpp'),
   'record': files(
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),
@@ -81,7 +85,7 @@ appliance_folders = {
     'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',
     'daemon/event_log.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp', 'daemon/order_store.cpp',
     'daemon/publisher.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
-    'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp'),
+    'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp', 'daemon/verdict_store.cpp'),
   'daemon-stats': files(
     'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp', 'daemon/stats/health.cpp',
     'daemon/stats/health_watch.cpp', 'daemon/stats/lane_status.cpp', 'daemon/stats/losses.cpp',

@@ -52,6 +52,7 @@ unit_tests = executable('unit-tests',
   'unit/settings_test.cpp',
   'unit/site_test.cpp',
   'unit/state_machine_test.cpp',
+  'unit/stored_verdicts_test.cpp',
   'unit/unread_test.cpp',
   'unit/worker_groups_test.cpp',
   cpp_args: '-DIDSLB_TEST_DATA="@0@/data"'.format(meson.current_source_dir()),
@@ -64,7 +65,7 @@ test('unit', unit_tests, protocol: 'gtest', timeout: 120)
 
 foreach target : [
   'capture', 'flow_events', 'http_name', 'lists', 'normalize', 'orders', 'parser', 'plain_frame', 'quic_name',
-  'recording', 'settings', 'super_packet', 'tls_name']
+  'recording', 'settings', 'super_packet', 'tls_name', 'verdicts']
   if get_option('sanitize')
     executable('fuzz-' + target, 'fuzz' / target + '.cpp', link_args: '-fsanitize=fuzzer',
       dependencies: [portable, plain_frame])

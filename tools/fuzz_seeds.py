@@ -19,6 +19,7 @@ def seeds() -> dict[str, list[bytes]]:
     configs = [path.read_bytes() for path in sorted(CHECKOUT.glob("conf/*.toml"))]
     recordings = [path.read_bytes()[:8192] for path in sorted(CHECKOUT.glob("tests/data/*/**/*.pcapng"))]
     orders = (CHECKOUT / "tests/data/orders-2/default.orders").read_bytes()
+    verdicts = (CHECKOUT / "tests/data/verdicts-1/default.verdicts").read_bytes()
     return {
         "capture": [
             pcapng([number], [(0, wrap(Conversation().packet(False)))], order)
@@ -62,6 +63,7 @@ def seeds() -> dict[str, list[bytes]]:
             for frame in (Conversation(wrap=wrap).send(bytes(100)) for _, wrap in ENCAPSULATIONS.values())
         ],
         "tls_name": [hello, hello[5:]],
+        "verdicts": [b"\n".join(line[9:] for line in verdicts.splitlines()), verdicts],
     }
 
 

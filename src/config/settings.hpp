@@ -168,6 +168,7 @@ struct Settings {
     std::vector<std::string> warnings;
 
     std::string order_file() const { return state_dir + "/" + name + ".orders"; }
+    std::string verdict_file() const { return state_dir + "/" + name + ".verdicts"; }
     bool removes_duplicates() const { return duplicate_window != 0; }
     bool is_inline() const { return mode != Mode::ids; }
     // How long a port may receive nothing; 0 for any time. Only a tap can fail with no user noticing.

@@ -14,7 +14,8 @@ constexpr Nanoseconds flush_time = 90 * second;
 
 }  // namespace
 
-Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orders)
+Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orders,
+                     const StoredVerdicts& verdicts)
     : loop_(setup.loop),
       signals_(setup.signals),
       settings_(setup.settings),
@@ -24,12 +25,14 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
       publisher_(setup.publisher),
       bypass_switch_(setup.bypass_switch),
       scanner_(loop_, FlowScanner::tables_of(datapath_)),
-      rules_(loop_, datapath_, publisher_, scanner_, settings_, std::move(rules), orders) {
+      verdicts_(loop_, settings_, datapath_, publisher_, verdicts),
+      rules_(loop_, datapath_, publisher_, scanner_, verdicts_, settings_, std::move(rules), orders) {
     rules_.on_run_out = [&log = event_log_](const Order& order) { log.note_run_out(order); };
     workers_.on_config_read = [&yaml = yaml_] { yaml.read_again(); };
     health_.watch(Condition::log_disk_full, log_disk_);
     health_.watch(Condition::upgrade_broken, upgrades_);
     health_.watch(Condition::bypass_switch_failed, bypass_switch_);
+    health_.watch(Condition::verdicts_unsaved, verdicts_);
     health_.watch(Condition::event_log_failing, event_log_);
     health_.watch(Condition::config_refused, reloader_.state().refused());
     health_.watch(Condition::restart_needed, reloader_.state().awaiting_restart());
@@ -167,6 +170,9 @@ void Appliance::finish_packets(Stop manner) {
     datapath_.read();  // by now the cores have handed over their last copies
     datapath_.copies().finish();
     event_log_.finish();
+    const auto is_stored = std::make_shared<bool>();
+    verdicts_.when_settled([is_stored] { *is_stored = true; });
+    if (!*is_stored) loop_.run_until([&] { return *is_stored; }, completion_time, millisecond);
 }
 
 void Appliance::end_workers(Stop manner) {

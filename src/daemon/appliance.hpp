@@ -40,7 +40,7 @@ public:
         BypassSwitch& bypass_switch;
     };
 
-    Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orders);
+    Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orders, const StoredVerdicts& verdicts);
 
     void run_command(const Json& request, const ControlServer::Reply& reply) {
         commands_.run(request, reply);
@@ -80,6 +80,7 @@ private:
     Nanoseconds started_ = monotonic_time();
 
     FlowScanner scanner_;
+    VerdictStore verdicts_;
     RuleManager rules_;
     EventLog event_log_{loop_, settings_, datapath_};
     Background command_jobs_{loop_};

@@ -19,8 +19,9 @@ void RuleManager::allow(const Allowance& allowance, Nanoseconds time, std::funct
     const auto may_be_freed = [allowance](const ScannedFlow& scanned) {
         return scanned.extra->had_drop && allowance.covers(scanned.name());
     };
-    const auto answer = [this, ended, done = std::move(done)](uint64_t freed) {
-        store_.when_settled([=] { done({freed, 0, ended}); });
+    const size_t stored = verdicts_.allow(allowance);
+    const auto answer = [this, ended, stored, done = std::move(done)](uint64_t freed) {
+        when_stored([=] { done({freed + stored, 0, ended}); });
     };
     // It shares no pass, so that a slow filter of another command cannot hold it up.
     scanner_.start({.visit = may_be_freed, .change = &FlowStateMachine::free_if_allowed, .done = answer});

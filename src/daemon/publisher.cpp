@@ -26,6 +26,11 @@ void Publisher::set_vlan_tracking(bool tracks) {
     publish();
 }
 
+void Publisher::set_earlier_verdicts(std::shared_ptr<const EarlierVerdicts> verdicts) {
+    sources_.earlier_verdicts = std::move(verdicts);
+    publish();
+}
+
 void Publisher::start_adopting() {
     if (sources_.settings.failure.adopt_window == 0) return;
     sources_.adopt_until = monotonic_time() + sources_.settings.failure.adopt_window;

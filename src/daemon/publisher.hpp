@@ -18,6 +18,7 @@ public:
     void set_worker_timeouts(const idslb_flow_timeouts& timeouts);
     // This loses the entries of tagged flows, so their connections may be adopted again.
     void set_vlan_tracking(bool tracks);
+    void set_earlier_verdicts(std::shared_ptr<const EarlierVerdicts> verdicts);
     // For adopt_window from now on, a connection in mid-stream may be one whose start was missed.
     void start_adopting();
 

@@ -30,10 +30,12 @@ RuleSet RuleManager::compile(const Settings& settings, ListReader& lists, unsign
 }
 
 RuleManager::RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publisher, FlowScanner& scanner,
-                         const Settings& settings, RuleSet rules, const StoredOrders& stored)
+                         VerdictStore& verdicts, const Settings& settings, RuleSet rules,
+                         const StoredOrders& stored)
     : datapath_(datapath),
       publisher_(publisher),
       scanner_(scanner),
+      verdicts_(verdicts),
       settings_(settings),
       configured_(std::move(rules)),
       store_(loop, orders_, settings.order_file(), stored),
@@ -124,6 +126,7 @@ void RuleManager::publish() {
     }
     std::erase_if(static_rules,
                   [&](const StaticNicRule& rule) { return kept_in_software.contains(rule.id); });
+    verdicts_.follow(in_force.rules);
     publisher_.set_rules(std::move(in_force));
     if (datapath_.offloader() != nullptr) datapath_.offloader()->set_static_rules(std::move(static_rules));
 }
@@ -168,6 +171,10 @@ void RuleManager::command_flows(const Rule& command, std::function<void(Reach)> 
          .in_turn = true});
 }
 
+void RuleManager::when_stored(std::function<void()> done) {
+    verdicts_.when_settled([this, done = std::move(done)] { store_.when_settled(done); });
+}
+
 void RuleManager::end_order(const Order& order) {
     const Order ending = order.ending();
     orders_.remove(ending);
@@ -195,9 +202,11 @@ void RuleManager::order(Action action, const Filter& filter, std::optional<Nanos
     }
     publish();
     if (ended) review_flows_under_orders();
-    command_flows(command, [this, ended, done = std::move(done)](Reach reach) {
+    const size_t freed = action == Action::release && !time ? verdicts_.release(filter) : 0;
+    command_flows(command, [this, ended, freed, done = std::move(done)](Reach reach) {
+        reach.changed += freed;
         reach.ended = ended;
-        store_.when_settled([done, reach] { done(reach); });
+        when_stored([done, reach] { done(reach); });
     });
 }
 

@@ -4,6 +4,7 @@
 #include "daemon/flow_scanner.hpp"
 #include "daemon/order_store.hpp"
 #include "daemon/publisher.hpp"
+#include "daemon/verdict_store.hpp"
 
 namespace idslb {
 
@@ -14,7 +15,7 @@ public:
     static RuleSet compile(const Settings& settings, ListReader& lists, unsigned rx_cores);
 
     RuleManager(EventLoop& loop, Datapath& datapath, Publisher& publisher, FlowScanner& scanner,
-                const Settings& settings, RuleSet rules, const StoredOrders& stored);
+                VerdictStore& verdicts, const Settings& settings, RuleSet rules, const StoredOrders& stored);
 
     std::function<void(const Order&)> on_run_out;
 
@@ -59,6 +60,7 @@ public:
 
     const RuleSet& rules() const { return configured_; }
     const OrderBook& orders() const { return orders_; }
+    const VerdictStore& verdicts() const { return verdicts_; }
     const std::string& storage_problem() const { return store_.problem(); }
     bool enforcing() const { return enforcing_; }
     std::optional<Nanoseconds> enforce_flips_at() const;  // on the wall clock
@@ -68,6 +70,7 @@ private:
     RuleId allot_order_id();
     void expire();
     void publish();
+    void when_stored(std::function<void()> done);
     void end_order(const Order& order);
     void finish_unblocking(OrderBook::Removal removal, std::optional<Order> ended,
                            std::function<void(Unblocked)> done);
@@ -80,6 +83,7 @@ private:
     Datapath& datapath_;
     Publisher& publisher_;
     FlowScanner& scanner_;
+    VerdictStore& verdicts_;
     const Settings& settings_;
     Mode mode_ = settings_.mode;  // as the running flows know it
     RuleSet configured_;

@@ -123,7 +123,9 @@ void Run::start() {
     Datapath::Ports ports;
     std::optional<EarlyBridge> bridge;
     const StoredOrders orders = replaying ? StoredOrders() : read_order_file(settings_.order_file());
-    if (!replaying && EarlyBridge::suits(settings_) &&
+    const StoredVerdicts verdicts =
+        replaying ? StoredVerdicts() : read_verdict_file(settings_.verdict_file());
+    if (!replaying && EarlyBridge::suits(settings_) && verdicts.verdicts.empty() &&
         std::ranges::count(orders.orders, Action::block, &Order::action) == 0) {
         ports = open_ports(settings_, folder);
         bridge.emplace(settings_, plan, ports);
@@ -149,7 +151,7 @@ void Run::start() {
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
     const DatasetJournals journals(folder.path());
     Appliance appliance({loop_, signals_, settings_, plan, folder, datapath, publisher, bypass_switch},
-                        std::move(compiled), orders);
+                        std::move(compiled), orders, verdicts);
     const TeardownDeadline deadline(folder.eal_prefix());
     server.emplace(loop_, folder.name(), settings_,
                    [&appliance](const Json& request, const ControlServer::Reply& reply) {

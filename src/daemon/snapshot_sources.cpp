@@ -61,6 +61,7 @@ Snapshot make_snapshot(const SnapshotSources& sources) {
     snapshot.misses_packets = !sources.queues.is_paced;
     snapshot.has_sides = sources.queues.is_on_a_wire;
     snapshot.adopt_until = sources.adopt_until;
+    snapshot.earlier = sources.earlier_verdicts;
 
     snapshot.rules = sources.rules.rules;
     snapshot.commands = sources.rules.commands;

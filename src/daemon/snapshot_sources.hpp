@@ -36,6 +36,7 @@ struct SnapshotSources {
     bool tracks_vlans;
     idslb_flow_timeouts worker_timeouts{};
     Nanoseconds adopt_until = 0;
+    std::shared_ptr<const EarlierVerdicts> earlier_verdicts;
 };
 
 // The only code that builds a snapshot. It reads nothing else, and changes nothing.

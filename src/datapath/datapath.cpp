@@ -278,6 +278,15 @@ FlowNews::Batch Datapath::take_news() {
     return all;
 }
 
+std::vector<VerdictFeed*> Datapath::verdict_feeds() const {
+    std::vector<VerdictFeed*> feeds;
+    for (const auto& core : cores_) {
+        if (core->receiver() == nullptr) continue;
+        if (VerdictFeed* feed = core->receiver()->verdict_feed()) feeds.push_back(feed);
+    }
+    return feeds;
+}
+
 void Datapath::forget_counts(RuleId rule) {
     on_each_receiver([rule](Receiver& receiver) { receiver.flows().forget_counts(rule); });
 }

@@ -20,6 +20,7 @@ namespace idslb {
 class Core;
 class FlowStateMachine;
 class Receiver;
+class VerdictFeed;
 
 // The packet path as the control thread sees it. Each call returns once every core has done it.
 class Datapath : Pinned {
@@ -61,6 +62,8 @@ public:
 
     std::vector<DropHistory::Entry> drops();
     FlowNews::Batch take_news();
+    // One for each RX core, or none if nothing is inline. They are read with no call to the cores.
+    std::vector<VerdictFeed*> verdict_feeds() const;
     void forget_counts(RuleId rule);
 
     // Each RX core traces up to `limit` packets.

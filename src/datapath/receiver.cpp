@@ -26,6 +26,14 @@ void show_counters_to_workers(const Receiver::Parts& parts, const FlowTable& flo
     }
 }
 
+std::unique_ptr<VerdictFeed> make_verdict_feed(const Receiver::Parts& parts) {
+    const auto has_peer = [](const QueuePlan::PortPlan& port) { return port.peer.has_value(); };
+    if (!parts.queue_map.is_on_a_wire || std::ranges::none_of(parts.queue_map.ports, has_peer))
+        return nullptr;
+    const size_t share = max_stored_verdicts / parts.shared.shape().cores;
+    return std::make_unique<VerdictFeed>(parts.flow_capacity, std::min<size_t>(share, parts.flow_capacity));
+}
+
 }  // namespace
 
 Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch, Transmitter* transmitter,
@@ -35,6 +43,7 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       context_{parts.queue_map, counters, &parts.snapshot, now, parts.thread},
       fanout_(parts.copies, parts.thread, parts.settings.balance.seed.value_or(0)),
       news_(parts.shared.shape().cores),
+      verdict_feed_(make_verdict_feed(parts)),
       drops_(parts.settings.balance.tunnels, parts.queue_map, news_),
       egress_(parts.thread, parts.queue_map, counters, free_batch, transmitter, fanout_, drops_, now),
       dispatcher_(context_, make_channels(parts)),
@@ -50,6 +59,7 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       ingress_(context_, lookup_, egress_, fanout_, handoff_),
       pace_(parts.queue_map.devices.front()->pace()) {
     show_counters_to_workers(parts, flows().table());
+    flows().store_verdicts_in(verdict_feed_.get());
 }
 
 void Receiver::adopt(const Snapshot& snapshot) {

@@ -37,6 +37,7 @@ public:
     const DropHistory& drops() const { return drops_; }
     Tracer& tracer() { return tracer_; }
     FlowNews& news() { return news_; }
+    VerdictFeed* verdict_feed() { return verdict_feed_.get(); }  // null with no wire to stand in
     VerdictHandler& verdict_handler() { return verdict_handler_; }
     // A notice about no flow, which shows on a quiet link whether the worker still answers.
     void probe(uint8_t slot) {
@@ -55,6 +56,7 @@ private:
     RxContext context_;
     CopyFanout fanout_;
     FlowNews news_;
+    std::unique_ptr<VerdictFeed> verdict_feed_;
     Tracer tracer_;
     DropHistory drops_;
     Egress egress_;

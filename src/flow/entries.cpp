@@ -45,6 +45,7 @@ FlowId FlowStateMachine::add_entry(const PacketEvent& packet, const FlowKey& key
 FlowId FlowStateMachine::replace_entry(const PacketEvent& packet, FlowId old) {
     const FlowKey key = table_[old].key;
     const FlowExtra tunnels = table_.extra(old);
+    end_earlier_verdict(old);
     transitions_.end_for_reuse(old);
     const FlowId id = add_entry(packet, key);
     if (id == no_flow) return no_flow;

@@ -102,6 +102,7 @@ void FlowTable::set_offloaded(FlowId id, bool offloaded) {
 }
 
 void FlowTable::retire(FlowId id) {
+    if (feed != nullptr && feed->has(id)) feed->tell(id, {.name = lasting_name(name(id))});
     const uint64_t hash = hash_of(flows_[id].key);
     index_.erase(hash, id);
     if (!flows_[id].connection.is_established()) stop_awaiting(id);

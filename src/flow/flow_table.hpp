@@ -7,6 +7,7 @@
 #include "base/pinned.hpp"
 #include "flow/events.hpp"
 #include "flow/flow_index.hpp"
+#include "flow/stored/verdict_feed.hpp"
 
 namespace idslb {
 
@@ -89,6 +90,8 @@ public:
     FlowId end() const { return never_used_; }  // no id from here on is in use
     bool crowded() const { return stats_.by_state[0] < capacity() / 8; }
     const FlowStats& stats() const { return stats_; }
+
+    VerdictFeed* feed = nullptr;  // is told when a flow with a verdict ends
 
 private:
     void stop_awaiting(FlowId id);

@@ -6,6 +6,8 @@
 
 namespace idslb {
 
+class EarlierVerdicts;
+
 // An operator's command with no time limit, kept for flows in tunnels. Their entries lack the outer
 // headers, so the command can be matched only against their next packet.
 struct PendingCommand {
@@ -26,6 +28,7 @@ struct FlowPolicy {
     std::vector<PendingCommand> commands{};  // the oldest first
     bool enforcing = true;
     Nanoseconds adopt_until = 0;
+    std::shared_ptr<const EarlierVerdicts> earlier{};  // null if there are none
 
     bool ips() const { return mode == Mode::ips; }
     bool slows_senders() const {

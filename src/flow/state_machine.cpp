@@ -19,6 +19,10 @@ FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacit
 void FlowStateMachine::set_policy(const FlowPolicy& policy) {
     policy_ = &policy;
     transitions_.may_block = policy.ips();
+    transitions_.blocks_on_content.fill(0);
+    for (const Rule& rule : policy.rules.rules) {
+        if (rule.blocks_on_content()) transitions_.blocks_on_content[rule.id] = rule.digest;
+    }
     evaluator_.note_new_policy();
 }
 

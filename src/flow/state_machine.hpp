@@ -29,6 +29,8 @@ public:
     std::vector<FlowEffect>& flow_effects() { return transitions_.effects; }
     // The machines' steps are added to `steps`, until this is called with null.
     void trace_into(FlowSteps* steps) { transitions_.trace = steps; }
+    // What a restart must not forget goes to `feed` from now on.
+    void store_verdicts_in(VerdictFeed* feed) { table_.feed = feed; }
 
     // ---- Packets: entries.cpp, packet_events.cpp, reopening.cpp and worker_choice.cpp ----
 
@@ -134,6 +136,11 @@ private:
     FlowId reopen(const PacketEvent& packet, FlowId old, const WorkerView& workers);
     Effects ask_to_reopen(const PacketEvent& packet, FlowId id, uint16_t idle_seconds,
                           const WorkerView& workers);
+
+    // stored/restoring.cpp
+    bool restore(const PacketEvent& packet, FlowId id);
+    void restore_connection(const PacketEvent& packet, FlowId id, const StoredVerdict& verdict);
+    void end_earlier_verdict(FlowId id) const;
 
     // worker_choice.cpp
     void place(FlowId id, uint8_t slot, const WorkerView& workers);

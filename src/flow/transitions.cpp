@@ -29,7 +29,10 @@ void Transitions::follow_connection(FlowId id, unsigned end, Connection::Segment
     Connection& connection = table_[id].connection;
     const Connection before = connection;
     connection.follow(end, segment, side);
-    if (connection.is_established() && !before.is_established()) table_.note_established(id);
+    if (connection.is_established() && !before.is_established()) {
+        table_.note_established(id);
+        if (table_.extra(id).had_drop) store_verdict(id);
+    }
     if (trace == nullptr) return;
     trace->add({"connection", Connection::state_names[before.state()],
                 Connection::segment_names[static_cast<size_t>(segment)],
@@ -70,6 +73,7 @@ bool Transitions::resolve(FlowId id, RuleId order) {
     } else if (flow.is_exempt()) {
         return_to_inspection(id);
     }
+    store_verdict(id);
     if (flow.state == before) return false;
     if (trace != nullptr) {
         const std::string_view party =
@@ -77,6 +81,28 @@ bool Transitions::resolve(FlowId id, RuleId order) {
         trace->add({"verdict", verdict_name(before), party, verdict_name(flow.state)});
     }
     return true;
+}
+
+// Orders and the rules on headers hold after a restart anyway.
+void Transitions::store_verdict(FlowId id) {
+    if (table_.feed == nullptr) return;
+    const Flow& flow = table_[id];
+    const FlowExtra& extra = table_.extra(id);
+    StoredVerdict verdict;
+    // A timed release only suspends a verdict, whereas a bypass is the operator's word against a drop.
+    if (may_block && (flow.state != FlowState::bypassed || extra.is_released())) {
+        const bool is_skipped = flow.coverage.state() == Coverage::skipped;
+        verdict.had_drop = extra.had_drop;
+        verdict.sid = extra.had_drop ? table_.dropped_by(id) : 0;
+        verdict.blocked_by_worker = extra.by_worker == WorkerAction::block || (extra.had_drop && is_skipped);
+        verdict.blocked_by_command = extra.by_command == Action::block;
+        verdict.rule = extra.by_rule == Action::block ? blocks_on_content[extra.rule] : 0;
+    }
+    if (verdict.is_empty() && !table_.feed->has(id)) return;
+    verdict.name = lasting_name(table_.name(id));
+    verdict.is_established = flow.connection.is_established();
+    verdict.client = static_cast<uint8_t>(flow.connection.client());
+    table_.feed->tell(id, verdict);
 }
 
 void Transitions::exempt(FlowId id, const FlowVerdict& verdict) {
@@ -169,6 +195,7 @@ FlowId Transitions::end_claim(FlowId old) {
     table_.extra(id) = moved;
     table_.dropped_by(id) = dropped_by;
     if (flow.connection.is_established()) table_.note_established(id);
+    store_verdict(id);
     return id;
 }
 

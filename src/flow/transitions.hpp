@@ -33,6 +33,9 @@ public:
     // Moves a freed flow to a new entry, and leaves the old one for its worker to read a last time.
     FlowId end_claim(FlowId old);
 
+    // Tells the table's feed what a restart must not forget. resolve() does that by itself.
+    void store_verdict(FlowId id);
+
     void make_alias(FlowId id, FlowId of);
     void withdraw(FlowId id);
     void end(FlowId id);
@@ -42,6 +45,7 @@ public:
     std::vector<FlowEffect> effects;
     FlowSteps* trace = nullptr;
     bool may_block = false;
+    std::array<uint32_t, first_order_id> blocks_on_content{};  // by id, the digests of such rules
 
 private:
     void step_coverage(FlowId id, Coverage::Event event);

@@ -60,6 +60,7 @@ void FlowStateMachine::note_unseen_start(FlowId id) {
 // For a flow's first packet.
 void FlowStateMachine::begin(const PacketEvent& packet, FlowId id, const WorkerView& workers) {
     place(id, workers.choose_slot(packet.parsed, true), workers);
+    if (restore(packet, id)) return;
     // Just after the start, the first packet of a UDP flow may be an answer.
     if (policy_->adopts(now_) && now_ < policy_->adopt_until) note_unseen_start(id);
     if (!is_older_than_appliance(packet)) return transitions_.set_client(id, packet.parsed.initiator());

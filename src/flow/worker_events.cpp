@@ -39,6 +39,7 @@ Effects FlowStateMachine::on_dispatch(const PacketEvent& packet, const Effects& 
         table_.extra(id).by_worker = WorkerAction::none;
         table_.extra(id).had_drop = false;
         table_.extra(id).had_flow_drop = false;
+        transitions_.store_verdict(id);
         place(id, offer.slot, workers);
     }
     if (is_part_of_flow) exempt_without_verdict(id, offer.options, result);
@@ -108,6 +109,7 @@ void FlowStateMachine::note_drop(FlowId id, const idslb_verdict& verdict) {
     }
     extra.had_drop = true;
     if (drops_whole_flow(verdict)) extra.had_flow_drop = true;
+    transitions_.store_verdict(id);
 }
 
 // The worker has let go of the flow.

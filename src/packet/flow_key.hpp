@@ -55,6 +55,8 @@ struct FlowName {
     FlowKey key;
     Ipv6Pair ipv6;
 
+    bool operator==(const FlowName&) const = default;
+
     std::string address(unsigned end) const;
     std::string endpoint(unsigned end) const;
     std::string protocol() const;

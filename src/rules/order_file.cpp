@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <zlib.h>
 
 #include <filesystem>
 #include <map>
 #include <set>
 
+#include "base/checked_lines.hpp"
 #include "base/error.hpp"
 #include "base/fd.hpp"
 #include "base/json.hpp"
@@ -21,22 +21,8 @@ namespace {
 
 constexpr size_t max_order_file_bytes = size_t{256} << 20;
 
-std::string checksum_of(std::string_view json) {
-    return fmt::format("{:08x} ", crc32_z(0, reinterpret_cast<const Bytef*>(json.data()), json.size()));
-}
-
-std::string line_of(const Json& record) {
-    const std::string json = record.dump(-1, ' ', false, Json::error_handler_t::replace);
-    return checksum_of(json) + json + "\n";
-}
-
-// Not an object if the line is damaged.
 Json record_of(std::string_view line) {
-    constexpr size_t lead = 9;
-    if (line.size() <= lead || line.size() > 8 * Filter::max_text ||
-        !line.starts_with(checksum_of(line.substr(lead))))
-        return {};
-    return Json::parse(line.substr(lead), nullptr, false);
+    return record_of_checked_line(line, 8 * Filter::max_text);
 }
 
 // Adds up the file's changes.
@@ -127,9 +113,9 @@ StoredOrders parse_orders(std::string_view text, Nanoseconds now, std::string_vi
 }
 
 std::string format_orders(std::span<const Order> orders, bool with_header) {
-    std::string text = with_header ? line_of({{"format", order_format}}) : "";
+    std::string text = with_header ? checked_line_of({{"format", order_format}}) : "";
     for (const Order& order : orders) {
-        for (const Json& record : records_of(order)) text += line_of(record);
+        for (const Json& record : records_of(order)) text += checked_line_of(record);
     }
     return text;
 }

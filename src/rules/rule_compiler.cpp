@@ -1,5 +1,6 @@
 // RuleSet::compile: from settings and list files to what the packet path runs.
 #include <fmt/ranges.h>
+#include <zlib.h>
 
 #include <algorithm>
 #include <list>
@@ -22,6 +23,11 @@ std::vector<std::string> names_of(const RuleSettings& rule, ListReader& lists) {
     std::ranges::sort(names);
     names.erase(std::ranges::unique(names).begin(), names.end());
     return names;
+}
+
+uint32_t digest_of_identity(const std::string& identity) {
+    const auto sum = crc32_z(0, reinterpret_cast<const Bytef*>(identity.data()), identity.size());
+    return std::max<uint32_t>(sum, 1);
 }
 
 // A position is no identity: a flow that matched "rule-1" has not matched whatever is put there next.
@@ -82,6 +88,7 @@ RuleSet compile_rules(const Settings& settings, ListReader& lists, unsigned thre
             set.rules.emplace_back(Rule{.id = static_cast<RuleId>(position + 1),
                                         .name = given.name,
                                         .identity = identity_of(given),
+                                        .digest = digest_of_identity(identity_of(given)),
                                         .action = is_unenforced ? Action::inspect : given.action,
                                         .links = given.links,
                                         .vlans = given.vlans,

@@ -64,6 +64,12 @@ bool Rule::matches_entry(const FlowName& flow) const {
     return filter ? filter->matches(FilterInput(flow)) : addresses && addresses->has_either(flow);
 }
 
+const Rule* RuleSet::find_block_on_content(uint32_t digest) const {
+    const auto found = std::ranges::find_if(
+        rules, [digest](const Rule& rule) { return rule.digest == digest && rule.blocks_on_content(); });
+    return found != rules.end() ? &*found : nullptr;
+}
+
 void RuleSet::carry_ids_from(const RuleSet& earlier) {
     std::multimap<std::string_view, RuleId> ids;
     for (const Rule& rule : earlier.rules) ids.emplace(rule.identity, rule.id);

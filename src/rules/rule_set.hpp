@@ -22,6 +22,7 @@ struct Rule {
     std::string name{};
     std::string
         identity{};  // what stays the same across a reload: the name that it was given, or its conditions
+    uint32_t digest = 0;  // of the identity, for stored verdicts; never 0 for a [[rule]]
     Action action = Action::inspect;
     Cause cause = Cause::rule;
     std::optional<Filter> filter{};
@@ -36,6 +37,7 @@ struct Rule {
 
     Action written_action() const { return is_unenforced ? Action::block : action; }
     bool reads_content() const { return reads_name || reads_payload; }
+    bool blocks_on_content() const { return action == Action::block && reads_content(); }
     bool matches_headers(const PacketLayers& layers) const;
     // For an operator's command. A flow's entry has only the innermost addresses, which suffice for a block.
     bool matches_entry(const FlowName& flow) const;
@@ -79,6 +81,7 @@ struct RuleSet {
     const Rule* match_orders(const PacketLayers& layers) const;
     MatchResult match_rules(const PacketLayers& layers, const Content& content) const;
     const Rule* find(RuleId id) const;
+    const Rule* find_block_on_content(uint32_t digest) const;
     bool shunts(const PacketLayers& layers) const;
     bool is_empty() const { return rules.empty() && !bypass.shunts(); }
 

@@ -36,6 +36,7 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"suricata_unreviewed", "no unreviewed release of Suricata runs without the config's consent any more"},
     {"bypass_switch_failed", ""},
     {"orders_unsaved", "all orders are stored again"},
+    {"verdicts_unsaved", "verdicts are being stored again"},
     {"event_log_failing", "the event log is being written again"},
     {"config_refused", "the config and its lists are in force as they are written"},
     {"restart_needed", "no change waits for a restart any more"},

@@ -29,6 +29,7 @@ enum class Condition : uint8_t {
     suricata_unreviewed,
     bypass_switch_failed,
     orders_unsaved,
+    verdicts_unsaved,
     event_log_failing,
     config_refused,
     restart_needed,

@@ -105,6 +105,8 @@ constexpr auto metrics = std::to_array<Metric>({
     {"rule_packets_total", "rules/[rule=name,action]/packets", "Their packets."},
     {"rule_bytes_total", "rules/[rule=name,action]/bytes", "Their bytes."},
     {"orders", "orders_in_force", "Timed blocks, bypasses and releases."},
+    {"stored_verdicts", "verdicts/stored", "Flows whose block or drop would outlast a restart."},
+    {"verdicts_left_out_total", "verdicts/left_out", "Verdicts that there was no room to store."},
     {"event_log_lines_total", "event_log/written", "Lines written to log.events."},
     {"event_log_left_out_total", "event_log/left_out", "Events that were not written there."},
     {"record_packets_total", "record/packets", "Packets written to disk."},

@@ -74,6 +74,8 @@ void add_rules(Json& status, const RuleManager& manager, const Stats& stats,
         status["allowances"].back()["seconds_left"] = seconds_until(order->until);
     }
     status["orders_in_force"] = manager.orders().entries().size();
+    status["verdicts"] = {{"stored", manager.verdicts().stored()},
+                          {"left_out", manager.verdicts().left_out()}};
     uint64_t would_drop = stats.counters.events[static_cast<size_t>(Event::unenforced)];
     for (const Outcome outcome : {Outcome::inspected_pass, Outcome::bypassed, Outcome::missed})
         would_drop += stats.counters.dispositions[Disposition(outcome, Cause::enforce_off).index()];
