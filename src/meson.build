@@ -40,7 +40,8 @@ portable_folders = {
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
     'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
-    'flow/entries.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/packet_events.cpp',
+    'flow/entries.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/moves.cpp',
+    'flow/packet_events.cpp',
     'flow/reopening.cpp', 'flow/rule_evaluator.cpp', 'flow/state_machine.cpp', 'flow/transitions.cpp',
     'flow/verdict.cpp', 'flow/worker_choice.cpp', 'flow/worker_events.cpp'),
   'stored': files(
@@ -83,6 +84,7 @@ appliance_folders = {
     'daemon/commands/control_server.cpp', 'daemon/commands/copy_commands.cpp', 'daemon/commands/drop_listing.cpp',
     'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp', 'daemon/commands/order_commands.cpp',
     'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',
+    'daemon/commands/drain_commands.cpp', 'daemon/drain.cpp',
     'daemon/event_log.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp', 'daemon/order_store.cpp',
     'daemon/publisher.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
     'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp', 'daemon/verdict_store.cpp'),

@@ -12,6 +12,7 @@ std::string subject_of(const Json& order) {
     if (order.contains("file"))
         return fmt::format("({} addresses from {})", show(order.at("addresses")), show(order["file"]));
     if (order.contains("from")) return fmt::format("(from {})", show(order["from"]));
+    if (order.at("action") == "drain") return order.at("until").is_null() ? "(until resume)" : "";
     if (order.at("until").is_null()) return "(until enforce on, a clean stop or a reboot)";
     return order.at("filter").is_null() ? "" : order.at("filter").get<std::string>();
 }
@@ -70,6 +71,17 @@ void print_enforcement(const Json& result) {
                result.at("enforcing") == true ? "Enforcement is on"
                                               : "ENFORCEMENT IS OFF: every packet is forwarded",
                result.at("for").is_null() ? "." : ", for " + show(result.at("for")) + ".");
+    print_ending(result);
+}
+
+void print_drain(const Json& result) {
+    if (result.at("drained") == false) {
+        fmt::print("The links are being raised.\n");
+    } else if (result.at("for").is_null()) {
+        fmt::print("The links are down, also after a restart, until: idslbctl resume\n");
+    } else {
+        fmt::print("The links are down for {}.\n", show(result.at("for")));
+    }
     print_ending(result);
 }
 

@@ -10,6 +10,7 @@ void print_allowance(const Json& result);
 void print_ending(const Json& result);
 void print_unblocking(const Json& result);
 void print_enforcement(const Json& result);
+void print_drain(const Json& result);
 void print_orders(const Json& listing);
 
 }  // namespace idslb

@@ -139,6 +139,8 @@ void print_result(std::string_view command, const Json& result) {
         {"orders", print_orders},
         {"top", print_top},
         {"enforce", print_enforcement},
+        {"drain", print_drain},
+        {"resume", print_drain},
         {"reload", print_reload},
         {"reload-rules", print_rule_reload},
         {"restart-workers", print_restart},

@@ -102,6 +102,10 @@ bool Section::has(const std::string& key) const {
     return place_->find(key) != nullptr;
 }
 
+bool Section::is_word(const std::string& key, std::string_view word) const {
+    return has(key) && lowercase(trim(place_->find(key)->value_exact<std::string>().value_or(""))) == word;
+}
+
 std::optional<std::string> Section::text(const std::string& key) const {
     if (!has(key)) return std::nullopt;
     auto value = place_->find(key)->value_exact<std::string>();

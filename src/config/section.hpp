@@ -23,6 +23,8 @@ public:
     std::vector<Section> tables(const std::string& key, const Keys& keys) const;
 
     bool has(const std::string& key) const;
+    // For a key that may also have a value of another type. Case does not matter.
+    bool is_word(const std::string& key, std::string_view word) const;
     std::optional<std::string> text(const std::string& key) const;
     std::optional<std::string> path(const std::string& key) const;  // made absolute
     std::vector<std::string> paths(const std::string& key) const;   // one, or a list

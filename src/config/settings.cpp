@@ -49,6 +49,18 @@ BypassSwitchSettings read_bypass_switch(const Section& failure, Mode mode) {
     return {read_command("engage"), read_command("release")};
 }
 
+void read_adopt_window(const Section& section, Mode mode, FailureSettings& failure) {
+    if (!section.is_word("adopt_window", "always"))
+        return assign(failure.adopt_window, section.duration("adopt_window", 0, 3600 * second));
+    if (mode == Mode::ips && !failure.adopts) {
+        section.refuse(
+            "adopt_window",
+            R"(cannot be "always" while existing_connections is "drop", which ends every connection )"
+            R"(that moves here. Write existing_connections = "inspect")");
+    }
+    failure.adopts_always = true;
+}
+
 FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::string>& warnings) {
     const Section section =
         root.table("failure", {"worker_down", "overload", "existing_connections", "always_forward",
@@ -86,7 +98,7 @@ FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::st
     failure.bypass_switch = read_bypass_switch(section, mode);
     failure.always_forward = read_always_forward(section);
     failure.freeze_timeout = section.duration("freeze_timeout", millisecond, 3600 * second);
-    assign(failure.adopt_window, section.duration("adopt_window", 0, 3600 * second));
+    read_adopt_window(section, mode, failure);
     return failure;
 }
 

@@ -3,6 +3,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "daemon/commands/config_commands.hpp"
+#include "daemon/commands/drain_commands.hpp"
 #include "daemon/commands/worker_commands.hpp"
 #include "daemon/systemd.hpp"
 
@@ -29,6 +30,7 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
       rules_(loop_, datapath_, publisher_, scanner_, verdicts_, settings_, std::move(rules), orders) {
     rules_.on_run_out = [&log = event_log_](const Order& order) { log.note_run_out(order); };
     workers_.on_config_read = [&yaml = yaml_] { yaml.read_again(); };
+    health_.watch(Condition::drained, drain_);
     health_.watch(Condition::log_disk_full, log_disk_);
     health_.watch(Condition::upgrade_broken, upgrades_);
     health_.watch(Condition::bypass_switch_failed, bypass_switch_);
@@ -51,6 +53,7 @@ WorkerContext Appliance::worker_context() {
 
 void Appliance::add_commands() {
     add_worker_commands(commands_, settings_, workers_);
+    add_drain_commands(commands_, settings_, rules_, drain_);
     add_config_commands(commands_, settings_, workers_, command_jobs_);
     commands_.add("status", [this](const Json&, const Reply& reply) { reply(status()); });
     commands_.add("health", [this](const Json&, const Reply& reply) {

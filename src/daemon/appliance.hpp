@@ -6,7 +6,7 @@
 #include "daemon/commands/flow_listing.hpp"
 #include "daemon/commands/order_commands.hpp"
 #include "daemon/commands/trace.hpp"
-#include "daemon/link_watch.hpp"
+#include "daemon/drain.hpp"
 #include "daemon/reloader.hpp"
 #include "daemon/stats/disk_watch.hpp"
 #include "daemon/stats/health_watch.hpp"
@@ -96,6 +96,7 @@ private:
     Reloader reloader_{loop_, {settings_, folder_, datapath_, publisher_, rules_, workers_, yaml_}};
 
     LinkWatch links_{loop_, settings_, datapath_.queue_map()};
+    Drain drain_{loop_, settings_, datapath_, rules_, links_};
     UpgradeWatch upgrades_{loop_, settings_, folder_};
     DiskWatch log_disk_{loop_, settings_};
     RecentStats recent_stats_{datapath_};

@@ -14,6 +14,7 @@ LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& 
     }
     checking_ = loop.every(50 * millisecond, [this] {
         for (size_t port = 0; port < queue_map_.ports.size(); ++port) reopen(port);
+        if (is_drained_) return;
         for (Pair& pair : pairs_) check(pair);
     });
 }
@@ -28,13 +29,32 @@ bool LinkWatch::holds_down(size_t port) const {
     return std::ranges::any_of(pairs_, [port](const Pair& pair) { return pair.held == port; });
 }
 
+std::vector<std::string> LinkWatch::drain() {
+    is_drained_ = true;
+    for (Pair& pair : pairs_) pair.held.reset();
+    std::vector<std::string> stuck;
+    for (size_t port = 0; port < queue_map_.ports.size(); ++port) {
+        if (has_drained(port) && !queue_map_.devices[port]->set_link(false))
+            stuck.push_back(settings_.ports[port].name);
+    }
+    return stuck;
+}
+
+void LinkWatch::resume() {
+    for (size_t port = 0; port < queue_map_.ports.size(); ++port) {
+        if (has_drained(port)) queue_map_.devices[port]->set_link(true);
+    }
+    for (Pair& pair : pairs_) pair.policy = LinkPair(monotonic_time());
+    is_drained_ = false;
+}
+
 void LinkWatch::reopen(size_t port) {
     const std::string& name = settings_.ports[port].name;
     try {
         if (!queue_map_.devices[port]->reopen_if_replaced()) return;
         log::warning("the interface of port \"{}\" was deleted and made again, and is open once more", name);
         last_errors_[port].clear();
-        if (holds_down(port)) queue_map_.devices[port]->set_link(false);
+        if (holds_down(port) || has_drained(port)) queue_map_.devices[port]->set_link(false);
     } catch (const std::exception& error) {
         if (std::exchange(last_errors_[port], error.what()) != error.what())
             log::warning("cannot reopen port \"{}\": {}", name, error.what());

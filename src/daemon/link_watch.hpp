@@ -15,6 +15,12 @@ public:
 
     bool holds_down(size_t port) const;
 
+    // Lowers the links of all pairs, and leaves them so at the end. Returns the ports that cannot be lowered.
+    std::vector<std::string> drain();
+    void resume();
+    bool is_drained() const { return is_drained_; }
+    bool has_drained(size_t port) const { return is_drained_ && queue_map_.ports[port].peer; }
+
 private:
     struct Pair {
         std::array<uint8_t, 2> ports;
@@ -29,6 +35,7 @@ private:
     const QueueMap& queue_map_;
     std::vector<Pair> pairs_;
     std::vector<std::string> last_errors_ = std::vector<std::string>(queue_map_.ports.size());
+    bool is_drained_ = false;
     EventLoop::Subscription checking_;
 };
 

@@ -1,4 +1,5 @@
-// The rule manager's orders that are not a command on a filter: allowances, batches and `enforce off`.
+// The rule manager's orders that are not a command on a filter: allowances, batches, drains and `enforce
+// off`.
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -90,6 +91,18 @@ void RuleManager::finish_unblocking(OrderBook::Removal removal, std::optional<Or
     publish();
     review_flows_under_orders([this, result = Unblocked{removal.count, std::move(ended)},
                                done = std::move(done)] { store_.when_settled([=] { done(result); }); });
+}
+
+void RuleManager::drain(std::optional<Nanoseconds> time, std::function<void(bool)> done) {
+    const Order order = Order::to_drain(time ? read_clock(CLOCK_REALTIME) + *time : Order::never);
+    orders_.add(order);
+    store_.note({order});
+    store_.when_settled_or_soon(std::move(done));
+}
+
+void RuleManager::resume(std::function<void(bool)> done) {
+    if (is_to_drain()) end_order(Order::to_drain(0));
+    store_.when_settled_or_soon(std::move(done));
 }
 
 const Order* RuleManager::enforcement_order() const {

@@ -58,6 +58,11 @@ public:
     // Ends an `enforce off` that has no time, for the next start. This run goes on as it is.
     void note_clean_stop(std::function<void()> done);
 
+    // These two only keep the order, which Drain carries out.
+    void drain(std::optional<Nanoseconds> time, std::function<void(bool is_settled)> done);
+    void resume(std::function<void(bool is_settled)> done);
+    bool is_to_drain() const { return orders_.find(Order::to_drain(0)) != nullptr; }
+
     const RuleSet& rules() const { return configured_; }
     const OrderBook& orders() const { return orders_; }
     const VerdictStore& verdicts() const { return verdicts_; }

@@ -149,6 +149,10 @@ void Datapath::accept_packets(bool accepting) {
     on_each_receiver([accepting](Receiver& receiver) { receiver.accept_packets(accepting); });
 }
 
+void Datapath::pause_ports(bool paused) {
+    on_each_receiver([paused](Receiver& receiver) { receiver.pause_ports(paused); });
+}
+
 void Datapath::publish(Snapshot snapshot) {
     auto next = std::make_unique<const Snapshot>(std::move(snapshot));
     // Workers come first, so that none drops a flow again once it has been freed.

@@ -35,7 +35,8 @@ public:
     ~Datapath();
 
     void accept_packets(bool accepting);
-    void halt();  // ends the threads; nothing else may be called afterwards
+    void pause_ports(bool paused);  // for a moment, whether or not packets are accepted
+    void halt();                    // ends the threads; nothing else may be called afterwards
 
     const Snapshot& snapshot() const { return *snapshot_; }
     void publish(Snapshot snapshot);  // only for the daemon's Publisher

@@ -101,7 +101,7 @@ void Receiver::fill_batches() {
 bool Receiver::take_in() {
     bool worked = ingress_.poll_returns() != 0;
     worked |= handoff_.poll();
-    worked |= ingress_.poll_ports(accepting_) != 0;
+    worked |= ingress_.poll_ports(accepting_ && !paused_) != 0;
     return worked;
 }
 

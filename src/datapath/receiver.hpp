@@ -30,6 +30,7 @@ public:
 
     // The rest is for the control thread, by way of core calls.
     void accept_packets(bool accepting) { accepting_ = accepting; }
+    void pause_ports(bool paused) { paused_ = paused; }
     uint64_t in_flight() const;
     void adopt(const Snapshot& snapshot);
     FlowStateMachine& flows() { return classifier_.flows(); }
@@ -73,6 +74,7 @@ private:
     Ingress ingress_;
     ReplayPace* pace_;  // of a paced port, which is then the only port and has only this core
     bool accepting_ = false;
+    bool paused_ = false;
     Nanoseconds last_tick_ = 0;
 };
 

@@ -33,6 +33,7 @@ FlowId FlowStateMachine::add_entry(const PacketEvent& packet, const FlowKey& key
     if (id == no_flow) return no_flow;
     Flow& flow = table_[id];
     flow.last_seen = clock_;
+    if (shares_link_) watch_of(id) = {};
     flow.ordering = packet.needs_order && (parsed.tcp_flags & tcp::syn) != 0;
     flow.rules_stale = !policy_->rules.is_empty();
     if (key.depth() == 0) return id;

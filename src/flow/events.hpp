@@ -96,6 +96,7 @@ struct Effects {
     FlowId flow = no_flow;
     uint8_t slot = 0;
     DispatchOptions options{};
+    bool probes = false;  // its receiver is asked for an ACK
 };
 
 // What is to be done about a flow. Any event can leave some, and they are carried out before its Effects.

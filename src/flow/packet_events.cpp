@@ -55,7 +55,16 @@ Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref, cons
 
     // Third: who is its worker? One end alone, or a forged answer, earns no pick-up in ips.
     const Flow& flow = table_[ref.id];
-    if (flow.is_provisional() && !packet.is_syn()) {
+    using Finding = SequenceWatch::Finding;
+    const Finding finding = shares_link_ ? watch_sequences(packet, ref.id) : Finding::in_order;
+    if (finding == Finding::acks_unseen) {
+        return {.kind = Effects::finish,
+                .disposition = Disposition::uninspected(false, Cause::predates),
+                .probes = true};
+    }
+    if (flow.is_provisional() && !packet.is_syn() && shares_link_) {
+        if (const auto effects = await_other_side(packet, ref.id, workers)) return *effects;
+    } else if (flow.is_provisional() && !packet.is_syn()) {
         const bool may_prove_it = is_on_its_side(packet, flow) && now_ <= policy_->adopt_until;
         if (!may_prove_it) return without_flow(packet, no_flow, workers);
     }
@@ -66,8 +75,10 @@ Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref, cons
     if (!was_exempt) review_rules(packet, ref.id);
     follow_connection(packet, ref.id);
     table_[ref.id].counters.last_time_ns = packet.time;
-    return packet.is_fragment() ? route_fragment(packet, ref, starts_over, workers)
-                                : route(packet, ref, starts_over, workers);
+    Effects effects = packet.is_fragment() ? route_fragment(packet, ref, starts_over, workers)
+                                           : route(packet, ref, starts_over, workers);
+    effects.probes = finding == Finding::skips;
+    return effects;
 }
 
 Effects FlowStateMachine::hold_until_withdrawn(FlowId id) {

@@ -42,6 +42,8 @@ struct FlowPolicy {
     bool adopts(Nanoseconds now) const {
         return failure.adopts && misses_packets && (failure.adopts_always || now < adopt_until);
     }
+    // Whether a connection may come from another appliance at any time, or come back from one.
+    bool shares_link() const { return failure.adopts_always && ips() && failure.adopts && misses_packets; }
     bool passes(Disposition disposition) const { return disposition.passes() || !enforcing; }
 
     // For a packet that cannot be inspected.

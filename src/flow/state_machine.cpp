@@ -12,12 +12,16 @@ FlowStateMachine::FlowStateMachine(std::span<std::byte> memory, uint32_t capacit
                                    unsigned thread)
     : policy_(&policy),
       table_(memory, capacity, policy.parser.secret()),
-      evaluator_(table_, transitions_, policy_, thread) {
+      evaluator_(table_, transitions_, policy_, thread),
+      watched_(static_cast<Watched*>(std::calloc(capacity, sizeof(Watched))), std::free) {
+    if (watched_ == nullptr) throw std::bad_alloc();
     set_policy(policy);
 }
 
 void FlowStateMachine::set_policy(const FlowPolicy& policy) {
     policy_ = &policy;
+    if (policy.shares_link() && !shares_link_) ++watch_round_;
+    shares_link_ = policy.shares_link();
     transitions_.may_block = policy.ips();
     transitions_.blocks_on_content.fill(0);
     for (const Rule& rule : policy.rules.rules) {

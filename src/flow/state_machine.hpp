@@ -10,8 +10,11 @@
 //   - A flow that had a drop is never bypassed or passed uninspected, unless the operator asks for that.
 #pragma once
 
+#include <cstdlib>
+
 #include "flow/policy.hpp"
 #include "flow/rule_evaluator.hpp"
+#include "flow/sequence_watch.hpp"
 
 namespace idslb {
 
@@ -32,7 +35,7 @@ public:
     // What a restart must not forget goes to `feed` from now on.
     void store_verdicts_in(VerdictFeed* feed) { table_.feed = feed; }
 
-    // ---- Packets: entries.cpp, packet_events.cpp, reopening.cpp and worker_choice.cpp ----
+    // ---- Packets: entries.cpp, moves.cpp, packet_events.cpp, reopening.cpp and worker_choice.cpp ----
 
     // Finds or starts the packet's flow. With no id, or for a related packet, call without_flow() next.
     FlowRef locate(const PacketEvent& packet, uint64_t hash);
@@ -62,6 +65,9 @@ public:
         if (flow.rule() != no_rule) evaluator_.counts[flow.rule()].add(1, length);
         if (is_followed(flow)) evaluator_.count(id, packet, length);
     }
+
+    // On a shared link, this is the last condition for an inspected TCP packet. It notes one that meets it.
+    bool follows_in_sequence(const PacketEvent& packet, FlowId id);
 
     // For TapOrder.
     void note_sequence(FlowId id, unsigned end, uint32_t next) {
@@ -128,6 +134,11 @@ private:
     FlowRef join_other_half(const PacketEvent& packet, uint64_t hash);
     FlowRef follow_alias(const PacketEvent& packet, FlowRef alias);
 
+    // moves.cpp
+    SequenceWatch& watch_of(FlowId id);
+    std::optional<Effects> await_other_side(const PacketEvent& packet, FlowId id, const WorkerView& workers);
+    SequenceWatch::Finding watch_sequences(const PacketEvent& packet, FlowId id);
+
     // reopening.cpp
     bool is_on_its_side(const PacketEvent& packet, const Flow& flow) const;
     bool is_late_second_crossing(const PacketEvent& packet, const Flow& flow) const;
@@ -178,10 +189,19 @@ private:
     Disposition uninspected(Cause cause, FlowId id) const;
     void note_passed_uninspected(FlowId id, Cause cause);
 
+    struct Watched {
+        SequenceWatch watch;
+        uint32_t round;
+    };
+
     const FlowPolicy* policy_;
     FlowTable table_;
     Transitions transitions_{table_};
     RuleEvaluator evaluator_;
+    // NOLINTNEXTLINE(*-avoid-c-arrays): by flow, from calloc(), so that untouched pages take no memory
+    std::unique_ptr<Watched[], void (*)(void*)> watched_;
+    uint32_t watch_round_ = 0;  // how often the link has become a shared one
+    bool shares_link_ = false;
     Nanoseconds now_ = 0;
     uint64_t last_second_ = 0;
     uint16_t clock_ = 0;  // seconds; wraps

@@ -44,7 +44,8 @@ bool FlowStateMachine::is_older_than_appliance(const PacketEvent& packet) const 
     if (!parsed.key.is_tcp() || !policy_->adopts(now_)) return false;
     if ((parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) != tcp::ack) return false;
     // Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
-    if (policy_->ips()) return table_.stats().half_open_evicted == 0;
+    // On a shared link, a flood must not end the moves for good.
+    if (policy_->ips()) return shares_link_ || table_.stats().half_open_evicted == 0;
     // A stray FIN has nothing to read, and keeps the event that Suricata has for it.
     return packet.segment() != Connection::Segment::fin || parsed.payload_length != 0;
 }

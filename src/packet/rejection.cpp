@@ -48,10 +48,20 @@ void put_reset(Writer& writer, Bytes segment, const ParsedPacket& packet, bool t
     writer.put(0, 6);
 }
 
-}  // namespace
+void put_probe(Writer& writer, Bytes segment) {
+    writer.put(segment.first(4));
+    writer.put(be32(segment, 4) - 1, 4);
+    writer.put(segment.subspan(8, 4));
+    writer.put(0x5000U | tcp::ack, 2);
+    writer.put(segment.subspan(14, 2));
+    writer.put(0, 4);
+}
 
-size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
-                       std::span<uint8_t, max_rejection> out) {
+enum class OwnPacket : uint8_t { to_sender, to_receiver, probe };
+
+size_t write_own_packet(Bytes frame, const ParsedPacket& packet, OwnPacket kind,
+                        std::span<uint8_t, max_rejection> out) {
+    const bool to_sender = kind == OwnPacket::to_sender;
     if (!may_answer(frame, packet)) return 0;
     const bool ipv6 = packet.key.is_ipv6();
     const Bytes ip = frame.subspan(packet.ip_offset);
@@ -77,7 +87,9 @@ size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
     const size_t transport = writer.size;
     if (!ipv6) writer.set_checksum(packet.ip_offset + 10U, packet.ip_offset, transport);
 
-    if (packet.key.is_tcp()) {
+    if (kind == OwnPacket::probe) {
+        put_probe(writer, frame.subspan(packet.transport_offset));
+    } else if (packet.key.is_tcp()) {
         put_reset(writer, frame.subspan(packet.transport_offset), packet, to_sender);
     } else {
         writer.put(uint64_t{ipv6 ? 0x0101U : 0x030aU} << 48, 8);  // administratively prohibited
@@ -88,6 +100,17 @@ size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
                         writer.size, pseudo_header ? protocol + length : 0);
     while (writer.size < 60) writer.put(0, 1);
     return writer.size;
+}
+
+}  // namespace
+
+size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
+                       std::span<uint8_t, max_rejection> out) {
+    return write_own_packet(frame, packet, to_sender ? OwnPacket::to_sender : OwnPacket::to_receiver, out);
+}
+
+size_t write_probe(Bytes frame, const ParsedPacket& packet, std::span<uint8_t, max_rejection> out) {
+    return packet.key.is_tcp() ? write_own_packet(frame, packet, OwnPacket::probe, out) : 0;
 }
 
 }  // namespace idslb

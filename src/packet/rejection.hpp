@@ -13,4 +13,8 @@ inline constexpr size_t max_rejection = 256;
 size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
                        std::span<uint8_t, max_rejection> out);
 
+// Writes a TCP keep-alive for a segment's receiver, as if from its sender. A host that has the connection
+// answers with an ACK. It carries none of the payload, and the same packets get none as above.
+size_t write_probe(Bytes frame, const ParsedPacket& packet, std::span<uint8_t, max_rejection> out);
+
 }  // namespace idslb

@@ -24,6 +24,7 @@ std::string Order::key() const {
         case batch: return fmt::format("\tbatch {}", number);
         case allowance: return fmt::format("\tallow {} {}", sid, key_of_filter(filter));
         case enforce_off: return "\tenforce";
+        case drain: return "\tdrain";
         case on_filter: break;
     }
     return key_of_filter(filter);
@@ -35,6 +36,7 @@ Order Order::ending() const {
 
 std::string_view Order::action_name() const {
     if (kind == allowance) return "allow";
+    if (kind == drain) return "drain";
     return kind == enforce_off ? "enforce_off" : action_names.at(static_cast<size_t>(action));
 }
 
@@ -43,6 +45,7 @@ std::string Order::in_words() const {
         case batch: return fmt::format("block the addresses of {}", file);
         case allowance: return fmt::format("allow sid {} for \"{}\"", sid, filter);
         case enforce_off: return "turn enforcement off";
+        case drain: return "drain the links";
         case on_filter: break;
     }
     return fmt::format("{} \"{}\"", action_name(), filter);
@@ -52,6 +55,7 @@ Json Order::describe_subject() const {
     switch (kind) {
         case batch: return {{"filter", nullptr}, {"file", file}, {"addresses", addresses.size()}};
         case allowance: return {{"filter", filter}, {"signature_id", sid}};
+        case drain:
         case enforce_off: return {{"filter", nullptr}};
         case on_filter: break;
     }

@@ -13,10 +13,11 @@ struct Order {
         batch,        // block --file
         allowance,    // allow
         enforce_off,  // there is one at most
+        drain,        // likewise
     };
     static constexpr Nanoseconds never = UINT64_MAX / millisecond * millisecond;
 
-    Action action = Action::block;  // `inspect` for the last two kinds
+    Action action = Action::block;  // `inspect` for the last three kinds
     std::string filter{};
     Nanoseconds until = 0;
     Kind kind = on_filter;
@@ -31,6 +32,7 @@ struct Order {
         return {Action::inspect, std::move(filter), until, allowance, sid};
     }
     static Order not_to_enforce(Nanoseconds until) { return {Action::inspect, "", until, enforce_off}; }
+    static Order to_drain(Nanoseconds until) { return {Action::inspect, "", until, drain}; }
 
     bool ends_with_boot() const { return kind == enforce_off && until == never; }
     // A later order with the same key takes its place.

@@ -11,6 +11,7 @@
 //   CRC {"action":"allow","filter":"host 192.0.2.1","sid":2019401,"until":TIME}
 //   CRC {"action":"enforce_off","until":TIME}
 //   CRC {"action":"enforce_off","boot":BOOT_ID}                  until the next boot; "from":TIME delays it
+//   CRC {"action":"drain","until":TIME}                          with no time, TIME is 18446744073709
 //   CRC {"action":"block","batch":N,"file":"feed.txt","addresses":["192.0.2.0/24"],"until":TIME}
 //
 // A batch may have many lines, and each adds its addresses. With an `until` of 0 it takes them out, or ends

@@ -69,7 +69,7 @@ std::vector<Json> records_of_batch(const Order& batch) {
 std::vector<Json> records_of(const Order& order) {
     if (order.kind == Order::batch) return records_of_batch(order);
     Json record{{"action", order.action_name()}};
-    if (order.kind != Order::enforce_off) record["filter"] = order.filter;
+    if (order.kind != Order::enforce_off && order.kind != Order::drain) record["filter"] = order.filter;
     if (order.kind == Order::allowance) record["sid"] = order.sid;
     if (order.from != 0) record["from"] = order.from / millisecond;
     if (order.ends_with_boot()) {
@@ -85,6 +85,7 @@ std::optional<Order> order_of(const Json& record) {
     if (name == "enforce_off") return enforcement_of(record);
     const auto until = time_in(record, "until");
     if (!name || !until) return std::nullopt;
+    if (name == "drain") return Order::to_drain(*until);
     if (name == "block" && record.contains("batch")) return batch_of(record, *until);
 
     const auto filter = text_in(record, "filter");

@@ -1,6 +1,8 @@
 """Two hosts in network namespaces, joined only through a third that holds the appliance's ports."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +15,15 @@ SERVER = {4: "10.77.0.2", 6: "fd77::2"}
 
 
 KEEP_ALIVE = Path(__file__).with_name("keep_alive.py")
+
+
+def socket_in(namespace: str, family: int, kind: int, protocol: int = 0) -> socket.socket:
+    with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{namespace}") as there:
+        os.setns(there)
+        try:
+            return socket.socket(family, kind, protocol)
+        finally:
+            os.setns(home)
 
 
 class Clients:

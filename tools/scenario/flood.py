@@ -4,8 +4,8 @@ import socket
 import time
 
 from harness.frames import ACK, SYN, TCP, UDP, address, ethernet, ip, tcp, udp
-from harness.network import Network
-from scenario.wire import FLOOD_MAC, socket_in
+from harness.network import Network, socket_in
+from scenario.wire import FLOOD_MAC
 
 KINDS = ("syn", "ack", "udp")
 SPREADS = ("one flow", "one source", "many sources")

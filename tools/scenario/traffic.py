@@ -9,11 +9,10 @@ from collections.abc import Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, Self
 
-from harness.network import SERVER, Network
+from harness.network import SERVER, Network, socket_in
 from scenario.history import History, Progress
 from scenario.messages import answer_of, pause_at, request_of
 from scenario.script import Connection, Exchange, Step
-from scenario.wire import socket_in
 
 
 class Traffic:

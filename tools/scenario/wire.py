@@ -1,7 +1,6 @@
 """The network of a scenario, and a capture of all that the two hosts offer to the sensor."""
 
 import ctypes
-import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -9,21 +8,12 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from harness.frames import write_pcap
-from harness.network import CLIENT, SERVER, Network
+from harness.network import CLIENT, SERVER, Network, socket_in
 from scenario.settings import Settings
 
 FLOOD_MAC = bytes.fromhex("020000007709")  # No host has it, so nothing answers a flood.
 SO_ATTACH_FILTER, SO_RCVBUFFORCE = 26, 33
 SOL_PACKET, PACKET_STATISTICS, PACKET_IGNORE_OUTGOING = 263, 6, 23
-
-
-def socket_in(namespace: str, family: int, kind: int, protocol: int = 0) -> socket.socket:
-    with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{namespace}") as there:
-        os.setns(there)
-        try:
-            return socket.socket(family, kind, protocol)
-        finally:
-            os.setns(home)
 
 
 @contextmanager

@@ -16,8 +16,8 @@ Json describe_order(const Order& order) {
     described.update(order.describe_subject());
     if (order.from != 0) described["from"] = format_time(order.from);
     const uint64_t left = (order.until - std::min(order.until, read_clock(CLOCK_REALTIME))) / millisecond;
-    described["until"] = order.ends_with_boot() ? Json() : Json(format_time(order.until));
-    described["seconds_left"] = order.ends_with_boot() ? Json() : Json(static_cast<double>(left) / 1000);
+    described["until"] = order.until == Order::never ? Json() : Json(format_time(order.until));
+    described["seconds_left"] = order.until == Order::never ? Json() : Json(static_cast<double>(left) / 1000);
     return described;
 }
 

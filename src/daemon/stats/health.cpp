@@ -22,6 +22,7 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"wrong_mode", "all workers are in the appliance's mode"},
     {"no_rules", ""},
     {"rules_failed", "no rule newly fails to load any more"},
+    {"drained", "the links are no longer drained"},
     {"port_down", "all ports have a link again"},
     {"port_errors", "no port receives only errors any more"},
     {"port_silent", "no port is silent any more"},
@@ -95,10 +96,11 @@ void Health::check_ports(const HealthFacts& facts) {
                 fmt::format("port \"{}\" receives only errors. Check the cable, and the MTU at both ends",
                             port.name));
         if (port.link_is_up) continue;
+        carries_traffic_ = false;
+        if (port.is_drained) continue;
         add(Condition::port_down,
             fmt::format("port \"{}\" {}", port.name,
                         port.is_held_down ? "is held down until its peer has a link" : "has no link"));
-        carries_traffic_ = false;
     }
 }
 

@@ -15,6 +15,7 @@ enum class Condition : uint8_t {
     wrong_mode,
     no_rules,
     rules_failed,
+    drained,
     port_down,
     port_errors,
     port_silent,
@@ -50,6 +51,7 @@ struct HealthFacts {
         Nanoseconds silence_allowed = 0;  // 0 for any time
         bool link_is_up = true;
         bool is_held_down = false;
+        bool is_drained = false;
     };
     struct CopierFacts {
         std::string name;

@@ -51,6 +51,7 @@ void HealthWatch::gather_ports(const Stats& stats, HealthFacts& facts) const {
         port.silence_allowed = sources_.settings.silence_allowed(settings);
         port.link_is_up = device.link_is_up();
         port.is_held_down = sources_.links.holds_down(index);
+        port.is_drained = sources_.links.has_drained(index);
         facts.problems.push_back({Condition::packets_lost, device.blind_spot()});
     }
 }

@@ -19,6 +19,10 @@ PacketEvent FlowClassifier::event_of(const Packet& packet) const {
     return {packet.parsed, frame_of(packet.mbuf), port.side, port.needs_order, packet.time};
 }
 
+bool FlowClassifier::follows_in_sequence(const Packet& packet, FlowId id) {
+    return !packet.parsed.key.is_tcp() || flows_.follows_in_sequence(event_of(packet), id);
+}
+
 FlowRef FlowClassifier::locate(const Packet& packet, uint64_t hash) {
     const uint64_t created = flows_.table().stats().created;
     const FlowRef flow = flows_.locate(event_of(packet), hash);
@@ -41,6 +45,7 @@ void FlowClassifier::classify_without_flow(const Packet& packet, FlowId parent) 
 void FlowClassifier::carry_out(const Packet& packet, const PacketEvent& event, Effects decided,
                                TracedPacket* traced) {
     carry_out_flow_effects();
+    if (decided.probes) rejecter_.probe(packet.mbuf, packet.port);
     Effects done = decided;
     if (decided.kind == Effects::dispatch) {
         decided.options.is_traced = traced != nullptr;

@@ -38,10 +38,11 @@ public:
         Dispatcher& dispatcher;
         FlowId flow_id_mask;
         uint16_t clock;
+        bool shares_link;
     };
     Burst start_burst() {
-        return {dispatcher_.channels().data(), egress_, dispatcher_, dispatcher_.flow_id_mask(),
-                flows_.clock()};
+        return {dispatcher_.channels().data(), egress_,        dispatcher_,
+                dispatcher_.flow_id_mask(),    flows_.clock(), context_.settings->shares_link()};
     }
 
     // Returns false if the packet must go the long way.
@@ -52,6 +53,8 @@ public:
             Channel& channel = burst.channels[flow.slot];
             if (flow.generation() != channel.generation() || !channel.allows_short_cut()) return false;
             if (!flow.connection.is_established() && channel.overloaded) return false;
+            if (burst.shares_link && !follows_in_sequence(packet, ref.id)) [[unlikely]]
+                return false;
             flows_.take_short_cut(ref.id, packet.parsed, packet.length, packet.time, burst.clock);
             burst.dispatcher.dispatch_plain(channel, flow.slot, packet, ref, ref.id | burst.flow_id_mask,
                                             flow.usual_flags(), flow.share());
@@ -95,6 +98,7 @@ private:
             {.rule = flow.rule(), .slot = flow.cause == Cause::suricata ? flow.slot : DropReason().slot});
     }
     PacketEvent event_of(const Packet& packet) const;
+    bool follows_in_sequence(const Packet& packet, FlowId id);
     TracedPacket* start_trace(const Packet& packet);
     void end_trace(TracedPacket& traced, const Packet& packet, const Effects& decided, const Effects& done);
     TracedPacket* resume_trace(const InFlight& record);

@@ -6,17 +6,22 @@
 
 namespace idslb {
 
-// Sends what Suricata's reject rules ask for. These packets were never received, so they have no outcome.
+// Sends what Suricata's reject rules ask for, and the probes of a shared link. These packets were never
+// received, so they have no outcome.
 class Rejecter {
 public:
     Rejecter(const RxContext& context, Egress& egress) : context_(context), egress_(egress) {}
 
     void reject(const rte_mbuf* cause, uint8_t port, uint8_t verdict_flags);
+    void probe(const rte_mbuf* cause, uint8_t port);
 
 private:
+    void send(rte_mbuf* mbuf, size_t length, uint8_t as_from_port);
+
     const RxContext& context_;
     Egress& egress_;
     TokenBucket allowance_{10'000, 256};
+    TokenBucket probe_allowance_{10'000, 256};
 };
 
 }  // namespace idslb
