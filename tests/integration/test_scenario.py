@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from scenario.events import EVENTS, Kill
-from scenario.plan import draw_plan
+from scenario.events import Kill
+from scenario.plan import EVENTS, draw_plan
 from scenario.run import run_plan
 from scenario.settings import MODES, Settings
 

@@ -3,10 +3,29 @@
 from dataclasses import dataclass
 from random import Random
 
-from scenario.events import EVENTS, Event
+from scenario.commands import Allow, Block, BlockFile, Bypass, EnforceOff, Release
+from scenario.events import (
+    BrokenFile,
+    ChangeMode,
+    Drain,
+    Event,
+    Flood,
+    Freeze,
+    FullDisk,
+    Kill,
+    ReloadConfig,
+    ReloadRules,
+    Restart,
+    RotateLogs,
+)
 from scenario.script import ScriptWriter, Step
 from scenario.settings import Settings
 
+EVENTS: list[type[Event]] = [
+    *(Kill, Freeze, Flood, FullDisk),
+    *(Restart, Drain, ReloadRules, ReloadConfig, ChangeMode, BrokenFile, RotateLogs),
+    *(Block, BlockFile, Allow, Bypass, Release, EnforceOff),
+]
 EVENTS_PER_PLAN = 3
 
 
