@@ -45,6 +45,15 @@ std::map<int, MemoryPlan::PoolPlan> plan_pools(const Settings& settings, const C
     return pools;
 }
 
+std::vector<MemoryPlan::LongPoolPlan> plan_long_pools(const QueuePlan& queues) {
+    auto most = PortTraits::LongFrames::never;
+    for (const QueuePlan::PortPlan& port : queues.ports) most = std::max(most, port.traits.long_frames);
+    if (most == PortTraits::LongFrames::never) return {};
+    constexpr uint32_t jumbo_frame = 10240;
+    return {{1024, jumbo_frame},
+            {most == PortTraits::LongFrames::often ? 1024U : 128U, MemoryPlan::longest_kernel_frame}};
+}
+
 }  // namespace
 
 uint32_t ChannelShape::ring_size() const {
@@ -95,6 +104,7 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
         pools[node_of(file, plan)] = {.size = held + paced_read_ahead, .max_frame = file.max_frame()};
     } else {
         pools = plan_pools(settings, plan, queues, channels);
+        long_pools = plan_long_pools(queues);
     }
     // The caches must leave most of a small pool to the ports.
     const auto threads = static_cast<uint32_t>(plan.threads.size());
@@ -108,6 +118,8 @@ MemoryPlan::MemoryPlan(const Settings& settings, const CorePlan& plan, const Que
     bytes_by_node[plan.threads.front().node] = channels.bytes() + sizeof(idslb_allowances) + heap_reserve;
     for (uint32_t core = 0; core < cores; ++core) bytes_by_node[plan.threads[core].node] += table_bytes;
     for (const auto& [node, pool] : pools) bytes_by_node[node] += pool_bytes(pool.size, pool.max_frame);
+    for (const LongPoolPlan& pool : long_pools)
+        bytes_by_node[plan.threads.front().node] += pool_bytes(pool.size, pool.max_frame);
 }
 
 uint64_t MemoryPlan::bytes() const {

@@ -33,6 +33,13 @@ struct MemoryPlan {
         uint32_t max_frame = 0;
     };
 
+    // Buffers for the frames of kernel interfaces that the ordinary ones cannot hold.
+    struct LongPoolPlan {
+        uint32_t size;
+        uint32_t max_frame;
+    };
+    static constexpr uint32_t longest_kernel_frame = UINT16_MAX + 256;
+
     MemoryPlan(const Settings& settings, const CorePlan& plan, const QueuePlan& queues,
                size_t (*table_bytes_for)(uint32_t flows));
 
@@ -55,8 +62,9 @@ struct MemoryPlan {
     ChannelShape channels{};
     uint64_t heap_reserve = 8 << 20;  // for what drivers and starting workers take later
     uint32_t flows_per_core = 0;
-    size_t table_bytes = 0;         // of each RX core
-    std::map<int, PoolPlan> pools;  // by NUMA node
+    size_t table_bytes = 0;                // of each RX core
+    std::map<int, PoolPlan> pools;         // by NUMA node
+    std::vector<LongPoolPlan> long_pools;  // on the first thread's node, the shorter frames first
     std::map<int, uint64_t> bytes_by_node;
 };
 

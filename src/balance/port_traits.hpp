@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string>
 
+#include "balance/interface_mtu.hpp"
+
 namespace idslb {
 
 // What a port can do, known before it starts.
@@ -29,6 +31,14 @@ struct PortTraits {
     bool dates_packets = false;  // it gives each packet its time, in place of the clock
     bool is_on_a_wire = true;    // hosts are behind it, which get what it sends
 
+    // A kernel interface hands over frames of any length, because its MTU can change at any time.
+    enum class LongFrames : uint8_t { never, seldom, often };
+    LongFrames long_frames = LongFrames::never;
+
+    void set_interface_mtu(uint32_t interface_mtu) {
+        mtu = mtu_of_buffers(interface_mtu);
+        long_frames = mtu == interface_mtu ? LongFrames::seldom : LongFrames::often;
+    }
     // The Ethernet header, two VLAN tags and the CRC.
     uint32_t max_frame() const { return mtu + 26U; }
 };

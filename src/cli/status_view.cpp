@@ -25,14 +25,14 @@ bool has_mostly_bad_frames(const Json& ports) {
 void print_losses(const Json& status) {
     const std::map<std::string, std::string> remedies{
         {"nic", has_mostly_bad_frames(status.at("ports"))
-                    ? "bad frames, or past the mtu; on a veth, also super-packets past 64 KiB"
+                    ? "bad frames, or past a NIC's mtu; on a kernel interface, super-packets past 64 KiB"
                     : "add RX cores, raise rx_descriptors, or run idslbctl doctor"},
         {"mempool", "remove dpdk.mempool_size"},
         {"ring", "add RX or TX cores"},
         {"worker_full", "add workers or bypass more; see idslbctl flows"},
         {"worker_away", "see the log, and the instance's console under suricata.log_dir"},
         {"malformed", "check the ports' mtu and balance.fragment_packets"},
-        {"tx", "the outgoing link is down or slower than the incoming"}};
+        {"tx", "the outgoing link is down, is slower than the incoming, or has too small an MTU"}};
     const Json& recent = status.at("recent");
     Json rows = Json::array();
     for (const auto& [place, total] : status.at("losses").items()) {

@@ -9,23 +9,27 @@
 
 namespace idslb {
 
-enum class DeviceKind : uint8_t { pci, kernel, vdev };
+enum class DeviceKind : uint8_t { pci, kernel, vdev, vmbus };
 
 struct PortSettings {
     std::string name;
     std::string origin;  // "file:line", for messages
     DeviceKind kind = DeviceKind::kernel;
-    std::string device;  // a PCI address is in its full, lower-case form
+    std::string device;  // a PCI address or a VMBus id is in its full, lower-case form
     std::string device_args;
     std::optional<uint8_t> peer;
     uint8_t link = 0;
     std::optional<uint16_t> mtu;
     bool promiscuous = true;
+    bool needs_promiscuous = false;  // the config says so itself, so a device without that mode is refused
     bool multicast = true;
     bool propagate_link = true;
     std::optional<uint16_t> rx_descriptors;
     std::optional<uint16_t> tx_descriptors;
     std::optional<Nanoseconds> silent_after;  // 0 is off; by default it depends on the mode
+
+    // Whether it is a NIC, real or virtual, that DPDK finds on a bus.
+    bool is_on_a_bus() const { return kind == DeviceKind::pci || kind == DeviceKind::vmbus; }
 
     // Wherever in the file each stands, and leaving out what a reload can change.
     bool operator==(const PortSettings& other) const {

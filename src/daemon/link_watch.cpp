@@ -13,7 +13,10 @@ LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& 
         }
     }
     checking_ = loop.every(50 * millisecond, [this] {
-        for (size_t port = 0; port < queue_map_.ports.size(); ++port) reopen(port);
+        for (size_t port = 0; port < queue_map_.ports.size(); ++port) {
+            reopen(port);
+            follow_mtu(port);
+        }
         if (is_drained_) return;
         for (Pair& pair : pairs_) check(pair);
     });
@@ -59,6 +62,14 @@ void LinkWatch::reopen(size_t port) {
         if (std::exchange(last_errors_[port], error.what()) != error.what())
             log::warning("cannot reopen port \"{}\": {}", name, error.what());
     }
+}
+
+void LinkWatch::follow_mtu(size_t port) {
+    Port& device = *queue_map_.devices[port];
+    if (!device.follow_mtu()) return;
+    const bool outgrows_buffers = mtu_of_buffers(device.mtu()) > device.traits().mtu;
+    log::info("the MTU of port \"{}\" is now {}{}", settings_.ports[port].name, device.mtu(),
+              outgrows_buffers ? ". Its longest frames have few buffers until the next start" : "");
 }
 
 void LinkWatch::check(Pair& pair) {

@@ -7,7 +7,7 @@
 namespace idslb {
 
 // Takes a port down while its peer has no link, so that the far ends see the wire as broken.
-// Reopens a device that was deleted and made again.
+// Reopens a device that was deleted and made again, and follows changes of MTUs.
 class LinkWatch : Pinned {
 public:
     LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& queue_map);
@@ -29,6 +29,7 @@ private:
     };
 
     void reopen(size_t port);
+    void follow_mtu(size_t port);
     void check(Pair& pair);
 
     const Settings& settings_;

@@ -80,6 +80,12 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, const QueueMa
         pools_[node] = std::make_unique<Pool>("packets-" + std::to_string(node), pool.size, pool.cache,
                                               pool.max_frame, node);
     }
+    std::vector<SizedPool> long_pools;
+    for (const auto [size, max_frame] : memory.long_pools) {
+        long_pools_.emplace_back("up-to-" + std::to_string(max_frame), size, 0, max_frame,
+                                 plan.threads.front().node);
+        long_pools.push_back({long_pools_.back().get(), max_frame});
+    }
     uint16_t mtu = 0;
     for (const auto& port : ports_) mtu = std::max({mtu, port->traits().mtu, port->traits().oversize_mtu});
     copies_ = std::make_unique<Copies>(settings, rx_count(), mtu, queue_map.is_paced, notes_folder);
@@ -96,7 +102,8 @@ Datapath::Datapath(const Settings& settings, const CorePlan& plan, const QueueMa
                                     *copies_};
         cores_.push_back(std::make_unique<Core>(thread, parts, idling_of(thread, settings, plan, queue_map)));
     }
-    start_ports(ports_, port_setups(plan, offloads), settings.bypass.hardware == Hardware::required);
+    start_ports(ports_, port_setups(plan, long_pools, offloads),
+                settings.bypass.hardware == Hardware::required);
     if (offloads) offloader_ = start_offloader(settings, ports_, offload_rings_);
 
     for (const auto& core : cores_) core->launch();
@@ -109,7 +116,8 @@ Datapath::~Datapath() {
     for (const auto& port : ports_) port->unbind_hairpin();
 }
 
-std::vector<PortSetup> Datapath::port_setups(const CorePlan& plan, bool offloads) const {
+std::vector<PortSetup> Datapath::port_setups(const CorePlan& plan, const std::vector<SizedPool>& long_pools,
+                                             bool offloads) const {
     std::vector<PortSetup> setups;
     setups.reserve(ports_.size());
     for (const QueuePlan::PortPlan& port : queue_map_.ports) {
@@ -120,6 +128,9 @@ std::vector<PortSetup> Datapath::port_setups(const CorePlan& plan, bool offloads
                           .timestamps = port.timestamps,
                           .lowers_link_at_end = port.peer.has_value(),
                           .hairpin_to = offloads ? port.peer : std::nullopt});
+        // A NIC must not be given a frame that is past its MTU.
+        const PortTraits& sender = port.peer ? queue_map_.ports[*port.peer].traits : port.traits;
+        if (sender.long_frames != PortTraits::LongFrames::never) setups.back().long_pools = long_pools;
     }
     return setups;
 }

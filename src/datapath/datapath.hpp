@@ -102,9 +102,11 @@ private:
     void on_receiver(unsigned index, const std::function<void(Receiver&)>& call);
     void follow_groups();
     void apply_quotas();
-    std::vector<PortSetup> port_setups(const CorePlan& plan, bool offloads) const;
+    std::vector<PortSetup> port_setups(const CorePlan& plan, const std::vector<SizedPool>& long_pools,
+                                       bool offloads) const;
 
     Pools& pools_;
+    std::deque<Pool> long_pools_;  // only kernel ports use them, and those keep no mbuf
     const Ports& ports_;
     const QueueMap& queue_map_;
     uint64_t heap_reserve_ = 0;

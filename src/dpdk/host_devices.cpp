@@ -5,12 +5,62 @@
 #include <netdb.h>
 
 #include <filesystem>
+#include <map>
 #include <memory>
 
 #include "base/error.hpp"
 #include "base/text.hpp"
 
 namespace idslb {
+namespace {
+
+std::optional<std::string> routable_address_of(const std::string& interface) {
+    ifaddrs* list = nullptr;
+    if (getifaddrs(&list) != 0) throw_errno("cannot list the host's addresses");
+    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
+    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+        const std::string_view name = split(entry->ifa_name, ':').front();  // an alias is "eth0:1"
+        if (entry->ifa_addr == nullptr || name != interface) continue;
+        const int family = entry->ifa_addr->sa_family;
+        if (family != AF_INET && family != AF_INET6) continue;
+        std::array<char, NI_MAXHOST> text{};
+        getnameinfo(entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
+                    text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+        std::string address = text.data();
+        if (!address.starts_with("169.254.") && !address.starts_with("fe80:")) return address;
+    }
+    return std::nullopt;
+}
+
+// An interface can be deleted while its folder is read.
+std::vector<std::string> interfaces_above(const std::string& interface) {
+    constexpr std::string_view prefix = "upper_";
+    std::vector<std::string> names;
+    std::error_code gone;
+    for (std::filesystem::directory_iterator entry("/sys/class/net/" + interface, gone);
+         entry != std::filesystem::directory_iterator(); entry.increment(gone)) {
+        const std::string link = entry->path().filename();
+        if (link.starts_with(prefix)) names.push_back(link.substr(prefix.size()));
+    }
+    return names;
+}
+
+// Each with its member, which is the interface itself, or a bond or a VLAN on top of it.
+std::map<std::string, std::string> bridges_above(const std::string& interface) {
+    std::map<std::string, std::string> bridges;
+    for (std::vector<std::string> left{interface}; !left.empty();) {
+        const std::string lower = std::move(left.back());
+        left.pop_back();
+        for (const std::string& upper : interfaces_above(lower)) {
+            std::error_code gone;
+            if (std::filesystem::exists("/sys/class/net/" + upper + "/bridge", gone)) bridges[upper] = lower;
+            left.push_back(upper);
+        }
+    }
+    return bridges;
+}
+
+}  // namespace
 
 void refuse_port(const PortSettings& port, const std::string& problem) {
     throw InputError(fmt::format("{}: port \"{}\": {}", port.origin, port.name, problem));
@@ -58,38 +108,43 @@ std::vector<std::string> interfaces_of(const PortSettings& port) {
     return names;
 }
 
+bool host_uses_interface(const std::string& name) {
+    return routable_address_of(name) || !interfaces_above(name).empty();
+}
+
+std::string shared_bridge_of(const std::vector<PortSettings>& ports) {
+    std::map<std::string, std::string> first_port;  // by bridge
+    for (const PortSettings& port : ports) {
+        if (port.kind != DeviceKind::kernel) continue;
+        for (const auto& [bridge, member] : bridges_above(port.device)) {
+            const auto [first, is_new] = first_port.emplace(bridge, port.device);
+            if (is_new) continue;
+            return fmt::format(
+                "{} and {} are both in the bridge {}, which forwards between them with no inspection. "
+                "The appliance takes the bridge's place, so run: ip link set {} nomaster",
+                first->second, port.device, bridge, member);
+        }
+    }
+    return {};
+}
+
 void refuse_routable_address(const PortSettings& port) {
-    const std::vector<std::string> interfaces = interfaces_of(port);
-    ifaddrs* list = nullptr;
-    if (getifaddrs(&list) != 0) throw_errno("cannot list the host's addresses");
-    const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
-    for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-        const std::string_view name = split(entry->ifa_name, ':').front();  // an alias is "eth0:1"
-        if (entry->ifa_addr == nullptr || std::ranges::count(interfaces, name) == 0) continue;
-        const int family = entry->ifa_addr->sa_family;
-        if (family != AF_INET && family != AF_INET6) continue;
-        std::array<char, NI_MAXHOST> text{};
-        getnameinfo(entry->ifa_addr, family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6),
-                    text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
-        const std::string address = text.data();
-        if (address.starts_with("169.254.") || address.starts_with("fe80:")) continue;
+    for (const std::string& name : interfaces_of(port)) {
+        const auto address = routable_address_of(name);
+        if (!address) continue;
         refuse_port(
             port,
             fmt::format("{0} has the address {1}, so the host uses it, and frames would be sent into "
                         "the host's own network. Choose another interface, or run: ip address flush dev {0}",
-                        name, address));
+                        name, *address));
     }
 }
 
 void refuse_port_of_the_host(const PortSettings& port) {
     refuse_routable_address(port);
     for (const std::string& name : interfaces_of(port)) {
-        std::error_code absent;
-        for (const auto& entry : std::filesystem::directory_iterator("/sys/class/net/" + name, absent)) {
-            const std::string link = entry.path().filename();
-            if (link.starts_with("upper_"))
-                refuse_port(port, fmt::format("the host uses {}, as a part of {}", name, link.substr(6)));
-        }
+        for (const std::string& upper : interfaces_above(name))
+            refuse_port(port, fmt::format("the host uses {}, as a part of {}", name, upper));
     }
 }
 

@@ -23,6 +23,11 @@ int node_of_device(const PortSettings& port);
 // The kernel's interfaces on this port. A PCI device has one if its kernel driver stays, as mlx5's does.
 std::vector<std::string> interfaces_of(const PortSettings& port);
 
+// Whether it has an address that is not link-local, or lies under a bond, a bridge or a VLAN.
+bool host_uses_interface(const std::string& name);
+// Names two of these ports that a Linux bridge joins, with the remedy. Empty if there are none.
+std::string shared_bridge_of(const std::vector<PortSettings>& ports);
+
 // Refuses a port that the host uses itself. Link-local addresses do not count.
 void refuse_routable_address(const PortSettings& port);
 // The same, and also one that lies under a bond, a bridge or a VLAN.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <net/if.h>
+#include <net/if_arp.h>
 
 #include <string>
 
@@ -9,6 +10,9 @@
 #include "config/settings.hpp"
 
 namespace idslb {
+
+// Whether an interface of this ARPHRD type has IP packets with no Ethernet header, as tun and WireGuard do.
+bool carries_raw_ip(uint16_t type);
 
 // Prepares a kernel interface for capture, and puts it back as it was. What it changed is noted in
 // `notes_folder`, so that the next run can put it back if this one is killed.
@@ -22,26 +26,39 @@ public:
     // XDP never sees a tag that the NIC has taken off.
     void keep_vlan_tags();
     // Takes over the interface that now has the name, as prepare() did the first. Throws if it is unfit.
-    void adopt_replacement(uint16_t mtu);
+    void adopt_replacement();
+    // Returns true if something else has changed the MTU. That value then stays when the appliance ends.
+    bool follow_mtu();
     bool set_up(bool up) const { return write("up", up ? 1 : 0); }
 
     int index() const { return index_; }
-    uint16_t mtu() const {
-        return settings_.mtu.value_or(static_cast<uint16_t>(std::min(read("mtu"), 65000)));
-    }
+    // Without the room for tags that prepare() adds to an inline interface.
+    uint32_t mtu() const { return mtu_; }
+    bool is_loopback() const { return type_ == ARPHRD_LOOPBACK; }
+    bool is_raw_ip() const { return carries_raw_ip(type_); }
     unsigned rx_queues() const;
     bool has_carrier() const { return (flags() & IFF_RUNNING) != 0; }
 
 private:
-    // A knob is "mtu", "up", or the name of an ethtool feature.
+    uint16_t fit_type() const;
+    void set_mtu();
+    void make_room_for_tags();
+    void raise();
+
+    // A knob is "mtu", "up", "noarp", "disable_ipv6", or the name of an ethtool feature.
     int read(const std::string& knob) const;
     bool write(const std::string& knob, int value) const;
     void change(const std::string& knob, int value);
+    void note(const std::string& knob, int value) const;
+    void forget(const std::string& knob) const;
     void restore() const;
 
     bool call(unsigned long command, ifreq& request) const;
     bool ethtool(void* command) const;
     int flags() const;
+    std::string ipv6_switch() const {
+        return "/proc/sys/net/ipv6/conf/" + settings_.device + "/disable_ipv6";
+    }
     std::optional<size_t> feature_index(const std::string& name) const;
 
     PortSettings settings_;
@@ -49,6 +66,9 @@ private:
     std::string notes_path_;
     Fd socket_;
     int index_;
+    uint16_t type_;
+    uint32_t mtu_ = 0;
+    int mtu_as_left_ = 0;  // so that a change by something else shows
 };
 
 }  // namespace idslb

@@ -1,6 +1,7 @@
 #include "dpdk/kernel_port.hpp"
 
 #include "balance/budgets.hpp"
+#include "balance/memory_plan.hpp"
 #include "balance/queue_filter.hpp"
 #include "dpdk/host_devices.hpp"
 #include "dpdk/mbuf.hpp"
@@ -74,13 +75,18 @@ KernelPort::KernelPort(const PortSettings& settings, bool inline_mode, const std
     : settings_(settings), interface_(settings, inline_mode, notes_folder) {
     traits_.driver = "kernel";
     traits_.node = node_of_device(settings);
-    traits_.mtu = interface_.mtu();
-    traits_.max_rx_queues = most_kernel_queues;
+    traits_.set_interface_mtu(interface_.mtu());
+    // The queues' filters read an Ethernet header.
+    traits_.max_rx_queues = interface_.is_raw_ip() ? 1 : most_kernel_queues;
     traits_.max_tx_queues = max_core_threads;
 }
 
 void KernelPort::start(const PortSetup& setup) {
-    pool_ = setup.pool;
+    pools_ = setup.long_pools;
+    // Frames past the MTU are only for a port that has such pools.
+    const uint32_t room = rte_pktmbuf_data_room_size(setup.pool) - RTE_PKTMBUF_HEADROOM;
+    pools_.insert(pools_.begin(), {setup.pool, pools_.empty() ? traits_.max_frame() : room});
+    waiting_since_.assign(setup.rx_queues, std::vector<Nanoseconds>(pools_.size()));
     open_sockets(setup);
 }
 
@@ -101,7 +107,7 @@ void KernelPort::open_sockets(const PortSetup& setup) {
         // Inline, what leaves this port is our own doing. A listening sensor wants the host's side too,
         // but for loopback, where each frame shows up both ways.
         socket.set(SOL_PACKET, PACKET_IGNORE_OUTGOING,
-                   setup.tx_queues != 0 || settings_.device == "lo" ? 1 : 0);
+                   setup.tx_queues != 0 || interface_.is_loopback() ? 1 : 0);
         if (setup.rx_queues == 1) break;
         std::vector<sock_filter> code = queue_filter(*setup.ownership, queue, setup.rx_queues);
         socket.set(SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{static_cast<uint16_t>(code.size()), code.data()});
@@ -129,16 +135,42 @@ bool KernelPort::is_bound() const {
 // The same sockets are bound again, so the threads that use them need not know.
 bool KernelPort::reopen_if_replaced() {
     if (is_bound() || if_nametoindex(settings_.device.c_str()) == 0) return false;
-    interface_.adopt_replacement(traits_.mtu);
+    interface_.adopt_replacement();
     bind_sockets();
     return true;
+}
+
+// These buffers are few, so a frame waits in its queue for one. A frozen worker may hold them all, and then
+// long frames are dropped, so that the others move.
+rte_mbuf* KernelPort::take_long_buffer(uint16_t queue, size_t length) {
+    constexpr Nanoseconds patience = 50 * millisecond;
+    const auto fitting =
+        std::ranges::find_if(pools_, [length](SizedPool pool) { return length <= pool.max_frame; });
+    if (fitting == pools_.end()) {
+        rx_queues_[queue].drop_as_too_long();
+        return nullptr;
+    }
+    Nanoseconds& since = waiting_since_[queue][fitting - pools_.begin()];
+    rte_mbuf* mbuf = rte_pktmbuf_alloc(fitting->pool);
+    if (mbuf != nullptr) {
+        since = 0;
+    } else if (since == 0) {
+        since = monotonic_time();
+    } else if (monotonic_time() - since > patience) {
+        rx_queues_[queue].drop_for_lack_of_room();
+    }
+    return mbuf;
 }
 
 uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
     KernelQueue& source = rx_queues_[queue];
     uint16_t count = 0;
-    while (count < mbufs.size() && source.has_frame()) {
-        rte_mbuf* mbuf = rte_pktmbuf_alloc(pool_);
+    for (size_t tries = 0; tries < mbufs.size(); ++tries) {
+        const size_t length = source.next_length();
+        if (length == 0) break;
+        const bool is_long = length > pools_.front().max_frame;
+        rte_mbuf* mbuf = is_long ? take_long_buffer(queue, length) : rte_pktmbuf_alloc(pools_.front().pool);
+        if (mbuf == nullptr && is_long) continue;  // it may have been dropped
         if (mbuf == nullptr) {
             no_mbuf_.fetch_add(1, std::memory_order_relaxed);
             break;
@@ -152,10 +184,10 @@ uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
 }
 
 bool KernelPort::relay_to(KernelPort& peer, RelayCounts& counts) {
-    relayed_frame_.resize(sizeof(OffloadHeader) + traits_.max_frame());
+    relayed_frame_.resize(sizeof(OffloadHeader) + MemoryPlan::longest_kernel_frame);
     bool worked = false;
     for (KernelQueue& queue : rx_queues_) {
-        for (unsigned left = burst_size; left != 0 && queue.has_frame(); --left) {
+        for (unsigned left = burst_size; left != 0 && queue.next_length() != 0; --left) {
             const size_t length = queue.take(&relayed_frame_[sizeof(OffloadHeader)]).length;
             const bool sent = send(peer.tx_sockets_.front().get(), relayed_frame_.data(),
                                    sizeof(OffloadHeader) + length, 0) >= 0;

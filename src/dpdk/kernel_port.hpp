@@ -17,6 +17,8 @@ public:
     PortCounters counters() override;
     bool link_is_up() override { return is_bound() && interface_.has_carrier(); }
     bool reopen_if_replaced() override;
+    uint32_t mtu() const override { return interface_.mtu(); }
+    bool follow_mtu() override { return interface_.follow_mtu(); }
     bool set_link(bool up) override { return interface_.set_up(up); }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
@@ -28,10 +30,13 @@ public:
 private:
     bool is_bound() const;
     void bind_sockets() const;
+    rte_mbuf* take_long_buffer(uint16_t queue, size_t length);
 
     PortSettings settings_;
     KernelInterface interface_;
-    rte_mempool* pool_ = nullptr;
+    std::vector<SizedPool> pools_;  // the ordinary one, and then those for long frames
+    // By RX queue and pool: when it first found the pool empty, or 0.
+    std::vector<std::vector<Nanoseconds>> waiting_since_;
     std::deque<KernelQueue> rx_queues_;
     std::vector<PacketSocket> tx_sockets_;
     std::vector<uint8_t> relayed_frame_;

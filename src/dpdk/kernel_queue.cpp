@@ -1,6 +1,9 @@
 #include "dpdk/kernel_queue.hpp"
 
+#include <net/if_arp.h>
 #include <sys/mman.h>
+
+#include <utility>
 
 namespace idslb {
 namespace {
@@ -10,22 +13,54 @@ constexpr size_t slot_overhead = 128;
 constexpr size_t mac_addresses = 12;
 constexpr size_t vlan_tag = 4;
 constexpr size_t longest_super_packet = UINT16_MAX + 128;
-// Room for the header that comes with a frame, and then for its tag.
-constexpr size_t room_before_frame = sizeof(OffloadHeader);
+// Room for the header that comes with a frame, and then for its tag or its Ethernet header.
+constexpr size_t room_before_frame = std::max<size_t>(sizeof(OffloadHeader), ETH_HLEN);
 
 Bytes frame_in(const tpacket2_hdr& header) {
     return {reinterpret_cast<const uint8_t*>(&header) + header.tp_mac, header.tp_snaplen};
 }
 
-// The kernel has taken the outer tag off.
-size_t tag_size(const tpacket2_hdr& header) {
-    return (header.tp_status & TP_STATUS_VLAN_VALID) != 0 ? vlan_tag : 0;
-}
+// How the start of a frame changes as it becomes an Ethernet frame of a wire. The kernel has taken the outer
+// tag off, and an interface for raw IP has a header of its own, or none.
+class LinkHeader {
+public:
+    explicit LinkHeader(const tpacket2_hdr& header)
+        : header_(header),
+          address_(*reinterpret_cast<const sockaddr_ll*>(reinterpret_cast<const uint8_t*>(&header) +
+                                                         TPACKET_ALIGN(sizeof header))),
+          is_raw_ip_(address_.sll_hatype != ARPHRD_ETHER && address_.sll_hatype != ARPHRD_LOOPBACK) {}
+
+    size_t removed() const {
+        return is_raw_ip_ ? std::min<size_t>(header_.tp_net - header_.tp_mac, header_.tp_snaplen) : 0;
+    }
+    size_t added() const {
+        return is_raw_ip_ ? ETH_HLEN : (header_.tp_status & TP_STATUS_VLAN_VALID) != 0 ? vlan_tag : 0;
+    }
+    size_t frame_length() const { return header_.tp_len - removed() + added(); }
+
+    // `frame` begins added() bytes before what is kept of the kernel's.
+    void write(std::span<uint8_t> frame) const {
+        if (is_raw_ip_) {
+            std::ranges::fill(frame.first(mac_addresses), 0);
+            put_be16(frame, mac_addresses, be16toh(address_.sll_protocol));
+        } else if (added() != 0) {
+            std::memmove(frame.data(), &frame[vlan_tag], mac_addresses);
+            put_be16(frame, mac_addresses, header_.tp_vlan_tpid);
+            put_be16(frame, mac_addresses + 2, header_.tp_vlan_tci);
+        }
+    }
+
+private:
+    const tpacket2_hdr& header_;
+    const sockaddr_ll& address_;
+    bool is_raw_ip_;
+};
 
 OffloadHeader offload_of(const tpacket2_hdr& header) {
     auto offload =
         load<OffloadHeader>({frame_in(header).data() - sizeof(OffloadHeader), sizeof(OffloadHeader)}, 0);
-    offload.checksum_start += tag_size(header);
+    const LinkHeader link(header);
+    offload.checksum_start += link.added() - link.removed();
     return offload;
 }
 
@@ -35,19 +70,10 @@ size_t frames_in(const tpacket2_hdr& header) {
     return segment_size == 0 ? 1 : std::max<size_t>(1, header.tp_len / segment_size);
 }
 
-// `frame` begins tag_size() bytes before the untagged one.
-void restore_tag(const tpacket2_hdr& header, std::span<uint8_t> frame) {
-    if (tag_size(header) == 0) return;
-    std::memmove(frame.data(), &frame[vlan_tag], mac_addresses);
-    put_be16(frame, mac_addresses, header.tp_vlan_tpid);
-    put_be16(frame, mac_addresses + 2, header.tp_vlan_tci);
-}
-
 }  // namespace
 
 KernelQueue::KernelQueue(const std::string& device, size_t descriptors, uint32_t max_frame)
     : socket_(device),
-      max_frame_(max_frame),
       slot_size_(TPACKET_ALIGN(max_frame + slot_overhead)),
       super_packet_(room_before_frame + longest_super_packet) {
     const size_t per_block = block_size / slot_size_;
@@ -85,7 +111,8 @@ void KernelQueue::release_slot() {
 
 // Empty if the frame is too long even for a super-packet.
 Bytes KernelQueue::fetch_long_frame(const tpacket2_hdr& header) {
-    const auto fetch = [this] { return recv(socket_.get(), super_packet_.data(), super_packet_.size(), 0); };
+    const std::span room = std::span(super_packet_).subspan(room_before_frame - sizeof(OffloadHeader));
+    const auto fetch = [this, room] { return recv(socket_.get(), room.data(), room.size(), 0); };
     ssize_t size = fetch();
     if (size < 0 && errno == ENETDOWN) size = fetch();  // a past link failure is reported once
     return size == static_cast<ssize_t>(sizeof(OffloadHeader) + header.tp_len)
@@ -93,35 +120,50 @@ Bytes KernelQueue::fetch_long_frame(const tpacket2_hdr& header) {
                : Bytes();
 }
 
-void KernelQueue::start_cutting(const tpacket2_hdr& header, Bytes frame) {
-    if (frame.size() < ETH_HLEN) return;
-    uint8_t* untagged = &super_packet_[room_before_frame];
-    if (frame.data() != untagged) std::memcpy(untagged, frame.data(), frame.size());
-    const std::span whole(untagged - tag_size(header), frame.size() + tag_size(header));
-    restore_tag(header, whole);
-    segmenter_ = Segmenter::of(whole, offload_of(header));
-    if (segmenter_ && segmenter_->longest_frame() - tag_size(header) + vlan_tag > max_frame_)
-        segmenter_.reset();
+// For a super-packet, or a frame that is too long for its slot.
+void KernelQueue::set_aside(const tpacket2_hdr& header) {
+    const bool waits_on_socket = (header.tp_status & TP_STATUS_COPY) != 0;
+    if (header.tp_snaplen != header.tp_len && !waits_on_socket) {
+        cut_short_.fetch_add(frames_in(header), std::memory_order_relaxed);
+        return;
+    }
+    const Bytes frame = waits_on_socket ? fetch_long_frame(header) : frame_in(header);
+    if (frame.size() >= ETH_HLEN) {
+        uint8_t* start = &super_packet_[room_before_frame];
+        if (frame.data() != start) std::memcpy(start, frame.data(), frame.size());
+        const LinkHeader link(header);
+        const std::span whole(start + link.removed() - link.added(), link.frame_length());
+        link.write(whole);
+        const OffloadHeader offload = offload_of(header);
+        if (offload.segmentation == OffloadHeader::none) {
+            finish_checksum(whole, offload);
+            long_frame_ = whole;
+            return;
+        }
+        segmenter_ = Segmenter::of(whole, offload);
+    }
+    if (!segmenter_) unfit_.fetch_add(frames_in(header), std::memory_order_relaxed);
 }
 
-bool KernelQueue::has_frame() {
+size_t KernelQueue::next_length() {
     constexpr unsigned most_losses = 64;  // so that a flood of unfit frames does not keep the core here
-    for (unsigned lost = 0; !segmenter_ && lost < most_losses; ++lost) {
+    for (unsigned lost = 0; !segmenter_ && long_frame_.empty() && lost < most_losses; ++lost) {
         tpacket2_hdr& header = slot();
         if ((std::atomic_ref(header.tp_status).load(std::memory_order_acquire) & TP_STATUS_USER) == 0) break;
-        const bool is_super_packet = offload_of(header).segmentation != OffloadHeader::none;
-        const bool is_whole = header.tp_snaplen == header.tp_len;
-        if (!is_super_packet && is_whole && header.tp_len + vlan_tag <= max_frame_) return true;
-
-        const bool waits_on_socket = (header.tp_status & TP_STATUS_COPY) != 0;
-        const Bytes frame = waits_on_socket ? fetch_long_frame(header) : frame_in(header);
-        const bool found_no_room = is_super_packet && !is_whole && !waits_on_socket;
-        if (is_super_packet && !found_no_room) start_cutting(header, frame);
-        if (!segmenter_)
-            (found_no_room ? cut_short_ : unfit_).fetch_add(frames_in(header), std::memory_order_relaxed);
+        if (offload_of(header).segmentation == OffloadHeader::none && header.tp_snaplen == header.tp_len &&
+            header.tp_len != 0)
+            return LinkHeader(header).frame_length();
+        set_aside(header);
         release_slot();
     }
-    return segmenter_.has_value();
+    return segmenter_ ? segmenter_->longest_frame() : long_frame_.size();
+}
+
+void KernelQueue::drop(std::atomic<uint64_t>& counter) {
+    counter.fetch_add(segmenter_ ? segmenter_->frames_left() : 1, std::memory_order_relaxed);
+    if (!segmenter_ && long_frame_.empty()) release_slot();
+    segmenter_.reset();
+    long_frame_ = {};
 }
 
 KernelQueue::Frame KernelQueue::take(uint8_t* out) {
@@ -131,10 +173,15 @@ KernelQueue::Frame KernelQueue::take(uint8_t* out) {
         if (segmenter_->is_done()) segmenter_.reset();
         return {length, is_good};
     }
+    if (!long_frame_.empty()) {
+        std::ranges::copy(long_frame_, out);
+        return {std::exchange(long_frame_, {}).size(), false};
+    }
     const tpacket2_hdr& header = slot();
-    const std::span frame(out, header.tp_snaplen + tag_size(header));
-    std::ranges::copy(frame_in(header), out + tag_size(header));
-    restore_tag(header, frame);
+    const LinkHeader link(header);
+    const std::span frame(out, link.frame_length());
+    std::ranges::copy(frame_in(header).subspan(link.removed()), out + link.added());
+    link.write(frame);
     finish_checksum(frame, offload_of(header));
     release_slot();
     // TP_STATUS_CSUM_VALID is no proof: the next receiver verifies the checksum whatever this kernel was

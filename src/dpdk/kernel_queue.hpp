@@ -17,14 +17,18 @@ public:
         bool is_good_segment;  // it was cut from a super-packet, and its checksum is right
     };
 
+    // A frame past `max_frame` is slower to receive.
     KernelQueue(const std::string& device, size_t descriptors, uint32_t max_frame);
     ~KernelQueue();
 
     const PacketSocket& socket() const { return socket_; }
 
-    bool has_frame();
-    // Needs has_frame(), and room for max_frame bytes.
+    // The most bytes that the next frame has. It is 0 if no frame is waiting.
+    size_t next_length();
+    // These three are for the frame that next_length() has found.
     Frame take(uint8_t* out);
+    void drop_as_too_long() { drop(unfit_); }
+    void drop_for_lack_of_room() { drop(cut_short_); }
 
     // For the control thread.
     void add_losses(PortCounters& counters);
@@ -33,16 +37,18 @@ private:
     tpacket2_hdr& slot() const;
     void release_slot();
     Bytes fetch_long_frame(const tpacket2_hdr& header);
-    void start_cutting(const tpacket2_hdr& header, Bytes frame);
+    void set_aside(const tpacket2_hdr& header);
+    void drop(std::atomic<uint64_t>& counter);
 
     PacketSocket socket_;
-    uint32_t max_frame_;
     size_t slot_size_;
     size_t slot_count_ = 0;
     size_t next_slot_ = 0;
     std::span<uint8_t> ring_;
     std::vector<uint8_t> super_packet_;
+    // What has been set aside in super_packet_ is one of these two.
     std::optional<Segmenter> segmenter_;
+    Bytes long_frame_;
     uint64_t kernel_drops_ = 0;
     std::atomic<uint64_t> cut_short_ = 0;
     std::atomic<uint64_t> unfit_ = 0;

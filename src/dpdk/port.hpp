@@ -4,6 +4,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "balance/ownership.hpp"
 #include "balance/port_traits.hpp"
@@ -28,6 +29,11 @@ struct HairpinPeer {
     uint16_t hairpin_queues;
 };
 
+struct SizedPool {
+    rte_mempool* pool;
+    uint32_t max_frame;
+};
+
 struct PortSetup {
     rte_mempool* pool;
     uint16_t rx_queues;
@@ -38,6 +44,7 @@ struct PortSetup {
     uint16_t most_descriptors = UINT16_MAX;
     std::optional<uint8_t> hairpin_to{};  // the index of a port; start_ports() makes `hairpin` of it
     std::optional<HairpinPeer> hairpin{};
+    std::vector<SizedPool> long_pools{};  // for frames that `pool` cannot hold, the shorter first
 };
 
 // Counted by the device, outside the outcomes.
@@ -83,6 +90,11 @@ public:
 
     // Call now and then. Returns true if the device had been deleted and made again, and works once more.
     virtual bool reopen_if_replaced() { return false; }
+
+    // The MTU as follow_mtu() last found it. That of the traits is what the buffers were sized for.
+    virtual uint32_t mtu() const { return traits_.mtu; }
+    // Call now and then. Returns true if something else has changed the device's MTU.
+    virtual bool follow_mtu() { return false; }
 
     // Once all ports run. Null if the device takes no rte_flow rule.
     virtual std::unique_ptr<NicRules> open_rules() { return nullptr; }

@@ -51,6 +51,24 @@ void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folde
     }
 }
 
+std::string unlike_mtus(const Settings& settings, const PortSettings& port, uint32_t mtu, uint32_t peer_mtu) {
+    if (mtus_match(mtu, peer_mtu)) return {};
+    return fmt::format("its MTU is {} and that of its peer \"{}\" is {}, so long frames cross only one way",
+                       mtu, settings.ports.at(port.peer.value_or(0)).name, peer_mtu);
+}
+
+void refuse_unlike_mtus(const Settings& settings, const PortSettings& port, uint32_t mtu, uint32_t peer_mtu) {
+    const std::string problem = unlike_mtus(settings, port, mtu, peer_mtu);
+    if (!problem.empty())
+        refuse_port(port, fmt::format("{}. Set mtu = {} on both", problem,
+                                      std::min({mtu, peer_mtu, longest_usual_mtu})));
+}
+
+void refuse_shared_bridge(const Settings& settings) {
+    const std::string problem = settings.is_inline() ? shared_bridge_of(settings.ports) : "";
+    if (!problem.empty()) throw InputError(settings.path + ": " + problem);
+}
+
 }  // namespace
 
 std::vector<std::string> pci_devices_of(const Settings& settings) {
@@ -74,6 +92,7 @@ std::set<int> nodes_of_ports(const Settings& settings) {
 }
 
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder) {
+    refuse_shared_bridge(settings);
     claim_devices(settings, folder);
     std::vector<std::unique_ptr<Port>> ports;
     for (const PortSettings& port : settings.ports) {
@@ -93,18 +112,22 @@ std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const Ru
             refuse_port(port, fmt::format("{} has no {} queue. Check the device's arguments", port.device,
                                           traits.max_rx_queues == 0 ? "RX" : "TX"));
         }
-        if (!settings.is_inline() || !port.peer || *port.peer >= ports.size()) continue;
-        const uint16_t peer_mtu = ports[*port.peer]->traits().mtu;
-        if (traits.mtu != peer_mtu) {
-            refuse_port(
-                port,
-                fmt::format("its MTU is {} and that of its peer \"{}\" is {}, so long frames would be lost "
-                            "one way. Set mtu = {} on both",
-                            traits.mtu, settings.ports[*port.peer].name, peer_mtu,
-                            std::min(traits.mtu, peer_mtu)));
-        }
+        if (settings.is_inline() && port.peer && *port.peer < ports.size())
+            refuse_unlike_mtus(settings, port, ports.back()->mtu(), ports[*port.peer]->mtu());
     }
     return ports;
+}
+
+std::string fault_of_inline_ports(const Settings& settings, const std::vector<Port*>& ports) {
+    if (!settings.is_inline()) return {};
+    if (std::string bridge = shared_bridge_of(settings.ports); !bridge.empty()) return bridge;
+    for (size_t index = 0; index < ports.size(); ++index) {
+        const PortSettings& port = settings.ports[index];
+        const std::string problem =
+            unlike_mtus(settings, port, ports[index]->mtu(), ports[port.peer.value_or(index)]->mtu());
+        if (!problem.empty()) return fmt::format("port \"{}\": {}. Give both the same", port.name, problem);
+    }
+    return {};
 }
 
 void start_ports(const std::vector<std::unique_ptr<Port>>& ports, std::vector<PortSetup> setups,

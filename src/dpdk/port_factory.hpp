@@ -17,6 +17,9 @@ std::set<int> nodes_of_ports(const Settings& settings);
 // Finds every port and checks each pair, without changing any.
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder);
 
+// Why inline ports lose traffic or let it by, after a change to their interfaces. Empty if they do not.
+std::string fault_of_inline_ports(const Settings& settings, const std::vector<Port*>& ports);
+
 // Where hairpin queues keep a port from starting, and are not required, it starts without them.
 void start_ports(const std::vector<std::unique_ptr<Port>>& ports, std::vector<PortSetup> setups,
                  bool needs_hairpin);

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/text.hpp"
+#include "dpdk/host_devices.hpp"
 
 namespace idslb {
 namespace {
@@ -57,9 +58,12 @@ std::unique_ptr<Port> open_xdp_port(PortSettings settings, const PortSettings& i
                                     const std::string& notes_folder) {
     // It may have an address: the host's stack gets nothing from the queues that are read.
     auto prepared = std::make_unique<KernelInterface>(interface, false, notes_folder);
+    if (prepared->is_raw_ip())
+        refuse_port(settings,
+                    fmt::format("{0} is not an Ethernet interface. Set device = \"{0}\"", interface.device));
     prepared->prepare();
     prepared->keep_vlan_tags();
-    settings.mtu = prepared->mtu();
+    settings.mtu = static_cast<uint16_t>(std::min<uint32_t>(prepared->mtu(), UINT16_MAX));
     return std::make_unique<XdpPort>(std::move(prepared), settings, interface.device);
 }
 

@@ -33,6 +33,9 @@ public:
 
     size_t longest_frame() const { return payload_ + std::min(segment_size_, frame_.size() - payload_); }
     bool is_done() const { return payload_ + index_ * segment_size_ >= frame_.size(); }
+    size_t frames_left() const {
+        return (frame_.size() - payload_ + segment_size_ - 1) / segment_size_ - index_;
+    }
     // Whether the outermost transport checksum of each frame is known to be right. Only those may be joined.
     bool has_good_checksums() const { return has_good_checksums_; }
     // `out` has room for the longest frame. Returns the length.

@@ -36,15 +36,12 @@ def test_a_spell_of_uninspected_packets_has_a_start_and_an_end(make):
     assert lines_with(rig.appliance, "no packets are being lost") == 1
 
 
-def test_a_port_that_receives_only_errors_is_named(inline, network):
-    appliance = inline(ATTACK, failure=PASS)
-    network.run(network.client, "sysctl", "-qw", "net.ipv6.conf.eth0.disable_ipv6=1")
-    for namespace, device in ((network.client, "eth0"), (network.sensor, "outside")):
-        network.run(namespace, "ip", "link", "set", device, "mtu", "9000")
+def test_a_port_that_receives_only_errors_is_named(make):
+    rig = Rig(make, worker=[], failure=PASS)
+    appliance = rig.appliance
     too_long = udp_flows(1)[0].send(bytes(4000))
     appliance.wait_until(
-        lambda status: network.send_frame(network.client, too_long) or status["conditions"]["port_errors"],
-        "the errors",
+        lambda status: rig.outside.send([too_long]) or status["conditions"]["port_errors"], "the errors"
     )
     assert 'port "outside" receives only errors' in appliance.ctl("health").stdout
     holds(appliance, "port_errors", False)

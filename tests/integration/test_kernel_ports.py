@@ -10,7 +10,7 @@ from harness.appliance import wait_for
 from harness.frames import ACK, FIN, TCP, Conversation, address, plain
 from harness.layers import tagged, vxlan
 from harness.network import CLIENT, SERVER
-from harness.nic import read_worker_log
+from harness.nic import DRIVER, Wire, read_worker_log
 from harness.web_server import content
 from support import ATTACK
 
@@ -191,14 +191,15 @@ def test_each_rx_core_has_a_queue_and_gets_its_own_flows(inline, network):
     assert summary["events"]["handed_over"] < 10 and losses(summary) == []
 
 
-def test_frames_past_the_mtu_are_named(inline, network):
-    appliance = inline()
+def test_frames_past_the_mtu_of_a_nic_that_would_send_them_are_named(make, network):
+    nic = Wire(0)
+    ports = [network.ports[0], {"name": "inside", "device": nic.device, "mtu": 1500}]
+    appliance = make("", network.sensor, port=ports, dpdk=DRIVER, suricata={"launch": False}).start()
     for namespace, name in ((network.client, "eth0"), (network.sensor, "outside")):
         network.run(namespace, "ip", "link", "set", name, "mtu", "9000")
     network.send_frame(network.client, bytes(5000))
     appliance.wait_until(lambda status: status["ports"][0]["rx_errors"] == 1, "the long frame")
-    assert "past the mtu" in appliance.ctl("status").stdout
-    assert network.curl("/bytes/300000") == content(300_000)
+    assert "past a NIC's mtu" in appliance.ctl("status").stdout
 
 
 def test_af_xdp_ports_forward_and_block_and_tell_of_unread_queues(make, network):

@@ -3,6 +3,7 @@
 
 #include <numeric>
 
+#include "balance/interface_mtu.hpp"
 #include "balance/queue_filter.hpp"
 #include "frames.hpp"
 #include "packet/checksum.hpp"
@@ -220,6 +221,21 @@ TEST(QueueFilter, GivesEachFrameToOneQueueAndAPlainOneToItsOwner) {
                         takers[0] == ownership.owner(frames::parse(frame).address_fold) % queues);
         }
     }
+}
+
+TEST(InterfaceMtu, TheUsualOnesGetRoomForTwoTagsAndSixLabels) {
+    for (const uint32_t mtu : {1450, 1460, 1500, 1508, 8896 + 4, 9000, 9001})
+        EXPECT_GE(with_room_for_tags(mtu), mtu + 32) << mtu;
+    EXPECT_EQ(with_room_for_tags(1500), 1536);
+}
+
+TEST(InterfaceMtu, NoneGrowsFromOneStartToTheNext) {
+    for (uint32_t mtu = 68; mtu <= 65536; ++mtu) {
+        const uint32_t raised = with_room_for_tags(mtu);
+        ASSERT_EQ(with_room_for_tags(raised), raised) << mtu;
+        ASSERT_TRUE(mtus_match(mtu, raised) && mtus_match(raised, mtu)) << mtu;
+    }
+    EXPECT_FALSE(mtus_match(1460, 1500));
 }
 
 }  // namespace idslb::kernel_frame_tests

@@ -1,5 +1,7 @@
 #include "daemon/stats/health_watch.hpp"
 
+#include "dpdk/port_factory.hpp"
+
 #include "daemon/link_watch.hpp"
 #include "daemon/rule_manager.hpp"
 #include "daemon/stats/reading_status.hpp"
@@ -54,6 +56,8 @@ void HealthWatch::gather_ports(const Stats& stats, HealthFacts& facts) const {
         port.is_drained = sources_.links.has_drained(index);
         facts.problems.push_back({Condition::packets_lost, device.blind_spot()});
     }
+    facts.problems.push_back(
+        {Condition::packets_lost, fault_of_inline_ports(sources_.settings, datapath.queue_map().devices)});
 }
 
 void HealthWatch::gather_copies(HealthFacts& facts) const {

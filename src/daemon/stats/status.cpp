@@ -123,7 +123,7 @@ Json describe_ports(const StatusSources& sources, const Counters& counters, Offl
                          {"driver", queues.traits.driver},
                          {"link", sources.settings.links[settings.link]},
                          {"up", port.link_is_up()},
-                         {"mtu", queues.traits.mtu},
+                         {"mtu", port.mtu()},
                          {"rx_queues", queues.pollers.size()},
                          {"tx_queues", queues.senders.size()},
                          {"received", counters.received[i]},
