@@ -85,6 +85,7 @@ appliance_folders = {
     'daemon/commands/flow_listing.cpp', 'daemon/commands/flow_rates.cpp', 'daemon/commands/order_commands.cpp',
     'daemon/commands/requests.cpp', 'daemon/commands/trace.cpp', 'daemon/commands/worker_commands.cpp',
     'daemon/commands/drain_commands.cpp', 'daemon/drain.cpp',
+    'daemon/host_check.cpp',
     'daemon/event_log.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp', 'daemon/order_store.cpp',
     'daemon/publisher.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
     'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp', 'daemon/verdict_store.cpp'),

@@ -42,6 +42,7 @@ CheckFindings examine_config(const std::string& path) {
         lists.emplace(settings, ListReader::OnError::go_on);
         findings.warn(RuleSet::compile(settings, *lists, 0).warnings);
         findings.warn(warnings_of_home_net(settings, *lists));
+        if (settings.suricata.launch) SuricataProcess::check_yaml_exists(settings.suricata);
     } catch (const InputError& error) {
         findings.errors.emplace_back(error.what());
     }
@@ -101,11 +102,15 @@ int check_config(const std::string& path, bool as_json) {
 }
 
 // Compiling server names can take a minute, and finds no fault that reading them does not.
-void check_for_start(const Settings& settings) {
+void check_ports_and_rules(const Settings& settings) {
     if (settings.ports.empty()) throw InputError(settings.path + " has no [[port]]");
     check_copy_filters(settings);
     ListReader lists(settings, ListReader::OnError::fall_back);
     RuleSet::check(settings, lists);
+}
+
+void check_for_start(const Settings& settings) {
+    check_ports_and_rules(settings);
     if (settings.suricata.launch) SuricataProcess::check_installed(settings.suricata);
     EventLog::check(settings.event_log);
     ControlServer::check_groups(settings);

@@ -2,10 +2,12 @@
 
 #include "base/arguments.hpp"
 #include "base/error.hpp"
+#include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/program.hpp"
 #include "daemon/bypass_switch.hpp"
 #include "daemon/config_check.hpp"
+#include "daemon/host_check.hpp"
 #include "daemon/run.hpp"
 #include "dpdk/port_factory.hpp"
 #include "idslb/abi.h"
@@ -30,6 +32,8 @@ int run(int count, const char* const* values) {
         {{"config,c", "FILE", "the sensor.toml to use"},
          {"check", nullptr, "check the config and exit; needs no root"},
          {"json", nullptr, "with --check: print errors, warnings and whether a reload would do"},
+         {"check-host", nullptr,
+          "list what would stop a start on this host, as JSON; idslbctl doctor runs it"},
          {"read,r", "IN", "replay a pcap or pcapng file in place of the ports"},
          {"write,w", "OUT", "with --read: save what would have been forwarded"},
          {"summary", "FILE", "write the status document here at exit"},
@@ -64,6 +68,10 @@ int run(int count, const char* const* values) {
         return 0;
     }
     if (arguments.has("check")) return check_config(path, arguments.has("json"));
+    if (arguments.has("check-host")) {
+        fmt::print("{}", to_text(check_host(load_settings(path))));
+        return 0;
+    }
 
     ConfigFile config = arguments.has("read") ? ConfigFile::read(path) : config_for_start(path);
     if (config.settings.json_logs) log::use_json();

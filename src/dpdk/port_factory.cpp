@@ -10,6 +10,7 @@
 #include "dpdk/ethdev_port.hpp"
 #include "dpdk/host_devices.hpp"
 #include "dpdk/kernel_port.hpp"
+#include "dpdk/tap_device.hpp"
 #include "dpdk/xdp_port.hpp"
 
 namespace idslb {
@@ -42,13 +43,23 @@ std::vector<PortSettings> devices_of(const Settings& settings) {
 }
 
 // Every packet socket gets its own copy, so one appliance would forward what the other drops.
+void refuse_second_appliance(const PortSettings& port, const std::string& other) {
+    refuse_port(
+        port,
+        fmt::format("the appliance \"{}\" is inline on {} already. Stop it, or choose another interface",
+                    other, port.device));
+}
+
 void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder) {
     if (if_nametoindex(port.device.c_str()) == 0) return;
-    if (const auto other = folder.claim(identity_of(port))) {
-        refuse_port(port, fmt::format("the appliance \"{}\" is inline on {} already. Stop it, or choose "
-                                      "another interface",
-                                      *other, port.device));
-    }
+    if (const auto other = folder.claim(identity_of(port))) refuse_second_appliance(port, *other);
+}
+
+PortSettings interface_under_xdp(const PortSettings& port, const std::string& name) {
+    PortSettings interface = port_of_device(name, port.origin);
+    interface.name = port.name;
+    interface.mtu = port.mtu;
+    return interface;
 }
 
 std::string unlike_mtus(const Settings& settings, const PortSettings& port, uint32_t mtu, uint32_t peer_mtu) {
@@ -91,6 +102,32 @@ std::set<int> nodes_of_ports(const Settings& settings) {
     return nodes;
 }
 
+void check_devices(const Settings& settings) {
+    const std::string no_notes = "/nonexistent";
+    pci_devices_of(settings);
+    refuse_shared_bridge(settings);
+    std::map<size_t, uint32_t> mtus;  // of the ports that are kernel interfaces
+    for (size_t index = 0; index < settings.ports.size(); ++index) {
+        const PortSettings& port = settings.ports[index];
+        if (const auto name = xdp_interface_of(port))
+            mtus[index] = look_at_xdp_interface(interface_under_xdp(port, *name), no_notes)->mtu();
+        if (port.kind == DeviceKind::kernel)
+            mtus[index] = KernelInterface(port, settings.is_inline(), no_notes).mtu();
+        if (!settings.is_inline() || !mtus.contains(index)) continue;
+        if (port.peer && mtus.contains(*port.peer))
+            refuse_unlike_mtus(settings, port, mtus[index], mtus[*port.peer]);
+        // Only root can tell whether a claim is still held.
+        const auto other = geteuid() == 0 ? RuntimeFolder::claimant_of(identity_of(port)) : std::nullopt;
+        if (other && other != settings.name) refuse_second_appliance(port, *other);
+    }
+    for (const MirrorSettings& mirror : settings.mirrors) {
+        for (const PortSettings& device : mirror.devices) {
+            if (device.kind == DeviceKind::kernel && !TapDevice::is_absent_or_tap(device.device))
+                const KernelInterface fit(device, true, no_notes);
+        }
+    }
+}
+
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder) {
     refuse_shared_bridge(settings);
     claim_devices(settings, folder);
@@ -100,10 +137,7 @@ std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const Ru
             if (settings.is_inline()) claim_inline_interface(port, folder);
             ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), folder.path()));
         } else if (const auto name = xdp_interface_of(port)) {
-            PortSettings interface = port_of_device(*name, port.origin);
-            interface.name = port.name;
-            interface.mtu = port.mtu;
-            ports.push_back(open_xdp_port(port, interface, folder.path()));
+            ports.push_back(open_xdp_port(port, interface_under_xdp(port, *name), folder.path()));
         } else {
             ports.push_back(std::make_unique<EthdevPort>(port));
         }

@@ -14,6 +14,9 @@ namespace idslb {
 std::vector<std::string> pci_devices_of(const Settings& settings);
 std::set<int> nodes_of_ports(const Settings& settings);
 
+// Throws what a start would, of all that shows without EAL and without root's claim on the name.
+void check_devices(const Settings& settings);
+
 // Finds every port and checks each pair, without changing any.
 std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const RuntimeFolder& folder);
 

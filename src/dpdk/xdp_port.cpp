@@ -54,13 +54,19 @@ std::optional<std::string> xdp_interface_of(const PortSettings& port) {
     return std::nullopt;
 }
 
+std::unique_ptr<KernelInterface> look_at_xdp_interface(const PortSettings& interface,
+                                                       const std::string& notes_folder) {
+    // It may have an address: the host's stack gets nothing from the queues that are read.
+    auto found = std::make_unique<KernelInterface>(interface, false, notes_folder);
+    if (found->is_raw_ip())
+        refuse_port(interface,
+                    fmt::format("{0} is not an Ethernet interface. Set device = \"{0}\"", interface.device));
+    return found;
+}
+
 std::unique_ptr<Port> open_xdp_port(PortSettings settings, const PortSettings& interface,
                                     const std::string& notes_folder) {
-    // It may have an address: the host's stack gets nothing from the queues that are read.
-    auto prepared = std::make_unique<KernelInterface>(interface, false, notes_folder);
-    if (prepared->is_raw_ip())
-        refuse_port(settings,
-                    fmt::format("{0} is not an Ethernet interface. Set device = \"{0}\"", interface.device));
+    auto prepared = look_at_xdp_interface(interface, notes_folder);
     prepared->prepare();
     prepared->keep_vlan_tags();
     settings.mtu = static_cast<uint16_t>(std::min<uint32_t>(prepared->mtu(), UINT16_MAX));

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -95,6 +96,17 @@ CONNECTX = MLX5 | {
     f"{DRIVERS}/librte_net_mlx5.so.25": "",
 }
 LISTENS = {"mode": "ids"}
+ON_NODE_0 = {f"{NODE}/node0/hugepages/hugepages-1048576kB/nr_hugepages": "4"}
+VETH = ON_NODE_0 | {
+    f"sys/class/net/veth0/{name}": value for name, value in (("type", "1"), ("flags", "0x1003"))
+}
+
+
+def listening_to(device):
+    return LISTENS | {"port": [{"device": device}], "cores": {"rx": "2", "workers": "3-7"}}
+
+
+ON_VETH = listening_to("veth0")
 FAULTS = [
     ("driver", E810 | {f"{DRIVERS}/librte_net_ice.so.25": None}, {}, "install librte-net-ice25"),
     ("driver", {f"{NIC}.0/vendor": "0x14e4", f"{NIC}.0/device": "0x1750"}, {}, "install librte-net-bnxt25"),
@@ -129,6 +141,20 @@ FAULTS = [
     ),
     ("hugepages", {"proc/mounts": "nodev /srv/huge hugetlbfs rw,pagesize=1024M 0 0"}, {}, "ReadWritePaths"),
     ("hugepages", {f"{NODE}/node1/hugepages/hugepages-1048576kB/nr_hugepages": "0"}, {}, "node1/hugepages"),
+    ("hugepages", {f"{NODE}/node1/hugepages/hugepages-1048576kB/free_hugepages": "0"}, {}, "echo 5 >"),
+    (
+        "iommu",
+        {f"{NIC}.0/iommu_group": None, "proc/cpuinfo": "flags\t: fpu hypervisor"},
+        {},
+        "--noiommu-mode",
+    ),
+    ("ipv6", VETH | {"proc/sys/net/ipv6/conf/veth0/disable_ipv6": "0"}, ON_VETH, "veth0/disable_ipv6=1"),
+    (
+        "driver",
+        ON_NODE_0 | {f"{DRIVERS}/librte_net_null.so.25": ""},
+        listening_to("net_memif0"),
+        "librte-net-",
+    ),
     ("hugepages", {"proc/mounts": ""}, {}, "mount -t hugetlbfs"),
     ("device", {f"{NIC}.1/class": "0x010000"}, {}, "idslbctl init"),
     ("driver", {f"{NIC}.0/driver": "-> ice"}, {}, "--bind vfio-pci 0000:d8:00.0"),
@@ -189,6 +215,113 @@ def test_a_healthy_host_has_no_findings_and_is_left_as_it_was(make, tmp_path):
 def test_each_fault_is_found_alone_and_has_a_remedy(make, tmp_path, check, changes, config, remedy):
     (finding,) = examine(make, build(tmp_path / "root", changes), **config)
     assert (finding["check"], remedy in finding["remedy"]) == (check, True), finding
+
+
+SMALL_VM = {
+    f"{CPU}/online": "0-1",
+    f"{CPU}/isolated": "",
+    f"{NODE}/online": "0",
+    f"{NODE}/node0/cpulist": "0-1",
+    f"{CPU}/cpu0/topology/thread_siblings_list": "0-1",
+    f"{CPU}/cpu1/topology/thread_siblings_list": "0-1",
+    f"{NIC}.0/numa_node": "0",
+}
+
+
+@pytest.mark.parametrize(
+    ("changes", "config"),
+    [
+        (VETH | {"proc/irq/30/effective_affinity_list": "2"}, ON_VETH),
+        (VETH | SMALL_VM, ON_VETH | {"cores": {"rx": "0", "workers": "1"}}),
+        (ON_NODE_0 | SMALL_VM, listening_to("d8:00.0") | {"cores": {"rx": "0", "workers": "1"}}),
+        (
+            VETH | {"proc/sys/net/ipv6/conf/veth0/disable_ipv6": "0", "proc/net/route": "veth0\t00000000"},
+            ON_VETH,
+        ),
+        (ON_NODE_0 | {f"{DRIVERS}/librte_net_memif.so.25": ""}, listening_to("net_memif0")),
+    ],
+    ids=["veth", "small VM on a veth", "small VM on a NIC", "the host's own interface", "vdev"],
+)
+def test_no_advice_is_given_that_the_host_cannot_use(make, tmp_path, changes, config):
+    assert examine(make, build(tmp_path / "root", changes), **config) == []
+
+
+PAIR = [{"device": "outside", "peer": "inside"}, {"device": "inside"}]
+# What is done to the host, what is changed in the config, and a word of the problem.
+REFUSALS = {
+    "bridge": (
+        "link add lan type bridge; link set outside master lan; link set inside master lan",
+        {},
+        "bridge lan",
+    ),
+    "address": ("address add 192.0.2.1/24 dev inside", {}, "192.0.2.1"),
+    "unlike MTUs": ("link set inside mtu 9000", {}, "MTU is 9000"),
+    "tun inline": (
+        "tuntap add tun0 mode tun",
+        {"port": [PAIR[0], {"name": "inside", "device": "tun0"}]},
+        "tun0",
+    ),
+    "tun under AF_XDP": (
+        "tuntap add tun0 mode tun",
+        LISTENS | {"port": [{"device": "net_af_xdp0,iface=tun0"}]},
+        "tun0",
+    ),
+    "absent under AF_XDP": ("", LISTENS | {"port": [{"device": "net_af_xdp0,iface=absent"}]}, "absent"),
+    "no port": ("", {"port": []}, "[[port]]"),
+    "list": ("", {"rule": [{"action": "block", "addresses_file": "absent.txt"}]}, "absent.txt"),
+    "group": ("", {"control": {"group": "no-such-group"}}, "no-such-group"),
+    "user": ("", {"suricata": {"user": "no-such-user"}}, "no-such-user"),
+    "plugin": ("", {"suricata": {"plugin": "absent.so"}}, "absent.so"),
+    "event log": ("", {"log": {"events": "absent/events.json"}}, "events.json"),
+    "metrics": ("link set lo up", {"metrics": {"listen": "192.0.2.9:9464"}}, "192.0.2.9"),
+}
+
+
+def errors_on_this_host(appliance):
+    result = run(*appliance.prefix, "idslbctl", "--config", appliance.path, "doctor", "--json")
+    findings = json.loads(result.stdout)["findings"]
+    # Other tests hold hugepages at the same time.
+    return [each["problem"] for each in findings if each["level"] == "error" and each["check"] != "hugepages"]
+
+
+@pytest.mark.parametrize("case", REFUSALS)
+def test_what_a_start_refuses_is_an_error(make, network, case):
+    commands, config, word = REFUSALS[case]
+    for words in filter(None, commands.split(";")):
+        network.run(network.sensor, "ip", *words.split())
+    appliance = make("", network.sensor, **{"port": PAIR} | config)
+    (problem,) = errors_on_this_host(appliance)
+    start = appliance.run()
+    assert (word in problem, start.returncode, word in start.stderr) == (True, 2, True), start.stderr
+
+
+def test_an_appliance_passes_before_and_while_it_runs_and_a_second_one_does_not(make, network):
+    network.run(network.sensor, "ip", "link", "set", "lo", "up")
+    config = {"port": PAIR, "metrics": {"listen": "127.0.0.1:9464"}, "suricata": {"launch": False}}
+    first, second = (make("", network.sensor, log={"events": "events.json"}, **config) for _ in range(2))
+    assert errors_on_this_host(first) == [] and not (first.folder / "events.json").exists()
+    assert errors_on_this_host(first.start()) == []
+    metrics, device = errors_on_this_host(second)
+    assert "port 9464" in metrics and f'"{first.name}" is inline on outside' in device
+
+
+def test_an_mtu_past_the_interfaces_most_is_an_error(make, tmp_path, network, monkeypatch):
+    """No virtual interface has so low a limit, so `ip` is made up."""
+    appliance = make("", network.sensor, mode="ids", port=[{"device": "outside", "mtu": 9000}])
+    appliance.prefix[0] = shutil.which("ip")
+    assert errors_on_this_host(appliance) == []
+    (ip := tmp_path / "ip").write_text("""#!/bin/sh\necho '[{"max_mtu": 1500}]'\n""")
+    ip.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    assert errors_on_this_host(appliance) == [
+        'the mtu of port "outside" is 9000, but outside takes up to 1500'
+    ]
+
+
+@pytest.mark.parametrize("launch", [True, False])
+def test_check_needs_the_yaml_only_where_suricata_is_launched(make, launch):
+    result = make(port=PAIR, suricata={"config": "absent.yaml", "launch": launch}).run("--check")
+    assert (result.returncode, "absent.yaml" in result.stderr) == (2 * launch, launch)
 
 
 def test_offloads_and_pause_frames_are_read_with_ethtool(make, tmp_path, monkeypatch):

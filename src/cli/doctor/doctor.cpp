@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
+
+#include "base/child.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
 
@@ -28,8 +31,38 @@ std::set<unsigned> Doctor::pollers() const {
     return cpus;
 }
 
+bool Doctor::has_failed(const std::string& check) const {
+    return std::ranges::any_of(
+        findings_, [&check](const Finding& each) { return each.stops_start && each.check == check; });
+}
+
+// Only the appliance itself knows all that it refuses.
+void Doctor::check_as_a_start_would() {
+    const auto beside_us = std::filesystem::read_symlink("/proc/self/exe").replace_filename("dpdk-ids-lb");
+    const std::string program = std::filesystem::exists(beside_us) ? beside_us.string() : "dpdk-ids-lb";
+    const auto answer = output_of({program, "--config", settings_.path, "--check-host"});
+    const Json problems = Json::parse(answer.value_or(""), nullptr, false);
+    if (!problems.is_array()) {
+        return fail("appliance", "cannot have " + program + " check this host",
+                    fmt::format("{} --config {} --check-host", quoted(program), quoted(settings_.path)));
+    }
+    // What is known already has a better remedy.
+    const bool knows_of_a_device = has_failed("device") || has_failed("driver");
+    const bool knows_of_suricata = has_failed("suricata");
+    for (const Json& each : problems) {
+        const std::string check = each.at("check");
+        if ((check == "device" && knows_of_a_device) || (check == "suricata" && knows_of_suricata)) continue;
+        fail(check, each.at("problem"), edit(settings_.path, "or change the host, as the problem says"));
+    }
+}
+
 Json Doctor::examine() {
     for (const PortSettings& port : settings_.ports) check_port(port);
+    for (const MirrorSettings& mirror : settings_.mirrors) {
+        for (const PortSettings& device : mirror.devices) {
+            if (device.kind == DeviceKind::vdev) check_vdev(device);
+        }
+    }
     if (port_nodes_.empty()) port_nodes_.insert(0);
     try {
         plan_ = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(), topology_,
@@ -43,6 +76,7 @@ Json Doctor::examine() {
         fail("cores", error.what(), edit(settings_.path, "correct [cores]"));
     }
     if (settings_.suricata.launch) check_suricata();
+    if (host_.is_this_one()) check_as_a_start_would();
 
     std::ranges::stable_sort(findings_, std::greater(), &Finding::stops_start);
     Json findings = Json::array();

@@ -30,21 +30,29 @@ private:
     }
     std::string edit(const std::string& path, const std::string& change) const;
     std::set<unsigned> pollers() const;
+    bool has_failed(const std::string& check) const;
+    void check_as_a_start_would();
 
     // doctor_ports.cpp
     void check_port(const PortSettings& port);
     void check_pcie(const Host::Nic& nic);
     void check_interface(const std::string& name);
+    void check_kernel_port(const PortSettings& port);
+    void check_ipv6(const std::string& interface);
+    void check_binding(const Host::Nic& nic);
     PortTraits likely_traits(const PortSettings& port) const;
     void check_hugepages();
     void check_rings();
 
     // doctor_cards.cpp
     void check_card(const PortSettings& port, const Host::Nic& nic);
+    void check_vmbus_device(const PortSettings& port);
+    void check_vdev(const PortSettings& port);
     void check_whole_card(const Host::Nic& nic);
     void check_link_settings(const PortSettings& port, const Host::Nic& nic);
 
     // doctor_cpus.cpp
+    bool has_cpus_to_spare() const;
     void check_placement();
     void check_isolation();
     void check_power();

@@ -13,18 +13,28 @@ namespace idslb {
 namespace {
 
 // As Debian, and DPDK's own "meson install", lay them out.
-bool has_driver_library(const Host& host, std::string_view library) {
+std::vector<std::string> driver_libraries(const Host& host) {
+    std::vector<std::string> names;
     for (const std::string prefix : {"/usr/lib/", "/usr/local/lib/"}) {
         for (const std::string& platform : host.names_in(prefix)) {
-            for (const std::string& version : host.names_in(prefix + platform + "/dpdk")) {
-                if (std::ranges::any_of(
-                        host.names_in(fmt::format("{}{}/dpdk/{}", prefix, platform, version)),
-                        [library](const std::string& name) { return name.starts_with(library); }))
-                    return true;
-            }
+            for (const std::string& version : host.names_in(prefix + platform + "/dpdk"))
+                std::ranges::move(host.names_in(fmt::format("{}{}/dpdk/{}", prefix, platform, version)),
+                                  std::back_inserter(names));
         }
     }
-    return false;
+    return names;
+}
+
+bool has_driver_library(const Host& host, std::string_view library) {
+    return std::ranges::any_of(driver_libraries(host),
+                               [library](const std::string& name) { return name.starts_with(library); });
+}
+
+// A vdev's name begins with its driver's, as "net_af_xdp0" does with that of librte_net_af_xdp.so.
+bool has_driver_of_vdev(const Host& host, const std::string& device) {
+    return std::ranges::any_of(driver_libraries(host), [&device](const std::string& name) {
+        return ("librte_" + device).starts_with(split(name, '.').front());
+    });
 }
 
 // The driver also takes a compressed file, and one that is named for the card's serial number.
@@ -65,6 +75,31 @@ void Doctor::check_card(const PortSettings& port, const Host::Nic& nic) {
     if (facts.keeps_link_up && !nic.interface.empty()) check_link_settings(port, nic);
 }
 
+void Doctor::check_vdev(const PortSettings& port) {
+    const auto loads_a_driver = [](const std::string& argument) { return argument.starts_with("-d"); };
+    if (std::ranges::any_of(settings_.dpdk.eal_args, loads_a_driver) ||
+        has_driver_of_vdev(host_, port.device))
+        return;
+    fail("driver", fmt::format("DPDK has no driver for {}", port.device),
+         "apt-cache search librte-net-  # then install its package, or correct the name");
+}
+
+void Doctor::check_vmbus_device(const PortSettings& port) {
+    const std::string folder = "/sys/bus/vmbus/devices/" + port.device;
+    if (!host_.has(folder)) {
+        return fail("device", fmt::format("this host has no VMBus device {}", port.device),
+                    "readlink /sys/class/net/*/device  # lists the ids");
+    }
+    const DriverFacts& facts = facts_of_driver("net_netvsc");
+    if (!has_driver_library(host_, facts.library))
+        fail("driver", fmt::format("DPDK's driver for {} is not installed", port.device),
+             fmt::format("apt-get install {}", facts.package));
+    if (host_.link_name(folder + "/driver") != "uio_hv_generic") {
+        fail("driver", fmt::format("{} is not bound to uio_hv_generic, which DPDK needs", port.device),
+             fmt::format("driverctl -b vmbus set-override {} uio_hv_generic", port.device));
+    }
+}
+
 void Doctor::check_whole_card(const Host::Nic& nic) {
     for (const Host::Nic& other : host_.nics()) {
         if (other.interface.empty() || other.pci == nic.pci ||
@@ -78,11 +113,7 @@ void Doctor::check_whole_card(const Host::Nic& nic) {
 }
 
 void Doctor::check_link_settings(const PortSettings& port, const Host::Nic& nic) {
-    if (host_.text("/proc/sys/net/ipv6/conf/" + nic.interface + "/disable_ipv6") == "0") {
-        warn("ipv6",
-             fmt::format("the host will send IPv6 autoconfiguration onto the link of {}", nic.interface),
-             fmt::format("sysctl {}", quoted("net/ipv6/conf/" + nic.interface + "/disable_ipv6") + "=1"));
-    }
+    check_ipv6(nic.interface);
     if (!settings_.is_inline() || !port.propagate_link) return;
     const std::string key = nic.pci.ends_with(".1") ? "KEEP_ETH_LINK_UP_P2" : "KEEP_ETH_LINK_UP_P1";
     const auto firmware = output_of({"mstconfig", "-d", nic.pci, "query", key}, 30 * second);

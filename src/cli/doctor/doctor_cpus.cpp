@@ -23,6 +23,12 @@ std::set<unsigned> those(std::set<unsigned> cpus, Test test) {
 
 }  // namespace
 
+// On a smaller host, every CPU that is kept for a poller is missed by Suricata.
+bool Doctor::has_cpus_to_spare() const {
+    constexpr size_t cpus_of_a_small_host = 4;
+    return topology_.node_of_cpu.size() > cpus_of_a_small_host;
+}
+
 void Doctor::check_placement() {
     const std::set<unsigned> polling = pollers();
     std::set<unsigned> all;
@@ -43,12 +49,17 @@ void Doctor::check_placement() {
                    host_.cpus(cpu_file(cpu, "topology/thread_siblings_list")),
                    [&](unsigned sibling) { return sibling != cpu && polling.contains(sibling); });
     });
-    if (!crowding.empty())
+    if (!crowding.empty() && has_cpus_to_spare())
         warn("siblings", fmt::format("CPUs {} share a physical core with a poller", format_cpus(crowding)),
              edit(settings_.path, "list [cores] without them"));
 }
 
 void Doctor::check_isolation() {
+    // A poller that sleeps gains nothing from it, and a kernel interface needs the kernel's own work.
+    const auto is_kernel_port = [](const PortSettings& port) { return port.kind == DeviceKind::kernel; };
+    if (!has_cpus_to_spare() || !settings_.cores.busy_poll ||
+        std::ranges::all_of(settings_.ports, is_kernel_port))
+        return;
     const std::set<unsigned> polling = pollers();
     if (!std::ranges::includes(host_.cpus("/sys/devices/system/cpu/isolated"), polling)) {
         warn(

@@ -1,11 +1,15 @@
 // The doctor's checks of devices and their memory.
 
 #include <fmt/core.h>
+#include <net/if.h>
+#include <net/if_arp.h>
 
 #include <algorithm>
 
+#include "api/protocol.hpp"
 #include "balance/memory_plan.hpp"
 #include "base/child.hpp"
+#include "base/json.hpp"
 #include "base/mounts.hpp"
 #include "base/text.hpp"
 #include "base/units.hpp"
@@ -15,32 +19,63 @@
 namespace idslb {
 
 void Doctor::check_port(const PortSettings& port) {
-    if (port.kind == DeviceKind::vdev) return;
+    if (port.kind == DeviceKind::vdev) return check_vdev(port);
+    if (port.kind == DeviceKind::vmbus) return check_vmbus_device(port);
     const auto nic = host_.nic_of(port);
     if (!nic)
         return fail("device", fmt::format("this host has no network device {}", port.device),
                     "idslbctl init  # lists the ports");
     port_nodes_.insert(nic->node);
     if (!nic->pci.empty()) check_pcie(*nic);
-    if (!nic->interface.empty()) check_interface(nic->interface);
-    if (port.kind != DeviceKind::pci) return;
+    if (!nic->pci.empty() && !nic->interface.empty()) check_interface(nic->interface);
+    if (port.kind == DeviceKind::kernel) return check_kernel_port(port);
     check_card(port, *nic);
-    if (!host_.facts_of(*nic).kernel_driver.empty() || nic->driver.starts_with("mlx") ||
-        nic->driver == "mana")
-        return;
+    if (host_.facts_of(*nic).kernel_driver.empty() && !nic->driver.starts_with("mlx") &&
+        nic->driver != "mana")
+        check_binding(*nic);
+}
 
-    if (nic->driver != "vfio-pci" && nic->driver.find("uio") == std::string::npos) {
+void Doctor::check_binding(const Host::Nic& nic) {
+    if (nic.driver.find("uio") != std::string::npos) return;
+    if (nic.driver != "vfio-pci") {
         fail("driver",
-             fmt::format("{} is bound to {}, which DPDK cannot use", nic->pci,
-                         nic->driver.empty() ? "no driver" : nic->driver),
-             "modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci " + nic->pci);
+             fmt::format("{} is bound to {}, which DPDK cannot use", nic.pci,
+                         nic.driver.empty() ? "no driver" : nic.driver),
+             "modprobe vfio-pci && dpdk-devbind.py --bind vfio-pci " + nic.pci);
     }
-    if (!host_.has("/sys/bus/pci/devices/" + nic->pci + "/iommu_group") &&
-        nic->driver.find("uio") == std::string::npos) {
-        fail(
-            "iommu", fmt::format("{} is behind no IOMMU, which vfio-pci needs", nic->pci),
-            R"(echo 'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX intel_iommu=on iommu=pt"' >/etc/default/grub.d/iommu.cfg && update-grub  # then reboot)");
+    if (host_.has("/sys/bus/pci/devices/" + nic.pci + "/iommu_group")) return;
+    // Most virtual machines have no IOMMU that could be turned on.
+    fail(
+        "iommu", fmt::format("{} is behind no IOMMU, which vfio-pci needs", nic.pci),
+        host_.is_virtual()
+            ? fmt::format("modprobe vfio-pci && dpdk-devbind.py --noiommu-mode --bind vfio-pci {}  # the "
+                          "device can then write to all memory",
+                          nic.pci)
+            : R"(echo 'GRUB_CMDLINE_LINUX="$GRUB_CMDLINE_LINUX intel_iommu=on iommu=pt"' >/etc/default/grub.d/iommu.cfg && update-grub  # then reboot)");
+}
+
+void Doctor::check_kernel_port(const PortSettings& port) {
+    const std::string folder = "/sys/class/net/" + port.device;
+    const bool is_up = (std::strtoul(host_.text(folder + "/flags").c_str(), nullptr, 16) & IFF_UP) != 0;
+    if (is_up && host_.number(folder + "/type") == ARPHRD_ETHER && !host_.uses_interface(port.device))
+        check_ipv6(port.device);
+    if (!port.mtu || !host_.is_this_one()) return;
+    // Nothing in sysfs has the limits.
+    const auto answer = output_of({"ip", "-details", "-json", "link", "show", "dev", port.device});
+    const Json links = Json::parse(answer.value_or(""), nullptr, false);
+    const unsigned most = links.is_array() && !links.empty() ? links.front().value("max_mtu", 0U) : 0;
+    if (most != 0 && *port.mtu > most) {
+        fail("mtu",
+             fmt::format("the mtu of port \"{}\" is {}, but {} takes up to {}", port.name, *port.mtu,
+                         port.device, most),
+             edit(settings_.path, "lower mtu"));
     }
+}
+
+void Doctor::check_ipv6(const std::string& interface) {
+    if (host_.text("/proc/sys/net/ipv6/conf/" + interface + "/disable_ipv6") != "0") return;
+    warn("ipv6", fmt::format("the host will send IPv6 autoconfiguration onto the link of {}", interface),
+         fmt::format("sysctl {}", quoted("net/ipv6/conf/" + interface + "/disable_ipv6") + "=1"));
 }
 
 // A card's ports share its lanes. Once DPDK has a port its rate is hidden, and only a narrowed link shows.
@@ -90,8 +125,8 @@ PortTraits Doctor::likely_traits(const PortSettings& port) const {
     traits.node = nic.node;
     traits.max_tx_queues = max_core_threads;
     if (port.kind == DeviceKind::kernel) {
-        traits.mtu = port.mtu.value_or(
-            std::min<uint64_t>(host_.number("/sys/class/net/" + port.device + "/mtu"), 65000));
+        const auto own = static_cast<uint32_t>(host_.number("/sys/class/net/" + port.device + "/mtu"));
+        traits.set_interface_mtu(port.mtu ? *port.mtu : own);
         return traits;
     }
     if (const auto& names = host_.facts_of(nic).names; !names.empty()) traits.driver = names.front();
@@ -115,12 +150,14 @@ void Doctor::check_hugepages() {
         return fail("hugepages", "no hugetlbfs is mounted",
                     "mkdir -p /dev/hugepages && mount -t hugetlbfs hugetlbfs /dev/hugepages");
     }
-    if (std::ranges::count(findings_, "device", &Finding::check) != 0) return;  // its needs are unknown
+    if (has_failed("device")) return;  // its needs are unknown
     constexpr uint64_t for_eal = 32 << 20;
     std::vector<PortTraits> traits(settings_.ports.size());
     std::ranges::transform(settings_.ports, traits.begin(),
                            [this](const PortSettings& port) { return likely_traits(port); });
     const MemoryPlan memory(settings_, plan_, QueuePlan(settings_, plan_, traits), FlowTable::bytes_for);
+    // Pages that other programs hold are of no use, but those of this appliance come free when it stops.
+    const bool holds_pages = host_.has(control_socket_path(settings_.name));
     for (const auto& [node, planned] : memory.bytes_by_node) {
         const uint64_t needed = planned + for_eal;
         const std::string folder = host_.has("/sys/devices/system/node")
@@ -130,10 +167,14 @@ void Doctor::check_hugepages() {
             return fmt::format("{}/hugepages-{}kB/nr_hugepages", folder, size >> 10);
         };
         uint64_t reserved = 0;
-        for (const uint64_t size : mounted) reserved += host_.number(counter(size)) * size;
+        for (const uint64_t size : mounted) {
+            const std::string free = fmt::format("{}/hugepages-{}kB/free_hugepages", folder, size >> 10);
+            reserved += host_.number(holds_pages || !host_.has(free) ? counter(size) : free) * size;
+        }
         if (reserved >= needed) continue;
-        const std::string problem = fmt::format("node {} has {} of mounted hugepages, and needs about {}",
-                                                node, format_size(reserved), format_size(needed));
+        const std::string problem =
+            fmt::format("node {} has {} of mounted hugepages to use, and needs about {}", node,
+                        format_size(reserved), format_size(needed));
         constexpr uint64_t large = 1 << 30;
         if (!mounted.contains(large) && reserved + host_.number(counter(large)) * large >= needed) {
             fail("hugepages", problem,

@@ -49,6 +49,23 @@ std::string Host::link_name(const std::string& path) const {
     return fs::read_symlink(root_ + path, absent).filename();
 }
 
+bool Host::is_virtual() const {
+    return std::ranges::any_of(lines("/proc/cpuinfo"), [](const std::string& line) {
+        return line.starts_with("flags") && std::ranges::count(split(line, ' '), "hypervisor") != 0;
+    });
+}
+
+bool Host::uses_interface(const std::string& name) const {
+    const auto is_route = [&name](const std::string& line) { return line.starts_with(name + "\t"); };
+    const auto is_address = [&name](const std::string& line) {
+        return line.ends_with(" " + name) && !line.starts_with("fe80");
+    };
+    const auto is_upper = [](const std::string& file) { return file.starts_with("upper_"); };
+    return std::ranges::any_of(lines("/proc/net/route"), is_route) ||
+           std::ranges::any_of(lines("/proc/net/if_inet6"), is_address) ||
+           std::ranges::any_of(names_in("/sys/class/net/" + name), is_upper);
+}
+
 std::vector<Host::Nic> Host::nics() const {
     std::vector<Nic> all;
     for (const std::string& address : names_in("/sys/bus/pci/devices")) {

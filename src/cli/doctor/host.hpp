@@ -27,6 +27,12 @@ public:
     std::vector<std::string> names_in(const std::string& folder) const;
     std::vector<std::string> lines(const std::string& path) const;
     bool has(const std::string& path) const;
+    std::string link_name(const std::string& path) const;  // the last part of its target
+
+    bool is_this_one() const { return root_.empty(); }
+    bool is_virtual() const;
+    // Whether it has a route or an IPv6 address that is not link-local, or lies under another interface.
+    bool uses_interface(const std::string& name) const;
 
     std::vector<Nic> nics() const;
     std::optional<Nic> nic_of(const PortSettings& port) const;
@@ -36,8 +42,6 @@ public:
     Topology topology() const;
 
 private:
-    std::string link_name(const std::string& path) const;
-
     std::string root_;
 };
 

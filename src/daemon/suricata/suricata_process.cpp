@@ -131,14 +131,19 @@ pid_t spawn(std::vector<std::string> words, const std::string& folder, int conso
 
 }  // namespace
 
+void SuricataProcess::check_yaml_exists(const SuricataSettings& settings) {
+    std::error_code unreadable;  // by this user, which says nothing of root
+    if (fs::status(settings.config, unreadable).type() == fs::file_type::not_found)
+        throw InputError(
+            fmt::format("there is no {}. Set suricata.config to your suricata.yaml", settings.config));
+}
+
 void SuricataProcess::check_installed(const SuricataSettings& settings) {
     if (find_binary(settings.binary).empty()) {
         throw InputError(fmt::format("cannot find the program {}. Install Suricata 8, or set suricata.binary",
                                      settings.binary));
     }
-    if (!fs::exists(settings.config))
-        throw InputError(
-            fmt::format("there is no {}. Set suricata.config to your suricata.yaml", settings.config));
+    check_yaml_exists(settings);
     if (!settings.user.empty() && getpwnam(settings.user.c_str()) == nullptr) {
         throw InputError(fmt::format(
             "suricata.user \"{0}\" does not exist. Make it with: useradd --system {0}", settings.user));

@@ -16,6 +16,7 @@ class SuricataProcess final : public WorkerProcess {
 public:
     // Throws InputError if the binary, its config or the plugin is missing.
     static void check_installed(const SuricataSettings& settings);
+    static void check_yaml_exists(const SuricataSettings& settings);
 
     // The binary, and every plugin that could go with it.
     static std::vector<std::string> program_files(const SuricataSettings& settings);
