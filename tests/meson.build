@@ -9,7 +9,7 @@ executable('distributor', 'peers/distributor.c', dependencies: dpdk)
 executable('hash-forwarder', 'peers/hash_forwarder.c', dependencies: dpdk)
 
 driver_dependencies = [portable, dpdk, meson.get_compiler('cpp').find_library('rte_bus_vdev')]
-shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp', 'nic/models.cpp',
+shared_library('net_emu', 'nic/driver.cpp', 'nic/flow_rules.cpp', 'nic/hardware.cpp', 'nic/models.cpp', 'nic/virtual_models.cpp',
   include_directories: 'nic',
   override_options: ['unity=off'],
   dependencies: driver_dependencies)

@@ -14,6 +14,7 @@ const std::vector<DriverFacts>& known_drivers() {
          .package = "librte-net-mlx5-25",
          .library = "librte_net_mlx5.so",
          .kernel_driver = "mlx5_core",
+         .verbs_module = "mlx5_ib",
          .pci_vendor = 0x15b3,
          .pci_devices = {{0x1013, 0x1025}, {0xa2d2, 0xa2df}},
          // A TCP item alone takes fragments too (mlx5/mlx5_flow_dv.c:9533 and 9671).
@@ -31,7 +32,8 @@ const std::vector<DriverFacts>& known_drivers() {
                            {"rx_phy_in_range_len_errors", LossKind::rx_errors},
                            {"hairpin_out_of_buffer", LossKind::hairpin_missed},
                            {"tx_phy_discard_packets", LossKind::tx_errors},
-                           {"tx_phy_errors", LossKind::tx_errors}}},
+                           {"tx_phy_errors", LossKind::tx_errors}},
+         .verifies_checksums = true},
         {.names = {"net_ice"},
          .package = "librte-net-ice25",
          .library = "librte_net_ice.so",
@@ -47,8 +49,9 @@ const std::vector<DriverFacts>& known_drivers() {
                          {0x579c, 0x579f}},
          // It ignores a partial mask on an IPv6 address (ice/ice_fdir_filter.c:2100).
          .matching = RuleMatching::whole_fields,
-         .heap_per_rule = 1280,        // ice/ice_generic_flow.c:2340, ice/ice_fdir_filter.c:1382
-         .wants_power_of_two = true},  // for vector RX (ice/ice_rxtx_vec_common.h:283)
+         .heap_per_rule = 1280,       // ice/ice_generic_flow.c:2340, ice/ice_fdir_filter.c:1382
+         .wants_power_of_two = true,  // for vector RX (ice/ice_rxtx_vec_common.h:283)
+         .verifies_checksums = true},
         {.names = {"net_i40e"},
          .package = "librte-net-i40e25",
          .library = "librte_net_i40e.so",
@@ -64,7 +67,8 @@ const std::vector<DriverFacts>& known_drivers() {
          // It ignores a partial mask on any address (i40e/i40e_flow.c:1882 and 2009).
          .matching = RuleMatching::whole_fields,
          .needs_hash_rules = true,  // i40e/i40e_ethdev.h:143, i40e/i40e_hash.c:586
-         .wants_power_of_two = true},
+         .wants_power_of_two = true,
+         .verifies_checksums = true},
         // Its rules do not tell TCP from UDP (bnxt/bnxt_flow.c:386 and 478), so it gets none.
         {.names = {"net_bnxt"},
          .package = "librte-net-bnxt25",
@@ -74,7 +78,51 @@ const std::vector<DriverFacts>& known_drivers() {
          // The usual statistics sum the rings, and not the port (bnxt/bnxt_stats.c).
          .hidden_losses = {{"rx_stat_discard", LossKind::rx_missed},
                            {"rx_fcs_err_frames", LossKind::rx_errors},
-                           {"tx_stat_discard", LossKind::tx_errors}}},
+                           {"tx_stat_discard", LossKind::tx_errors}},
+         .verifies_checksums = true},
+        // The rest are virtual. With checksum offload, a host may hand over frames whose checksum is not
+        // filled in.
+        {.names = {"net_ena"},
+         .package = "librte-net-ena25",
+         .library = "librte_net_ena.so",
+         .pci_vendor = 0x1d0f,
+         .pci_devices = {{0xec20, 0xec21}},
+         .wants_power_of_two = true},  // ena/ena_ethdev.c:1670
+        {.names = {"net_gve"},
+         .package = "librte-net-gve25",
+         .library = "librte_net_gve.so",
+         .pci_vendor = 0x1ae0,
+         .pci_devices = {{0x0042, 0x0042}},
+         .wants_power_of_two = true,                // gve/gve_rx.c:311
+         .rss_key_time = RssKeyTime::after_start},  // gve/gve_ethdev.c:209 and 986
+        {.names = {"net_mana"},
+         .package = "librte-net-mana25",
+         .library = "librte_net_mana.so",
+         .kernel_driver = "mana",
+         .verbs_module = "mana_ib",
+         .pci_vendor = 0x1414,
+         .pci_devices = {{0x00ba, 0x00ba}},
+         .rss_key_time = RssKeyTime::before_start,  // mana/mana.c:439
+         .has_fixed_table = true,                   // mana/rx.c:307
+         .needs_power_of_two_queues = true,         // mana/mana.c:97
+         .needs_equal_queues = true},               // mana/mana.c:92
+        {.names = {"net_netvsc"}, .package = "librte-net-netvsc25", .library = "librte_net_netvsc.so"},
+        {.names = {"net_virtio"},
+         .package = "librte-net-virtio25",
+         .library = "librte_net_virtio.so",
+         .pci_vendor = 0x1af4,
+         .pci_devices = {{0x1000, 0x1000}, {0x1041, 0x1041}}},
+        {.names = {"net_vmxnet3"},
+         .package = "librte-net-vmxnet3-25",
+         .library = "librte_net_vmxnet3.so",
+         .pci_vendor = 0x15ad,
+         .pci_devices = {{0x07b0, 0x07b0}},
+         .wants_power_of_two = true,         // it rounds down by itself (vmxnet3/vmxnet3_rxtx.c:1245)
+         .unreported_key_size = 40,          // vmxnet3/vmxnet3_rxtx.c:1452
+         .unreported_table_size = 64,        // or twice that (vmxnet3/vmxnet3_rxtx.c:1454)
+         .forces_tcp_hash = true,            // vmxnet3/vmxnet3_rxtx.c:1402
+         .needs_power_of_two_queues = true,  // vmxnet3/vmxnet3_ethdev.c:624
+         .rings_of_rx_queue = 2},            // vmxnet3/vmxnet3_rxtx.c:1247
     };
     return drivers;
 }

@@ -22,11 +22,15 @@ struct HiddenLoss {
     LossKind kind;
 };
 
+// When a driver takes the key and the types of RSS.
+enum class RssKeyTime : uint8_t { with_configuration, before_start, after_start };
+
 struct DriverFacts {
     std::vector<std::string_view> names{};  // as DPDK reports them
     std::string_view package{};
     std::string_view library{};
     std::string_view kernel_driver{};  // that must stay bound; empty if DPDK takes the device over
+    std::string_view verbs_module{};   // of the kernel, through which DPDK then drives it
     std::string_view firmware_file{};  // that the driver loads, under /lib/firmware
     std::string_view firmware_package{};
     uint16_t pci_vendor = 0;
@@ -42,6 +46,17 @@ struct DriverFacts {
     bool wants_power_of_two = false;  // descriptors
     bool keeps_link_up = false;       // unless its firmware is told otherwise
     std::vector<HiddenLoss> hidden_losses{};
+    bool verifies_checksums = false;  // so that its word on them is taken
+
+    RssKeyTime rss_key_time = RssKeyTime::with_configuration;
+    uint8_t unreported_key_size = 0;
+    uint16_t unreported_table_size = 0;
+    bool has_fixed_table = false;  // which repeats the queues in their order
+    bool forces_tcp_hash = false;  // on a device that offers a hash of UDP ports too
+
+    bool needs_power_of_two_queues = false;  // for RX
+    bool needs_equal_queues = false;         // as many for TX as for RX
+    uint8_t rings_of_rx_queue = 1;           // each holds an mbuf for every descriptor
 
     bool is_known() const { return !names.empty(); }
     // The device's arguments, with those that offload needs added unless they are given.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <string>
 
@@ -35,6 +37,13 @@ struct PortTraits {
     enum class LongFrames : uint8_t { never, seldom, often };
     LongFrames long_frames = LongFrames::never;
 
+    bool needs_power_of_two_queues = false;  // for RX
+    bool needs_equal_queues = false;         // as many for TX as for RX
+
+    uint16_t rx_queues_for(size_t cores) const {
+        const auto most = static_cast<uint16_t>(std::min<size_t>(max_rx_queues, cores));
+        return needs_power_of_two_queues ? std::bit_floor(most) : most;
+    }
     void set_interface_mtu(uint32_t interface_mtu) {
         mtu = mtu_of_buffers(interface_mtu);
         long_frames = mtu == interface_mtu ? LongFrames::seldom : LongFrames::often;

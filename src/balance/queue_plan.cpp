@@ -71,12 +71,13 @@ void QueuePlan::plan_link(uint8_t link, const CorePlan& plan, const std::set<int
         port.timestamps = timestamps && port.needs_order && clocks.size() == 1 && !traits.clock.empty();
         // Ports of one queue take turns at the cores. With more, queue i is core i's, as RSS assumes.
         const size_t first = traits.max_rx_queues == 1 && !port.timestamps ? index : 0;
-        for (size_t queue = 0; queue < std::min<size_t>(traits.max_rx_queues, cores.size()); ++queue) {
+        for (size_t queue = 0; queue < traits.rx_queues_for(cores.size()); ++queue) {
             port.pollers.push_back(cores[(first + queue) % cores.size()]);
         }
         if (!port.peer) continue;
         port.senders = transmitters;
-        port.senders.resize(std::min<size_t>(transmitters.size(), traits.max_tx_queues));
+        const size_t most_senders = traits.needs_equal_queues ? port.pollers.size() : traits.max_tx_queues;
+        port.senders.resize(std::min(transmitters.size(), most_senders));
     }
 }
 

@@ -25,8 +25,15 @@ std::optional<std::string> full_pci_address(std::string_view text) {
     return fmt::format("{:04x}:{:02x}:{:02x}.{}", *domain, *bus, *slot, *function);
 }
 
+bool is_vmbus_id(std::string_view text) {
+    constexpr std::string_view form = "00000000-0000-0000-0000-000000000000";
+    return std::ranges::equal(text, form, [](unsigned char letter, char wanted) {
+        return wanted == '-' ? letter == '-' : std::isxdigit(letter) != 0;
+    });
+}
+
 constexpr const char* device_forms =
-    R"(a PCI address ("0000:3b:00.0"), a kernel interface ("eth1") or a DPDK vdev ("net_null0"))";
+    R"(a PCI address ("0000:3b:00.0"), a kernel interface ("eth1"), a VMBus id or a DPDK vdev ("net_null0"))";
 
 bool parse_device(const std::string& written, PortSettings& port) {
     const size_t comma = written.find(',');
@@ -36,6 +43,9 @@ bool parse_device(const std::string& written, PortSettings& port) {
     if (const auto address = full_pci_address(port.device)) {
         port.kind = DeviceKind::pci;
         port.device = *address;
+    } else if (is_vmbus_id(port.device)) {
+        port.kind = DeviceKind::vmbus;
+        port.device = lowercase(port.device);
     } else if (port.device.starts_with("net_")) {
         port.kind = DeviceKind::vdev;
     }
@@ -68,6 +78,7 @@ PortSettings read_port(const Section& section, const std::vector<PortSettings>& 
     }
     port.mtu = section.number<uint16_t>("mtu", 68, 16000);
     assign(port.promiscuous, section.flag("promiscuous"));
+    port.needs_promiscuous = section.flag("promiscuous").value_or(false);
     assign(port.multicast, section.flag("multicast"));
     assign(port.propagate_link, section.flag("propagate_link"));
     port.rx_descriptors = section.number<uint16_t>("rx_descriptors", 32, 32768);

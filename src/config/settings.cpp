@@ -109,9 +109,9 @@ CoreSettings read_cores(const Section& root, const std::vector<PortSettings>& po
             section.refuse(role, fmt::format("names more than {} CPUs", max_core_threads));
         }
     }
-    const bool has_pci_port = std::ranges::count(ports, DeviceKind::pci, &PortSettings::kind) != 0;
+    const bool has_nic = std::ranges::any_of(ports, &PortSettings::is_on_a_bus);
     return {section.cpus("rx"), section.cpus("tx"), section.cpus("workers"),
-            section.flag("busy_poll").value_or(has_pci_port)};
+            section.flag("busy_poll").value_or(has_nic)};
 }
 
 DpdkSettings read_dpdk(const Section& root) {

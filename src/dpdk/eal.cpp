@@ -8,6 +8,7 @@
 #include <rte_malloc.h>
 #include <rte_memory.h>
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <mutex>
@@ -59,7 +60,10 @@ std::vector<std::string> arguments_for(const EalOptions& options) {
         memory_given |=
             argument == "-m" || argument.starts_with("--socket-mem") || argument.starts_with("--numa-mem");
     if (!memory_given) arguments.insert(arguments.end(), {"-m", std::to_string(pinned_megabytes)});
-    if (options.pci_devices.empty()) arguments.insert(arguments.end(), {"--no-pci", "--iova-mode=va"});
+    // A bus with no list of its own would take every device that it can.
+    const auto is_on_vmbus = [](const std::string& device) { return device.starts_with("vmbus:"); };
+    if (std::ranges::all_of(options.pci_devices, is_on_vmbus)) arguments.emplace_back("--no-pci");
+    if (options.pci_devices.empty()) arguments.emplace_back("--iova-mode=va");
     for (const std::string& device : options.pci_devices) arguments.insert(arguments.end(), {"-a", device});
     arguments.insert(arguments.end(), options.extra_args.begin(), options.extra_args.end());
     return arguments;

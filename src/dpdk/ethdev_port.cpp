@@ -27,13 +27,14 @@ uint16_t find_device(const PortSettings& port) {
         rte_eth_dev_info info{};
         if (rte_eth_dev_info_get(id, &info) == 0 && port.device == rte_dev_name(info.device)) return id;
     }
-    const DriverFacts& facts = facts_of_pci_device(pci_folder(port));
+    const DriverFacts& facts = port.kind == DeviceKind::vmbus ? facts_of_driver("net_netvsc")
+                                                              : facts_of_pci_device(pci_folder(port));
     const std::string problem = fmt::format(
         "DPDK cannot drive {}{}. Check the device's name and arguments, and that its driver package ({}) is "
         "installed{}",
         port.device, Eal::take_errors(), facts.package.empty() ? "librte-net-*" : facts.package,
         facts.firmware_file.empty() ? "" : fmt::format(", with /lib/firmware/{}", facts.firmware_file));
-    if (port.kind == DeviceKind::pci) fail_port(port, problem);
+    if (port.is_on_a_bus()) fail_port(port, problem);
     refuse_port(port, problem);
 }
 
@@ -51,13 +52,18 @@ EthdevPort::EthdevPort(PortSettings settings)
     choose_mtu();
     traits_.rx_descriptors = choose_descriptors("rx_descriptors", settings_.rx_descriptors,
                                                 PortTraits::usual_rx_descriptors, info_.rx_desc_lim);
+    traits_.rx_descriptors *= facts_.rings_of_rx_queue;
     traits_.tx_descriptors = choose_descriptors("tx_descriptors", settings_.tx_descriptors,
                                                 PortTraits::usual_tx_descriptors, info_.tx_desc_lim);
     traits_.rss_table_size = find_rss_table_size();
     // A vdev's queues are fed by whatever is behind it; a NIC without RSS feeds only the first.
-    const bool feeds_all_queues = traits_.rss_table_size != 0 || settings_.kind == DeviceKind::vdev;
+    const bool feeds_all_queues = traits_.rss_table_size != 0 || !is_a_nic();
     traits_.max_rx_queues = feeds_all_queues ? info_.max_rx_queues : 1;
     traits_.max_tx_queues = info_.max_tx_queues;
+    traits_.needs_power_of_two_queues = facts_.needs_power_of_two_queues;
+    traits_.needs_equal_queues = facts_.needs_equal_queues;
+    if (facts_.needs_equal_queues)
+        traits_.max_rx_queues = std::min(traits_.max_rx_queues, info_.max_tx_queues);
     // A NIC would need an offload that slows it, for frames that are past its MTU anyway.
     traits_.sends_chains = settings_.kind == DeviceKind::vdev;
     if (rte_eth_hairpin_cap hairpin{}; rte_eth_dev_hairpin_capability_get(id_, &hairpin) == 0)
@@ -93,19 +99,38 @@ std::string EthdevPort::firmware() const {
 uint16_t EthdevPort::find_rss_table_size() const {
     if (EthdevRss::types_for(info_) == 0) return 0;
     if (info_.reta_size != 0) return info_.reta_size;
+    if (facts_.unreported_table_size != 0) return facts_.unreported_table_size;
     const rte_eth_conf plain{};
     check(rte_eth_dev_configure(id_, 1, 1, &plain), "be configured");
     return read_info().reta_size;
 }
 
 void EthdevPort::choose_mtu() {
+    // Not every driver counts a CRC in its longest frame, so its own word on the MTU comes first.
+    const bool gives_mtu = info_.max_mtu != UINT16_MAX && info_.max_mtu < info_.max_rx_pktlen;
     const uint32_t most =
-        std::min<uint32_t>(info_.max_mtu, info_.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
+        gives_mtu
+            ? info_.max_mtu
+            : std::min<uint32_t>(info_.max_mtu, info_.max_rx_pktlen - RTE_ETHER_HDR_LEN - RTE_ETHER_CRC_LEN);
     traits_.mtu = settings_.mtu.value_or(std::min<uint32_t>(most, PortTraits::jumbo_mtu));
     if (traits_.mtu > most || traits_.mtu < info_.min_mtu) {
         refuse_port(settings_, fmt::format("mtu is {}, but {} takes {} to {}", traits_.mtu, traits_.driver,
                                            info_.min_mtu, most));
     }
+    mtu_ = traits_.mtu;
+}
+
+// A virtual device may refuse what its driver offers, as mana does where the host has no jumbo frames.
+void EthdevPort::set_mtu() {
+    int result = rte_eth_dev_set_mtu(id_, mtu_);
+    if (result == -ENOTSUP) return;
+    if (result != 0 && !settings_.mtu && mtu_ > RTE_ETHER_MTU) {
+        log::warning("port \"{}\" refuses an MTU of {} ({}), so it gets {}", settings_.name, mtu_,
+                     error_text(result), RTE_ETHER_MTU);
+        mtu_ = RTE_ETHER_MTU;
+        result = rte_eth_dev_set_mtu(id_, mtu_);
+    }
+    check(result, "set its MTU");
 }
 
 uint16_t EthdevPort::choose_descriptors(const char* key, std::optional<uint16_t> asked, uint16_t usual,
@@ -128,21 +153,23 @@ uint16_t EthdevPort::choose_descriptors(const char* key, std::optional<uint16_t>
 // frames.
 void EthdevPort::configure(const PortSetup& setup) {
     rte_eth_conf conf{};
-    conf.rxmode.mtu = traits_.mtu;
+    conf.rxmode.mtu = mtu_;
     // With it, virtio and its like hand over frames whose checksum is not filled in yet.
-    if (facts_.is_known()) conf.rxmode.offloads = info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
+    if (facts_.verifies_checksums) conf.rxmode.offloads = info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM;
     if (setup.timestamps) conf.rxmode.offloads |= RTE_ETH_RX_OFFLOAD_TIMESTAMP;
     if (traits_.rss_table_size != 0 && setup.rx_queues > 1)
         rss_.emplace(id_, settings_.name, info_, setup).add_to(conf);
     // Some drivers cannot start without a TX queue.
-    const uint16_t tx_queues = std::min(std::max<uint16_t>(setup.tx_queues, 1), info_.max_tx_queues);
+    const uint16_t tx_queues = facts_.needs_equal_queues
+                                   ? setup.rx_queues
+                                   : std::min(std::max<uint16_t>(setup.tx_queues, 1), info_.max_tx_queues);
     const int extra = setup.hairpin ? setup.hairpin->hairpin_queues : 0;
     check(rte_eth_dev_configure(id_, setup.rx_queues + extra, tx_queues + extra, &conf), "be configured");
-    if (const int result = rte_eth_dev_set_mtu(id_, traits_.mtu); result != -ENOTSUP)
-        check(result, "set its MTU");
+    set_mtu();
 
     const auto node = static_cast<unsigned>(setup.pool->socket_id);
-    const uint16_t rx_size = std::min(traits_.rx_descriptors, setup.most_descriptors);
+    const uint16_t rx_size =
+        std::min(traits_.rx_descriptors, setup.most_descriptors) / facts_.rings_of_rx_queue;
     const uint16_t tx_size = std::min(traits_.tx_descriptors, setup.most_descriptors);
     rte_eth_rxconf rx = info_.default_rxconf;
     rx.rx_drop_en = 1;  // one full queue must not stall the others
@@ -201,12 +228,23 @@ void EthdevPort::unbind_hairpin() {
     if (setup_ && setup_->hairpin) rte_eth_hairpin_unbind(setup_->hairpin->id, id_);
 }
 
-void EthdevPort::open_filters() {
-    const int promiscuous =
+void EthdevPort::set_promiscuous_mode() {
+    const int result =
         settings_.promiscuous ? rte_eth_promiscuous_enable(id_) : rte_eth_promiscuous_disable(id_);
-    // A vdev without this operation has no address filter either.
-    if (promiscuous != -ENOTSUP || settings_.kind == DeviceKind::pci)
-        check(promiscuous, "set promiscuous mode");
+    if (result != -ENOTSUP) return check(result, "set promiscuous mode");
+    // Any other vdev without this operation has no address filter either.
+    if (!settings_.promiscuous || !is_a_nic()) return;
+    if (settings_.needs_promiscuous)
+        refuse_port(settings_,
+                    traits_.driver + " has no promiscuous mode on this device. Remove promiscuous = true");
+    log::warning(
+        "port \"{}\" has no promiscuous mode, so it receives only what its host delivers to it. "
+        "Set promiscuous = false to end this warning",
+        settings_.name);
+}
+
+void EthdevPort::open_filters() {
+    set_promiscuous_mode();
     const int multicast =
         settings_.multicast ? rte_eth_allmulticast_enable(id_) : rte_eth_allmulticast_disable(id_);
     if (multicast != -ENOTSUP) check(multicast, "set its multicast filter");
@@ -224,8 +262,10 @@ void EthdevPort::start_queues(const PortSetup& setup) {
     if (std::exchange(setup_, setup)) rte_eth_dev_stop(id_);
     Eal::take_errors();
     configure(setup);
+    if (rss_ && facts_.rss_key_time == RssKeyTime::before_start) rss_->write_key();
     check(rte_eth_dev_start(id_), "start");
-    if (rss_) rss_->write_table(*setup.ownership);
+    if (rss_ && facts_.rss_key_time == RssKeyTime::after_start) rss_->write_key();
+    if (rss_ && !facts_.has_fixed_table) rss_->write_table(*setup.ownership);
 }
 
 void EthdevPort::start(const PortSetup& setup) {
@@ -235,9 +275,13 @@ void EthdevPort::start(const PortSetup& setup) {
                      settings_.name);
         start_queues(setup);
     }
+    if (rss_ && EthdevRss::must_hash_ports(info_)) {
+        log::warning("port \"{}\" hashes TCP or UDP ports too, so its packets will cross between RX cores",
+                     settings_.name);
+    }
     open_filters();
     const size_t cores = setup.ownership->cores().size();
-    if (setup.rx_queues < cores && settings_.kind == DeviceKind::pci) {
+    if (setup.rx_queues < cores && is_a_nic()) {
         log::warning("port \"{}\" has {} RX queues for {} RX cores, so more RX cores will not make it faster",
                      settings_.name, setup.rx_queues, cores);
     }
@@ -262,7 +306,7 @@ bool EthdevPort::set_link(bool up) {
 uint16_t EthdevPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
     const uint16_t count = rte_eth_rx_burst(id_, queue, mbufs.data(), static_cast<uint16_t>(mbufs.size()));
     // igb, for one, calls checksums good that it was never asked to verify.
-    if (!facts_.is_known() && (info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM) != 0) {
+    if (!facts_.verifies_checksums && (info_.rx_offload_capa & RTE_ETH_RX_OFFLOAD_CHECKSUM) != 0) {
         for (rte_mbuf* mbuf : mbufs.first(count)) mbuf->ol_flags &= ~RTE_MBUF_F_RX_L4_CKSUM_MASK;
     }
     return count;

@@ -18,6 +18,7 @@ public:
 
     void start(const PortSetup& setup) override;
     std::string firmware() const override;
+    uint32_t mtu() const override { return mtu_; }
     PortCounters counters() override { return counters_.read(); }
     void refresh_counters() override { counters_.read_hidden_losses(); }
     bool link_is_up() override;
@@ -28,7 +29,10 @@ public:
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
 
 private:
+    // The emulated NICs are vdevs too.
+    bool is_a_nic() const { return settings_.is_on_a_bus() || facts_.is_known(); }
     void choose_mtu();
+    void set_mtu();
     uint16_t choose_descriptors(const char* key, std::optional<uint16_t> asked, uint16_t usual,
                                 const rte_eth_desc_lim& limits) const;
     rte_eth_dev_info read_info() const;
@@ -36,6 +40,7 @@ private:
     void start_queues(const PortSetup& setup);
     void configure(const PortSetup& setup);
     void add_hairpin_queues(QueueCounts own, const HairpinPeer& peer);
+    void set_promiscuous_mode();
     void open_filters();
     std::vector<NicRules::Destination> accepted_destinations() const;
     void check(int result, const char* action) const;
@@ -44,6 +49,7 @@ private:
     uint16_t id_;
     rte_eth_dev_info info_;
     const DriverFacts& facts_;
+    uint16_t mtu_ = 0;
     EthdevCounters counters_;
     std::optional<EthdevRss> rss_;
     std::optional<PortSetup> setup_;  // once it has been started

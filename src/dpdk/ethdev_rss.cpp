@@ -26,32 +26,62 @@ constexpr auto packet_types = std::to_array<PacketType>({
     {RTE_FLOW_ITEM_TYPE_IPV6, RTE_FLOW_ITEM_TYPE_END, RTE_ETH_RSS_FRAG_IPV6},
 });
 
+constexpr uint64_t types_with_ports = RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_SCTP;
+
+uint8_t key_size_of(const rte_eth_dev_info& info) {
+    return info.hash_key_size != 0 ? info.hash_key_size
+                                   : facts_of_driver(info.driver_name).unreported_key_size;
+}
+
 }  // namespace
 
 uint64_t EthdevRss::types_for(const rte_eth_dev_info& info) {
     // Later i40e drivers offer plain IPv4, and mean only what is neither TCP nor UDP by it.
     const bool addresses_only = (info.flow_type_rss_offloads & RTE_ETH_RSS_IPV4) != 0 &&
                                 !facts_of_driver(info.driver_name).needs_hash_rules;
-    constexpr uint64_t with_ports = RTE_ETH_RSS_TCP | RTE_ETH_RSS_UDP | RTE_ETH_RSS_SCTP;
-    return info.hash_key_size == 0
+    return key_size_of(info) == 0
                ? 0
-               : info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | (addresses_only ? 0 : with_ports));
+               : info.flow_type_rss_offloads & (RTE_ETH_RSS_IP | (addresses_only ? 0 : types_with_ports));
+}
+
+bool EthdevRss::must_hash_ports(const rte_eth_dev_info& info) {
+    const DriverFacts& facts = facts_of_driver(info.driver_name);
+    if (facts.forces_tcp_hash) return (info.flow_type_rss_offloads & RTE_ETH_RSS_UDP) != 0;
+    return !facts.needs_hash_rules && (types_for(info) & types_with_ports) != 0;
 }
 
 EthdevRss::EthdevRss(uint16_t port, std::string name, const rte_eth_dev_info& info, const PortSetup& setup)
-    : port_(port), name_(std::move(name)), spread_{.types = types_for(info)} {
-    for (unsigned i = 0; i < info.hash_key_size; ++i)
+    : port_(port),
+      reported_key_size_(info.hash_key_size),
+      name_(std::move(name)),
+      spread_{.types = types_for(info)} {
+    for (unsigned i = 0; i < key_size_of(info); ++i)
         spread_.key.push_back(static_cast<uint8_t>(Ownership::rss_key_word >> (i % 2 == 0 ? 8 : 0)));
     // A rule's RSS action repeats its list of queues across the table, as write_table() does.
     for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) spread_.queues.push_back(queue);
 }
 
+// DPDK refuses any length but the one that the driver reports, even if that is 0 and the driver reads a whole
+// key.
+rte_eth_rss_conf EthdevRss::hash_settings() {
+    rte_eth_rss_conf rss{};
+    rss.rss_key = spread_.key.data();
+    rss.rss_key_len = reported_key_size_;
+    rss.rss_hf = spread_.types;
+    return rss;
+}
+
 void EthdevRss::add_to(rte_eth_conf& conf) {
     conf.rxmode.mq_mode = RTE_ETH_MQ_RX_RSS;
-    rte_eth_rss_conf& rss = conf.rx_adv_conf.rss_conf;
-    rss.rss_key = spread_.key.data();
-    rss.rss_key_len = static_cast<uint8_t>(spread_.key.size());
-    rss.rss_hf = spread_.types;
+    conf.rx_adv_conf.rss_conf = hash_settings();
+}
+
+void EthdevRss::write_key() {
+    rte_eth_rss_conf rss = hash_settings();
+    if (const int result = rte_eth_dev_rss_hash_update(port_, &rss); result != 0) {
+        log::warning("port \"{}\" keeps its own RSS key ({}); its packets will cross between RX cores", name_,
+                     error_text(result));
+    }
 }
 
 void EthdevRss::write_table(const Ownership& ownership) const {

@@ -93,6 +93,22 @@ void check_pci_device(const PortSettings& port) {
                           port.device, unbound ? "no driver" : "the kernel's " + driver, port.device));
 }
 
+void check_vmbus_device(const PortSettings& port) {
+    const std::string folder = "/sys/bus/vmbus/devices/" + port.device;
+    std::error_code absent;
+    if (!std::filesystem::exists(folder, absent)) {
+        refuse_port(
+            port, fmt::format(
+                      "this host has no VMBus device {}. List the ids with: readlink /sys/class/net/*/device",
+                      port.device));
+    }
+    if (std::filesystem::read_symlink(folder + "/driver", absent).filename() == "uio_hv_generic") return;
+    fail_port(port, fmt::format("{0} is not bound to uio_hv_generic. Give its kernel interface's name as the "
+                                "device, or hand it to "
+                                "DPDK with: driverctl -b vmbus set-override {0} uio_hv_generic",
+                                port.device));
+}
+
 int node_of_device(const PortSettings& port) {
     const std::string folder =
         port.kind == DeviceKind::pci ? pci_folder(port) : "/sys/class/net/" + port.device + "/device";

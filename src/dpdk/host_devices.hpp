@@ -16,6 +16,8 @@ std::string pci_folder(const PortSettings& port);
 
 // Throws if a PCI address is absent, no network device, or bound to a driver that DPDK cannot use.
 void check_pci_device(const PortSettings& port);
+// The same, for the id of a Hyper-V device.
+void check_vmbus_device(const PortSettings& port);
 
 // The NUMA node of a PCI device or kernel interface; 0 if it has none.
 int node_of_device(const PortSettings& port);

@@ -96,9 +96,10 @@ void KernelPort::open_sockets(const PortSetup& setup) {
     interface_.prepare();
     while (tx_sockets_.size() < setup.tx_queues) {
         tx_sockets_.emplace_back(settings_.device)
-            .set(SOL_SOCKET, SO_SNDBUFFORCE,
-                 static_cast<int>(settings_.tx_descriptors.value_or(PortTraits::usual_tx_descriptors) *
-                                  std::min(traits_.max_frame(), 16384U)));
+            .set_buffer_size(
+                SO_SNDBUFFORCE, SO_SNDBUF,
+                static_cast<int>(settings_.tx_descriptors.value_or(PortTraits::usual_tx_descriptors) *
+                                 std::min(traits_.max_frame(), 16384U)));
     }
     for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) {
         const size_t descriptors = settings_.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);

@@ -82,10 +82,8 @@ KernelQueue::KernelQueue(const std::string& device, size_t descriptors, uint32_t
     socket_.set(SOL_PACKET, PACKET_VERSION, int{TPACKET_V2});
     // A frame that is too long for its slot also waits whole on the socket, so slots can stay small.
     socket_.set(SOL_PACKET, PACKET_COPY_THRESH, 1);
-    // To go past the system's limit takes a capability that a container may lack.
-    const auto room = static_cast<int>(std::min<size_t>(blocks * block_size, 1 << 29));
-    if (setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUFFORCE, &room, sizeof room) != 0)
-        socket_.set(SOL_SOCKET, SO_RCVBUF, room);
+    socket_.set_buffer_size(SO_RCVBUFFORCE, SO_RCVBUF,
+                            static_cast<int>(std::min<size_t>(blocks * block_size, 1 << 29)));
     socket_.set(SOL_PACKET, PACKET_RX_RING,
                 tpacket_req{block_size, static_cast<unsigned>(blocks), static_cast<unsigned>(slot_size_),
                             static_cast<unsigned>(slot_count_)});

@@ -25,6 +25,12 @@ public:
             throw_errno("cannot set up a packet socket on " + device_);
     }
 
+    // To go past the system's limit takes a capability that a container may lack.
+    void set_buffer_size(int forcing_option, int option, int size) const {
+        if (setsockopt(get(), SOL_SOCKET, forcing_option, &size, sizeof size) != 0)
+            set(SOL_SOCKET, option, size);
+    }
+
     void bind(int interface, uint16_t protocol) const {
         sockaddr_ll address{};
         address.sll_family = AF_PACKET;

@@ -85,6 +85,11 @@ void refuse_shared_bridge(const Settings& settings) {
 std::vector<std::string> pci_devices_of(const Settings& settings) {
     std::vector<std::string> devices;
     for (const PortSettings& port : devices_of(settings)) {
+        if (port.kind == DeviceKind::vmbus) {
+            check_vmbus_device(port);
+            devices.push_back("vmbus:" + port.device +
+                              (port.device_args.empty() ? "" : "," + port.device_args));
+        }
         if (port.kind != DeviceKind::pci) continue;
         check_pci_device(port);
         const std::string arguments =

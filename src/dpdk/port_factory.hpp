@@ -10,7 +10,7 @@
 
 namespace idslb {
 
-// For EAL. Refuses a device that DPDK could not use.
+// For EAL, with the ids of VMBus devices among them. Refuses a device that DPDK could not use.
 std::vector<std::string> pci_devices_of(const Settings& settings);
 std::set<int> nodes_of_ports(const Settings& settings);
 

@@ -13,7 +13,7 @@ namespace {
 constexpr uint16_t wanted_queues = 3;
 
 uint16_t queues_for(const Port& port) {
-    return port.traits().rss_table_size != 0 ? std::min(wanted_queues, port.traits().max_rx_queues) : 1;
+    return port.traits().rss_table_size != 0 ? port.traits().rx_queues_for(wanted_queues) : 1;
 }
 
 Ownership ownership_for(const std::vector<std::unique_ptr<Port>>& ports) {

@@ -107,6 +107,18 @@ def listening_to(device):
 
 
 ON_VETH = listening_to("veth0")
+MANA = {
+    f"{NIC}.0/vendor": "0x1414",
+    f"{NIC}.0/device": "0x00ba",
+    f"{NIC}.0/driver": "-> mana",
+    f"{DRIVERS}/librte_net_mana.so.25": "",
+}
+VMBUS_ID = "000d3a6e-4548-000d-3a6e-4548000d3a6e"
+NETVSC = ON_NODE_0 | {
+    f"{CPU}/isolated": "2",
+    f"sys/bus/vmbus/devices/{VMBUS_ID}/driver": "-> hv_netvsc",
+    f"{DRIVERS}/librte_net_netvsc.so.25": "",
+}
 FAULTS = [
     ("driver", E810 | {f"{DRIVERS}/librte_net_ice.so.25": None}, {}, "install librte-net-ice25"),
     ("driver", {f"{NIC}.0/vendor": "0x14e4", f"{NIC}.0/device": "0x1750"}, {}, "install librte-net-bnxt25"),
@@ -155,6 +167,23 @@ FAULTS = [
         listening_to("net_memif0"),
         "librte-net-",
     ),
+    *(
+        (
+            "driver",
+            {f"{NIC}.0/vendor": vendor, f"{NIC}.0/device": device},
+            {},
+            f"install librte-net-{package}",
+        )
+        for vendor, device, package in [
+            ("0x1d0f", "0xec20", "ena25"),
+            ("0x1ae0", "0x0042", "gve25"),
+            ("0x1af4", "0x1041", "virtio25"),
+            ("0x15ad", "0x07b0", "vmxnet3-25"),
+        ]
+    ),
+    ("driver", MANA, {}, "modprobe -a mana_ib"),
+    ("device", {f"{CPU}/isolated": "2"}, listening_to(VMBUS_ID), "lists the ids"),
+    ("driver", NETVSC, listening_to(VMBUS_ID), f"set-override {VMBUS_ID} uio_hv_generic"),
     ("hugepages", {"proc/mounts": ""}, {}, "mount -t hugetlbfs"),
     ("device", {f"{NIC}.1/class": "0x010000"}, {}, "idslbctl init"),
     ("driver", {f"{NIC}.0/driver": "-> ice"}, {}, "--bind vfio-pci 0000:d8:00.0"),

@@ -144,7 +144,7 @@ def test_an_mtu_that_is_raised_while_running_is_followed_and_kept(inline, networ
     appliance = inline('alert tcp any any -> any any (msg:"long"; dsize:>8900; sid:2;)\n' + ATTACK)
     set_mtus(network, mtu)
     appliance.wait_until(lambda status: [port["mtu"] for port in status["ports"]] == [mtu] * 2, "the MTUs")
-    assert network.curl("/bytes/20000000", timeout=60) == content(20_000_000)
+    assert network.curl("/bytes/10000000", timeout=60) == content(10_000_000)
     assert network.curl("/attack", "-H", "X: " + "x" * 4000, timeout=1) is None
     assert [port["rx_errors"] for port in appliance.stop()["ports"]] == [0, 0]
     assert {alert["alert"]["signature_id"] for alert in appliance.events("alert")} == {1, 2}
@@ -273,3 +273,14 @@ def test_a_bridge_that_joins_running_inline_ports_is_named(make, network):
     appliance = make("", network.sensor, port=network.ports, suricata=NO_SURICATA).start()
     join_in_a_bridge(network, "outside", "inside")
     appliance.wait_until(lambda _: "both in the bridge lan" in appliance.ctl("health").stdout, "the bridge")
+
+
+def test_a_send_buffer_past_the_systems_limit_is_not_required(make, network, cleanup):
+    """A container may lack the capability for that, and for any change to an interface."""
+    set_mtus(network, 1536)
+    appliance = make("", network.sensor, port=network.ports, suricata=NO_SURICATA)
+    appliance.prefix += ["setpriv", "--bounding-set=-net_admin"]
+    appliance.start().start_plain_worker()
+    client, server = FarEnd(cleanup, network.client), FarEnd(cleanup, network.server)
+    client.socket.send(frame := Conversation(protocol=UDP).send(b"crosses"))
+    wait_for(lambda: frame in server.received(), "the frame")

@@ -45,6 +45,28 @@ bool has_valid_checksum(const Headers& headers) {
                                                headers.transport.data())) == 0;
 }
 
+// Null if the pool has too few mbufs.
+rte_mbuf* as_mbufs(const Queue& queue, idslb::Bytes frame) {
+    rte_mbuf* first = nullptr;
+    do {
+        rte_mbuf* mbuf = rte_pktmbuf_alloc(queue.pool);
+        if (mbuf == nullptr) {
+            rte_pktmbuf_free(first);
+            return nullptr;
+        }
+        const idslb::Bytes part = frame.first(std::min(frame.size(), most_bytes_in_a_buffer(*queue.nic)));
+        std::ranges::copy(part, idslb::data_of(mbuf));
+        idslb::set_length(mbuf, part.size());
+        frame = frame.subspan(part.size());
+        if (first == nullptr) {
+            first = mbuf;
+        } else {
+            rte_pktmbuf_chain(first, mbuf);
+        }
+    } while (!frame.empty());
+    return first;
+}
+
 uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
     static const idslb::TimestampField timestamp;
     Queue& queue = *static_cast<Queue*>(handle);
@@ -52,13 +74,11 @@ uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
     if (queue.hairpin) std::abort();  // must never be polled
     uint16_t count = 0;
     for (; !Nic::paused && count < most && !queue.frames.empty(); queue.frames.pop_front()) {
-        rte_mbuf* mbuf = rte_pktmbuf_alloc(queue.pool);
+        rte_mbuf* mbuf = as_mbufs(queue, queue.frames.front().bytes);
         if (mbuf == nullptr) {
             ++queue.nic->no_mbuf;
             break;
         }
-        std::ranges::copy(queue.frames.front().bytes, idslb::data_of(mbuf));
-        idslb::set_length(mbuf, queue.frames.front().bytes.size());
         const uint64_t offloads = queue.nic->device->data->dev_conf.rxmode.offloads;
         if ((offloads & RTE_ETH_RX_OFFLOAD_TIMESTAMP) != 0) {
             // Nothing starts ice's clock but rte_eth_timesync_enable (ice/ice_ethdev.c:6650).
@@ -67,7 +87,7 @@ uint16_t receive(void* handle, rte_mbuf** mbufs, uint16_t most) {
         }
         if (queue.nic->fault == "trusts_checksums" ||  // asked or not, as igb under QEMU
             ((offloads & RTE_ETH_RX_OFFLOAD_TCP_CKSUM) != 0 &&
-             has_valid_checksum(Headers(idslb::frame_of(mbuf)))))
+             has_valid_checksum(Headers(queue.frames.front().bytes))))
             mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD;
         mbufs[count++] = mbuf;
     }
@@ -91,6 +111,7 @@ int configure(Nic& nic) {
                   [&nic](const auto& queue) { return queue.first >= nic.device->data->nb_rx_queues; });
     std::erase_if(nic.tx,
                   [&nic](const auto& queue) { return queue.first >= nic.device->data->nb_tx_queues; });
+    if (is_virtual(nic.model)) return configure_virtual_device(nic);
     nic.table_size = nic.model == Model::bnxt ? 64 : 512;
     nic.rss = {};
     if (conf.rxmode.mq_mode != RTE_ETH_MQ_RX_RSS) return 0;
@@ -107,6 +128,7 @@ int start(Nic& nic) {
     if (nic.model == Model::mlx5 && std::has_single_bit(own)) nic.table_size = own;
     // Until the table is written, everything lands on the first queue.
     nic.rss.table.assign(nic.rss.key.empty() ? 0 : nic.table_size, 0);
+    if (is_virtual(nic.model)) start_virtual_device(nic);
     nic.started = true;
     return 0;
 }
@@ -152,6 +174,7 @@ void add_queue_operations(Operations& operations) {
                                           const rte_eth_rxconf*, rte_mempool* pool) {
         if (rte_pktmbuf_data_room_size(pool) - RTE_PKTMBUF_HEADROOM < device->data->mtu + 26)
             return -ENOSPC;  // no scatter
+        if (const int refusal = check_virtual_queue(state_of<Nic>(device), size)) return refusal;
         return failable("rx_queue_setup", device,
                         [=](Nic& nic) { add_queue(nic, true, id, size).pool = pool; });
     });
@@ -159,10 +182,13 @@ void add_queue_operations(Operations& operations) {
                                           const rte_eth_txconf* conf) {
         if ((conf->offloads & RTE_ETH_TX_OFFLOAD_MBUF_FAST_FREE) != 0)
             return -EINVAL;  // would corrupt shared mbufs in silence
+        if (const int refusal = check_virtual_queue(state_of<Nic>(device), size)) return refusal;
         return failable("tx_queue_setup", device, [=](Nic& nic) { add_queue(nic, false, id, size); });
     });
     operations.set(Op::reta_update, [](rte_eth_dev* device, rte_eth_rss_reta_entry64* groups, uint16_t size) {
         return failable("reta_update", device, [=](Nic& nic) {
+            // gve/gve_ethdev.c:986, mana/mana.c:822
+            if (nic.model == Model::mana || (nic.model == Model::gve && !nic.has_given_key)) return -ENOTSUP;
             if (size != nic.rss.table.size()) return -EINVAL;
             for (size_t i = 0; i < size; ++i)
                 nic.rss.table[i] = groups[i / RTE_ETH_RETA_GROUP_SIZE].reta[i % RTE_ETH_RETA_GROUP_SIZE];
@@ -246,12 +272,17 @@ Operations make_operations(Model model) {
         });
     });
     operations.set(Op::close, close_device);
-    operations.set(Op::set_link_up, set_link<true>);
-    operations.set(Op::set_link_down, set_link<false>);
-    operations.set(Op::promiscuous_enable, set_promiscuous<true>);
-    operations.set(Op::promiscuous_disable, set_promiscuous<false>);
-    operations.set(Op::mtu_set, [](rte_eth_dev* device, uint16_t) {
-        return failable("mtu_set", device, [](Nic& nic) { return nic.started ? -EBUSY : 0; });
+    // virtio has the operations, but refuses them if its host lacks a feature (virtio/virtio_ethdev.c:393).
+    if (!is_virtual(model) || model == Model::vmxnet3) {
+        operations.set(Op::promiscuous_enable, set_promiscuous<true>);
+        operations.set(Op::promiscuous_disable, set_promiscuous<false>);
+    }
+    operations.set(Op::mtu_set, [](rte_eth_dev* device, uint16_t mtu) {
+        return failable("mtu_set", device, [mtu](Nic& nic) {
+            // mana leaves this to the kernel's driver, which knows the host's limit (mana/mana.c:819).
+            if (nic.model == Model::mana && nic.fault == "no_jumbo" && mtu > RTE_ETHER_MTU) return -EINVAL;
+            return nic.started ? -EBUSY : 0;
+        });
     });
     operations.set(Op::link_update, [](rte_eth_dev* device, int) {
         return locked(device,
@@ -259,6 +290,15 @@ Operations make_operations(Model model) {
     });
     add_counter_operations(operations);
     add_queue_operations(operations);
+    if (model == Model::gve || model == Model::mana) {
+        operations.set(Op::rss_hash_update, [](rte_eth_dev* device, rte_eth_rss_conf* conf) {
+            return failable("rss_hash_update", device,
+                            [conf](Nic& nic) { return update_virtual_hash(nic, *conf); });
+        });
+    }
+    if (is_virtual(model)) return operations;
+    operations.set(Op::set_link_up, set_link<true>);
+    operations.set(Op::set_link_down, set_link<false>);
     if (model != Model::ice) {
         operations.set(Op::flow_ctrl_get, [](rte_eth_dev*, rte_eth_fc_conf* conf) {
             conf->mode = RTE_ETH_FC_FULL;
@@ -316,6 +356,11 @@ bool register_model(const char* name, const char* alias) noexcept {
                                          register_model<Model::ice>("net_ice", "net_emu_ice") &&
                                          register_model<Model::i40e>("net_i40e", "net_emu_i40e") &&
                                          register_model<Model::bnxt>("net_bnxt", "net_emu_bnxt") &&
+                                         register_model<Model::ena>("net_ena", "net_emu_ena") &&
+                                         register_model<Model::gve>("net_gve", "net_emu_gve") &&
+                                         register_model<Model::mana>("net_mana", "net_emu_mana") &&
+                                         register_model<Model::virtio>("net_virtio", "net_emu_virtio") &&
+                                         register_model<Model::vmxnet3>("net_vmxnet3", "net_emu_vmxnet3") &&
                                          register_model<Model::none>("net_emu", nullptr);
 
 }  // namespace

@@ -84,6 +84,7 @@ enum class DeviceOperation : uint8_t {
     tx_queue_setup = 49,
     flow_ctrl_get = 54,
     flow_ctrl_set = 55,
+    rss_hash_update = 64,
     reta_update = 66,
     flow_ops_get = 74,
     hairpin_cap_get = 90,

@@ -107,6 +107,7 @@ void apply_fault(const std::string& fault, Pattern& pattern) {
 }  // namespace
 
 void describe_device(const Nic& nic, rte_eth_dev_info& info) {
+    if (is_virtual(nic.model)) return describe_virtual_device(nic, info);
     const bool intel = nic.model == Model::ice || nic.model == Model::i40e;
     info.max_rx_queues = info.max_tx_queues = 16;
     info.max_mac_addrs = 1;

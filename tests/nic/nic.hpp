@@ -24,7 +24,11 @@
 #include "ethdev_driver.h"
 #include "headers.hpp"
 
-enum class Model : uint8_t { none, mlx5, ice, i40e, bnxt };
+enum class Model : uint8_t { none, mlx5, ice, i40e, bnxt, ena, gve, mana, virtio, vmxnet3 };
+
+constexpr bool is_virtual(Model model) {
+    return model >= Model::ena;
+}
 
 // Where a frame can be lost. A model shows each in its usual statistics, or only in an extended one.
 enum class Loss : uint8_t { none, port_buffer, bad_crc, hairpin_queue, tx_buffer, rx_queue, too_long, count };
@@ -158,6 +162,7 @@ struct Nic {
     std::list<rte_flow> destroyed_rules;  // that still match
     std::map<std::thread::id, HeapBlock> thread_caches;
     uint16_t table_size = 0;
+    bool has_given_key = false;  // and not the device's own
     Loss losing_at = Loss::none;
 
     // The ledger, which no driver call shows.
@@ -177,6 +182,15 @@ struct Refusal {
 };
 void require(bool condition, const char* reason, int code = ENOTSUP);
 const struct rte_flow_ops* flow_operations();
+
+// virtual_models.cpp
+void describe_virtual_device(const Nic& nic, rte_eth_dev_info& info);
+// These return 0, or a negative error number.
+int configure_virtual_device(Nic& nic);
+int check_virtual_queue(const Nic& nic, uint16_t descriptors);
+int update_virtual_hash(Nic& nic, const rte_eth_rss_conf& conf);
+void start_virtual_device(Nic& nic);
+size_t most_bytes_in_a_buffer(const Nic& nic);
 
 // models.cpp
 void describe_device(const Nic& nic, rte_eth_dev_info& info);

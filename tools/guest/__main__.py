@@ -7,7 +7,11 @@ from pathlib import Path
 from guest.machine import boot
 
 TOOLS = Path(__file__).resolve().parents[1]
-DRIVERS = {"igb": ("igb", "net_e1000_igb"), "virtio": ("virtio-net-pci", "net_virtio")}
+DRIVERS = {
+    "igb": ("igb", "net_e1000_igb"),
+    "virtio": ("virtio-net-pci", "net_virtio"),
+    "vmxnet3": ("vmxnet3", "net_vmxnet3"),
+}
 TEST_UNIT = """[Unit]
 Requires=basic.target
 After=basic.target

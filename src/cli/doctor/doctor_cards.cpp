@@ -65,7 +65,7 @@ void Doctor::check_card(const PortSettings& port, const Host::Nic& nic) {
     } else if (!facts.kernel_driver.empty() &&
                !host_.has("/sys/bus/pci/devices/" + nic.pci + "/infiniband_verbs")) {
         fail("driver", nic.pci + " has no verbs device, through which DPDK drives it",
-             "modprobe -a mlx5_ib ib_uverbs");
+             fmt::format("modprobe -a {} ib_uverbs", facts.verbs_module));
     }
     if (host_.text("/sys/bus/pci/devices/" + nic.pci + "/class").starts_with("0x0207")) {
         fail("firmware", nic.pci + " is in InfiniBand mode",

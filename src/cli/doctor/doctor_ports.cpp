@@ -30,9 +30,7 @@ void Doctor::check_port(const PortSettings& port) {
     if (!nic->pci.empty() && !nic->interface.empty()) check_interface(nic->interface);
     if (port.kind == DeviceKind::kernel) return check_kernel_port(port);
     check_card(port, *nic);
-    if (host_.facts_of(*nic).kernel_driver.empty() && !nic->driver.starts_with("mlx") &&
-        nic->driver != "mana")
-        check_binding(*nic);
+    if (host_.facts_of(*nic).kernel_driver.empty() && !nic->driver.starts_with("mlx")) check_binding(*nic);
 }
 
 void Doctor::check_binding(const Host::Nic& nic) {
@@ -129,10 +127,12 @@ PortTraits Doctor::likely_traits(const PortSettings& port) const {
         traits.set_interface_mtu(port.mtu ? *port.mtu : own);
         return traits;
     }
-    if (const auto& names = host_.facts_of(nic).names; !names.empty()) traits.driver = names.front();
+    const DriverFacts& facts = host_.facts_of(nic);
+    if (facts.is_known()) traits.driver = facts.names.front();
     traits.mtu = port.mtu.value_or(PortTraits::jumbo_mtu);
     traits.max_rx_queues = max_core_threads;
     traits.rx_descriptors = port.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
+    traits.rx_descriptors *= facts.rings_of_rx_queue;
     traits.tx_descriptors = port.tx_descriptors.value_or(PortTraits::usual_tx_descriptors);
     return traits;
 }
@@ -201,7 +201,8 @@ void Doctor::check_rings() {
     for (const PortSettings& port : settings_.ports) {
         if (port.kind != DeviceKind::pci) continue;
         queues += plan_.rx_count() / port_nodes_.size();
-        descriptors += plan_.rx_count() / port_nodes_.size() * likely_traits(port).rx_descriptors;
+        descriptors += plan_.rx_count() / port_nodes_.size() *
+                       port.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
     }
     if (descriptors * bytes_a_descriptor / port_nodes_.size() <= cache) return;
     warn("rings",

@@ -77,7 +77,8 @@ void Ingress::receive(std::span<rte_mbuf*> mbufs, uint8_t port) {
     for (rte_mbuf* mbuf : mbufs) {
         bytes += mbuf->pkt_len;
         __builtin_prefetch(data_of(mbuf));
-        if (mbuf->nb_segs == 1) [[likely]] {
+        // Some drivers fill only a part of a buffer before they go on to the next.
+        if (mbuf->nb_segs == 1 || rte_pktmbuf_linearize(mbuf) == 0) [[likely]] {
             mbufs[whole++] = mbuf;
         } else {  // beyond the MTU that the port was given
             const auto peer = context_.queue_map.ports[port].peer;
