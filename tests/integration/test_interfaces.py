@@ -18,7 +18,7 @@ from harness.network import Network
 from harness.nic import read_worker_log
 from harness.web_server import content
 from scenario.wire import socket_in
-from support import ATTACK, holds
+from support import ATTACK
 
 NO_SURICATA = {"launch": False}
 EVERY_PROTOCOL = 3
@@ -145,7 +145,8 @@ def test_an_mtu_that_is_raised_while_running_is_followed_and_kept(inline, networ
     set_mtus(network, mtu)
     appliance.wait_until(lambda status: [port["mtu"] for port in status["ports"]] == [mtu] * 2, "the MTUs")
     assert network.curl("/bytes/10000000", timeout=60) == content(10_000_000)
-    assert network.curl("/attack", "-H", "X: " + "x" * 4000, timeout=1) is None
+    network.start_curl("/attack", "-H", "X: " + "x" * 4000, timeout=60)
+    appliance.wait_until(lambda status: status["outcomes"]["inspected_drop"], "the attack")
     assert [port["rx_errors"] for port in appliance.stop()["ports"]] == [0, 0]
     assert {alert["alert"]["signature_id"] for alert in appliance.events("alert")} == {1, 2}
     assert link(network, "outside")["mtu"] == mtu
@@ -174,8 +175,8 @@ def test_a_stopped_worker_that_holds_all_long_buffers_holds_up_no_short_frame(ma
 def test_peers_whose_mtus_come_to_differ_are_named(make, network):
     appliance = make("", network.sensor, port=network.ports, suricata=NO_SURICATA).start()
     ip(network, "link set outside mtu 9000")
-    holds(appliance, "packets_lost")
-    assert 'its MTU is 9000 and that of its peer "inside" is 1500' in appliance.ctl("health").stdout
+    problem = 'its MTU is 9000 and that of its peer "inside" is 1500'
+    appliance.wait_until(lambda _: problem in appliance.ctl("health").stdout, "the problem")
     ip(network, "link set inside mtu 9000")
     appliance.wait_until(lambda _: "MTU" not in appliance.ctl("health").stdout, "the end of that")
 

@@ -46,7 +46,9 @@ def full_frame(mtu):
     ],
 )
 def test_each_starts_with_the_defaults_and_its_longest_frame_is_inspected(make, model, fault, mtu):
-    rig = Rig(make, model=model, worker=[], nic={"fault": fault}, ports={})
+    # Four pools of the usual size, with jumbo buffers, would take nearly all the hugepages of a test run.
+    small_pool = DRIVER | {"mempool_size": 4096}
+    rig = Rig(make, model=model, worker=[], nic={"fault": fault}, ports={}, dpdk=small_pool)
     status = rig.send(frame := full_frame(mtu))
     assert [seen.frame for seen in rig.seen()] == rig.inside.frames == [frame]
     assert (status["ports"][0]["driver"], status["ports"][0]["mtu"]) == (f"net_{model}", mtu)
