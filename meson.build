@@ -34,6 +34,7 @@ libraries = [
   dependency('libcrypto'),
   meson.get_compiler('cpp').find_library('csv', has_headers: 'csv.h'),
   hyperscan,
+  dependency('libnftables', version: '>= 1.0.9'),
   dependency('libpcap', include_type: 'system'),
   dependency('nlohmann_json'),
   dependency('spdlog'),

@@ -1,7 +1,10 @@
 paths = {'bindir': get_option('prefix') / get_option('bindir'), 'sysconfdir': get_option('prefix') / get_option('sysconfdir')}
-foreach unit, config : {'dpdk-ids-lb.service': 'sensor', 'dpdk-ids-lb@.service': '%i'}
-  configure_file(input: 'dpdk-ids-lb.service.in', output: unit,
-    configuration: paths + {'config': config},
+foreach stem : ['dpdk-ids-lb', 'dpdk-ids-lb-wire']
+  configure_file(input: stem + '.service.in', output: stem + '.service',
+    configuration: paths + {'config': 'sensor', 'instance': ''},
+    install_dir: 'lib/systemd/system')
+  configure_file(input: stem + '.service.in', output: stem + '@.service',
+    configuration: paths + {'config': '%i', 'instance': '@%i'},
     install_dir: 'lib/systemd/system')
 endforeach
 

@@ -47,6 +47,9 @@ portable_folders = {
   'stored': files(
     'flow/stored/earlier_verdicts.cpp', 'flow/stored/restoring.cpp', 'flow/stored/verdict_book.cpp',
     'flow/stored/verdict_feed.cpp', 'flow/stored/verdict_file.cpp', 'flow/stored/verdict_record.cpp'),
+  'wire': files(
+    'wire/interface_knobs.cpp', 'wire/kernel_rules.cpp', 'wire/lasting_wire.cpp', 'wire/nft_text.cpp',
+    'wire/nftables.cpp', 'wire/wire_notes.cpp', 'wire/wire_table.cpp'),
   'record': files(
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),
@@ -58,11 +61,11 @@ portable_folders = {
 
 appliance_folders = {
   'dpdk': files(
-    'dpdk/eal.cpp', 'dpdk/early_bridge.cpp', 'dpdk/ethdev_counters.cpp', 'dpdk/ethdev_port.cpp',
+    'dpdk/eal.cpp', 'dpdk/ethdev_counters.cpp', 'dpdk/ethdev_port.cpp',
     'dpdk/ethdev_rss.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp',
     'dpdk/kernel_port.cpp', 'dpdk/kernel_queue.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp',
     'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp',
-    'dpdk/xdp_port.cpp'),
+    'dpdk/wire_ports.cpp', 'dpdk/xdp_port.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(
@@ -89,6 +92,7 @@ appliance_folders = {
     'daemon/event_log.cpp', 'daemon/flow_scanner.cpp', 'daemon/link_watch.cpp', 'daemon/order_store.cpp',
     'daemon/publisher.cpp', 'daemon/reloader.cpp', 'daemon/rule_manager.cpp', 'daemon/run.cpp',
     'daemon/snapshot_sources.cpp', 'daemon/systemd.cpp', 'daemon/verdict_store.cpp'),
+  'daemon-wire': files('daemon/wire/kernel_wire.cpp', 'daemon/wire/wire_keeper.cpp'),
   'daemon-stats': files(
     'daemon/stats/disk_watch.cpp', 'daemon/stats/exporters.cpp', 'daemon/stats/health.cpp',
     'daemon/stats/health_watch.cpp', 'daemon/stats/lane_status.cpp', 'daemon/stats/losses.cpp',
@@ -113,7 +117,8 @@ cli_sources = files(
     'cli/headroom_view.cpp', 'cli/trace_view.cpp', 'cli/views.cpp')
 
 selftest_sources = files(
-    'selftest/cable.cpp', 'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',
+    'selftest/cable.cpp', 'selftest/kernel_check.cpp',
+    'selftest/main.cpp', 'selftest/port_checks.cpp', 'selftest/probe.cpp',
     'selftest/rule_checks.cpp')
 
 parts = []

@@ -12,6 +12,7 @@ LAYERS = [
     ("balance",),
     ("rules",),
     ("flow",),
+    ("wire",),
     ("record",),
     ("dpdk", "client"),
     ("offload", "copy"),

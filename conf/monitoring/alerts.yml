@@ -14,7 +14,7 @@ groups:
           unless idslb_uptime_seconds
         for: 1m
         labels: {severity: critical}
-        annotations: {summary: "The appliance does not answer. Inline, that cuts the wire."}
+        annotations: {summary: "The appliance does not answer. Inline, the wire is cut or uninspected."}
       - alert: IdslbEnforcementOff
         expr: idslb_enforcing == 0
         for: 5m

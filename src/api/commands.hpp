@@ -86,6 +86,7 @@ inline constexpr auto commands = [] {
         {"drain", "", "for", "lower the links, so that the neighbours send traffic elsewhere", "--for 30m",
          changes},
         {"resume", "", "", "end a drain, and raise the links", "", changes},
+        {"wire", "cut", "", "end the kernel's forwarding; it needs no running appliance", "cut"},
         {"reload", "", "", "apply sensor.toml again", "", changes, no_timeout},
         {"reload-rules", "", "", "have every Suricata reload its rules", "", changes, no_timeout},
         {"restart-workers", "[INSTANCE]", "drain", "replace Suricata without losing a connection",

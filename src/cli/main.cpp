@@ -18,6 +18,7 @@
 #include "cli/top.hpp"
 #include "cli/views.hpp"
 #include "config/settings.hpp"
+#include "wire/lasting_wire.hpp"
 
 namespace idslb {
 namespace {
@@ -91,12 +92,34 @@ Json suricatasc(const Arguments& arguments) {
     return result;
 }
 
+Json health(const Arguments& arguments) {
+    const std::string name = appliance_name(arguments);
+    try {
+        return ask_appliance(name, {{"command", "health"}}, find_command("health")->timeout_seconds);
+    } catch (const NoAppliance&) {
+        Json of_wire = health_of_wire(name);
+        if (of_wire.is_null()) throw;
+        return of_wire;
+    }
+}
+
+Json wire(const Arguments& arguments) {
+    if (operand_of(arguments) != "cut") throw InputError("usage: idslbctl wire cut");
+    const std::string name = appliance_name(arguments);
+    if (geteuid() != 0) throw std::runtime_error("permission denied. Use sudo");
+    if (!WireNotes(name).are_from_here())
+        throw InputError(
+            fmt::format("the wire of \"{}\" is in another network namespace. Run this there", name));
+    Nftables nft;
+    return {{"was_set_up", cut_wire(nft, name)}};
+}
+
 // The appliance carries out all the others.
 Json result_of(const CommandInfo& command, const Arguments& arguments) {
     static const std::map<std::string_view, Json (*)(const Arguments&)> local{
         {"suricatasc", suricatasc}, {"query", query_recording}, {"capture", capture_live},
         {"explain", explain},       {"doctor", doctor},         {"init", init},
-        {"top", sample_for_top}};
+        {"top", sample_for_top},    {"health", health},         {"wire", wire}};
     return local.contains(command.name) ? local.at(command.name)(arguments) : forward(command, arguments);
 }
 

@@ -26,6 +26,12 @@ void print_health(const Json& health) {
     for (const Json& problem : health.at("problems")) fmt::print("  {}\n", show(problem));
 }
 
+void print_cut(const Json& result) {
+    fmt::print("{}\n", result.at("was_set_up") == true
+                           ? "The kernel will not forward until the appliance or the host starts again."
+                           : "The kernel was not set up to forward for this appliance.");
+}
+
 void print_flows(const Json& listing) {
     fmt::print("{} flows match.\n", show(listing.at("matching")));
     print_section("The heaviest " + std::to_string(listing.at("flows").size()), listing.at("flows"),
@@ -127,6 +133,7 @@ void print_result(std::string_view command, const Json& result) {
     static const std::map<std::string_view, void (*)(const Json&)> views{
         {"status", print_status},
         {"health", print_health},
+        {"wire", print_cut},
         {"flows", print_flows},
         {"drops", print_drops},
         {"trace", print_trace},

@@ -90,6 +90,9 @@ void keep_unsuitable(const Settings& running, Settings& next, Keeper& keep) {
     const bool keeps_mode = next.is_inline() != running.is_inline();
     // The failure policy and the rules were written for the new mode and links.
     if (keeps_mode) keep("failure", running.failure, next.failure);
+    // It would promise that nothing crosses uninspected, while the kernel is still ready to forward.
+    if (running.failure.kernel_forwards && !next.failure.pass_when_down)
+        keep("failure", running.failure, next.failure);
     if ((keeps_mode && !next.rules.empty()) || has_rule_on_moved_link(running, next)) {
         next.rules = running.rules;
         keep.names.emplace_back("rule");
@@ -106,6 +109,7 @@ void name_differences(const Settings& kept, Settings wanted, Keeper& keep) {
     wanted.links = kept.links;  // they follow from the name and the ports
     if (!wanted.balance.seed) wanted.balance.seed = kept.balance.seed;
     keep("name", kept.name, wanted.name);
+    keep("failure.appliance_down", kept.failure.kernel_forwards, wanted.failure.kernel_forwards);
     keep("failure.bypass_switch", kept.failure.bypass_switch, wanted.failure.bypass_switch);
     keep("port", kept.ports, wanted.ports);
     keep("cores", kept.cores, wanted.cores);

@@ -24,6 +24,8 @@ struct PortSettings {
     bool needs_promiscuous = false;  // the config says so itself, so a device without that mode is refused
     bool multicast = true;
     bool propagate_link = true;
+    bool stays_up =
+        false;  // with no process alive, for the kernel to forward; it follows from appliance_down
     std::optional<uint16_t> rx_descriptors;
     std::optional<uint16_t> tx_descriptors;
     std::optional<Nanoseconds> silent_after;  // 0 is off; by default it depends on the mode

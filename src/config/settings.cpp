@@ -61,10 +61,27 @@ void read_adopt_window(const Section& section, Mode mode, FailureSettings& failu
     failure.adopts_always = true;
 }
 
-FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::string>& warnings) {
-    const Section section =
-        root.table("failure", {"worker_down", "overload", "existing_connections", "always_forward",
-                               "freeze_timeout", "adopt_window", "hung_timeout", "bypass_switch"});
+void check_appliance_down(const Section& section, Mode mode, const FailureSettings& failure,
+                          const std::vector<PortSettings>& ports) {
+    const auto refuse = [&section](const std::string& why) { section.refuse("appliance_down", why); };
+    if (mode == Mode::ids)
+        refuse(R"(is for a wire that the appliance stands in, and mode is "ids". Remove it)");
+    if (!failure.pass_when_down)
+        refuse(
+            R"(cannot be "pass" with worker_down = "drop", which lets nothing cross uninspected. Change one)");
+    for (const PortSettings& port : ports) {
+        if (port.kind == DeviceKind::kernel || port.kind == DeviceKind::pci) continue;
+        refuse(fmt::format(R"(cannot be "pass" with port "{}", which the kernel cannot forward for. )"
+                           "Name a kernel interface, or use a bypass_switch",
+                           port.name));
+    }
+}
+
+FailureSettings read_failure(const Section& root, Mode mode, const std::vector<PortSettings>& ports,
+                             std::vector<std::string>& warnings) {
+    const Section section = root.table(
+        "failure", {"worker_down", "appliance_down", "overload", "existing_connections", "always_forward",
+                    "freeze_timeout", "adopt_window", "hung_timeout", "bypass_switch"});
     if (mode == Mode::ips && !section.has("worker_down")) {
         (root.has("failure") ? section : root)
             .refuse(
@@ -95,6 +112,8 @@ FailureSettings read_failure(const Section& root, Mode mode, std::vector<std::st
             R"(Remove it, and heavy senders are slowed instead)");
     }
     assign(failure.hung_timeout, section.duration("hung_timeout", 100 * millisecond, 24 * second * 3600));
+    assign(failure.kernel_forwards, section.choice("appliance_down", policies));
+    if (failure.kernel_forwards) check_appliance_down(section, mode, failure, ports);
     failure.bypass_switch = read_bypass_switch(section, mode);
     failure.always_forward = read_always_forward(section);
     failure.freeze_timeout = section.duration("freeze_timeout", millisecond, 3600 * second);
@@ -265,7 +284,8 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     settings.state_dir = root.path("state_dir").value_or("/var/lib/dpdk-ids-lb/" + settings.name);
     settings.mode = read_mode(root);
     read_ports(root, settings);
-    settings.failure = read_failure(root, settings.mode, settings.warnings);
+    settings.failure = read_failure(root, settings.mode, settings.ports, settings.warnings);
+    for (PortSettings& port : settings.ports) port.stays_up = settings.failure.kernel_forwards;
     settings.cores = read_cores(root, settings.ports);
     settings.dpdk = read_dpdk(root);
     settings.suricata = read_suricata(root, settings.cores, settings.warnings);

@@ -36,6 +36,7 @@ struct BypassSwitchSettings {
 
 struct FailureSettings {
     bool pass_when_down = true;
+    bool kernel_forwards = false;  // appliance_down = "pass"
     Overload overload = Overload::slow;
     ExistingConnections existing = ExistingConnections::inspect;
     bool adopts = false;         // connections whose start the appliance has missed are looked for

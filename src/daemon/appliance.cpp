@@ -1,5 +1,6 @@
 #include "daemon/appliance.hpp"
 
+#include "api/commands.hpp"
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "daemon/commands/config_commands.hpp"
@@ -25,6 +26,7 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
       datapath_(setup.datapath),
       publisher_(setup.publisher),
       bypass_switch_(setup.bypass_switch),
+      kernel_wire_(setup.wire),
       scanner_(loop_, FlowScanner::tables_of(datapath_)),
       verdicts_(loop_, settings_, datapath_, publisher_, verdicts),
       rules_(loop_, datapath_, publisher_, scanner_, verdicts_, settings_, std::move(rules), orders) {
@@ -38,6 +40,7 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
     health_.watch(Condition::event_log_failing, event_log_);
     health_.watch(Condition::config_refused, reloader_.state().refused());
     health_.watch(Condition::restart_needed, reloader_.state().awaiting_restart());
+    health_.watch(Condition::wire_unprotected, wire_);
     add_commands();
 }
 
@@ -64,11 +67,24 @@ void Appliance::add_commands() {
     commands_.add("note-suricatasc", [](const Json&, const Reply& reply) { reply(Json::object()); });
 }
 
+void Appliance::run_command(const Json& request, const ControlServer::Reply& reply) {
+    // No answer may show ready workers while the kernel still leads traffic past them.
+    wire_.take_over_if_due();
+    // A change that has been answered must outlast a crash in the kernel too.
+    const CommandInfo* command = find_command(request.at("command").get<std::string>());
+    ControlServer::Reply delayed = reply;
+    if (command != nullptr && command->effect == CommandInfo::changes)
+        delayed.delay = [this](std::function<void()> send) { wire_.when_current(std::move(send)); };
+    commands_.run(request, delayed);
+}
+
 Json Appliance::status() {
     const Stats stats = datapath_.read();
-    return make_status({settings_, plan_, datapath_, workers_, rules_, event_log_, recent_stats_, headroom_,
-                        started_, trace_.is_running()},
-                       stats, health_.review(stats));
+    Json status = make_status({settings_, plan_, datapath_, workers_, rules_, event_log_, recent_stats_,
+                               headroom_, started_, trace_.is_running()},
+                              stats, health_.review(stats));
+    status["wire"] = wire_.describe();
+    return status;
 }
 
 void Appliance::take_readings() {
@@ -88,6 +104,7 @@ void Appliance::forward() {
     yaml_.read_again();
     publisher_.start_adopting();
     datapath_.accept_packets(true);
+    wire_.start();
     // Under worker_down = "drop", the wire carries nothing until the workers are there.
     const auto release_switch = [this] {
         if (settings_.failure.pass_when_down || workers_.registry().all_ready()) bypass_switch_.release();
@@ -131,6 +148,7 @@ void Appliance::replay(const std::function<bool()>& is_at_end) {
 
 Json Appliance::stop(Stop manner) {
     health_.note_stopping();
+    wire_.note_stopping();
     bypass_switch_.engage();
     refuse_changes();
     workers_.expect_exits();
@@ -147,6 +165,7 @@ Json Appliance::stop(Stop manner) {
     // Suricata may take long to flush its logs. A wire that can do without it is not cut meanwhile.
     const Json with_workers = status();
     end_workers(manner);
+    wire_.hand_back();
     finish_packets(manner);
     Json summary = status();
     for (const char* key : {"workers", "instances"}) summary[key] = with_workers.at(key);

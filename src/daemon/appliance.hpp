@@ -14,6 +14,7 @@
 #include "daemon/stats/status.hpp"
 #include "daemon/suricata/command_socket.hpp"
 #include "daemon/suricata/upgrade_watch.hpp"
+#include "daemon/wire/wire_keeper.hpp"
 #include "daemon/workers/datapath_slots.hpp"
 
 namespace idslb {
@@ -38,13 +39,12 @@ public:
         Datapath& datapath;
         Publisher& publisher;
         BypassSwitch& bypass_switch;
+        KernelWire& wire;
     };
 
     Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orders, const StoredVerdicts& verdicts);
 
-    void run_command(const Json& request, const ControlServer::Reply& reply) {
-        commands_.run(request, reply);
-    }
+    void run_command(const Json& request, const ControlServer::Reply& reply);
     Json status();
     void note_start(const ConfigFile& config, ListReader lists) {
         reloader_.note_start(config, std::move(lists));
@@ -77,6 +77,7 @@ private:
     Datapath& datapath_;
     Publisher& publisher_;
     BypassSwitch& bypass_switch_;
+    KernelWire& kernel_wire_;
     Nanoseconds started_ = monotonic_time();
 
     FlowScanner scanner_;
@@ -95,6 +96,8 @@ private:
     YamlFollower yaml_{settings_, yaml_jobs_, event_log_, command_socket_};
     Reloader reloader_{loop_, {settings_, folder_, datapath_, publisher_, rules_, workers_, yaml_}};
 
+    WireKeeper wire_{
+        loop_, kernel_wire_, {settings_, datapath_, publisher_, rules_, verdicts_, workers_.registry()}};
     LinkWatch links_{loop_, settings_, datapath_.queue_map()};
     Drain drain_{loop_, settings_, datapath_, rules_, links_};
     UpgradeWatch upgrades_{loop_, settings_, folder_};

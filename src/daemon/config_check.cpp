@@ -8,6 +8,7 @@
 #include "daemon/commands/control_server.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/suricata/suricata_process.hpp"
+#include "dpdk/wire_ports.hpp"
 #include "record/packet_test.hpp"
 #include "rules/own_networks.hpp"
 #include "rules/rule_set.hpp"
@@ -43,6 +44,11 @@ CheckFindings examine_config(const std::string& path) {
         findings.warn(RuleSet::compile(settings, *lists, 0).warnings);
         findings.warn(warnings_of_home_net(settings, *lists));
         if (settings.suricata.launch) SuricataProcess::check_yaml_exists(settings.suricata);
+        if (settings.failure.kernel_forwards) {
+            refuse_ports_without_kernel(settings);
+            for (const std::string& block : kernel_rules_of(settings, {}, {}).unkept)
+                findings.warnings.push_back("while the kernel forwards, " + block);
+        }
     } catch (const InputError& error) {
         findings.errors.emplace_back(error.what());
     }

@@ -9,6 +9,7 @@
 #include "daemon/config_check.hpp"
 #include "daemon/host_check.hpp"
 #include "daemon/run.hpp"
+#include "daemon/wire/kernel_wire.hpp"
 #include "dpdk/port_factory.hpp"
 #include "idslb/abi.h"
 
@@ -39,6 +40,7 @@ int run(int count, const char* const* values) {
          {"summary", "FILE", "write the status document here at exit"},
          {"engage-bypass", nullptr, "run the config's command that engages the bypass switch, and exit"},
          {"lower-links", nullptr, "lower the links that inline NICs keep up after a crash, and exit"},
+         {"forward-wire", nullptr, "with appliance_down = \"pass\": have the kernel forward, and exit"},
          {"verbose,v", nullptr, "show DPDK's own messages"},
          {"version", nullptr, "print the version"},
          {"help,h", nullptr, "print this text"}});
@@ -65,6 +67,11 @@ int run(int count, const char* const* values) {
         if (arguments.has("engage-bypass"))
             return command.empty() || BypassSwitch::run(command, "engaged").empty() ? 0 : 1;
         lower_inline_links(settings);
+        return 0;
+    }
+    if (arguments.has("forward-wire")) {
+        const Settings settings = config_for_start(path).settings;
+        KernelWire(settings).begin_without_appliance();
         return 0;
     }
     if (arguments.has("check")) return check_config(path, arguments.has("json"));

@@ -129,6 +129,7 @@ void RuleManager::enforce(bool on, std::optional<Nanoseconds> time, std::functio
     if (order.ends_with_boot()) order.boot = this_boot();
     if (!on || time) {
         orders_.add(order);
+        ++revision_;
         store_.note({order});
     } else if (enforcement_order() != nullptr) {
         end_order(order);

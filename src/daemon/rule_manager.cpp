@@ -115,6 +115,7 @@ void RuleManager::replace(RuleSet rules, std::function<void()> done) {
 }
 
 void RuleManager::publish() {
+    ++revision_;
     RulesInForce in_force{configured_, commands_, enforcing_};
     orders_.put_before(in_force.rules);
     std::vector<StaticNicRule> static_rules;
@@ -178,6 +179,7 @@ void RuleManager::when_stored(std::function<void()> done) {
 void RuleManager::end_order(const Order& order) {
     const Order ending = order.ending();
     orders_.remove(ending);
+    ++revision_;
     store_.note({ending});
 }
 

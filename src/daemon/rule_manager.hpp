@@ -67,6 +67,7 @@ public:
     const OrderBook& orders() const { return orders_; }
     const VerdictStore& verdicts() const { return verdicts_; }
     const std::string& storage_problem() const { return store_.problem(); }
+    uint64_t revision() const { return revision_; }  // grows with each change of the rules or orders
     bool enforcing() const { return enforcing_; }
     std::optional<Nanoseconds> enforce_flips_at() const;  // on the wall clock
 
@@ -98,6 +99,7 @@ private:
     RuleIdSet taken_ids_;  // by rules in force, and by removed ones that a flow may still name
     RuleId last_rule_id_;
     RuleId last_order_id_ = first_order_id;
+    uint64_t revision_ = 0;
     bool enforcing_ = true;
     bool is_reviewing_ = false;  // after orders have run out
     bool needs_review_ = false;

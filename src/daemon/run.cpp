@@ -12,8 +12,8 @@
 #include "daemon/appliance.hpp"
 #include "daemon/stats/exporters.hpp"
 #include "daemon/suricata/dataset_journals.hpp"
+#include "daemon/wire/kernel_wire.hpp"
 #include "dpdk/eal.hpp"
-#include "dpdk/early_bridge.hpp"
 #include "dpdk/hugepages.hpp"
 #include "dpdk/port_factory.hpp"
 #include "dpdk/replay_port.hpp"
@@ -51,6 +51,7 @@ void adapt_to_replay(Settings& settings, const RunOptions& options) {
     settings.metrics = {};
     settings.bypass.hardware = Hardware::off;
     settings.failure.bypass_switch = {};
+    settings.failure.kernel_forwards = false;
     if (settings.flows.capacity == FlowSettings().capacity) settings.flows.capacity = replay_flows;
     if (!options.write.empty() && !settings.is_inline())
         log::warning("mode ids forwards nothing, so {} will hold no packets", options.write);
@@ -109,9 +110,15 @@ void Run::start() {
     if (replaying) input.emplace(options_.read);
     if (settings_.suricata.launch && (replaying || !settings_.forwards_without_workers()))
         SuricataProcess::check_installed(settings_.suricata);
+    const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
+    const StoredOrders orders = replaying ? StoredOrders() : read_order_file(settings_.order_file());
+    const StoredVerdicts verdicts =
+        replaying ? StoredVerdicts() : read_verdict_file(settings_.verdict_file());
+    // It comes first, so that the wire stays up if any later step fails.
+    KernelWire wire(settings_);
+    if (!replaying) wire.begin(folder, orders, verdicts);
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
-    const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
     if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata, folder);
     EventLog::check(settings_.event_log);
     Fd metrics_listener = Exporters::listen(settings_.metrics);
@@ -121,15 +128,13 @@ void Run::start() {
     std::optional<Eal> eal;
     Datapath::Pools pools;
     Datapath::Ports ports;
-    std::optional<EarlyBridge> bridge;
-    const StoredOrders orders = replaying ? StoredOrders() : read_order_file(settings_.order_file());
-    const StoredVerdicts verdicts =
-        replaying ? StoredVerdicts() : read_verdict_file(settings_.verdict_file());
-    if (!replaying && EarlyBridge::suits(settings_) && verdicts.verdicts.empty() &&
-        std::ranges::count(orders.orders, Action::block, &Order::action) == 0) {
+    if (!replaying && verdicts.verdicts.empty() && KernelWire::suits_start(settings_, orders)) {
         ports = open_ports(settings_, folder);
-        bridge.emplace(settings_, plan, ports);
+        wire.forward_during_start(ports);
     }
+    // With the kernel standing in, each second of waiting is one without inspection.
+    const bool is_alone =
+        folder.clear_up(!settings_.failure.kernel_forwards || !has_room_beside(folder.eal_prefix()));
     eal.emplace(eal_options(settings_, plan, folder));
     ListReader lists(settings_, replaying ? ListReader::OnError::refuse : ListReader::OnError::fall_back);
     RuleSet compiled = RuleManager::compile(settings_, lists, static_cast<unsigned>(plan.rx_count()));
@@ -139,9 +144,10 @@ void Run::start() {
         auto output = options_.write.empty() ? std::nullopt : std::optional<CaptureWriter>(options_.write);
         ports.push_back(std::make_unique<ReplayPort>(std::move(*input), std::move(output)));
         file = static_cast<ReplayPort*>(ports.back().get());
-    } else if (!bridge) {
+    } else if (ports.empty()) {
         ports = open_ports(settings_, folder);
     }
+    for (const auto& port : ports) port->listen(!wire.forwards());
     const QueueMap queue_map(settings_, plan, ports);
     SnapshotSources sources(settings_, plan, queue_map, random_seed());
     Datapath datapath(settings_, plan, queue_map, pools, ports, make_snapshot(sources), folder.path());
@@ -149,8 +155,8 @@ void Run::start() {
     Publisher publisher(datapath, std::move(sources));
 
     std::optional<ControlServer> server;  // outlives the commands that are still to reply
-    const DatasetJournals journals(folder.path());
-    Appliance appliance({loop_, signals_, settings_, plan, folder, datapath, publisher, bypass_switch},
+    const DatasetJournals journals(folder.path(), is_alone);
+    Appliance appliance({loop_, signals_, settings_, plan, folder, datapath, publisher, bypass_switch, wire},
                         std::move(compiled), orders, verdicts);
     const TeardownDeadline deadline(folder.eal_prefix());
     server.emplace(loop_, folder.name(), settings_,
@@ -160,11 +166,6 @@ void Run::start() {
     const Exporters exporters(loop_, std::move(metrics_listener),
                               [&appliance] { return appliance.status(); });
     if (!replaying) appliance.note_start(config_, std::move(lists));
-    if (bridge) {
-        const std::vector<RelayCounts>& counts = bridge->stop();
-        for (size_t port = 0; port < counts.size(); ++port)
-            datapath.count_early_frames(static_cast<uint8_t>(port), counts[port]);
-    }
     serve(appliance, file);
     if (file == nullptr) return;
     datapath.halt();

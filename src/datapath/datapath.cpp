@@ -252,17 +252,15 @@ void Datapath::follow_copies() {
     on_each_receiver([](Receiver& receiver) { receiver.follow_copies(); });
 }
 
-void Datapath::count_early_frames(uint8_t port, const RelayCounts& frames) {
+void Datapath::count_early_frames(uint8_t port, uint64_t packets, uint64_t bytes) {
     const Core::Call count = [&](Core& core) {
-        const auto& [sent, refused] = frames;
         const uint8_t peer = queue_map_.ports[port].peer.value_or(port);
         Counters& counters = core.counters();
-        counters.received[port] += sent.packets + refused.packets;
-        counters.received_bytes[port] += sent.bytes + refused.bytes;
-        counters.transmitted[peer] += sent.packets;
-        counters.transmitted_bytes[peer] += sent.bytes;
-        counters.count(Disposition(Outcome::missed, Cause::worker_down), sent.bytes, sent.packets);
-        counters.count(Disposition(Outcome::tx_dropped, Cause::port_refused), refused.bytes, refused.packets);
+        counters.received[port] += packets;
+        counters.received_bytes[port] += bytes;
+        counters.transmitted[peer] += packets;
+        counters.transmitted_bytes[peer] += bytes;
+        counters.count(Disposition(Outcome::missed, Cause::worker_down), bytes, packets);
     };
     cores_.front()->start_call(count);
     cores_.front()->await_call();

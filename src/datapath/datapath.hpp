@@ -56,8 +56,8 @@ public:
 
     Copies& copies() const { return *copies_; }
     void follow_copies();  // after they have changed
-    // Frames that crossed the wire, uninspected, before the packet path had started.
-    void count_early_frames(uint8_t port, const RelayCounts& frames);
+    // Frames that the kernel forwarded, uninspected, before the packet path took over.
+    void count_early_frames(uint8_t port, uint64_t packets, uint64_t bytes);
     Offloader* offloader() const { return offloader_.get(); }  // null without hardware offload
     Stats read();
 

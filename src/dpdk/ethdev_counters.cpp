@@ -1,5 +1,7 @@
 #include "dpdk/ethdev_counters.hpp"
 
+#include <utility>
+
 #include <rte_ethdev.h>
 
 #include <algorithm>

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "base/error.hpp"
 #include "base/log.hpp"
@@ -80,7 +81,8 @@ EthdevPort::EthdevPort(PortSettings settings)
 EthdevPort::~EthdevPort() {
     rss_.reset();
     rte_eth_dev_stop(id_);
-    if (setup_ && setup_->lowers_link_at_end && settings_.propagate_link) rte_eth_dev_set_link_down(id_);
+    if (setup_ && setup_->lowers_link_at_end && settings_.propagate_link && !settings_.stays_up)
+        rte_eth_dev_set_link_down(id_);
     rte_eth_dev_close(id_);
 }
 

@@ -13,12 +13,29 @@
 namespace idslb {
 namespace {
 
+namespace fs = std::filesystem;
+
 std::string counter_path(uint64_t page_size, const char* counter) {
     return fmt::format("/sys/kernel/mm/hugepages/hugepages-{}kB/{}_hugepages", page_size >> 10, counter);
 }
 
 uint64_t read_counter(uint64_t page_size, const char* counter) {
     return parse_number<uint64_t>(read_line(counter_path(page_size, counter))).value_or(0);
+}
+
+// Each with its page size.
+std::map<fs::path, uint64_t> hugepage_files(const std::string& file_prefix) {
+    std::map<fs::path, uint64_t> files;
+    std::error_code ignored;
+    const std::string stem = file_prefix + "map_";
+    for (const auto& [mount, size] : hugetlbfs_mounts(read_lines("/proc/mounts"))) {
+        for (const auto& file : fs::directory_iterator(mount, ignored)) {
+            const std::string name = file.path().filename();
+            if (name.starts_with(stem) && parse_number<unsigned>(name.substr(stem.size())))
+                files[file] = size;
+        }
+    }
+    return files;
 }
 
 }  // namespace
@@ -49,17 +66,20 @@ void throw_no_hugepages(const std::string& purpose, uint64_t bytes, int node) {
         purpose, format_size(bytes), std::max(node, 0)));
 }
 
+bool has_room_beside(const std::string& file_prefix) {
+    std::map<uint64_t, uint64_t> held;  // by page size
+    std::error_code gone;
+    for (const auto& [file, size] : hugepage_files(file_prefix))
+        held[size] += fs::file_size(file, gone) / size;
+    // With no files left, nothing tells how much the run had.
+    return !held.empty() && std::ranges::all_of(held, [](const auto& each) {
+        return read_counter(each.first, "free") >= each.second;
+    });
+}
+
 void remove_eal_files(const std::string& file_prefix) {
-    namespace fs = std::filesystem;
     std::error_code ignored;
-    const std::string stem = file_prefix + "map_";
-    for (const auto& [mount, size] : hugetlbfs_mounts(read_lines("/proc/mounts"))) {
-        for (const auto& file : fs::directory_iterator(mount, ignored)) {
-            const std::string name = file.path().filename();
-            if (name.starts_with(stem) && parse_number<unsigned>(name.substr(stem.size())))
-                fs::remove(file, ignored);
-        }
-    }
+    for (const auto& [file, size] : hugepage_files(file_prefix)) fs::remove(file, ignored);
     fs::remove_all("/var/run/dpdk/" + file_prefix, ignored);
 }
 

@@ -11,6 +11,9 @@ void require_hugepages(uint64_t bytes, uint64_t free_in_heap);
 
 [[noreturn]] void throw_no_hugepages(const std::string& purpose, uint64_t bytes, int node);
 
+// Whether as many hugepages are free as the files of an EAL instance hold.
+bool has_room_beside(const std::string& file_prefix);
+
 // Removes the hugepage and runtime files of an EAL instance. Mapped pages last until unmapped.
 void remove_eal_files(const std::string& file_prefix);
 

@@ -2,11 +2,8 @@
 
 #include <fmt/core.h>
 #include <linux/ethtool.h>
-#include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-#include <fstream>
-#include <ranges>
 #include <utility>
 
 #include "balance/interface_mtu.hpp"
@@ -16,24 +13,6 @@
 #include "dpdk/host_devices.hpp"
 
 namespace idslb {
-namespace {
-
-constexpr uint32_t feature_blocks = 8;  // of 32 features; the kernel has two or three
-
-// An ethtool command, with room for its trailing array.
-template <typename Header>
-struct Command {
-    explicit Command(size_t trailing_bytes) : storage((sizeof(Header) + trailing_bytes + 7) / 8) {}
-    Header* get() { return reinterpret_cast<Header*>(storage.data()); }
-    Header* operator->() { return get(); }
-    std::vector<uint64_t> storage;
-};
-
-int flag_of_knob(const std::string& knob) {
-    return knob == "up" ? IFF_UP : knob == "noarp" ? IFF_NOARP : 0;
-}
-
-}  // namespace
 
 bool carries_raw_ip(uint16_t type) {
     constexpr uint16_t gre_over_ipv6 = 823;  // the C library has no name for it
@@ -46,17 +25,20 @@ bool carries_raw_ip(uint16_t type) {
 KernelInterface::KernelInterface(PortSettings settings, bool inline_mode, const std::string& notes_folder)
     : settings_(std::move(settings)),
       inline_mode_(inline_mode),
-      notes_path_(notes_folder + "/restore-" + settings_.device),
-      socket_(::socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0)),
+      knobs_(settings_.device, notes_folder),
       index_(static_cast<int>(if_nametoindex(settings_.device.c_str()))),
       type_(fit_type()) {
-    restore();
-    mtu_ = settings_.mtu ? *settings_.mtu : static_cast<uint32_t>(read("mtu"));
+    if (!settings_.stays_up) knobs_.restore();
+    mtu_ = settings_.mtu ? *settings_.mtu : static_cast<uint32_t>(knobs_.read("mtu"));
+    if (settings_.mtu || !settings_.stays_up) return;
+    // The room for tags is still there.
+    const auto before = static_cast<uint32_t>(knobs_.last_noted("mtu").value_or(0));
+    if (with_room_for_tags(before) == mtu_) mtu_ = before;
 }
 
 uint16_t KernelInterface::fit_type() const {
     ifreq request{};
-    if (!call(SIOCGIFHWADDR, request)) {
+    if (!knobs_.call(SIOCGIFHWADDR, request)) {
         refuse_port(settings_,
                     fmt::format("there is no interface {}. List them with: ip link", settings_.device));
     }
@@ -74,31 +56,36 @@ uint16_t KernelInterface::fit_type() const {
 }
 
 KernelInterface::~KernelInterface() {
-    restore();
+    if (!settings_.stays_up) knobs_.restore();
 }
 
-void KernelInterface::prepare() {
+void KernelInterface::prepare(bool raises) {
     // Merging loses the sizes and ids that the frames had on the wire.
     for (const char* feature : {"rx-gro", "rx-gro-hw", "rx-lro"}) change(feature, 0);
     // With this, what the host itself sends has lengths that only its NIC understands.
     change("tx-gso-partial", 0);
     set_mtu();
-    raise();
+    // A socket's own promiscuous mode ends with it.
+    if (settings_.stays_up) {
+        change("promiscuous", settings_.promiscuous ? 1 : 0);
+        change("all-multicast", settings_.multicast ? 1 : 0);
+    }
+    if (raises) raise();
 }
 
 // Many drivers reset their link at a change of MTU, so one that is right already stays.
 void KernelInterface::set_mtu() {
-    const bool has_room = inline_mode_ && std::cmp_equal(read("mtu"), with_room_for_tags(mtu_));
+    const bool has_room = inline_mode_ && std::cmp_equal(knobs_.read("mtu"), with_room_for_tags(mtu_));
     if (!has_room) change("mtu", static_cast<int>(mtu_));
     make_room_for_tags();
 }
 
 void KernelInterface::make_room_for_tags() {
-    mtu_as_left_ = read("mtu");
+    mtu_as_left_ = knobs_.read("mtu");
     const auto wanted = static_cast<int>(with_room_for_tags(mtu_));
     if (!inline_mode_ || mtu_as_left_ == wanted) return;
-    note("mtu", mtu_as_left_);
-    if (write("mtu", wanted)) {
+    knobs_.note("mtu", mtu_as_left_);
+    if (knobs_.write("mtu", wanted)) {
         mtu_as_left_ = wanted;
         return;
     }
@@ -109,10 +96,10 @@ void KernelInterface::make_room_for_tags() {
 }
 
 bool KernelInterface::follow_mtu() {
-    const int found = read("mtu");
+    const int found = knobs_.read("mtu");
     const bool is_ours = std::cmp_equal(if_nametoindex(settings_.device.c_str()), index_);
     if (found == mtu_as_left_ || found == 0 || !is_ours) return false;
-    forget("mtu");
+    knobs_.forget("mtu");
     mtu_ = static_cast<uint32_t>(found);
     make_room_for_tags();
     return true;
@@ -120,7 +107,7 @@ bool KernelInterface::follow_mtu() {
 
 // Once an interface is up, the host configures IPv6 on it, and answers ARP there for all its addresses.
 void KernelInterface::raise() {
-    if (read("up") != 0) return;
+    if (knobs_.read("up") != 0) return;
     if (!is_loopback() && !host_uses_interface(settings_.device)) {
         change("disable_ipv6", 1);
         change("noarp", 1);
@@ -135,25 +122,25 @@ void KernelInterface::keep_vlan_tags() {
 unsigned KernelInterface::rx_queues() const {
     ethtool_channels channels{};
     channels.cmd = ETHTOOL_GCHANNELS;
-    return ethtool(&channels) ? channels.rx_count + channels.combined_count : 1;
+    return knobs_.ethtool(&channels) ? channels.rx_count + channels.combined_count : 1;
 }
 
 void KernelInterface::adopt_replacement() {
-    ::unlink(notes_path_.c_str());  // they tell of the old one
+    knobs_.forget_all();  // the notes tell of the old one
     if (fit_type() != type_)
         refuse_port(settings_, "the new interface is of another kind. Restart the appliance");
     index_ = static_cast<int>(if_nametoindex(settings_.device.c_str()));
     // An inline interface must still match its peer.
-    if (!inline_mode_ && !settings_.mtu) mtu_ = static_cast<uint32_t>(read("mtu"));
+    if (!inline_mode_ && !settings_.mtu) mtu_ = static_cast<uint32_t>(knobs_.read("mtu"));
     prepare();
 }
 
 void KernelInterface::change(const std::string& knob, int value) {
-    const int before = read(knob);
+    const int before = knobs_.read(knob);
     if (before == value) return;
-    note(knob, before);
-    const bool written = write(knob, value);
-    if (written && read(knob) == value) return;
+    knobs_.note(knob, before);
+    const bool written = knobs_.write(knob, value);
+    if (written && knobs_.read(knob) == value) return;
     const auto problem = fmt::format("cannot set {} to {} on {}: {}", knob, value, settings_.device,
                                      written ? "the driver keeps it" : error_text());
     if (knob == "mtu" || knob == "up")
@@ -162,89 +149,6 @@ void KernelInterface::change(const std::string& knob, int value) {
                  knob == "disable_ipv6" || knob == "noarp"
                      ? "The host may send frames of its own there"
                      : "Frames may not be inspected as they were on the wire");
-}
-
-void KernelInterface::note(const std::string& knob, int value) const {
-    std::ofstream(notes_path_, std::ios::app) << knob << ' ' << value << '\n';
-}
-
-void KernelInterface::forget(const std::string& knob) const {
-    std::vector<std::string> lines = read_lines(notes_path_);
-    std::erase_if(lines, [&knob](const std::string& line) { return line.starts_with(knob + ' '); });
-    std::ofstream notes(notes_path_);
-    for (const std::string& line : lines) notes << line << '\n';
-}
-
-// The last change is undone first, so an interface is down again before the host may speak on it.
-void KernelInterface::restore() const {
-    std::ifstream notes(notes_path_);
-    std::vector<std::pair<std::string, int>> changes;
-    for (std::pair<std::string, int> each; notes >> each.first >> each.second;) changes.push_back(each);
-    for (const auto& [knob, value] : changes | std::views::reverse) write(knob, value);
-    ::unlink(notes_path_.c_str());
-}
-
-int KernelInterface::read(const std::string& knob) const {
-    if (const int flag = flag_of_knob(knob)) return (flags() & flag) != 0 ? 1 : 0;
-    if (knob == "disable_ipv6") return read_line(ipv6_switch()) == "0" ? 0 : 1;  // a kernel may have no IPv6
-    ifreq request{};
-    if (knob == "mtu") return call(SIOCGIFMTU, request) ? request.ifr_mtu : 0;
-    Command<ethtool_gfeatures> command(feature_blocks * sizeof(ethtool_get_features_block));
-    command->cmd = ETHTOOL_GFEATURES;
-    command->size = feature_blocks;
-    const auto bit = feature_index(knob);
-    return bit && ethtool(command.get())
-               ? static_cast<int>((command->features[*bit / 32].active >> (*bit % 32)) & 1)
-               : 0;
-}
-
-bool KernelInterface::write(const std::string& knob, int value) const {
-    ifreq request{};
-    if (knob == "disable_ipv6") return !(std::ofstream(ipv6_switch()) << value << std::flush).fail();
-    if (const int flag = flag_of_knob(knob)) {
-        request.ifr_flags = static_cast<short>(value != 0 ? flags() | flag : flags() & ~flag);
-        return call(SIOCSIFFLAGS, request);
-    }
-    if (knob == "mtu") {
-        request.ifr_mtu = value;
-        return call(SIOCSIFMTU, request);
-    }
-    ethtool_gfeatures count{.cmd = ETHTOOL_GFEATURES, .size = 0};
-    const auto bit = feature_index(knob);
-    if (!bit || !ethtool(&count)) return false;
-    Command<ethtool_sfeatures> command(count.size * sizeof(ethtool_set_features_block));
-    command->cmd = ETHTOOL_SFEATURES;
-    command->size = count.size;
-    command->features[*bit / 32] = {.valid = 1U << (*bit % 32),
-                                    .requested = static_cast<uint32_t>(value) << (*bit % 32)};
-    return ethtool(command.get());
-}
-
-std::optional<size_t> KernelInterface::feature_index(const std::string& name) const {
-    Command<ethtool_gstrings> command(size_t{feature_blocks} * 32 * ETH_GSTRING_LEN);
-    command->cmd = ETHTOOL_GSTRINGS;
-    command->string_set = ETH_SS_FEATURES;
-    if (!ethtool(command.get())) return std::nullopt;
-    for (size_t i = 0; i < command->len; ++i) {
-        if (name == reinterpret_cast<const char*>(command->data + i * ETH_GSTRING_LEN)) return i;
-    }
-    return std::nullopt;
-}
-
-bool KernelInterface::call(unsigned long command, ifreq& request) const {
-    settings_.device.copy(request.ifr_name, IFNAMSIZ - 1);
-    return ioctl(socket_.get(), command, &request) >= 0;
-}
-
-bool KernelInterface::ethtool(void* command) const {
-    ifreq request{};
-    request.ifr_data = static_cast<char*>(command);
-    return call(SIOCETHTOOL, request);
-}
-
-int KernelInterface::flags() const {
-    ifreq request{};
-    return call(SIOCGIFFLAGS, request) ? request.ifr_flags : 0;
 }
 
 }  // namespace idslb

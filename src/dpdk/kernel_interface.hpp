@@ -1,13 +1,12 @@
 #pragma once
 
-#include <net/if.h>
 #include <net/if_arp.h>
 
 #include <string>
 
-#include "base/fd.hpp"
 #include "base/pinned.hpp"
 #include "config/settings.hpp"
+#include "wire/interface_knobs.hpp"
 
 namespace idslb {
 
@@ -15,21 +14,22 @@ namespace idslb {
 bool carries_raw_ip(uint16_t type);
 
 // Prepares a kernel interface for capture, and puts it back as it was. What it changed is noted in
-// `notes_folder`, so that the next run can put it back if this one is killed.
+// `notes_folder`, so that the next run can put it back if this one is killed. A port that `stays_up` is left
+// prepared.
 class KernelInterface : Pinned {
 public:
     // Only looks. Throws InputError if the interface is missing or unfit.
     KernelInterface(PortSettings settings, bool inline_mode, const std::string& notes_folder);
     ~KernelInterface();
 
-    void prepare();
+    void prepare(bool raises = true);
     // XDP never sees a tag that the NIC has taken off.
     void keep_vlan_tags();
     // Takes over the interface that now has the name, as prepare() did the first. Throws if it is unfit.
     void adopt_replacement();
     // Returns true if something else has changed the MTU. That value then stays when the appliance ends.
     bool follow_mtu();
-    bool set_up(bool up) const { return write("up", up ? 1 : 0); }
+    bool set_up(bool up) const { return knobs_.write("up", up ? 1 : 0); }
 
     int index() const { return index_; }
     // Without the room for tags that prepare() adds to an inline interface.
@@ -37,7 +37,7 @@ public:
     bool is_loopback() const { return type_ == ARPHRD_LOOPBACK; }
     bool is_raw_ip() const { return carries_raw_ip(type_); }
     unsigned rx_queues() const;
-    bool has_carrier() const { return (flags() & IFF_RUNNING) != 0; }
+    bool has_carrier() const { return (knobs_.flags() & IFF_RUNNING) != 0; }
 
 private:
     uint16_t fit_type() const;
@@ -45,26 +45,11 @@ private:
     void make_room_for_tags();
     void raise();
 
-    // A knob is "mtu", "up", "noarp", "disable_ipv6", or the name of an ethtool feature.
-    int read(const std::string& knob) const;
-    bool write(const std::string& knob, int value) const;
     void change(const std::string& knob, int value);
-    void note(const std::string& knob, int value) const;
-    void forget(const std::string& knob) const;
-    void restore() const;
-
-    bool call(unsigned long command, ifreq& request) const;
-    bool ethtool(void* command) const;
-    int flags() const;
-    std::string ipv6_switch() const {
-        return "/proc/sys/net/ipv6/conf/" + settings_.device + "/disable_ipv6";
-    }
-    std::optional<size_t> feature_index(const std::string& name) const;
 
     PortSettings settings_;
     bool inline_mode_;
-    std::string notes_path_;
-    Fd socket_;
+    InterfaceKnobs knobs_;
     int index_;
     uint16_t type_;
     uint32_t mtu_ = 0;

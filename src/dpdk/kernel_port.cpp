@@ -81,19 +81,31 @@ KernelPort::KernelPort(const PortSettings& settings, bool inline_mode, const std
     traits_.max_tx_queues = max_core_threads;
 }
 
+void KernelPort::raise() {
+    if (member_) return;
+    interface_.prepare();
+    member_.emplace(settings_.device);
+    accept_all_addresses();
+}
+
+void KernelPort::accept_all_addresses() const {
+    for (const auto& [wanted, kind] : {std::pair(settings_.promiscuous, PACKET_MR_PROMISC),
+                                       std::pair(settings_.multicast, PACKET_MR_ALLMULTI)}) {
+        if (wanted && member_)
+            member_->set(SOL_PACKET, PACKET_ADD_MEMBERSHIP,
+                         packet_mreq{interface_.index(), static_cast<uint16_t>(kind), 0, {}});
+    }
+}
+
+// A second call has the same queues.
 void KernelPort::start(const PortSetup& setup) {
     pools_ = setup.long_pools;
     // Frames past the MTU are only for a port that has such pools.
     const uint32_t room = rte_pktmbuf_data_room_size(setup.pool) - RTE_PKTMBUF_HEADROOM;
     pools_.insert(pools_.begin(), {setup.pool, pools_.empty() ? traits_.max_frame() : room});
     waiting_since_.assign(setup.rx_queues, std::vector<Nanoseconds>(pools_.size()));
-    open_sockets(setup);
-}
-
-// A second call has the same queues, and must leave them alone: another thread may be using them.
-void KernelPort::open_sockets(const PortSetup& setup) {
     if (!rx_queues_.empty() || !tx_sockets_.empty()) return;
-    interface_.prepare();
+    setup.rx_queues != 0 ? raise() : interface_.prepare();
     while (tx_sockets_.size() < setup.tx_queues) {
         tx_sockets_.emplace_back(settings_.device)
             .set_buffer_size(
@@ -109,22 +121,33 @@ void KernelPort::open_sockets(const PortSetup& setup) {
         // but for loopback, where each frame shows up both ways.
         socket.set(SOL_PACKET, PACKET_IGNORE_OUTGOING,
                    setup.tx_queues != 0 || interface_.is_loopback() ? 1 : 0);
-        if (setup.rx_queues == 1) break;
-        std::vector<sock_filter> code = queue_filter(*setup.ownership, queue, setup.rx_queues);
-        socket.set(SOL_SOCKET, SO_ATTACH_FILTER, sock_fprog{static_cast<uint16_t>(code.size()), code.data()});
+        filters_.push_back(setup.rx_queues == 1 ? std::vector<sock_filter>()
+                                                : queue_filter(*setup.ownership, queue, setup.rx_queues));
     }
+    listen(listens_);
     bind_sockets();
+}
+
+// A filter changes at once, whereas a socket that is unbound waits for every CPU.
+void KernelPort::listen(bool listens) {
+    listens_ = listens;
+    std::vector<sock_filter> nothing{BPF_STMT(BPF_RET | BPF_K, 0)};
+    for (size_t queue = 0; queue < rx_queues_.size(); ++queue) {
+        const PacketSocket& socket = rx_queues_[queue].socket();
+        std::vector<sock_filter>& code = listens ? filters_[queue] : nothing;
+        if (code.empty()) {
+            const int unused = 0;
+            setsockopt(socket.get(), SOL_SOCKET, SO_DETACH_FILTER, &unused,
+                       sizeof unused);  // it may have none
+        } else {
+            socket.set(SOL_SOCKET, SO_ATTACH_FILTER,
+                       sock_fprog{static_cast<uint16_t>(code.size()), code.data()});
+        }
+    }
 }
 
 void KernelPort::bind_sockets() const {
     for (const PacketSocket& socket : tx_sockets_) socket.bind(interface_.index(), 0);
-    for (const auto& [wanted, kind] : {std::pair(settings_.promiscuous, PACKET_MR_PROMISC),
-                                       std::pair(settings_.multicast, PACKET_MR_ALLMULTI)}) {
-        if (wanted && !rx_queues_.empty())
-            rx_queues_.front().socket().set(
-                SOL_PACKET, PACKET_ADD_MEMBERSHIP,
-                packet_mreq{interface_.index(), static_cast<uint16_t>(kind), 0, {}});
-    }
     for (const KernelQueue& queue : rx_queues_) queue.socket().bind(interface_.index(), ETH_P_ALL);
 }
 
@@ -137,6 +160,7 @@ bool KernelPort::is_bound() const {
 bool KernelPort::reopen_if_replaced() {
     if (is_bound() || if_nametoindex(settings_.device.c_str()) == 0) return false;
     interface_.adopt_replacement();
+    accept_all_addresses();
     bind_sockets();
     return true;
 }
@@ -182,22 +206,6 @@ uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
         mbufs[count++] = mbuf;
     }
     return count;
-}
-
-bool KernelPort::relay_to(KernelPort& peer, RelayCounts& counts) {
-    relayed_frame_.resize(sizeof(OffloadHeader) + MemoryPlan::longest_kernel_frame);
-    bool worked = false;
-    for (KernelQueue& queue : rx_queues_) {
-        for (unsigned left = burst_size; left != 0 && queue.next_length() != 0; --left) {
-            const size_t length = queue.take(&relayed_frame_[sizeof(OffloadHeader)]).length;
-            const bool sent = send(peer.tx_sockets_.front().get(), relayed_frame_.data(),
-                                   sizeof(OffloadHeader) + length, 0) >= 0;
-            RelayCounts::Tally& tally = sent ? counts.sent : counts.refused;
-            tally = {tally.packets + 1, tally.bytes + length};
-            worked = true;
-        }
-    }
-    return worked;
 }
 
 Sent KernelPort::transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) {

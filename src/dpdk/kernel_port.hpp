@@ -1,5 +1,7 @@
 #pragma once
 
+#include <linux/filter.h>
+
 #include <deque>
 
 #include "dpdk/kernel_interface.hpp"
@@ -22,13 +24,14 @@ public:
     bool set_link(bool up) override { return interface_.set_up(up); }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
+    void listen(bool listens) override;
 
-    // These two need no EAL and no pool, so the wire can carry traffic before those are there.
-    void open_sockets(const PortSetup& setup);
-    bool relay_to(KernelPort& peer, RelayCounts& counts);  // false if nothing was waiting
+    // Readies the interface for every frame. It needs no EAL, so the kernel can forward before that is there.
+    void raise();
 
 private:
     bool is_bound() const;
+    void accept_all_addresses() const;
     void bind_sockets() const;
     rte_mbuf* take_long_buffer(uint16_t queue, size_t length);
 
@@ -39,7 +42,9 @@ private:
     std::vector<std::vector<Nanoseconds>> waiting_since_;
     std::deque<KernelQueue> rx_queues_;
     std::vector<PacketSocket> tx_sockets_;
-    std::vector<uint8_t> relayed_frame_;
+    std::optional<PacketSocket> member_;             // keeps the interface promiscuous
+    std::vector<std::vector<sock_filter>> filters_;  // by RX queue; an empty one takes all
+    bool listens_ = true;
     std::atomic<uint64_t> no_mbuf_ = 0;
 };
 

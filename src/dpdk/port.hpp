@@ -48,16 +48,6 @@ struct PortSetup {
 };
 
 // Counted by the device, outside the outcomes.
-// Of frames that a port sent on by itself, before the packet path had started.
-struct RelayCounts {
-    struct Tally {
-        uint64_t packets = 0;
-        uint64_t bytes = 0;
-    };
-    Tally sent;
-    Tally refused;
-};
-
 struct PortCounters {
     uint64_t rx_missed = 0;  // dropped because a queue or the port's buffer was full
     uint64_t rx_errors = 0;
@@ -87,6 +77,9 @@ public:
     virtual bool link_is_up() = 0;
     // Makes the far end lose or regain its link. False if the device cannot.
     virtual bool set_link(bool /*up*/) { return false; }
+
+    // While it does not listen, new frames are left to the kernel. Not every device can do that.
+    virtual void listen(bool /*listens*/) {}
 
     // Call now and then. Returns true if the device had been deleted and made again, and works once more.
     virtual bool reopen_if_replaced() { return false; }

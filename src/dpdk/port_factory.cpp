@@ -12,6 +12,7 @@
 #include "dpdk/kernel_port.hpp"
 #include "dpdk/tap_device.hpp"
 #include "dpdk/xdp_port.hpp"
+#include "wire/wire_notes.hpp"
 
 namespace idslb {
 
@@ -50,11 +51,6 @@ void refuse_second_appliance(const PortSettings& port, const std::string& other)
                     other, port.device));
 }
 
-void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder) {
-    if (if_nametoindex(port.device.c_str()) == 0) return;
-    if (const auto other = folder.claim(identity_of(port))) refuse_second_appliance(port, *other);
-}
-
 PortSettings interface_under_xdp(const PortSettings& port, const std::string& name) {
     PortSettings interface = port_of_device(name, port.origin);
     interface.name = port.name;
@@ -81,6 +77,11 @@ void refuse_shared_bridge(const Settings& settings) {
 }
 
 }  // namespace
+
+void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder) {
+    if (if_nametoindex(port.device.c_str()) == 0) return;
+    if (const auto other = folder.claim(identity_of(port))) refuse_second_appliance(port, *other);
+}
 
 std::vector<std::string> pci_devices_of(const Settings& settings) {
     std::vector<std::string> devices;
@@ -140,7 +141,8 @@ std::vector<std::unique_ptr<Port>> open_ports(const Settings& settings, const Ru
     for (const PortSettings& port : settings.ports) {
         if (port.kind == DeviceKind::kernel) {
             if (settings.is_inline()) claim_inline_interface(port, folder);
-            ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), folder.path()));
+            const std::string notes = port.stays_up ? WireNotes(settings.name).path() : folder.path();
+            ports.push_back(std::make_unique<KernelPort>(port, settings.is_inline(), notes));
         } else if (const auto name = xdp_interface_of(port)) {
             ports.push_back(open_xdp_port(port, interface_under_xdp(port, *name), folder.path()));
         } else {
@@ -211,6 +213,8 @@ std::optional<std::string> user_of_device(const PortSettings& port) {
 }
 
 void lower_inline_links(const Settings& settings) {
+    // The notes tell what the last run did, and the config may have changed since.
+    if (const WireNotes notes(settings.name); notes.exist() && !notes.is_cut()) return;
     for (const PortSettings& port : settings.ports) {
         if (!settings.is_inline() || !facts_of_pci_device(pci_folder(port)).keeps_link_up ||
             !port.propagate_link || user_of_device(port))

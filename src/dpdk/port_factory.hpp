@@ -29,6 +29,8 @@ void start_ports(const std::vector<std::unique_ptr<Port>>& ports, std::vector<Po
 
 // Notes which devices this process uses, and finds a running process that uses one.
 void claim_devices(const Settings& settings, const RuntimeFolder& folder);
+// Throws if another appliance is inline on this kernel interface.
+void claim_inline_interface(const PortSettings& port, const RuntimeFolder& folder);
 std::optional<std::string> user_of_device(const PortSettings& port);
 
 // For after a crash: a NIC that keeps its kernel driver also keeps its link up.

@@ -74,13 +74,7 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
         }
         fs::remove(path_ + "/claims");
     }
-    await_earlier_workers();
-    // A run that was killed has left the sockets of its Suricata processes. The journals of its datasets
-    // stay.
-    for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_), {})) {
-        const std::string file = left.filename();
-        if (file.starts_with("process-") || file.starts_with("suricata-")) fs::remove_all(left);
-    }
+    workers_lock_ = open_lock(path_ + "/workers.lock");
 }
 
 RuntimeFolder::~RuntimeFolder() {
@@ -116,16 +110,25 @@ void RuntimeFolder::remove_dead_replays() {
     }
 }
 
-// The workers of a killed appliance may still be flushing the logs that ours are about to open.
-void RuntimeFolder::await_earlier_workers() {
-    workers_lock_ = open_lock(path_ + "/workers.lock");
-    if (try_lock(workers_lock_)) return;
-    log::info("waiting for the workers of an earlier run to exit");
-    for (const Nanoseconds start = monotonic_time(); monotonic_time() - start < 20 * second;
-         sleep_for(20 * millisecond)) {
-        if (try_lock(workers_lock_)) return;
+bool RuntimeFolder::clear_up(bool waits_for_workers) const {
+    bool are_gone = try_lock(workers_lock_);
+    if (!are_gone && waits_for_workers) {
+        log::info("waiting for the workers of an earlier run to exit");
+        for (const Nanoseconds start = monotonic_time();
+             !are_gone && monotonic_time() - start < 20 * second;) {
+            sleep_for(20 * millisecond);
+            are_gone = try_lock(workers_lock_);
+        }
+        if (!are_gone) log::warning("a worker of an earlier run is still there; starting all the same");
     }
-    log::warning("a worker of an earlier run is still there; starting all the same");
+    flock(workers_lock_.get(), LOCK_SH | LOCK_NB);  // so that the workers of several runs can have it
+    // A run that was killed has left the sockets of its Suricata processes. The journals of its datasets
+    // stay.
+    for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_), {})) {
+        const std::string file = left.filename();
+        if (file.starts_with("process-") || file.starts_with("suricata-")) fs::remove_all(left);
+    }
+    return are_gone;
 }
 
 }  // namespace idslb

@@ -19,6 +19,10 @@ public:
     const std::string& path() const { return path_; }
     std::string eal_prefix() const { return eal_prefix_for(name_); }
 
+    // Call before any worker starts. The workers of a killed run may still be flushing their logs, and hold
+    // their hugepages until then. Returns whether they are gone.
+    bool clear_up(bool waits_for_workers) const;
+
     // Workers that we start inherit this lock, so a later run can tell when they have all exited.
     int workers_lock() const { return workers_lock_.get(); }
 
@@ -29,7 +33,6 @@ public:
 private:
     static std::string eal_prefix_for(const std::string& name) { return "idslb-" + name; }
     static void remove_dead_replays();
-    void await_earlier_workers();
 
     std::string name_;
     std::string path_;

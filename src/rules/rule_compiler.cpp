@@ -75,6 +75,7 @@ RuleSet compile_rules(const Settings& settings, ListReader& lists, unsigned thre
     if (settings.bypass.filter) set.shunt_filter.emplace(settings.bypass.filter);
 
     set.index = index_of(settings.rules);
+    if (settings.failure.kernel_forwards) set.address_lists.resize(settings.rules.size());
 
     std::list<std::vector<std::string>> name_lists;
     std::vector<Patterns::Entry> all_names;
@@ -106,9 +107,12 @@ RuleSet compile_rules(const Settings& settings, ListReader& lists, unsigned thre
             warn("blocks only in mode ips. Its flows are inspected, and counted as unenforced");
         if (given.filter) rule.filter.emplace(given.filter);
         if (given.addresses_file) {
-            const auto prefixes = lists.addresses(given);
+            auto prefixes = lists.addresses(given);
             if (prefixes.empty()) warn_of_empty("matches nothing: its addresses_file is empty");
             rule.addresses = std::make_shared<const AddressSet>(prefixes);
+            if (settings.failure.kernel_forwards)
+                set.address_lists[position] =
+                    std::make_shared<const std::vector<Prefix>>(std::move(prefixes));
         }
         for (const std::string& name : name_lists.emplace_back(names_of(given, lists)))
             all_names.push_back({&name, &given.origin, position});

@@ -95,6 +95,8 @@ struct RuleSet {
     std::shared_ptr<const Patterns> payloads;
     BypassSettings bypass;
     std::optional<Filter> shunt_filter;
+    // By the position of their rules, and only if the kernel is to have them too.
+    std::vector<std::shared_ptr<const std::vector<Prefix>>> address_lists;
     std::vector<std::string> warnings;
 };
 

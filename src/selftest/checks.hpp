@@ -35,6 +35,9 @@ std::vector<Check> last_checks();
 std::vector<Cable::Arrival> expect_intact(Cable& cable, unsigned end, const std::vector<Probe>& probes);
 std::string check_rss_symmetry(Cable& cable, unsigned end);
 
+// kernel_check.cpp
+std::string check_kernel_forwarding(const Settings& settings, const RuntimeFolder& folder, unsigned end);
+
 // rule_checks.cpp
 std::vector<Check> rule_checks();
 

@@ -43,11 +43,12 @@ Settings settings_for(const std::vector<std::string>& devices) {
     return settings;
 }
 
-Json run_check(const Check& check, Cable& cable, const Settings& settings) {
+Json run_check(const Check& check, const std::function<std::string(unsigned end)>& run,
+               const Settings& settings) {
     std::map<std::string, std::vector<std::string>> found;  // by result
     for (const unsigned end : {0, 1}) {
         try {
-            std::string detail = check.run(cable, end);
+            std::string detail = run(end);
             found["pass"].push_back(std::move(detail));
         } catch (const Check::NotOffered& why) {
             found["skip"].emplace_back(why.what());
@@ -62,14 +63,27 @@ Json run_check(const Check& check, Cable& cable, const Settings& settings) {
     return row;
 }
 
+Json skip_for_link(const Check& check) {
+    return {{"check", check.name}, {"result", "skip"}, {"detail", "it needs the link"}};
+}
+
+Json run_kernel_check(const Settings& settings, const RuntimeFolder& folder, bool has_link) {
+    const Check check{"kernel forwarding", nullptr,
+                      R"(Do not count on appliance_down = "pass" with this port. Use a bypass_switch)"};
+    if (!has_link) return skip_for_link(check);
+    return run_check(
+        check, [&](unsigned end) { return check_kernel_forwarding(settings, folder, end); }, settings);
+}
+
 Json run_checks(Cable& cable, const Settings& settings) {
     Json rows = Json::array();
     for (const std::vector<Check>& checks : {first_checks(), rule_checks(), last_checks()}) {
         for (const Check& check : checks) {
             if (rows.empty() || rows[0]["result"] == "pass") {
-                rows.push_back(run_check(check, cable, settings));
+                rows.push_back(
+                    run_check(check, [&](unsigned end) { return check.run(cable, end); }, settings));
             } else {
-                rows.push_back({{"check", check.name}, {"result", "skip"}, {"detail", "it needs the link"}});
+                rows.push_back(skip_for_link(check));
             }
         }
     }
@@ -122,13 +136,16 @@ int run(int count, const char* const* values) {
     EalOptions options{folder.eal_prefix(), {cpus.begin(), cpus.end()}, {}, pci_devices_of(settings), {}};
     if (arguments.has("driver")) options.extra_args = {"-d", arguments.get("driver")};
     const Eal eal(options);
-    Cable cable(settings, folder);
-    const Json checks = run_checks(cable, settings);
+    auto cable = std::make_unique<Cable>(settings, folder);
+    Json checks = run_checks(*cable, settings);
+    const Json ports = describe_ports(*cable, settings);
+    cable.reset();
+    checks.push_back(run_kernel_check(settings, folder, checks[0]["result"] == "pass"));
     const bool passed = std::ranges::none_of(checks, [](const Json& row) { return row["result"] == "fail"; });
     const Json report{{"version", IDSLB_VERSION},
                       {"dpdk", rte_version()},
                       {"passed", passed},
-                      {"ports", describe_ports(cable, settings)},
+                      {"ports", ports},
                       {"checks", checks}};
     arguments.has("json") ? fmt::print("{}", to_text(report)) : print_report(report);
     return passed ? 0 : 1;

@@ -58,7 +58,8 @@ def veths(network):
 
 def test_a_veth_pair_passes_and_is_left_as_it_was(network, veths):
     passed, failed = results_of(selftest("one", "two", "--json", namespace=veths))
-    assert (set(passed), failed) == (ALWAYS, {})
+    assert (set(passed), failed) == (ALWAYS | {"kernel forwarding"}, {})
+    assert network.run(veths, "nft", "list", "ruleset") == ""
     assert "one@two" not in network.run(veths, "ip", "link", "show", "up")
 
 

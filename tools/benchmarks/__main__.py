@@ -20,6 +20,7 @@ from benchmarks import (
     rules,
     survival,
     whole_sensor,
+    wire,
     with_suricata,
 )
 from benchmarks.plots import target_chart
@@ -43,6 +44,7 @@ GROUPS = {
     "real-tcp": real_tcp.rows,
     "kernel": kernel.rows,
     "routine": routine.rows,
+    "wire": wire.rows,
     "recording": recording.rows,
 }
 SINGLE_ROWS = {f"fast-lane/{name}": rows for name, rows in fast_lane.ROWS.items()}

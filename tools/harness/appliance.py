@@ -126,6 +126,8 @@ class Appliance:
                 process.wait(20)
             except subprocess.TimeoutExpired:
                 process.kill()
+        # The kernel's table ends with the namespace, and these notes of it would stay.
+        shutil.rmtree(f"/run/dpdk-ids-lb/{self.name}.wire", ignore_errors=True)
 
     @property
     def name(self) -> str:

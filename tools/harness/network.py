@@ -15,6 +15,7 @@ SERVER = {4: "10.77.0.2", 6: "fd77::2"}
 
 
 KEEP_ALIVE = Path(__file__).with_name("keep_alive.py")
+NUMBERED = Path(__file__).with_name("numbered.py")
 
 
 def socket_in(namespace: str, family: int, kind: int, protocol: int = 0) -> socket.socket:
@@ -44,6 +45,20 @@ class Clients:
 
     def get(self, path: str, timeout: float = 60) -> list[Any]:
         return self.order("get", path, timeout).answer()
+
+
+class Numbered:
+    """A stream of numbered datagrams, which ends with the network."""
+
+    def __init__(self, sender: subprocess.Popen[bytes], receiver: subprocess.Popen[bytes]) -> None:
+        self.sender, self.receiver = sender, receiver
+
+    def report(self) -> Json:
+        """Waits until more have arrived, and tells of the time since the last report."""
+        assert self.receiver.stdin and self.receiver.stdout
+        self.receiver.stdin.write(b"\n")
+        self.receiver.stdin.flush()
+        return dict(json.loads(self.receiver.stdout.readline()))
 
 
 class Network:
@@ -131,6 +146,14 @@ class Network:
             "socket(AF_PACKET, SOCK_RAW).sendto(bytes.fromhex(sys.argv[1]), ('eth0', 0))"
         )
         self.run(host, sys.executable, "-c", script, frame.hex())
+
+    def start_numbered(self, rate: int = 1000, port: int = 5005) -> Numbered:
+        """Starts numbered.py from the client to the server."""
+        receiver = self.start(self.server, sys.executable, NUMBERED, "receive", str(port))
+        wait_for(lambda: self.run(self.server, "ss", "-Hlun", f"sport = {port}"), "the receiver")
+        return Numbered(
+            self.start(self.client, sys.executable, NUMBERED, SERVER[4], str(port), str(rate)), receiver
+        )
 
     def serve(self, port: int = 80, *tls_files: Path) -> None:
         """Starts web_server.py on the server."""

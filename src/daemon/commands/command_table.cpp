@@ -21,7 +21,7 @@ void CommandTable::run(const Json& request, const ControlServer::Reply& reply) {
         if (answer.contains("error")) event_log_.note_failure(name, answer["error"]);
     };
     try {
-        handler(request, {reply.exchange, log_failure});
+        handler(request, {reply.exchange, log_failure, reply.delay});
     } catch (const std::exception& error) {
         event_log_.note_failure(name, error.what());
         throw;

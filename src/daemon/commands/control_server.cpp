@@ -81,7 +81,9 @@ ControlServer::Handler only_looking(ControlServer::Handler handler) {
 
 void ControlServer::Reply::operator()(const Json& document) const {
     if (listener) listener(document);
-    if (exchange) exchange->answer(to_text(document, -1));
+    if (!exchange) return;
+    const auto send = [to = *exchange, text = to_text(document, -1)]() { to.answer(text); };
+    delay ? delay(send) : send();
 }
 
 void ControlServer::Reply::in_background(Background& background, std::function<Json()> make) const {

@@ -15,7 +15,8 @@ public:
     // Call once, at any later time, or take the socket instead. One without a client does nothing.
     struct Reply {
         std::optional<SocketServer::Exchange> exchange;
-        std::function<void(const Json&)> listener{};  // is shown the answer first
+        std::function<void(const Json&)> listener{};              // is shown the answer first
+        std::function<void(std::function<void()> send)> delay{};  // decides when the answer is sent
 
         void operator()(const Json& document) const;
         // For a long document, which `make` builds on another thread.

@@ -41,6 +41,7 @@ constexpr auto condition_texts = std::to_array<ConditionText>({
     {"event_log_failing", "the event log is being written again"},
     {"config_refused", "the config and its lists are in force as they are written"},
     {"restart_needed", "no change waits for a restart any more"},
+    {"wire_unprotected", "the kernel is ready to forward again"},
 });
 
 }  // namespace

@@ -34,6 +34,7 @@ enum class Condition : uint8_t {
     event_log_failing,
     config_refused,
     restart_needed,
+    wire_unprotected,
 };
 
 // All that health is judged by, at one moment. These are copies, so judging can change nothing.

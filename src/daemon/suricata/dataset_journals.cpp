@@ -121,8 +121,9 @@ void settle_journals(const fs::path& folder, Moment moment) {
 
 }  // namespace
 
-DatasetJournals::DatasetJournals(const std::string& runtime_folder) : folder_(runtime_folder + "/datasets") {
-    settle_journals(folder_, Moment::start);
+DatasetJournals::DatasetJournals(const std::string& runtime_folder, bool is_alone)
+    : folder_(runtime_folder + "/datasets") {
+    if (is_alone) settle_journals(folder_, Moment::start);
 }
 
 DatasetJournals::~DatasetJournals() {

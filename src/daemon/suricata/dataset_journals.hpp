@@ -11,7 +11,8 @@ namespace idslb {
 // and after the last has gone, this puts into each state file what only its journal has.
 class DatasetJournals : Pinned {
 public:
-    explicit DatasetJournals(const std::string& runtime_folder);
+    // Unless `is_alone`, processes of an earlier run still use the journals, and ours will join them.
+    DatasetJournals(const std::string& runtime_folder, bool is_alone);
     ~DatasetJournals();
 
 private:

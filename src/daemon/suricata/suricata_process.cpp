@@ -180,7 +180,7 @@ Launcher SuricataProcess::launcher(EventLoop& loop, const Settings& settings, co
 SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder,
                                  std::optional<unsigned> instance) {
     static unsigned serial = 0;
-    stem_ = fmt::format("{}/process-{}", folder.path(), serial++);
+    stem_ = fmt::format("{}/process-{}-{}", folder.path(), getpid(), serial++);
     const SuricataSettings& suricata = settings.suricata;
     const std::string log_dir = instance ? suricata.logs_of(*instance) : folder.path() + "/trial";
     console_path_ = instance ? suricata.console_of(*instance) : log_dir + "/console.log";

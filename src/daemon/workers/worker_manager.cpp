@@ -6,10 +6,23 @@
 #include <numeric>
 
 #include "base/json.hpp"
+#include "base/text.hpp"
 #include "base/unix_socket.hpp"
 #include "daemon/commands/control_server.hpp"
 
 namespace idslb {
+namespace {
+
+// In ticks since the boot. The latest possible if it is unknown.
+uint64_t start_time_of(pid_t pid) {
+    constexpr size_t field_after_name = 20;
+    const std::string stat = read_line("/proc/" + std::to_string(pid) + "/stat");
+    const auto fields = split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+    if (fields.size() <= field_after_name) return UINT64_MAX;
+    return parse_number<uint64_t>(fields[field_after_name]).value_or(UINT64_MAX);
+}
+
+}  // namespace
 
 WorkerManager::WorkerManager(EventLoop& loop, WorkerContext context)
     : context_(std::move(context)),
@@ -27,6 +40,8 @@ void WorkerManager::accept_connections() {
         ucred peer{};
         socklen_t size = sizeof peer;
         getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &size);
+        // A killed run may have left a Suricata that had yet to attach. It would take the place of ours.
+        if (context_.settings.suricata.launch && start_time_of(peer.pid) < start_time_of(getpid())) continue;
         admit(std::move(socket), peer.pid);
     }
 }
