@@ -39,8 +39,17 @@ std::optional<Effects> FlowStateMachine::await_other_side(const PacketEvent& pac
                                                           const WorkerView& workers) {
     const Flow& flow = table_[id];
     const bool counts = is_in_mid_stream(packet) && is_on_its_side(packet, flow);
-    if (counts && flow.connection.has_sent(packet.parsed.direction ^ 1U)) return std::nullopt;
-    if (counts) transitions_.follow_connection(id, packet.parsed.direction, packet.segment(), packet.side);
+    if (counts && !packet.is_fragment()) {
+        const SequenceWatch::Segment segment = sequences_of(packet);
+        SequenceWatch& watch = watch_of(id);
+        watch.note_ack(segment);
+        if (!flow.connection.has_sent(segment.end ^ 1U)) {
+            transitions_.follow_connection(id, segment.end, packet.segment(), packet.side);
+        } else if (!watch.is_early(segment)) {
+            watch.resume(segment);
+            return std::nullopt;
+        }
+    }
     Effects effects = without_flow(packet, no_flow, workers);
     effects.probes = counts && effects.kind == Effects::dispatch;
     return effects;
@@ -50,7 +59,7 @@ std::optional<Effects> FlowStateMachine::await_other_side(const PacketEvent& pac
 SequenceWatch::Finding FlowStateMachine::watch_sequences(const PacketEvent& packet, FlowId id) {
     using Finding = SequenceWatch::Finding;
     const Flow& flow = table_[id];
-    if (!flow.key.is_tcp()) return Finding::in_order;
+    if (!flow.key.is_tcp() || flow.is_provisional()) return Finding::in_order;
     const bool is_read = flow.state == FlowState::inspected && flow.coverage.state() != Coverage::skipped;
     // A fragment does not show its segment's length.
     if (!is_read || packet.is_fragment()) {
@@ -63,7 +72,7 @@ SequenceWatch::Finding FlowStateMachine::watch_sequences(const PacketEvent& pack
 
     const Finding finding = watch_of(id).follow(sequences_of(packet));
     if (finding != Finding::was_away) return finding;
-    watch_of(id) = {};
+    watch_of(id).resume(sequences_of(packet));
     note_passed_uninspected(id, Cause::orphaned);
     return finding;
 }

@@ -57,7 +57,7 @@ Effects FlowStateMachine::on_packet(const PacketEvent& packet, FlowRef ref, cons
     const Flow& flow = table_[ref.id];
     using Finding = SequenceWatch::Finding;
     const Finding finding = shares_link_ ? watch_sequences(packet, ref.id) : Finding::in_order;
-    if (finding == Finding::acks_unseen) {
+    if (finding == Finding::acks_unseen || finding == Finding::early) {
         return {.kind = Effects::finish,
                 .disposition = Disposition::uninspected(false, Cause::predates),
                 .probes = true};

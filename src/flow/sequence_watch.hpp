@@ -19,17 +19,22 @@ public:
         in_order,
         skips,        // it comes after bytes that have not come by, as it does after any loss
         acks_unseen,  // it acknowledges such bytes, so it is forged or the connection was away
+        early,        // a worker that started with it would not read the bytes before it as a part of it
         was_away,
     };
 
     Finding follow(const Segment& segment) {
         End& sender = ends_[segment.end];
         End& receiver = ends_[segment.end ^ 1];
+        note_ack(segment);
+        if (sender.is_resuming && is_early(segment)) return Finding::early;
+        if (segment.length != 0) sender.is_resuming = false;
         if (!sender.has_sent || !receiver.has_sent) return learn(segment);
 
         const bool jumps = is_after(segment.sequence, sender.next);
-        if (jumps && receiver.acks_unseen) return Finding::was_away;
-        if (receiver.has_hole && is_after(segment.acknowledged, receiver.hole)) return Finding::was_away;
+        const bool acks_hole = receiver.has_hole && is_after(segment.acknowledged, receiver.hole);
+        if (acks_hole || (jumps && receiver.acks_unseen))
+            return is_early(segment) ? Finding::early : Finding::was_away;
         sender.acks_unseen = is_after(segment.acknowledged, receiver.next);
         if (sender.acks_unseen) return Finding::acks_unseen;
 
@@ -44,14 +49,33 @@ public:
         return sender.has_hole && !goes_on && segment.length != 0 ? Finding::skips : Finding::in_order;
     }
 
+    void note_ack(const Segment& segment) {
+        ends_[segment.end ^ 1].acked = segment.acknowledged;
+        ends_[segment.end ^ 1].is_acked = true;
+    }
+    // Whether its receiver still waits for earlier bytes.
+    bool is_early(const Segment& segment) const {
+        const End& sender = ends_[segment.end];
+        return segment.length != 0 && sender.is_acked && is_after(segment.sequence, sender.acked);
+    }
+    // For a pick-up with this segment. Each end's data must then begin where its receiver waits.
+    void resume(const Segment& segment) {
+        for (End& end : ends_) end = {.acked = end.acked, .is_acked = end.is_acked, .is_resuming = true};
+        note_ack(segment);
+        ends_[segment.end].is_resuming = segment.length == 0;
+    }
+
 private:
     struct End {
-        uint32_t next;  // after the last byte that has come by
-        uint32_t hole;  // the first byte that it has left out
-        bool is_known;
-        bool has_sent;
-        bool has_hole;
-        bool acks_unseen;  // in its latest segment
+        uint32_t next = 0;   // after the last byte that has come by
+        uint32_t hole = 0;   // the first byte that it has left out
+        uint32_t acked = 0;  // by the other end's latest segment
+        bool is_known : 1 = false;
+        bool is_acked : 1 = false;
+        bool is_resuming : 1 = false;
+        bool has_sent : 1 = false;
+        bool has_hole : 1 = false;
+        bool acks_unseen : 1 = false;  // in its latest segment
 
         void reach(uint32_t sequence) {
             if (!is_known || is_after(sequence, next)) next = sequence;

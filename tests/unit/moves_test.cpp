@@ -105,5 +105,13 @@ TEST(SequenceWatch, AMoveTakesTheWordOfBothEndsInEitherOrder) {
     EXPECT_EQ(receiver_first.send(5), Finding::was_away);
 }
 
+TEST(SequenceWatch, AfterAMoveTheDataBeginsWhereItsReceiverWaits) {
+    Download download(1000);
+    download.watch.resume({0, 7, 0, 1000});
+    EXPECT_EQ(download.send(3), Finding::early);
+    EXPECT_EQ(download.send(0), Finding::in_order);
+    EXPECT_NE(download.send(3), Finding::early);
+}
+
 }  // namespace
 }  // namespace idslb::moves_test
