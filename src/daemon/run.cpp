@@ -128,6 +128,8 @@ void Run::start() {
     std::optional<Eal> eal;
     Datapath::Pools pools;
     Datapath::Ports ports;
+    const bool is_drained =
+        settings_.is_inline() && std::ranges::count(orders.orders, Order::drain, &Order::kind) != 0;
     if (!replaying && verdicts.verdicts.empty() && KernelWire::suits_start(settings_, orders)) {
         ports = open_ports(settings_, folder);
         wire.forward_during_start(ports);
@@ -148,6 +150,9 @@ void Run::start() {
         ports = open_ports(settings_, folder);
     }
     for (const auto& port : ports) port->listen(!wire.forwards());
+    for (size_t port = 0; port < ports.size(); ++port) {
+        if (is_drained && settings_.ports[port].peer) ports[port]->keep_link_down();
+    }
     const QueueMap queue_map(settings_, plan, ports);
     SnapshotSources sources(settings_, plan, queue_map, random_seed());
     Datapath datapath(settings_, plan, queue_map, pools, ports, make_snapshot(sources), folder.path());

@@ -112,7 +112,7 @@ void KernelInterface::raise() {
         change("disable_ipv6", 1);
         change("noarp", 1);
     }
-    change("up", 1);
+    if (!is_kept_down_) change("up", 1);
 }
 
 void KernelInterface::keep_vlan_tags() {

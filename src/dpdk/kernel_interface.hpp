@@ -29,7 +29,11 @@ public:
     void adopt_replacement();
     // Returns true if something else has changed the MTU. That value then stays when the appliance ends.
     bool follow_mtu();
-    bool set_up(bool up) const { return knobs_.write("up", up ? 1 : 0); }
+    bool set_up(bool up) {
+        is_kept_down_ = false;
+        return knobs_.write("up", up ? 1 : 0);
+    }
+    void keep_down() { is_kept_down_ = true; }
 
     int index() const { return index_; }
     // Without the room for tags that prepare() adds to an inline interface.
@@ -49,6 +53,7 @@ private:
 
     PortSettings settings_;
     bool inline_mode_;
+    bool is_kept_down_ = false;
     InterfaceKnobs knobs_;
     int index_;
     uint16_t type_;

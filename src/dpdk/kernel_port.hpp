@@ -22,6 +22,7 @@ public:
     uint32_t mtu() const override { return interface_.mtu(); }
     bool follow_mtu() override { return interface_.follow_mtu(); }
     bool set_link(bool up) override { return interface_.set_up(up); }
+    void keep_link_down() override { interface_.keep_down(); }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     void listen(bool listens) override;

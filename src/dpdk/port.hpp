@@ -77,6 +77,8 @@ public:
     virtual bool link_is_up() = 0;
     // Makes the far end lose or regain its link. False if the device cannot.
     virtual bool set_link(bool /*up*/) { return false; }
+    // Call before start(). A link that is down then stays so until set_link(), if the device allows it.
+    virtual void keep_link_down() {}
 
     // While it does not listen, new frames are left to the kernel. Not every device can do that.
     virtual void listen(bool /*listens*/) {}

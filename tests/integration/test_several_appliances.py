@@ -124,10 +124,14 @@ def has_link(namespace, interface):
     return "LOWER_UP" in Network.run(namespace, "ip", "link", "show", interface)
 
 
+def link_losses(routers, path):
+    return Network.run(routers.near, "cat", f"/sys/class/net/path{path}/carrier_changes")
+
+
 @pytest.mark.slow
 def test_two_appliances_between_routers_are_drained_upgraded_and_killed_in_turn(make, cleanup):
     routers = cleanup.enter_context(Routers())
-    failure = SHARED
+    failure = SHARED | {"appliance_down": "pass"}
     appliances = [
         make(ATTACK, sensor, port=routers.ports, failure=failure).start() for sensor in routers.sensors
     ]
@@ -144,8 +148,10 @@ def test_two_appliances_between_routers_are_drained_upgraded_and_killed_in_turn(
         wait_for_paths(1 - path, 1 - path)
         traffic.attacks_are_blocked([other])
 
+        losses = link_losses(routers, path)
         appliance.stop()
         appliance.start()
+        assert link_losses(routers, path) == losses
         appliance.ask("resume")
         wait_for_paths(0, 1)
         traffic.attacks_are_blocked(appliances)
@@ -153,6 +159,7 @@ def test_two_appliances_between_routers_are_drained_upgraded_and_killed_in_turn(
     for appliance in appliances:
         appliance.process.kill()
         appliance.process.wait()
+        traffic.goes_on()
         appliance.start()
         traffic.attacks_are_blocked(appliances)
     traffic.downloads_end_whole()
