@@ -9,7 +9,7 @@ from scenario.plan import EVENTS, draw_plan
 from scenario.run import run_plan
 from scenario.settings import MODES, Settings
 
-SEEDS = [9, 15, 50, 75, 102, 131, 246]
+SEEDS = [21, 27, 34, 218, 309, 416, 421]
 
 
 def test_the_seeds_cover_every_mode_and_event():

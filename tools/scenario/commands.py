@@ -61,6 +61,14 @@ class Command(Event):
 @dataclass(frozen=True)
 class Block(Command):
     modes = ("ips",)
+    crashes: bool = False
+
+    @classmethod
+    def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
+        block = super().draw(chance, settings, ports)
+        # The kernel need not keep a timed block on a port.
+        may_crash = not block.is_timed or settings.appliance_down is None
+        return replace(block, crashes=may_crash and chance.random() < 0.4)
 
     def happen(self, sensor: Sensor) -> Iterator[None]:
         tracked = ports_of(sensor.flows(self.port))
@@ -72,7 +80,7 @@ class Block(Command):
             covers=lambda each: self.matches(each) and (self.is_timed or each.client_port in tracked),
             blocks=True,
         )
-        yield
+        yield from outlast(sensor, self.crashes)
         certain.end = time.monotonic()
         if self.is_timed:
             self.give(sensor, "unblock")

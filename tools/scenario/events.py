@@ -38,6 +38,10 @@ class Event(ABC):
     def draw(cls, chance: Random, settings: Settings, ports: list[int]) -> Self:
         return cls()
 
+    @classmethod
+    def suits(cls, settings: Settings) -> bool:
+        return settings.mode in cls.modes
+
     def settings_after(self, settings: Settings) -> Settings:
         return settings
 
@@ -190,26 +194,11 @@ class Restart(Event):
         return cls(is_crash=chance.random() < 0.3)
 
     def happen(self, sensor: Sensor) -> Iterator[None]:
-        settings, appliance = sensor.settings, sensor.appliance
-        spell = sensor.begin(
-            "a restart",
-            passes=settings.passes_when_down(),
-            drops=settings.mode != "ids",
-            orphans=settings.fate_of_orphans(),
-            is_ordered=True,
-            degrades=True,
-        )
+        spell = sensor.begin_absence("a restart", drops=sensor.settings.mode != "ids")
 
         def restart() -> None:
-            assert appliance.process is not None
-            if self.is_crash:
-                appliance.process.kill()
-                appliance.process.wait()
-            else:
-                appliance.stop()
-            shutil.copy(appliance.folder / "stderr", appliance.folder / f"stderr-{appliance.process.pid}")
-            appliance.launch()
-            spell.end = sensor.monitor.wait_for_workers().received
+            sensor.end_appliance(self.is_crash)
+            spell.end = sensor.start_appliance()
 
         with meanwhile(restart):
             yield

@@ -63,6 +63,7 @@ class Spell:
     spares_light_flows: bool = False  # The flows of a flood must suffer first.
     spares_dns: bool = False  # The same, but only for harmless DNS.
     is_ordered: bool = False  # The operator asked for it, so health need not tell.
+    keeps_verdicts: bool = False  # Even so, what was dropped before it must not pass.
     degrades: bool = False  # Health may be other than ok.
 
     def overlaps(self, start: float, end: float) -> bool:

@@ -18,6 +18,7 @@ from scenario.events import (
     Restart,
     RotateLogs,
 )
+from scenario.outages import Absence, DrainLinks, FlushRuleset, WireCut
 from scenario.script import ScriptWriter, Step
 from scenario.settings import Settings
 
@@ -25,6 +26,7 @@ EVENTS: list[type[Event]] = [
     *(Kill, Freeze, Flood, FullDisk),
     *(Restart, Drain, ReloadRules, ReloadConfig, ChangeMode, BrokenFile, RotateLogs),
     *(Block, BlockFile, Allow, Bypass, Release, EnforceOff),
+    *(Absence, FlushRuleset, WireCut, DrainLinks),
 ]
 EVENTS_PER_PLAN = 3
 
@@ -56,7 +58,7 @@ def draw_plan(seed: int) -> Plan:
     episodes: list[Episode] = []
     for _ in range(EVENTS_PER_PLAN):
         used = {type(episode.event) for episode in episodes}
-        kinds = [kind for kind in EVENTS if settings.mode in kind.modes and kind not in used]
+        kinds = [kind for kind in EVENTS if kind.suits(settings) and kind not in used]
         (kind,) = chance.choices(kinds, [kind.weight for kind in kinds])
         event = kind.draw(chance, settings, writer.tcp_ports)
         before, during = writer.before_event(), event.traffic_during(writer)

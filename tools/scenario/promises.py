@@ -93,7 +93,11 @@ class Promises:
         if was_logged:
             # What a signature has dropped does not pass when it is sent again, whatever the settings say.
             dropped = self.history.settled_after(self.progress.sent)
-            excuses = [spell for spell in excuses if spell.is_ordered or spell.start <= dropped]
+            excuses = [
+                spell
+                for spell in excuses
+                if (spell.is_ordered and not spell.keeps_verdicts) or spell.start <= dropped
+            ]
         place = self.exchange.place
         return excuses + [
             each for each in self.spells_meanwhile() if each.forgives or each.may_allow == place

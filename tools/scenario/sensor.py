@@ -4,7 +4,7 @@ import subprocess
 import time
 from contextlib import ExitStack
 from pathlib import Path
-from shutil import copytree
+from shutil import copy, copytree
 from typing import Any
 
 from harness.appliance import Appliance, Json
@@ -64,6 +64,36 @@ class Sensor:
 
     def begin(self, reason: str, **effects: Any) -> Spell:
         return self.history.add(Spell(reason, time.monotonic(), **effects))
+
+    def begin_absence(self, reason: str, drops: bool) -> Spell:
+        """The spell of a time with no appliance, and until the workers of the next are ready."""
+        spell = self.begin(
+            reason,
+            passes=self.settings.passes_when_down(),
+            drops=drops,
+            orphans=self.settings.fate_of_orphans(),
+            is_ordered=True,
+            keeps_verdicts=True,
+            degrades=True,
+        )
+        # A release returns once all verdicts so far are stored. This one matches no flow.
+        self.appliance.ask("release", "host 192.0.2.1")
+        return spell
+
+    def end_appliance(self, by_crash: bool) -> None:
+        process, folder = self.appliance.process, self.appliance.folder
+        assert process is not None
+        if by_crash:
+            process.kill()
+            process.wait()
+        else:
+            self.appliance.stop()
+        copy(folder / "stderr", folder / f"stderr-{process.pid}")
+
+    def start_appliance(self) -> float:
+        """Returns when its workers were known to be ready."""
+        self.appliance.launch()
+        return self.monitor.wait_for_workers().received
 
     def begin_change(self, settings: Settings) -> None:
         """Until end_change(), either the old settings or the new ones may hold."""

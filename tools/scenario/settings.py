@@ -1,6 +1,6 @@
 """The settings that a scenario runs under, and what docs/failure.md says that they mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 from typing import Self
 
@@ -18,6 +18,8 @@ class Settings:
     overload: str | None = None
     existing_connections: str | None = None
     freeze_timeout: str | None = None
+    appliance_down: str | None = None
+    adopt_window: str | None = None
     ring_size: int | None = None
     instances: int = 1
     threads: int = 1
@@ -31,7 +33,7 @@ class Settings:
 
         mode = chance.choice([*MODES, "ips"])
         instances, threads = chance.choice([(1, 1), (1, 1), (1, 2), (1, 2), (2, 1)])
-        return cls(
+        settings = cls(
             mode=mode,
             # An inline-ids may become an ips, which requires this key.
             worker_down=None if mode == "ids" else chance.choice(["pass", "pass", "drop"]),
@@ -44,9 +46,21 @@ class Settings:
             shared_logs=chance.random() < 0.5,
             offloads=chance.random() < 0.5,
         )
+        if settings.worker_down == "pass":
+            settings = replace(settings, appliance_down=chance.choice([None, "pass", "pass"]))
+        if mode != "ids" and replace(settings, mode="ips").fate_of_orphans() != "drop":
+            settings = replace(settings, adopt_window=now_and_then("always"))
+        return settings
 
     def failure_table(self) -> Json:
-        keys = ("worker_down", "overload", "existing_connections", "freeze_timeout")
+        keys = (
+            "worker_down",
+            "overload",
+            "existing_connections",
+            "freeze_timeout",
+            "appliance_down",
+            "adopt_window",
+        )
         return {key: getattr(self, key) for key in keys if getattr(self, key) is not None}
 
     def passes_when_down(self) -> bool:
