@@ -2,6 +2,7 @@ import argparse
 import os
 import shutil
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from guest.machine import boot
@@ -15,10 +16,11 @@ DRIVERS = {
 TEST_UNIT = """[Unit]
 Requires=basic.target
 After=basic.target
+Wants=multi-user.target
 
 [Service]
 Environment=PYTHONPATH=/opt/tools
-ExecStart=python3 -Bu -m guest.service
+ExecStart=python3 -Bu -m guest.{module}
 StandardOutput=tty
 TTYPath=/dev/console
 """
@@ -32,12 +34,20 @@ def test_driver(name: str) -> bool:
     )
 
 
+def boot_systemd(root: Path, module: str, options: str, modules: Sequence[str] = ()) -> bool:
+    (root / "etc/systemd/system/test.service").write_text(TEST_UNIT.format(module=module))
+    # A login prompt would take the console from the test.
+    options += " systemd.unit=test.service systemd.firstboot=off systemd.mask=getty.target"
+    return boot(root, ["/usr/lib/systemd/systemd"], "igb", options, modules)
+
+
 def test_service(root: Path) -> bool:
     shutil.copytree(TOOLS, root / "opt/tools", dirs_exist_ok=True)
-    (root / "etc/systemd/system/test.service").write_text(TEST_UNIT)
-    options = "hugepagesz=1G hugepages=1 systemd.unit=test.service systemd.firstboot=off"
     # The only hugepages are large ones, where DPDK's guide mounts them.
-    return boot(root, ["/usr/lib/systemd/systemd"], "igb", f"{options} systemd.mask=dev-hugepages.mount")
+    large_pages = "hugepagesz=1G hugepages=1 systemd.mask=dev-hugepages.mount"
+    on_vfio = boot_systemd(root, "service", large_pages)
+    on_kernel_ports = boot_systemd(root, "kernel_wire", "", ["igb", "nft_fwd_netdev"])
+    return on_vfio and on_kernel_ports
 
 
 def main() -> int:

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from guest.machine import GUEST_MARK, HOSTS, PASSED, PORTS
+from guest.machine import GUEST_MARK, HOSTS, PASSED, PORTS, REBOOTS
 from harness.appliance import Json
 from harness.network import Network
 from harness.web_server import content
@@ -55,6 +55,14 @@ def refuse_outside_the_guest() -> None:
         sys.exit(
             "This script takes over network cards and powers the machine off. Run tools/test-qemu instead."
         )
+
+
+def reboot() -> None:
+    refuse_outside_the_guest()
+    print(REBOOTS, flush=True)
+    subprocess.run(["systemctl", "reboot"], check=True)
+    time.sleep(600)
+    raise TimeoutError("the guest did not reboot")
 
 
 def run_and_power_off(test: Callable[[], None]) -> None:

@@ -18,6 +18,7 @@ HOSTS = {"outside": "0000:00:06.0", "inside": "0000:00:08.0"}
 CABLED = ["0000:00:09.0", "0000:00:0b.0"]
 QUEUES = 4
 PASSED = "The guest's test has passed"
+REBOOTS = "The guest's test goes on after a reboot"
 # Only the guest's kernel is given this option.
 GUEST_MARK = "idslb.guest"
 
@@ -26,6 +27,8 @@ MODULES = [
     "virtio_net",
     "9pnet_virtio",
     "9p",
+    "virtio_blk",
+    "ext4",
     "overlay",
     "vfio_iommu_type1",
     "vfio-pci",
@@ -33,10 +36,11 @@ MODULES = [
 ]
 INIT = """#!/busybox sh
 for module in /*.ko; do /busybox insmod $module; done
-/busybox mkdir -p /shared /changes /root
+/busybox mkdir -p /dev /shared /changes /root
+/busybox mount -t devtmpfs none /dev
 /busybox mount -t 9p -o ro,trans=virtio,cache=loose,msize=512000 root /shared
-/busybox mount -t tmpfs none /changes
-/busybox mkdir /changes/upper /changes/work
+/busybox mount -t ext4 /dev/vda /changes
+/busybox mkdir -p /changes/upper /changes/work
 /busybox mount -t overlay -o lowerdir=/shared,upperdir=/changes/upper,workdir=/changes/work none /root
 for place in proc:proc sysfs:sys devtmpfs:dev tmpfs:run; do
   /busybox mount -t ${{place%:*}} none /root/${{place#*:}}
@@ -57,9 +61,9 @@ def fetch_kernel(folder: Path) -> Path:
     return next(folder.glob("boot/vmlinuz-*"))
 
 
-def make_initramfs(folder: Path, version: str, command: Sequence[str]) -> Path:
+def make_initramfs(folder: Path, version: str, command: Sequence[str], modules: Sequence[str]) -> Path:
     output("depmod", "-b", folder, version)
-    needed = output("modprobe", "-d", folder, "-S", version, "--show-depends", "-a", *MODULES).splitlines()
+    needed = output("modprobe", "-d", folder, "-S", version, "--show-depends", "-a", *modules).splitlines()
     (files := folder / "initramfs").mkdir()
     for number, path in enumerate(
         dict.fromkeys(line.split()[1] for line in needed if line.startswith("insmod"))
@@ -94,11 +98,36 @@ def wire_up(nic: str) -> tuple[list[str], list[str]]:
     return commands, options
 
 
-def boot(root: Path, command: Sequence[str], nic: str, kernel_options: str) -> bool:
-    """Runs `command` as the guest's first process, and shows its console."""
+def make_disk(path: Path) -> Path:
+    """It holds what the guest changes in the folder, also across a reboot."""
+    with path.open("wb") as file:
+        file.truncate(2 << 30)
+    output("busybox", "mke2fs", "-F", path)
+    return path
+
+
+def show_console(script: str) -> str:
+    lines = []
+    with subprocess.Popen(
+        ["unshare", "--net", "sh", "-ec", script],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        errors="replace",
+    ) as machine:
+        for line in machine.stdout or []:
+            print(line, end="", flush=True)
+            lines.append(line)
+    return "".join(lines)
+
+
+def boot(
+    root: Path, command: Sequence[str], nic: str, kernel_options: str, modules: Sequence[str] = ()
+) -> bool:
+    """Runs `command` as the guest's first process, and shows its console. It may reboot once."""
     with tempfile.TemporaryDirectory() as scratch:
         kernel = fetch_kernel(Path(scratch))
-        image = make_initramfs(Path(scratch), kernel.name.removeprefix("vmlinuz-"), command)
+        version = kernel.name.removeprefix("vmlinuz-")
+        image = make_initramfs(Path(scratch), version, command, [*MODULES, *modules])
         set_up, nics = wire_up(nic)
         qemu = shlex.split("qemu-system-x86_64 -machine q35 -accel tcg -cpu Nehalem,+pdpe1gb -smp 2 -m 4G")
         qemu += shlex.split(
@@ -108,20 +137,14 @@ def boot(root: Path, command: Sequence[str], nic: str, kernel_options: str) -> b
             "-virtfs",
             f"local,path={root},mount_tag=root,security_model=none,readonly=on,multidevs=remap",
         ]
+        qemu += ["-drive", f"file={make_disk(Path(scratch) / 'disk')},format=raw,if=virtio,cache=unsafe"]
         qemu += ["-kernel", str(kernel), "-initrd", str(image), *nics]
         qemu += [
             "-append",
             f"console=ttyS0 quiet panic=-1 intel_iommu=on iommu=pt {GUEST_MARK} {kernel_options}",
         ]
         script = "; ".join([*set_up, shlex.join(["exec", "timeout", "--foreground", "1200", *qemu])])
-        passed = False
-        with subprocess.Popen(
-            ["unshare", "--net", "sh", "-ec", script],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            errors="replace",
-        ) as machine:
-            for line in machine.stdout or []:
-                print(line, end="", flush=True)
-                passed |= PASSED in line
-    return passed
+        console = show_console(script)
+        if REBOOTS in console:
+            console = show_console(script)
+    return PASSED in console

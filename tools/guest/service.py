@@ -1,47 +1,13 @@
 """The installed packages under systemd: a device that binds late, a crash, and an upgrade."""
 
-import json
 import os
-import re
 import signal
-import subprocess
 from pathlib import Path
 
-from guest.inside import CONFIG, RULE, GuestNetwork, bind_to_vfio, mount_hugepages, run_and_power_off
+from guest.inside import CONFIG, GuestNetwork, bind_to_vfio, mount_hugepages, run_and_power_off
 from guest.machine import PORTS, output
-from harness.appliance import SURICATA_YAML, read_eve, to_toml, wait_for
-
-UNIT = "dpdk-ids-lb.service"
-FOLDER = Path("/etc/dpdk-ids-lb")
-
-
-def show(name: str) -> str:
-    return output("systemctl", "show", "--value", "--property", name, UNIT).strip()
-
-
-def journal() -> str:
-    return output("journalctl", "--no-pager", "--output=cat", "--unit", UNIT)
-
-
-def wait_until_healthy() -> None:
-    def is_healthy() -> bool:
-        result = subprocess.run(["idslbctl", "status", "--json"], capture_output=True, check=False)
-        return result.returncode == 0 and json.loads(result.stdout)["health"]["state"] == "ok"
-
-    wait_for(lambda: show("ActiveState") == "active" and is_healthy(), "the service", 300)
-
-
-def next_release() -> list[Path]:
-    """The same packages, with a later version."""
-    packages = []
-    for package in Path("/").glob("dpdk-ids-lb*.deb"):
-        output("dpkg-deb", "--raw-extract", package, folder := Path("/run") / package.stem)
-        version = re.escape(output("dpkg-deb", "--field", package, "Version").strip())
-        control = folder / "DEBIAN/control"
-        control.write_text(re.sub(f"(Version: |= ){version}", r"\g<0>+1", control.read_text()))
-        packages.append(Path("/run") / package.name)
-        output("dpkg-deb", "-Znone", "--build", folder, packages[-1])
-    return packages
+from guest.packages import UNIT, journal, show, upgrade, wait_until_healthy, write_config
+from harness.appliance import read_eve, wait_for
 
 
 def check_life(network: GuestNetwork) -> None:
@@ -59,8 +25,7 @@ def check_life(network: GuestNetwork) -> None:
     print("The service is back after a crash")
 
     running = show("MainPID")
-    Path("/usr/sbin/policy-rc.d").unlink()
-    output("dpkg", "--install", *next_release())
+    upgrade()
     output("systemctl", "reload", UNIT)
     output("idslbctl", "restart-workers", "--drain", "1s")
     assert show("MainPID") == running
@@ -79,9 +44,7 @@ def test() -> None:
     for name in ("bnxt", "i40e", "ice", "mlx5"):
         assert any(Path("/usr/lib").glob(f"*/dpdk/pmds-*/librte_net_{name}.so*")), name
     mount_hugepages("/mnt/huge", "1G")
-    (FOLDER / "test.rules").write_text(RULE)
-    suricata = {"config": SURICATA_YAML, "args": ["-S", "test.rules"]}
-    (FOLDER / "sensor.toml").write_text(to_toml({"mode": "ips", "suricata": suricata} | CONFIG))
+    write_config(CONFIG)
     with GuestNetwork() as network:
         network.serve()
         try:
