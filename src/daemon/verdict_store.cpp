@@ -67,7 +67,8 @@ uint64_t VerdictStore::left_out() const {
 
 std::string VerdictStore::problem() const {
     if (!error_.empty()) return "a restart would forget the latest blocked flows: " + error_;
-    if (monotonic_time() >= is_full_until_) return "";
+    const bool lacks_some = std::ranges::any_of(feeds_, &VerdictFeed::unstored);
+    if (!lacks_some && monotonic_time() >= is_full_until_) return "";
     return fmt::format("a restart would forget the latest blocked flows: {} are stored, and there is no room",
                        book_.size());
 }

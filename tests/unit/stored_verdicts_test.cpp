@@ -257,5 +257,17 @@ TEST(VerdictFile, ALaterFormatAndBadFieldsAreNamed) {
     }
 }
 
+TEST(VerdictFeed, CountsAFlowThatFoundNoRoomUntilItEnds) {
+    VerdictFeed feed(8, 1);
+    const StoredVerdict dropped{.had_drop = true, .is_established = true};
+    for (const FlowId id : {0, 1, 1}) feed.tell(id, dropped);
+    feed.tell(0, {});
+    EXPECT_EQ(feed.unstored(), 1);
+    ASSERT_TRUE(feed.has(1));
+    feed.tell(1, {});
+    EXPECT_EQ(feed.unstored(), 0);
+    EXPECT_FALSE(feed.has(1));
+}
+
 }  // namespace
 }  // namespace idslb::stored_verdicts_test

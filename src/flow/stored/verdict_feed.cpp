@@ -3,6 +3,8 @@
 namespace idslb {
 namespace {
 
+constexpr uint8_t found_no_room = 0x80;  // no summary has this bit
+
 uint8_t summary_of(const StoredVerdict& verdict) {
     if (verdict.is_empty()) return 0;
     unsigned bits = 0;
@@ -28,11 +30,18 @@ bool VerdictFeed::has_room(Item::Kind kind, const StoredVerdict& verdict) const 
 
 void VerdictFeed::tell(FlowId id, const StoredVerdict& verdict) {
     const uint8_t summary = summary_of(verdict);
+    if (told_[id] == found_no_room) {
+        told_[id] = 0;
+        unstored_.store(unstored() - 1, std::memory_order_relaxed);
+    }
     if (summary == told_[id]) return;
     Item::Kind kind = told_[id] == 0 ? Item::given : Item::changed;
     if (summary == 0) kind = Item::ended;
     if (!has_room(kind, verdict)) {
         left_out_.store(left_out() + 1, std::memory_order_relaxed);
+        if (kind != Item::given) return;
+        told_[id] = found_no_room;
+        unstored_.store(unstored() + 1, std::memory_order_relaxed);
         return;
     }
     if (kind == Item::given) ++standing_;

@@ -25,7 +25,7 @@ public:
 
     // ---- For the core ----
 
-    bool has(FlowId id) const { return standing_ != 0 && told_[id] != 0; }
+    bool has(FlowId id) const { return standing_ + unstored() != 0 && told_[id] != 0; }
     // Adds an item if this is news. A flow's `sid` can only change to 0, and its `rule` only after an end.
     void tell(FlowId id, const StoredVerdict& verdict);
 
@@ -34,6 +34,8 @@ public:
     void take(std::vector<Item>& items);
     // How often a verdict found no room.
     uint64_t left_out() const { return left_out_.load(std::memory_order_relaxed); }
+    // The flows that have such a verdict now.
+    size_t unstored() const { return unstored_.load(std::memory_order_relaxed); }
 
 private:
     bool has_room(Item::Kind kind, const StoredVerdict& verdict) const;
@@ -45,6 +47,7 @@ private:
     std::atomic<uint64_t> added_ = 0;
     std::atomic<uint64_t> taken_ = 0;
     std::atomic<uint64_t> left_out_ = 0;
+    std::atomic<size_t> unstored_ = 0;
 };
 
 }  // namespace idslb
