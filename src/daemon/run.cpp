@@ -108,15 +108,15 @@ void Run::start() {
     const bool replaying = !options_.read.empty();
     std::optional<CaptureReader> input;
     if (replaying) input.emplace(options_.read);
-    if (settings_.suricata.launch && (replaying || !settings_.forwards_without_workers()))
-        SuricataProcess::check_installed(settings_.suricata);
     const RuntimeFolder folder(settings_.name, replaying && settings_.suricata.launch);
     const StoredOrders orders = replaying ? StoredOrders() : read_order_file(settings_.order_file());
     const StoredVerdicts verdicts =
         replaying ? StoredVerdicts() : read_verdict_file(settings_.verdict_file());
-    // It comes first, so that the wire stays up if any later step fails.
+    // It comes first, so that the wire is as the config says if any later step fails.
     KernelWire wire(settings_);
     if (!replaying) wire.begin(folder, orders, verdicts);
+    if (settings_.suricata.launch && (replaying || !settings_.forwards_without_workers()))
+        SuricataProcess::check_installed(settings_.suricata);
     const CorePlan plan = plan_cores(settings_.cores, settings_.suricata.workers(), settings_.is_inline(),
                                      Topology::of_this_host(), nodes_of_ports(settings_));
     if (settings_.suricata.launch) warn_of_shared_logs(settings_.suricata, folder);

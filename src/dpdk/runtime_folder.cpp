@@ -13,6 +13,7 @@
 #include "base/error.hpp"
 #include "base/log.hpp"
 #include "dpdk/hugepages.hpp"
+#include "wire/interface_knobs.hpp"
 
 namespace idslb {
 namespace {
@@ -80,9 +81,12 @@ RuntimeFolder::RuntimeFolder(const std::string& name, bool replay)
 RuntimeFolder::~RuntimeFolder() {
     const Fd root = lock_root();
     std::error_code ignored;
-    // A journal that is still there has changes to a dataset that could not be saved.
     for (const fs::path& left : std::vector<fs::path>(fs::directory_iterator(path_, ignored), {})) {
-        if (left.filename() != "datasets") fs::remove_all(left, ignored);
+        // A journal that is still there has changes to a dataset that could not be saved.
+        if (left.filename() == "datasets") continue;
+        // These are from a killed run, and this one has failed before it could put its interfaces back.
+        if (left.filename().string().starts_with(InterfaceKnobs::notes_stem)) continue;
+        fs::remove_all(left, ignored);
     }
     fs::remove(path_ + "/datasets", ignored);
     fs::remove(path_, ignored);

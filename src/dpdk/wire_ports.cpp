@@ -38,8 +38,7 @@ std::vector<PortSettings> kernel_sides_of(const Settings& settings) {
                                     port.device, names.size()));
         }
         if (names.size() != 1) continue;
-        // nftables has no way to quote these.
-        if (needs_all && names.front().find_first_of("\"\\*") != std::string::npos)
+        if (needs_all && !nftables_can_name(names.front()))
             refuse_port(port, fmt::format("nftables cannot name the interface {}. Rename it", names.front()));
         // DPDK gives a card this MTU, and the kernel must carry the same frames.
         if (port.kind == DeviceKind::pci) port.mtu = port.mtu.value_or(PortTraits::jumbo_mtu);

@@ -23,6 +23,7 @@ void FlowStateMachine::set_policy(const FlowPolicy& policy) {
     if (policy.shares_link() && !shares_link_) ++watch_round_;
     shares_link_ = policy.shares_link();
     transitions_.may_block = policy.ips();
+    transitions_.tracks_vlans = policy.parser.tracks_vlans();
     transitions_.blocks_on_content.fill(0);
     for (const Rule& rule : policy.rules.rules) {
         if (rule.blocks_on_content()) transitions_.blocks_on_content[rule.id] = rule.digest;

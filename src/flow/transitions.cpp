@@ -101,6 +101,7 @@ void Transitions::store_verdict(FlowId id) {
     if (verdict.is_empty() && !table_.feed->has(id)) return;
     verdict.name = lasting_name(table_.name(id));
     verdict.is_established = flow.connection.is_established();
+    verdict.is_for_any_vlan = !tracks_vlans;
     verdict.client = static_cast<uint8_t>(flow.connection.client());
     table_.feed->tell(id, verdict);
 }

@@ -45,6 +45,7 @@ public:
     std::vector<FlowEffect> effects;
     FlowSteps* trace = nullptr;
     bool may_block = false;
+    bool tracks_vlans = true;
     std::array<uint32_t, first_order_id> blocks_on_content{};  // by id, the digests of such rules
 
 private:

@@ -13,7 +13,6 @@
 namespace idslb {
 namespace {
 
-constexpr std::string_view notes_stem = "restore-";
 constexpr uint32_t feature_blocks = 8;  // of 32 features; the kernel has two or three
 
 // An ethtool command, with room for its trailing array.

@@ -15,6 +15,8 @@ namespace idslb {
 // feature.
 class InterfaceKnobs {
 public:
+    static constexpr std::string_view notes_stem = "restore-";
+
     InterfaceKnobs(std::string device, const std::string& notes_folder);
 
     int read(const std::string& knob) const;

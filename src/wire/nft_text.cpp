@@ -83,6 +83,11 @@ std::optional<KernelConnection> KernelConnection::of(const FlowName& name) {
                             key.vlan(0)};
 }
 
+// Its language has no way to quote these.
+bool nftables_can_name(const std::string& interface) {
+    return interface.find_first_of("\"\\*") == std::string::npos;
+}
+
 std::string address_set_body(PrefixShape shape) {
     return fmt::format("{{ type {}_addr; flags timeout; }}", shape.first ? "ipv6" : "ipv4");
 }

@@ -35,6 +35,8 @@ using PrefixShape = std::pair<bool, uint8_t>;
 using ConnectionShape = std::pair<bool, uint8_t>;  // the family and the protocol
 using SetNames = std::map<PrefixShape, std::string>;
 
+bool nftables_can_name(const std::string& interface);
+
 std::string address_set_body(PrefixShape shape);
 std::string connection_set_body(ConnectionShape shape);
 std::string element_of(const Prefix& prefix);

@@ -55,7 +55,18 @@ void WireTable::run_or_forget(const std::function<void()>& work) {
         work();
     } catch (const std::exception&) {
         forget();
+        delete_unused_sets();
         throw;
+    }
+}
+
+// The next try fills new sets, so a failure that lasts would use up the kernel's memory.
+void WireTable::delete_unused_sets() {
+    try {
+        for (const std::string& set : std::exchange(unused_sets_, {}))
+            nft_.run(fmt::format("delete set {} {}", table_, set));
+    } catch (const std::runtime_error&) {
+        return;  // they have gone with their table
     }
 }
 
@@ -67,7 +78,10 @@ void WireTable::take_step() {
 
 std::string WireTable::new_set(const std::string& body) {
     std::string name = set_stem_ + std::to_string(set_count_++);
-    steps_.emplace_back([=, this] { nft_.run(fmt::format("add set {} {} {}", table_, name, body)); });
+    steps_.emplace_back([=, this] {
+        nft_.run(fmt::format("add set {} {} {}", table_, name, body));
+        unused_sets_.push_back(name);
+    });
     return name;
 }
 
@@ -270,6 +284,7 @@ void WireTable::swap_rules(const std::vector<WirePort>& ports, const std::string
         }
     }
     nft_.run(commands + rules);
+    unused_sets_.clear();
     ports_ = ports;
     rules_ = rules;
 }
@@ -296,6 +311,7 @@ std::optional<std::vector<WireTable::Crossed>> WireTable::read_counts(bool reset
 
 void WireTable::remove() {
     forget();
+    unused_sets_.clear();
     for (const Json& table : nft_.ask("list tables netdev", "table")) {
         if (table.at("name") == name_) nft_.run("delete table " + table_);
     }

@@ -65,6 +65,7 @@ private:
     void write_connections(const Connections& connections, bool replaces);
     void write_leases();
     void run_or_forget(const std::function<void()>& work);
+    void delete_unused_sets();
 
     Nftables& nft_;
     std::string name_;
@@ -73,6 +74,7 @@ private:
     std::deque<std::function<void()>> steps_;
     std::string set_stem_;
     unsigned set_count_ = 0;
+    std::vector<std::string> unused_sets_;        // made, and not yet named by a rule
     std::map<std::string, Addresses> addresses_;  // by key
     std::set<KernelConnection> connections_;
     std::map<ConnectionShape, std::string> connection_sets_;

@@ -10,7 +10,7 @@ import pytest
 from harness.appliance import CHECKOUT, wait_for
 from harness.frames import UDP, ethernet, fragments, ip, udp
 from harness.network import CLIENT
-from support import ATTACK, holds, is_running, run, start_downloads
+from support import ATTACK, holds, is_running, run, start_downloads, suricata_settings
 
 PASS = {"worker_down": "pass", "appliance_down": "pass"}
 NO_SURICATA = {"launch": False}
@@ -320,6 +320,67 @@ def test_a_start_that_fails_leaves_the_wire_up_with_its_blocks(make, network):
     health = ctl(appliance, "health")
     assert (health.returncode, "wire cut" in health.stdout) == (1, True)
     assert (appliance.run("--forward-wire").returncode, tables(network)) == (0, [])
+
+
+def test_a_start_that_fails_leaves_the_wire_as_its_own_config_says(plain, network):
+    appliance = plain(worker=False)
+    appliance.stop()
+    appliance.configure(
+        rule=[{"action": "block", "filter": "host 10.2.0.1"}], dpdk={"eal_args": ["--nonsense"]}
+    )
+    assert "DPDK did not start" in appliance.run().stderr
+    assert crossing(network, probe("blocked", "10.2.0.1"), probe("other", "10.2.0.2")) == ["other"]
+
+    appliance.configure(
+        failure={"worker_down": "drop", "appliance_down": "drop"},
+        suricata={"launch": True, "plugin": "/absent.so"},
+    )
+    assert "absent.so" in appliance.run().stderr
+    assert tables(network) == []
+
+
+def test_a_flow_stays_blocked_under_every_tag_where_suricata_tells_no_vlans_apart(plain, network):
+    appliance = plain(worker=False, suricata=suricata_settings("vlan.use-for-tracking=false"))
+    appliance.wait_until(lambda status: status["wire"]["forwarder"] == "appliance", "the taking over")
+    blocked = [probe(f"tag{vlan}", "10.2.0.1", vlans=[vlan]) for vlan in (7, 8)]
+    assert crossing(network, *blocked) == ["tag7", "tag8"]
+    assert appliance.ask("block", "udp port 7000")["flows"] == 1
+    appliance.stop()
+    appliance.configure(suricata=NO_SURICATA)
+    settled(appliance.start())
+    assert crossing(network, *blocked, probe("other", "10.2.0.2", vlans=[7])) == ["other"]
+
+
+def test_a_missing_interface_is_reported_and_fills_no_memory(plain, network):
+    appliance = plain({"feed": "10.2.0.0/24\n"}, rule=[{"action": "block", "addresses_file": "feed"}])
+    settled(appliance)
+    sets = network.run(network.sensor, "nft", "list", "sets").count("set ")
+    network.run(network.sensor, "ip", "link", "delete", "inside")
+    holds(appliance, "wire_unprotected")
+    for host in range(3):
+        appliance.ask("block", f"host 10.3.0.{host}", "--for", "1h")
+    assert network.run(network.sensor, "nft", "list", "sets").count("set ") <= sets
+
+
+def test_a_failed_start_after_a_crash_does_not_forget_how_the_interfaces_were(plain, network):
+    before = network.run(network.sensor, "ethtool", "-k", "inside"), flags(network, "inside")
+    appliance = plain(worker=False, failure={"worker_down": "drop"})
+    kill(appliance)
+    assert "mtu 1536" in network.run(network.sensor, "ip", "link", "show", "inside")
+    appliance.configure(dpdk={"eal_args": ["--nonsense"]})
+    assert "DPDK did not start" in appliance.run().stderr
+    appliance.configure(dpdk={"eal_args": []})
+    appliance.start().stop()
+    assert "mtu 1500" in network.run(network.sensor, "ip", "link", "show", "inside")
+    assert (network.run(network.sensor, "ethtool", "-k", "inside"), flags(network, "inside")) == before
+
+
+def test_full_size_frames_cross_the_kernel_under_two_tags(plain, network):
+    kill(plain(worker=False))
+    for host in (network.client, network.server):
+        network.run(host, "ip", "link", "set", "eth0", "mtu", "1536")
+    packet = ip("10.2.0.1", "10.1.0.2", UDP, udp(999, 7000, b"<probe full>".ljust(1472)))
+    assert crossing(network, ethernet(packet, vlans=[0x88A80009, 7])) == ["full"]
 
 
 def test_a_cut_under_a_running_appliance_lasts_until_its_next_start(plain, network):

@@ -27,10 +27,19 @@ bool is_drained(const StoredOrders& orders) {
     return std::ranges::count(orders.orders, Order::drain, &Order::kind) != 0;
 }
 
+bool tell_vlans_apart(const StoredVerdicts& stored) {
+    return std::ranges::none_of(stored.verdicts, &StoredVerdict::is_for_any_vlan);
+}
+
 }  // namespace
 
-// The interfaces were left as they are for as long as the ports used them.
 KernelWire::~KernelWire() {
+    try {
+        if (install_if_start_fails_ && !notes_.is_cut()) install_if_start_fails_();
+    } catch (const std::exception& error) {
+        log::warning("the kernel goes on as the last config had it: {}", error.what());
+    }
+    // The interfaces were left as they are for as long as the ports used them.
     if (is_lasting_ && notes_.is_cut()) InterfaceKnobs::restore_all(notes_.path());
 }
 
@@ -49,6 +58,7 @@ void KernelWire::begin(const RuntimeFolder& folder, const StoredOrders& orders,
     if (!settings_.failure.kernel_forwards) return end_unwanted();
 
     notes_.note_cut(false);
+    last_run_tracked_vlans_ = tell_vlans_apart(verdicts);
     is_lasting_ = true;
     end_unwanted();
     // A killed run without the setting has left its notes here.
@@ -56,7 +66,8 @@ void KernelWire::begin(const RuntimeFolder& folder, const StoredOrders& orders,
     raise_interfaces(orders);
     // A table that is there goes on until the rules have been compiled, so that no list delays the start
     // twice.
-    if (!table_.emplace(*nft_, name_, true).read_counts()) install(orders, verdicts);
+    if (!table_.emplace(*nft_, name_, true).read_counts()) return install(orders, verdicts);
+    install_if_start_fails_ = [this, &orders, &verdicts] { install(orders, verdicts); };
 }
 
 void KernelWire::begin_without_appliance() {
@@ -112,6 +123,7 @@ void KernelWire::install(const StoredOrders& orders, const StoredVerdicts& verdi
     in_force.reserve(orders.orders.size());
     for (const Order& order : orders.orders) in_force.push_back(&order);
     wanted_ = {wire_ports_of(sides_), kernel_rules_of(settings_, read_address_lists(settings_), in_force)};
+    wanted_.tracks_vlans = tell_vlans_apart(verdicts);
     wanted_.timeouts = settings_.flows.timeouts;
     WireTable::Connections blocked;
     for (const StoredVerdict& verdict : verdicts.verdicts) {
@@ -143,6 +155,10 @@ bool KernelWire::suits_start(const Settings& settings, const StoredOrders& order
 void KernelWire::forward_during_start(const std::vector<std::unique_ptr<Port>>& ports) {
     for (const auto& port : ports) static_cast<KernelPort&>(*port).raise();
     try {
+        for (const PortSettings& side : sides_) {
+            if (!nftables_can_name(side.device))
+                throw std::runtime_error("nftables cannot name " + side.device);
+        }
         table_.emplace(nft_ ? *nft_ : nft_.emplace(), name_, false);
         for (table_->plan({wire_ports_of(sides_), {}}); !table_->is_done();) table_->take_step();
     } catch (const std::runtime_error& error) {
@@ -220,6 +236,7 @@ void KernelWire::check() {
 
 void KernelWire::work(Round round) {
     if (round.wanted) {
+        install_if_start_fails_ = nullptr;
         wanted_ = std::move(*round.wanted);
         needs_plan_ = true;
     }
@@ -231,6 +248,9 @@ void KernelWire::work(Round round) {
         if (is_taken_over_) hold();
         if (needs_plan_ && table_->is_done()) {
             wanted_.ports = wire_ports_of(sides_);
+            const auto missing = std::ranges::find(wanted_.ports, 0U, &WirePort::index);
+            if (missing != wanted_.ports.end())
+                throw std::runtime_error("there is no interface " + missing->interface);
             table_->plan(wanted_);
             needs_plan_ = false;
         }

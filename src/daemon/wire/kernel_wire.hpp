@@ -21,7 +21,8 @@ public:
     explicit KernelWire(const Settings& settings) : settings_(settings), notes_(settings.name) {}
     ~KernelWire();
 
-    // Ends the forwarding that these settings do not ask for, and starts what they do.
+    // Ends the forwarding that these settings do not ask for, and starts what they do. `orders` and
+    // `verdicts` must outlive this.
     void begin(const RuntimeFolder& folder, const StoredOrders& orders, const StoredVerdicts& verdicts);
     // The same at boot. It leaves a running appliance, and a wire that was cut, as they are.
     void begin_without_appliance();
@@ -46,6 +47,7 @@ public:
     void work(Round round);
     bool is_done() const { return is_cut_ || (!needs_plan_ && table_->is_done()); }
     bool is_cut() const { return is_cut_; }
+    bool last_run_tracked_vlans() const { return last_run_tracked_vlans_; }
     const WireNotes& notes() const { return notes_; }
 
 private:
@@ -65,6 +67,8 @@ private:
     WireTable::Wanted wanted_;
     std::vector<WirePort> held_;
     WireTable::Connections first_connections_;  // ends those from the file that the first round lacks
+    std::function<void()> install_if_start_fails_;
+    bool last_run_tracked_vlans_ = true;
     bool is_lasting_ = false;
     bool is_taken_over_ = false;
     bool is_cut_ = false;

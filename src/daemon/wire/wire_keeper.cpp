@@ -28,12 +28,15 @@ void WireKeeper::start() {
 }
 
 void WireKeeper::tick() {
+    if (first_ready_ == 0 &&
+        std::ranges::any_of(parts_.workers.processes(), &WorkerRegistry::Process::is_ready))
+        first_ready_ = monotonic_time();
     start_round();
     take_over_if_due();
     answer_waiters();
 }
 
-bool WireKeeper::is_due() {
+bool WireKeeper::is_due() const {
     const Settings& settings = parts_.settings;
     // A card's traffic has left the kernel as its port started.
     const bool has_card = std::ranges::count(settings.ports, DeviceKind::pci, &PortSettings::kind) != 0;
@@ -43,9 +46,6 @@ bool WireKeeper::is_due() {
         !unkept_.empty() || (settings.mode == Mode::ips && unkept_connections_ != 0);
     if (has_unkept_block || !problem_.empty()) return true;
     if (parts_.workers.all_ready()) return true;
-    if (first_ready_ == 0 &&
-        std::ranges::any_of(parts_.workers.processes(), &WorkerRegistry::Process::is_ready))
-        first_ready_ = monotonic_time();
     return first_ready_ != 0 && monotonic_time() - first_ready_ > patience_with_instances;
 }
 
@@ -95,9 +95,14 @@ void WireKeeper::note_connection(const FlowName& name, bool is_blocked) {
     }
 }
 
+// Only a worker knows what Suricata's yaml says of it.
+bool WireKeeper::tracks_vlans() const {
+    if (first_ready_ == 0) return wire_.last_run_tracked_vlans();
+    return parts_.datapath.snapshot().parser.tracks_vlans();
+}
+
 bool WireKeeper::has_new_rules() const {
-    return revision_ != parts_.rules.revision() ||
-           tracks_vlans_ != parts_.datapath.snapshot().parser.tracks_vlans();
+    return revision_ != parts_.rules.revision() || tracks_vlans_ != tracks_vlans();
 }
 
 KernelWire::Round WireKeeper::next_round(bool checks) {
@@ -107,7 +112,7 @@ KernelWire::Round WireKeeper::next_round(bool checks) {
     round.connections = std::exchange(connections_, {});
     if (!has_new_rules()) return round;
     revision_ = parts_.rules.revision();
-    tracks_vlans_ = parts_.datapath.snapshot().parser.tracks_vlans();
+    tracks_vlans_ = tracks_vlans();
     std::vector<const Order*> orders;
     for (const auto& [serial, order] : parts_.rules.orders().entries()) orders.push_back(&order);
     KernelRules rules = kernel_rules_of(parts_.settings, parts_.rules.rules().address_lists, orders);

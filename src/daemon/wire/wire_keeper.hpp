@@ -39,8 +39,9 @@ private:
         std::function<void()> done;
     };
 
-    bool is_due();
+    bool is_due() const;
     void note_connection(const FlowName& name, bool is_blocked);
+    bool tracks_vlans() const;
     bool has_new_rules() const;
     bool is_current() const { return !has_new_rules() && connections_.empty() && !is_applying_; }
     KernelWire::Round next_round(bool checks);

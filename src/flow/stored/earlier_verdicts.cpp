@@ -19,9 +19,11 @@ const EarlierVerdicts::Entry* EarlierVerdicts::find(const FlowName& flow, Nanose
     FlowName name = lasting_name(flow);
     auto found = entries_.find(name);
     // The run before may have told no VLANs apart, which this one learns only from its first worker.
-    if (found == entries_.end() && std::exchange(name.key.context, 0) != 0) found = entries_.find(name);
+    const bool leaves_tags_out = found == entries_.end() && std::exchange(name.key.context, 0) != 0;
+    if (leaves_tags_out) found = entries_.find(name);
     if (found == entries_.end()) return nullptr;
     const Entry& entry = found->second;
+    if (leaves_tags_out && !entry.verdict.is_for_any_vlan) return nullptr;
     return now < entry.until && entry.standing != Standing::over ? &entry : nullptr;
 }
 

@@ -37,7 +37,8 @@ struct StoredVerdict {
     bool blocked_by_worker = false;
     bool blocked_by_command = false;
     bool is_established = false;
-    uint8_t client = 0;  // the end
+    uint8_t client = 0;            // the end
+    bool is_for_any_vlan = false;  // its run told no VLANs apart
 
     // With nothing against the flow, it stands for the end of a verdict.
     bool is_empty() const { return !had_drop && !blocked_by_worker && !blocked_by_command && rule == 0; }

@@ -6,7 +6,7 @@
 //        "for":["drop","suricata"],"sid":2019401}
 //   CRC {"protocol":6,"client":["192.0.2.1",40000],"server":["198.51.100.2",80]}
 //
-// A flow may also have "vlans":[7,8] or "tunnel":true. `for` has any of these:
+// A flow may also have "vlans":[7,8], "any_vlan":true or "tunnel":true. `for` has any of these:
 //
 //   drop      A packet was dropped. `sid` is the signature, if one alone was behind all of the drops.
 //   suricata  Suricata blocks the whole flow.

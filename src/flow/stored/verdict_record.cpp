@@ -68,6 +68,7 @@ void read_reasons_of_record(const Json& record, StoredVerdict& verdict) {
         }
     }
     verdict.is_established = record.value("established", false);
+    verdict.is_for_any_vlan = record.value("any_vlan", false);
 }
 
 }  // namespace
@@ -83,6 +84,7 @@ Json record_of_verdict(const StoredVerdict& verdict) {
     for (unsigned layer = 0; key.context >> (layer * FlowKey::vlan_bits) != 0; ++layer)
         record["vlans"].push_back(key.vlan(layer));
     if (verdict.is_established) record["established"] = true;
+    if (verdict.is_for_any_vlan) record["any_vlan"] = true;
     if (verdict.had_drop) record["for"].push_back("drop");
     if (verdict.blocked_by_worker) record["for"].push_back("suricata");
     if (verdict.blocked_by_command) record["for"].push_back("command");
