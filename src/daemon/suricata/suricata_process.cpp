@@ -44,7 +44,7 @@ fs::path plugin_beside_us() {
 std::string find_plugin(const SuricataSettings& settings) {
     if (!settings.plugin.empty()) return settings.plugin;
     if (fs::exists(plugin_beside_us())) return plugin_beside_us();
-    const std::string banner = output_of({settings.binary, "-V"}, 2 * second).value_or("");
+    const std::string banner = output_of({settings.binary, "-V"}, 10 * second).value_or("");
     const auto words = split(banner, ' ');  // This is Suricata version 8.0.8 RELEASE
     return fs::path(IDSLB_PLUGIN_DIR) / (words.size() > 4 ? trim(words[4]) : "unknown-version") / plugin_file;
 }
