@@ -18,7 +18,7 @@ def show(name: str) -> str:
 
 
 def journal() -> str:
-    return output("journalctl", "--no-pager", "--output=cat", "--boot", "--unit", UNIT)
+    return output("journalctl", "--no-pager", "--output=cat", "--boot", "--unit", "dpdk-ids-lb*")
 
 
 def wait_until_healthy() -> None:
