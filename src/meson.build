@@ -19,8 +19,11 @@ portable_folders = {
   'config': files(
     'config/bypass_settings.cpp', 'config/changes.cpp', 'config/copy_settings.cpp',
     'config/config_file.cpp', 'config/last_good.cpp',
-    'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp'),
-  'api': files('api/client.cpp', 'api/lane_facts.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp'),
+    'config/port_settings.cpp', 'config/section.cpp', 'config/settings.cpp', 'config/suricata_yaml.cpp',
+    'config/lost_settings.cpp', 'config/suricata_options.cpp', 'config/suricata_table.cpp',
+    'config/suricata_values.cpp'),
+  'api': files('api/client.cpp', 'api/lane_facts.cpp', 'api/rule_failures.cpp', 'api/suricata_answers.cpp',
+    'api/tenant_book.cpp'),
   'balance': files(
     'balance/bucket_table.cpp', 'balance/core_plan.cpp', 'balance/demand.cpp', 'balance/drivers.cpp',
     'balance/fair_queue.cpp', 'balance/headroom.cpp', 'balance/heavy_flows.cpp',
@@ -38,7 +41,7 @@ portable_folders = {
     'rules/allowance.cpp', 'rules/order.cpp', 'rules/order_batches.cpp', 'rules/order_book.cpp',
     'rules/order_file.cpp', 'rules/order_record.cpp', 'rules/prefix_list.cpp',
     'rules/packet_layers.cpp', 'rules/patterns.cpp', 'rules/rule_compiler.cpp', 'rules/rule_set.cpp',
-    'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
+    'rules/port_filter.cpp', 'rules/simple_filter.cpp', 'rules/static_nic_rules.cpp'),
   'flow': files(
     'flow/entries.cpp', 'flow/flow_index.cpp', 'flow/flow_table.cpp', 'flow/moves.cpp',
     'flow/packet_events.cpp',
@@ -65,7 +68,7 @@ appliance_folders = {
     'dpdk/ethdev_rss.cpp', 'dpdk/host_devices.cpp', 'dpdk/hugepages.cpp', 'dpdk/kernel_interface.cpp',
     'dpdk/kernel_port.cpp', 'dpdk/kernel_queue.cpp', 'dpdk/memory.cpp', 'dpdk/nic_rules.cpp',
     'dpdk/port_factory.cpp', 'dpdk/replay_port.cpp', 'dpdk/runtime_folder.cpp', 'dpdk/tap_device.cpp',
-    'dpdk/wire_ports.cpp', 'dpdk/xdp_port.cpp'),
+    'dpdk/reject_sender.cpp', 'dpdk/wire_ports.cpp', 'dpdk/xdp_port.cpp'),
   'offload': files(
     'offload/flow_cache.cpp', 'offload/offloader.cpp', 'offload/start.cpp'),
   'copy': files(

@@ -268,6 +268,13 @@ struct idslb_preamble {
     char dpdk_version[44];
 };
 
+/* What a worker is to do with the checksums of a port's packets. */
+enum idslb_checksums {
+    IDSLB_CHECK_CHECKSUMS = 0,
+    IDSLB_IGNORE_CHECKSUMS,
+    IDSLB_AUTO_CHECKSUMS, /* ignore them from the moment that many prove to be bad */
+};
+
 /* Written by the appliance before any worker attaches. A slot is the place of one worker
  * thread; the fields call it a seat. */
 struct idslb_shared {
@@ -281,6 +288,7 @@ struct idslb_shared {
     struct idslb_port_losses* port_losses;                  /* likewise */
     struct idslb_load* loads;                               /* likewise; the client library fills them */
     const struct idslb_allowances* allowances; /* see allowances.h; the appliance changes them at any time */
+    uint8_t port_checksums[IDSLB_MAX_PORTS];   /* an idslb_checksums for each */
 };
 
 /* ---- The attach socket ----
@@ -345,7 +353,8 @@ enum idslb_report_kind {
     /* The rest are texts. Each replaces the last of its kind. */
     IDSLB_FAILING_OUTPUTS = 16, /* a line for each, such as "cannot write FILE: CAUSE" */
     /* Lines of fields with tabs between them: "loaded" and a sid; "failed", FILE:LINE and the rule;
-     * "unlisted" and how many more failed; "unread_files" and their number. */
+     * "unlisted" and how many more failed; "unread_files" and their number. A last line with "counts",
+     * rules_loaded and rules_failed replaces those of the last report. */
     IDSLB_RULE_LIST = 17,
     /* Lines of two fields with a tab between them: "barring_output" and the name of one that keeps all
      * packets off the fast lane; "per_packet_output" and the name of one that the lane calls for each packet;

@@ -1,5 +1,6 @@
 plugin_folders = {
-  'capture': ['allowances.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'port_names.c', 'verdict.c'],
+  'capture': [
+    'allowances.c', 'capture.c', 'decode.c', 'overrides.c', 'plugin.c', 'port_names.c', 'tenants.c', 'verdict.c'],
   'internals': ['actions.c', 'build_check.c', 'rules.c'],
   'internals/flows': ['bypass.c', 'deadlines.c', 'totals.c'],
   'internals/lane': [

@@ -104,6 +104,7 @@ inline constexpr auto commands = [] {
          "--from /etc/suricata/suricata.yaml"},
         {"sync-recording", "", "", "", "", is_logged},
         {"note-suricatasc", "", "", "", "", is_logged},
+        {"change-tenants", "", "", "", "", changes, no_timeout},
         {"flow-rates", "", "", ""},
         {"compare-config", "", "", ""},
     });

@@ -19,10 +19,13 @@ inline Json describe_flow(const FlowName& name, unsigned initiator) {
     for (unsigned layer = 0; layer < FlowKey::max_vlans; ++layer) {
         if (name.key.vlan(layer) != 0) vlans.push_back(name.key.vlan(layer));
     }
+    const auto address = [&name](unsigned end) {
+        return name.kind == FlowName::ip ? Json(name.address(end)) : Json();
+    };
     return {{"proto", name.protocol()},
-            {"src_ip", name.address(initiator)},
+            {"src_ip", address(initiator)},
             {"src_port", name.key.port(initiator)},
-            {"dest_ip", name.address(initiator ^ 1)},
+            {"dest_ip", address(initiator ^ 1)},
             {"dest_port", name.key.port(initiator ^ 1)},
             {"vlan", vlans},
             {"tunnel_depth", name.key.depth()}};

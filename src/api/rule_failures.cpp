@@ -64,6 +64,14 @@ RuleList parse_rule_list(std::string_view text) {
 
 }  // namespace
 
+std::optional<std::pair<uint32_t, uint32_t>> counts_of_rule_list(std::string_view rule_list) {
+    const std::string_view lines = trim(rule_list);
+    const std::vector<std::string_view> fields = split(lines.substr(lines.rfind('\n') + 1), '\t');
+    if (fields.size() != 3 || fields[0] != "counts") return std::nullopt;
+    return std::pair(parse_number<uint32_t>(fields[1]).value_or(0),
+                     parse_number<uint32_t>(fields[2]).value_or(0));
+}
+
 bool RuleFailures::is_missing(uint32_t sid) const {
     return has_first_list_ && std::ranges::count(loaded_, sid) == 0;
 }

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace idslb {
+
+// How many rules are loaded and how many failed, if a worker's list of rules ends by saying so.
+std::optional<std::pair<uint32_t, uint32_t>> counts_of_rule_list(std::string_view rule_list);
 
 // Tells the rules that newly fail to load from those that have failed since the appliance started, as
 // some do in every public rule set.

@@ -31,6 +31,7 @@ struct PortTraits {
     uint16_t oversize_mtu = 0;   // up to this, it has buffers of its own for frames beyond `mtu`
     bool is_paced = false;       // it holds packets back until there is room, so none is ever missed
     bool dates_packets = false;  // it gives each packet its time, in place of the clock
+    bool holds_bursts = false;   // packets may wait in it for a busy worker, and carry their time of arrival
     bool is_on_a_wire = true;    // hosts are behind it, which get what it sends
 
     // A kernel interface hands over frames of any length, because its MTU can change at any time.

@@ -28,6 +28,7 @@ QueuePlan::QueuePlan(const Settings& settings, const CorePlan& plan, const std::
         const PortSettings& port = settings.ports[i];
         const uint8_t side = port.peer && *port.peer < i ? 1 : 0;
         ports.push_back({traits[i], port.link, side, settings.is_inline() ? port.peer : std::nullopt});
+        ports.back().reject_via = port.reject_via;
         link_nodes.insert(traits[i].node);
     }
     for (size_t link = 0; link < settings.links.size(); ++link)

@@ -18,6 +18,7 @@ struct QueuePlan {
         std::optional<uint8_t> peer;
         bool needs_order = false;  // one of several listening ports of a link
         bool timestamps = false;
+        std::string reject_via{};        // as in its settings
         std::vector<uint8_t> pollers{};  // the thread on each RX queue
         std::vector<uint8_t> senders{};  // the thread on each TX queue
     };

@@ -36,6 +36,8 @@ struct Shedding {
         return std::max(budget / cores, least_quota(budget));
     }
 
+    // From here on, a port that holds bursts keeps its packets. One more burst then starts no shedding.
+    static constexpr uint32_t waits_at(uint32_t quota) { return quota / 4; }
     static constexpr uint32_t spills_at(uint32_t quota) { return quota * 3 / 8; }
     static constexpr uint32_t begins_at(uint32_t quota) { return quota / 2; }
     static constexpr uint32_t ends_at(uint32_t quota) { return quota / 8; }

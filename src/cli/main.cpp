@@ -2,6 +2,7 @@
 
 #include "api/commands.hpp"
 #include "api/protocol.hpp"
+#include "api/tenant_book.hpp"
 #include "base/arguments.hpp"
 #include "base/child.hpp"
 #include "base/error.hpp"
@@ -66,11 +67,26 @@ Json init(const Arguments& arguments) {
     return arguments.has("from") ? migrate_config(host, arguments.get("from")) : suggest_config(host);
 }
 
+// The appliance passes these on itself, because later processes need them too. It gives one answer for all.
+Json change_tenants(const std::string& name, const std::string& line, const Json& status) {
+    const Json answer = ask_appliance(name, {{"command", "change-tenants"}, {"operand", line}});
+    Json result{{"state", answer.at("return") == "OK" ? "ok" : "failed"}, {"instances", Json::array()}};
+    for (const Json& process : status.at("instances")) {
+        if (process.at("instance") != result["instances"].size()) break;
+        result["instances"].push_back({{"instance", process["instance"]},
+                                       {"return", answer["return"]},
+                                       {"message", answer["message"]}});
+    }
+    return result;
+}
+
 // Suricata's own client knows each command's arguments.
 Json suricatasc(const Arguments& arguments) {
     const std::string name = appliance_name(arguments);
     const Json status = ask_appliance(name, {{"command", "status"}});
-    // An appliance from before the event log would refuse this.
+    // An appliance from before the event log would refuse these two.
+    if (status.contains("event_log") && !TenantBook::request_of(operand_of(arguments)).is_null())
+        return change_tenants(name, operand_of(arguments), status);
     if (status.contains("event_log"))
         ask_appliance(name, {{"command", "note-suricatasc"}, {"operand", operand_of(arguments)}});
     Json result{{"state", "ok"}, {"instances", Json::array()}};

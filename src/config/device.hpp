@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,6 +11,11 @@
 namespace idslb {
 
 enum class DeviceKind : uint8_t { pci, kernel, vdev, vmbus };
+
+enum class Checksums : uint8_t { check, ignore, automatic };
+inline constexpr auto checksums_names = std::to_array<std::string_view>({"check", "ignore", "auto"});
+
+inline constexpr uint32_t max_burst = 16'000'000;
 
 struct PortSettings {
     std::string name;
@@ -29,6 +35,10 @@ struct PortSettings {
     std::optional<uint16_t> rx_descriptors;
     std::optional<uint16_t> tx_descriptors;
     std::optional<Nanoseconds> silent_after;  // 0 is off; by default it depends on the mode
+    std::optional<Checksums> checksums;
+    uint32_t burst = 0;      // packets that may wait in the port for a busy worker
+    std::string filter;      // empty takes every frame
+    std::string reject_via;  // in ids, the kernel interface that sends its resets; empty for none
 
     // Whether it is a NIC, real or virtual, that DPDK finds on a bus.
     bool is_on_a_bus() const { return kind == DeviceKind::pci || kind == DeviceKind::vmbus; }
@@ -38,7 +48,7 @@ struct PortSettings {
         const auto values = [](const PortSettings& port) {
             return std::tie(port.name, port.device, port.device_args, port.peer, port.link, port.mtu,
                             port.promiscuous, port.multicast, port.propagate_link, port.rx_descriptors,
-                            port.tx_descriptors);
+                            port.tx_descriptors, port.checksums, port.burst, port.filter, port.reject_via);
         };
         return values(*this) == values(other);
     }

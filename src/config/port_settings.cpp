@@ -7,6 +7,7 @@
 
 #include "base/error.hpp"
 #include "base/text.hpp"
+#include "config/suricata_options.hpp"
 
 namespace idslb {
 namespace {
@@ -66,6 +67,42 @@ std::optional<Nanoseconds> read_silent_after(const Section& section) {
     return section.duration("silent_after", second, week);
 }
 
+void read_kernel_settings(const Section& section, PortSettings& port) {
+    assign(port.burst, section.number<uint32_t>("burst", 0, max_burst));
+    assign(port.filter, section.text("filter"));
+    if (port.kind == DeviceKind::kernel) return;
+    if (port.burst != 0)
+        section.refuse("burst", "is for a kernel interface. Under DPDK, raise dpdk.ring_size instead");
+    if (!port.filter.empty())
+        section.refuse("filter", "is for a kernel interface. Under DPDK, write a [[rule]] instead");
+}
+
+bool is_interface_name(const std::string& name) {
+    return !name.empty() && name.size() < IFNAMSIZ && name.find_first_of(":/, \t\n") == std::string::npos;
+}
+
+// `usual` is from Suricata's --reject-dev, if suricata.args has that.
+void read_reject_via(const Section& section, const std::string& usual, PortSettings& port) {
+    port.reject_via = usual.empty() && port.kind == DeviceKind::kernel ? port.device : usual;
+    const auto written = section.text("reject_via");
+    if (!written) return;
+    if (!is_interface_name(*written)) section.refuse("reject_via", R"(must be a kernel interface, or "off")");
+    port.reject_via = lowercase(*written) == "off" ? "" : *written;
+}
+
+void check_passive_settings(const Section& section, const PortSettings& port, const Settings& settings) {
+    for (const char* key : {"burst", "reject_via"}) {
+        if (settings.is_inline() && section.has(key))
+            section.refuse(key, R"(is for a port that only listens, with mode = "ids". Remove it)");
+    }
+    const auto waits_beside_it = [&port](const PortSettings& other) {
+        return other.link == port.link && other.burst != 0;
+    };
+    if (port.burst == 0 && std::ranges::any_of(settings.ports, waits_beside_it))
+        section.refuse("burst",
+                       "is missing. Give it to all ports of a link, or their packets lose their order");
+}
+
 PortSettings read_port(const Section& section, const std::vector<PortSettings>& earlier) {
     PortSettings port;
     port.origin = section.origin("device");
@@ -84,6 +121,9 @@ PortSettings read_port(const Section& section, const std::vector<PortSettings>& 
     port.rx_descriptors = section.number<uint16_t>("rx_descriptors", 32, 32768);
     port.tx_descriptors = section.number<uint16_t>("tx_descriptors", 32, 32768);
     port.silent_after = read_silent_after(section);
+    if (section.has("checksums"))
+        assign(port.checksums.emplace(), section.choice("checksums", checksums_names));
+    read_kernel_settings(section, port);
     return port;
 }
 
@@ -151,7 +191,8 @@ std::optional<std::string> read_name(const Section& section, const std::string& 
 void read_ports(const Section& root, Settings& settings) {
     const auto sections =
         root.tables("port", {"name", "device", "peer", "link", "mtu", "promiscuous", "multicast",
-                             "rx_descriptors", "tx_descriptors", "propagate_link", "silent_after"});
+                             "rx_descriptors", "tx_descriptors", "propagate_link", "silent_after",
+                             "checksums", "burst", "filter", "reject_via"});
     if (sections.size() > max_ports)
         root.refuse("port", fmt::format("is given more than {} times", max_ports));
     for (const Section& section : sections) settings.ports.push_back(read_port(section, settings.ports));
@@ -164,6 +205,11 @@ void read_ports(const Section& root, Settings& settings) {
                                "to listen only, use mode = \"ids\"");
         }
         join_link(sections, i, settings);
+    }
+    const std::string reject_device = value_of_option(settings.suricata.args, "--reject-dev");
+    for (size_t i = 0; i < sections.size(); ++i) {
+        check_passive_settings(sections[i], settings.ports[i], settings);
+        if (!settings.is_inline()) read_reject_via(sections[i], reject_device, settings.ports[i]);
     }
     if (settings.links.empty()) settings.links.push_back(settings.name);
 }

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "config/port_settings.hpp"
 #include "config/section.hpp"
+#include "config/suricata_options.hpp"
 #include "packet/duplicate_filter.hpp"
 
 namespace idslb {
@@ -154,11 +155,14 @@ DpdkSettings read_dpdk(const Section& root) {
     return dpdk;
 }
 
+Section suricata_section(const Section& root) {
+    return root.table("suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary",
+                                   "plugin", "user", "fast_lane", "keep_retired", "logs"});
+}
+
 SuricataSettings read_suricata(const Section& root, const CoreSettings& cores,
                                std::vector<std::string>& warnings) {
-    const Section section =
-        root.table("suricata", {"config", "instances", "threads", "log_dir", "args", "launch", "binary",
-                                "plugin", "user", "fast_lane", "keep_retired", "logs"});
+    const Section section = suricata_section(root);
     SuricataSettings suricata;
     assign(suricata.binary, section.text("binary"));
     if (suricata.binary.find('/') != std::string::npos) assign(suricata.binary, section.path("binary"));
@@ -183,16 +187,7 @@ SuricataSettings read_suricata(const Section& root, const CoreSettings& cores,
         section.refuse("threads", fmt::format("times instances is {}. The limit is {} worker threads",
                                               suricata.workers(), max_workers));
     }
-    static constexpr auto ours = std::to_array<std::string_view>(
-        {"-D", "-l", "-c", "-r", "-i", "--runmode", "--pidfile", "--af-packet", "--dpdk"});
-    for (const std::string& argument : suricata.args) {
-        if (std::ranges::count(ours, split(argument, '=').front()) != 0) {
-            section.refuse("args",
-                           fmt::format("cannot hold {}: the appliance feeds and supervises Suricata, with "
-                                       "suricata.config and suricata.log_dir. Remove it",
-                                       argument));
-        }
-    }
+    check_options(section, suricata.args, warnings);
     return suricata;
 }
 
@@ -283,6 +278,7 @@ Settings parse_settings(std::string_view text, const std::string& path) {
     assign(settings.name, read_name(root, "name"));
     settings.state_dir = root.path("state_dir").value_or("/var/lib/dpdk-ids-lb/" + settings.name);
     settings.mode = read_mode(root);
+    assign(settings.suricata.args, suricata_section(root).texts("args"));  // the ports need its --reject-dev
     read_ports(root, settings);
     settings.failure = read_failure(root, settings.mode, settings.ports, settings.warnings);
     for (PortSettings& port : settings.ports) port.stays_up = settings.failure.kernel_forwards;

@@ -8,6 +8,8 @@
 
 #include "base/child.hpp"
 #include "base/text.hpp"
+#include "config/suricata_options.hpp"
+#include "config/suricata_values.hpp"
 
 namespace idslb {
 
@@ -34,9 +36,7 @@ std::string SuricataYaml::get(const std::string& key) const {
 }
 
 bool SuricataYaml::is(const std::string& key, bool wanted) const {
-    const std::string value = lowercase(get(key));
-    return wanted ? value == "yes" || value == "true" || value == "on" || value == "1"
-                  : value == "no" || value == "false" || value == "off" || value == "0";
+    return wanted ? is_true(get(key)) : is_false(get(key));
 }
 
 std::vector<std::string> SuricataYaml::items(const std::string& list) const {
@@ -51,6 +51,26 @@ std::vector<std::string> SuricataYaml::outputs() const {
     for (const std::string& item : items("outputs")) {
         if (const std::string key = item + "." + get(item); is(key + ".enabled", true)) keys.push_back(key);
     }
+    return keys;
+}
+
+std::map<std::string, std::string> SuricataYaml::keys_of_interface(const std::string& list,
+                                                                   const std::string& device) const {
+    std::map<std::string, std::string> keys;
+    const std::vector<std::string> entries = items(list);
+    for (const std::string& name : {device_as_in_settings(device), std::string("default")}) {
+        const auto entry = std::ranges::find_if(entries, [&](const std::string& item) {
+            return device_as_in_settings(get(item + ".interface")) == name;
+        });
+        if (entry == entries.end()) continue;
+        const std::string stem = *entry + ".";
+        for (const auto& [key, value] : values_) {
+            if (!key.starts_with(stem) || value.empty()) continue;
+            // A list, such as xdp-cpu-redirect, counts as one key.
+            keys.emplace(split(std::string_view(key).substr(stem.size()), '.').front(), value);
+        }
+    }
+    keys.erase("interface");
     return keys;
 }
 
@@ -71,12 +91,9 @@ uint16_t SuricataYaml::community_seed() const {
 std::vector<std::string> SuricataYaml::rule_files(const Settings& settings) const {
     std::vector<std::string> files;
     const std::filesystem::path folder = settings.folder;
-    const std::vector<std::string>& args = settings.suricata.args;
-    for (size_t i = 0; i < args.size(); ++i) {
-        if (!args[i].starts_with("-S") && !args[i].starts_with("-s")) continue;
-        const bool is_apart = args[i].size() == 2 && i + 1 < args.size();
-        files.push_back(folder / (is_apart ? args[i + 1] : args[i].substr(2)));
-        if (args[i][1] == 'S') return {files.back()};
+    for (const GivenOption& option : read_options(settings.suricata.args)) {
+        if (option.name == "-S") return {folder / option.value};
+        if (option.name == "-s") files.push_back(folder / option.value);
     }
     for (const std::string& item : items("rule-files"))
         files.push_back(folder / get("default-rule-path") / get(item));
@@ -89,14 +106,9 @@ std::string SuricataYaml::warning_of_split_state(const Settings& settings) const
     const std::string thresholds = get("threshold-file");
     patterns.push_back(std::filesystem::path(settings.folder) /
                        (thresholds.empty() ? "/etc/suricata/threshold.config" : thresholds));
-    size_t count = 0;
-    for (const std::string& pattern : patterns) {
-        for (const std::string& path : files_matching(pattern)) {
-            std::ifstream file(std::filesystem::is_regular_file(path) ? path : "");
-            for (std::string line; std::getline(file, line);)
-                count += keeps_state_across_flows(line, settings.balance.key) ? 1 : 0;
-        }
-    }
+    const size_t count = count_lines(patterns, [&settings](std::string_view line) {
+        return keeps_state_across_flows(line, settings.balance.key);
+    });
     if (count == 0) return "";
     return fmt::format(
         "{} rules use thresholds, xbits or hostbits, which the {} instances cannot share, so they may alert "
@@ -115,6 +127,18 @@ bool keeps_state_across_flows(std::string_view line, BalanceKey key) {
     if (has({"xbits:"}) && (has({"ip_src", "ip_dst"}) || (splits_pairs && has({"ip_pair"})))) return true;
     return has({"threshold", "detection_filter", "rate_filter", "event_filter"}) &&
            (has({"by_src", "by_dst", "by_rule"}) || (splits_pairs && has({"by_both"})));
+}
+
+size_t count_lines(const std::vector<std::string>& patterns,
+                   const std::function<bool(std::string_view)>& counts) {
+    size_t count = 0;
+    for (const std::string& pattern : patterns) {
+        for (const std::string& path : files_matching(pattern)) {
+            std::ifstream file(std::filesystem::is_regular_file(path) ? path : "");
+            for (std::string line; std::getline(file, line);) count += counts(line) ? 1 : 0;
+        }
+    }
+    return count;
 }
 
 std::vector<std::string> files_matching(const std::string& pattern) {

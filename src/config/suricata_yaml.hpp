@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 
 #include "config/settings.hpp"
@@ -22,6 +23,9 @@ public:
     std::vector<std::string> items(const std::string& list) const;
     // The keys of the enabled outputs, such as "outputs.1.eve-log".
     std::vector<std::string> outputs() const;
+    // Of its entry in a list such as "af-packet", with those of "default" that it does not give itself.
+    std::map<std::string, std::string> keys_of_interface(const std::string& list,
+                                                         const std::string& device) const;
 
     std::string command_socket() const;  // empty if it is off
     uint16_t community_seed() const;
@@ -38,5 +42,7 @@ private:
 bool keeps_state_across_flows(std::string_view line, BalanceKey key);
 
 std::vector<std::string> files_matching(const std::string& pattern);
+size_t count_lines(const std::vector<std::string>& patterns,
+                   const std::function<bool(std::string_view)>& counts);
 
 }  // namespace idslb

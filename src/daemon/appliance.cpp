@@ -47,7 +47,7 @@ Appliance::Appliance(const Setup& setup, RuleSet rules, const StoredOrders& orde
 WorkerContext Appliance::worker_context() {
     return {.settings = settings_,
             .path = slots_,
-            .launch = SuricataProcess::launcher(loop_, settings_, folder_),
+            .launch = SuricataProcess::launcher(loop_, settings_, folder_, tenants_),
             .now = monotonic_time,
             .runtime_folder = folder_.path(),
             // A wire goes on whatever happens, but a file's results are whole or worthless.
@@ -63,6 +63,10 @@ void Appliance::add_commands() {
         reply(health_.review(datapath_.read()).describe());
     });
     commands_.add("reload", [this](const Json&, const Reply& reply) { reloader_.reload(reply); });
+    commands_.add("change-tenants", [this](const Json& request, const Reply& reply) {
+        command_socket_.change_tenants(TenantBook::request_of(request.at("operand").get<std::string>()),
+                                       reply);
+    });
     // It is there only for its line in the event log.
     commands_.add("note-suricatasc", [](const Json&, const Reply& reply) { reply(Json::object()); });
 }
@@ -100,6 +104,19 @@ void Appliance::refuse_changes() {
     command_socket_.close_for_good();
 }
 
+// Each also does what it would do to Suricata.
+void Appliance::follow_signals() {
+    if (std::exchange(signals_.wants_reload, false)) {
+        event_log_.note_command({{"command", "reload"}}, "SIGHUP", std::nullopt);
+        workers_.reopen_logs();
+        reloader_.reload({});
+    }
+    if (std::exchange(signals_.wants_rules, false)) {
+        event_log_.note_command({{"command", "reload-rules"}}, "SIGUSR2", std::nullopt);
+        workers_.reload_rules_soon();
+    }
+}
+
 void Appliance::forward() {
     yaml_.read_again();
     publisher_.start_adopting();
@@ -118,10 +135,9 @@ void Appliance::forward() {
     const Systemd systemd(loop_, [this] { datapath_.read(); });
     systemd.notify("READY=1");
     while (signals_.stops == 0) {
-        loop_.run_until([this] { return signals_.stops != 0 || signals_.wants_reload; });
-        if (!std::exchange(signals_.wants_reload, false)) continue;
-        event_log_.note_command({{"command", "reload"}}, "SIGHUP", std::nullopt);
-        reloader_.reload({});
+        loop_.run_until(
+            [this] { return signals_.stops != 0 || signals_.wants_reload || signals_.wants_rules; });
+        follow_signals();
     }
     systemd.notify("STOPPING=1");
     refuse_changes();

@@ -23,6 +23,7 @@ namespace idslb {
 struct Signals {
     unsigned stops = 0;
     bool wants_reload = false;
+    bool wants_rules = false;
 };
 
 // Makes the control thread's parts, connects them, and takes them from start to stop. Each part is given
@@ -63,6 +64,7 @@ public:
 private:
     WorkerContext worker_context();
     void add_commands();
+    void follow_signals();
     void take_readings();
     void refuse_changes();
     void finish_packets(Stop manner);
@@ -90,9 +92,10 @@ private:
     Background suricatasc_jobs_{loop_};
 
     DatapathSlots slots_{datapath_, publisher_, scanner_, folder_.eal_prefix()};
+    TenantBook tenants_;
     WorkerManager workers_{loop_, worker_context()};
     CommandSocket command_socket_{
-        {loop_, settings_, folder_, datapath_, workers_, event_log_, suricatasc_jobs_}};
+        {loop_, settings_, folder_, datapath_, workers_, tenants_, event_log_, suricatasc_jobs_}};
     YamlFollower yaml_{settings_, yaml_jobs_, event_log_, command_socket_};
     Reloader reloader_{loop_, {settings_, folder_, datapath_, publisher_, rules_, workers_, yaml_}};
 

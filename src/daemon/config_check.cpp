@@ -5,12 +5,14 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/text.hpp"
+#include "config/lost_settings.hpp"
 #include "daemon/commands/control_server.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/suricata/suricata_process.hpp"
 #include "dpdk/wire_ports.hpp"
 #include "record/packet_test.hpp"
 #include "rules/own_networks.hpp"
+#include "rules/port_filter.hpp"
 #include "rules/rule_set.hpp"
 
 namespace idslb {
@@ -33,12 +35,23 @@ void check_copy_filters(const Settings& settings) {
         PacketTest(selection.filter, PacketTest::Reach::every_layer, {}).matches({});
 }
 
+void check_port_filters(const Settings& settings) {
+    for (const PortSettings& port : settings.ports) filter_of_port(port);
+}
+
+std::vector<std::string> warnings_of_yaml(const Settings& settings) {
+    const auto yaml = settings.suricata.launch ? SuricataYaml::read(settings) : std::nullopt;
+    return yaml ? name_lost_settings(*yaml, settings) : std::vector<std::string>();
+}
+
 CheckFindings examine_config(const std::string& path) {
     CheckFindings findings;
     std::optional<ListReader> lists;
     try {
         const Settings& settings = findings.config.emplace(ConfigFile::read(path)).settings;
         findings.warn(settings.warnings);
+        findings.warn(warnings_of_yaml(settings));
+        check_port_filters(settings);
         check_copy_filters(settings);
         lists.emplace(settings, ListReader::OnError::go_on);
         findings.warn(RuleSet::compile(settings, *lists, 0).warnings);
@@ -110,6 +123,7 @@ int check_config(const std::string& path, bool as_json) {
 // Compiling server names can take a minute, and finds no fault that reading them does not.
 void check_ports_and_rules(const Settings& settings) {
     if (settings.ports.empty()) throw InputError(settings.path + " has no [[port]]");
+    check_port_filters(settings);
     check_copy_filters(settings);
     ListReader lists(settings, ListReader::OnError::fall_back);
     RuleSet::check(settings, lists);

@@ -1,5 +1,7 @@
 #include <rte_version.h>
 
+#include <csignal>
+
 #include "base/arguments.hpp"
 #include "base/error.hpp"
 #include "base/json.hpp"
@@ -80,6 +82,8 @@ int run(int count, const char* const* values) {
         return 0;
     }
 
+    // Until the run takes them over. What they would reload has yet to be read.
+    for (const int signal : {SIGHUP, SIGUSR2}) std::signal(signal, SIG_IGN);
     ConfigFile config = arguments.has("read") ? ConfigFile::read(path) : config_for_start(path);
     if (config.settings.json_logs) log::use_json();
     if (!config.refusal.empty()) log::warning("{}. Starting from the last good copy", config.refusal);

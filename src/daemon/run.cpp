@@ -44,6 +44,12 @@ void adapt_to_replay(Settings& settings, const RunOptions& options) {
     file.device = options.read;
     file.peer = 0;
     file.silent_after = 0;
+    // The file could be of any port, so it follows them only where they agree.
+    const auto has_same_checksums = [&](const PortSettings& port) {
+        return port.checksums == settings.ports[0].checksums;
+    };
+    if (!settings.ports.empty() && std::ranges::all_of(settings.ports, has_same_checksums))
+        file.checksums = settings.ports[0].checksums;
     settings.ports = {file};
     settings.links.resize(1);
     settings.cores = {};
@@ -98,10 +104,11 @@ private:
     const RunOptions& options_;
     EventLoop loop_;
     Signals signals_;
-    std::array<EventLoop::Subscription, 3> handlers_{
+    std::array<EventLoop::Subscription, 4> handlers_{
         loop_.on_signal(SIGINT, [this] { ++signals_.stops; }),
         loop_.on_signal(SIGTERM, [this] { ++signals_.stops; }),
-        loop_.on_signal(SIGHUP, [this] { signals_.wants_reload = true; })};
+        loop_.on_signal(SIGHUP, [this] { signals_.wants_reload = true; }),
+        loop_.on_signal(SIGUSR2, [this] { signals_.wants_rules = true; })};
 };
 
 void Run::start() {

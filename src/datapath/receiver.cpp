@@ -73,6 +73,7 @@ bool Receiver::poll() {
     keep_time();
     for (const Packet& packet : offload_.poll()) lookup_.add(packet);
     if (pace_ != nullptr) pace_->note_load(load());
+    if (ingress_.has_waiting_links()) ingress_.set_room(dispatcher_.room_of_fullest());
     bool worked = take_in();
     fill_batches();
     lookup_.flush();

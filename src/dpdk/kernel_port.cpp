@@ -3,8 +3,9 @@
 #include "balance/budgets.hpp"
 #include "balance/memory_plan.hpp"
 #include "balance/queue_filter.hpp"
+#include "base/log.hpp"
 #include "dpdk/host_devices.hpp"
-#include "dpdk/mbuf.hpp"
+#include "rules/port_filter.hpp"
 
 namespace idslb {
 namespace {
@@ -79,6 +80,16 @@ KernelPort::KernelPort(const PortSettings& settings, bool inline_mode, const std
     // The queues' filters read an Ethernet header.
     traits_.max_rx_queues = interface_.is_raw_ip() ? 1 : most_kernel_queues;
     traits_.max_tx_queues = max_core_threads;
+    traits_.holds_bursts = settings.burst != 0;
+}
+
+size_t KernelPort::burst_of_queue(size_t descriptors, uint16_t queues) const {
+    const size_t most = KernelQueue::most_descriptors(traits_.max_frame()) - descriptors;
+    if (settings_.burst > most * queues) {
+        log::warning("port {} holds a burst of only {} packets, because a queue can have 4 GiB. Add RX cores",
+                     settings_.name, most * queues);
+    }
+    return std::min<size_t>(most, (settings_.burst + queues - 1) / queues);
 }
 
 void KernelPort::raise() {
@@ -104,6 +115,7 @@ void KernelPort::start(const PortSetup& setup) {
     const uint32_t room = rte_pktmbuf_data_room_size(setup.pool) - RTE_PKTMBUF_HEADROOM;
     pools_.insert(pools_.begin(), {setup.pool, pools_.empty() ? traits_.max_frame() : room});
     waiting_since_.assign(setup.rx_queues, std::vector<Nanoseconds>(pools_.size()));
+    if (traits_.holds_bursts) timestamp_.emplace();
     if (!rx_queues_.empty() || !tx_sockets_.empty()) return;
     setup.rx_queues != 0 ? raise() : interface_.prepare();
     while (tx_sockets_.size() < setup.tx_queues) {
@@ -113,16 +125,21 @@ void KernelPort::start(const PortSetup& setup) {
                 static_cast<int>(settings_.tx_descriptors.value_or(PortTraits::usual_tx_descriptors) *
                                  std::min(traits_.max_frame(), 16384U)));
     }
+    const size_t descriptors = settings_.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
+    const size_t burst = traits_.holds_bursts ? burst_of_queue(descriptors, setup.rx_queues) : 0;
+    const std::vector<sock_filter> wanted = filter_of_port(settings_, interface_.is_raw_ip());
+    if (!wanted.empty())
+        log::info("port {} takes only the frames that match: {}", settings_.name, settings_.filter);
     for (uint16_t queue = 0; queue < setup.rx_queues; ++queue) {
-        const size_t descriptors = settings_.rx_descriptors.value_or(PortTraits::usual_rx_descriptors);
         const PacketSocket& socket =
-            rx_queues_.emplace_back(settings_.device, descriptors, traits_.max_frame()).socket();
+            rx_queues_.emplace_back(settings_.device, descriptors, burst, traits_.max_frame()).socket();
         // Inline, what leaves this port is our own doing. A listening sensor wants the host's side too,
         // but for loopback, where each frame shows up both ways.
         socket.set(SOL_PACKET, PACKET_IGNORE_OUTGOING,
                    setup.tx_queues != 0 || interface_.is_loopback() ? 1 : 0);
-        filters_.push_back(setup.rx_queues == 1 ? std::vector<sock_filter>()
-                                                : queue_filter(*setup.ownership, queue, setup.rx_queues));
+        filters_.push_back(setup.rx_queues == 1 ? wanted
+                                                : both_filters(wanted, queue_filter(*setup.ownership, queue,
+                                                                                    setup.rx_queues)));
     }
     listen(listens_);
     bind_sockets();
@@ -203,6 +220,10 @@ uint16_t KernelPort::receive(uint16_t queue, std::span<rte_mbuf*> mbufs) {
         const KernelQueue::Frame frame = source.take(data_of(mbuf));
         set_length(mbuf, frame.length);
         if (frame.is_good_segment) mbuf->ol_flags |= RTE_MBUF_F_RX_L4_CKSUM_GOOD | segment_flag;
+        if (timestamp_) {
+            timestamp_->of(mbuf) = frame.arrival;
+            mbuf->ol_flags |= timestamp_->flag();
+        }
         mbufs[count++] = mbuf;
     }
     return count;

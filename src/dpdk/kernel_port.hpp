@@ -6,6 +6,7 @@
 
 #include "dpdk/kernel_interface.hpp"
 #include "dpdk/kernel_queue.hpp"
+#include "dpdk/mbuf.hpp"
 
 namespace idslb {
 
@@ -23,6 +24,7 @@ public:
     bool follow_mtu() override { return interface_.follow_mtu(); }
     bool set_link(bool up) override { return interface_.set_up(up); }
     void keep_link_down() override { interface_.keep_down(); }
+    bool can_wait(uint16_t queue) const override { return !rx_queues_[queue].holds_whole_burst(); }
     uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) override;
     void listen(bool listens) override;
@@ -31,6 +33,7 @@ public:
     void raise();
 
 private:
+    size_t burst_of_queue(size_t descriptors, uint16_t queues) const;
     bool is_bound() const;
     void accept_all_addresses() const;
     void bind_sockets() const;
@@ -41,6 +44,7 @@ private:
     std::vector<SizedPool> pools_;  // the ordinary one, and then those for long frames
     // By RX queue and pool: when it first found the pool empty, or 0.
     std::vector<std::vector<Nanoseconds>> waiting_since_;
+    std::optional<TimestampField> timestamp_;  // if it holds bursts
     std::deque<KernelQueue> rx_queues_;
     std::vector<PacketSocket> tx_sockets_;
     std::optional<PacketSocket> member_;             // keeps the interface promiscuous

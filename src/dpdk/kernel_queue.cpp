@@ -72,12 +72,13 @@ size_t frames_in(const tpacket2_hdr& header) {
 
 }  // namespace
 
-KernelQueue::KernelQueue(const std::string& device, size_t descriptors, uint32_t max_frame)
+KernelQueue::KernelQueue(const std::string& device, size_t descriptors, size_t burst, uint32_t max_frame)
     : socket_(device),
       slot_size_(TPACKET_ALIGN(max_frame + slot_overhead)),
+      slots_to_wait_(burst),
       super_packet_(room_before_frame + longest_super_packet) {
     const size_t per_block = block_size / slot_size_;
-    const size_t blocks = (descriptors + per_block - 1) / per_block;
+    const size_t blocks = (descriptors + burst + per_block - 1) / per_block;
     slot_count_ = blocks * per_block;
     socket_.set(SOL_PACKET, PACKET_VERSION, int{TPACKET_V2});
     // A frame that is too long for its slot also waits whole on the socket, so slots can stay small.
@@ -96,10 +97,22 @@ KernelQueue::~KernelQueue() {
     munmap(ring_.data(), ring_.size());
 }
 
-tpacket2_hdr& KernelQueue::slot() const {
+// A ring must be shorter than 4 GiB.
+size_t KernelQueue::most_descriptors(uint32_t max_frame) {
+    return UINT32_MAX / block_size * (block_size / TPACKET_ALIGN(max_frame + slot_overhead));
+}
+
+tpacket2_hdr& KernelQueue::slot(size_t ahead) const {
     const size_t per_block = block_size / slot_size_;
+    const size_t number = next_slot_ + ahead - (next_slot_ + ahead < slot_count_ ? 0 : slot_count_);
     return reinterpret_cast<tpacket2_hdr&>(
-        ring_[next_slot_ / per_block * block_size + next_slot_ % per_block * slot_size_]);
+        ring_[number / per_block * block_size + number % per_block * slot_size_]);
+}
+
+// The kernel fills the slots in order.
+bool KernelQueue::holds_whole_burst() const {
+    return (std::atomic_ref(slot(slots_to_wait_).tp_status).load(std::memory_order_relaxed) &
+            TP_STATUS_USER) != 0;
 }
 
 void KernelQueue::release_slot() {
@@ -148,6 +161,7 @@ size_t KernelQueue::next_length() {
     for (unsigned lost = 0; !segmenter_ && long_frame_.empty() && lost < most_losses; ++lost) {
         tpacket2_hdr& header = slot();
         if ((std::atomic_ref(header.tp_status).load(std::memory_order_acquire) & TP_STATUS_USER) == 0) break;
+        arrival_ = Nanoseconds{header.tp_sec} * second + header.tp_nsec;
         if (offload_of(header).segmentation == OffloadHeader::none && header.tp_snaplen == header.tp_len &&
             header.tp_len != 0)
             return LinkHeader(header).frame_length();
@@ -169,11 +183,11 @@ KernelQueue::Frame KernelQueue::take(uint8_t* out) {
         const size_t length = segmenter_->write_next(out);
         const bool is_good = segmenter_->has_good_checksums();
         if (segmenter_->is_done()) segmenter_.reset();
-        return {length, is_good};
+        return {length, is_good, arrival_};
     }
     if (!long_frame_.empty()) {
         std::ranges::copy(long_frame_, out);
-        return {std::exchange(long_frame_, {}).size(), false};
+        return {std::exchange(long_frame_, {}).size(), false, arrival_};
     }
     const tpacket2_hdr& header = slot();
     const LinkHeader link(header);
@@ -184,7 +198,7 @@ KernelQueue::Frame KernelQueue::take(uint8_t* out) {
     release_slot();
     // TP_STATUS_CSUM_VALID is no proof: the next receiver verifies the checksum whatever this kernel was
     // told.
-    return {frame.size(), false};
+    return {frame.size(), false, arrival_};
 }
 
 void KernelQueue::add_losses(PortCounters& counters) {

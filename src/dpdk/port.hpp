@@ -99,6 +99,9 @@ public:
     // Where a paced port wants to hear of the packet path's load. Null for any other.
     virtual ReplayPace* pace() { return nullptr; }
 
+    // For a port that holds bursts: whether that queue can be left unread for now, and lose nothing.
+    virtual bool can_wait(uint16_t /*queue*/) const { return false; }
+
     // Called once a burst. Each queue belongs to one thread.
     virtual uint16_t receive(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;
     virtual Sent transmit(uint16_t queue, std::span<rte_mbuf*> mbufs) = 0;

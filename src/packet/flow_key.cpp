@@ -21,6 +21,7 @@ std::string FlowName::endpoint(unsigned end) const {
 }
 
 std::string FlowName::protocol() const {
+    if (kind != ip) return kind == arp ? "arp" : "not-ip";
     switch (key.protocol()) {
         case IPPROTO_TCP: return "tcp";
         case IPPROTO_UDP: return "udp";

@@ -54,6 +54,8 @@ struct FlowKey {
 struct FlowName {
     FlowKey key;
     Ipv6Pair ipv6;
+    // The key of a frame that is not IP has no addresses to show.
+    enum Kind : uint8_t { ip, arp, not_ip } kind = ip;
 
     bool operator==(const FlowName&) const = default;
 

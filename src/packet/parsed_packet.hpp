@@ -139,7 +139,11 @@ struct ParsedPacket {
         details.fragment_count = 0;
         traits |= related;
     }
-    FlowName name() const { return {key, key.is_ipv6() ? ipv6 : Ipv6Pair{}}; }
+    FlowName name() const {
+        if (has(not_ip))
+            return {key, {}, details.keepalive == Keepalive::arp ? FlowName::arp : FlowName::not_ip};
+        return {key, key.is_ipv6() ? ipv6 : Ipv6Pair{}};
+    }
 };
 
 }  // namespace idslb

@@ -35,14 +35,15 @@ bool may_answer(Bytes frame, const ParsedPacket& packet) {
            ((frame[0] | frame[6]) & 1) == 0 && (packet.tcp_flags & tcp::rst) == 0;
 }
 
-// The packet was dropped, so its receiver still expects its sequence number.
-void put_reset(Writer& writer, Bytes segment, const ParsedPacket& packet, bool to_sender) {
+// The receiver of a dropped packet still expects that packet's sequence number.
+void put_reset(Writer& writer, Bytes segment, const ParsedPacket& packet, bool to_sender,
+               bool was_delivered) {
     const bool acknowledges = (packet.tcp_flags & tcp::ack) != 0;
     const uint32_t sequence = be32(segment, 4);
     const uint32_t acknowledged = acknowledges ? be32(segment, 8) : 0;
     const uint32_t length = packet.payload_length + ((packet.tcp_flags & (tcp::syn | tcp::fin)) != 0 ? 1 : 0);
     writer.put_pair(segment.first(4), to_sender);
-    writer.put(to_sender ? acknowledged : sequence, 4);
+    writer.put(to_sender ? acknowledged : sequence + (was_delivered ? length : 0), 4);
     writer.put(to_sender ? sequence + length : acknowledged, 4);
     writer.put(0x5000U | tcp::rst | (to_sender || acknowledges ? tcp::ack : 0), 2);
     writer.put(0, 6);
@@ -60,7 +61,7 @@ void put_probe(Writer& writer, Bytes segment) {
 enum class OwnPacket : uint8_t { to_sender, to_receiver, probe };
 
 size_t write_own_packet(Bytes frame, const ParsedPacket& packet, OwnPacket kind,
-                        std::span<uint8_t, max_rejection> out) {
+                        std::span<uint8_t, max_rejection> out, bool was_delivered = false) {
     const bool to_sender = kind == OwnPacket::to_sender;
     if (!may_answer(frame, packet)) return 0;
     const bool ipv6 = packet.key.is_ipv6();
@@ -90,7 +91,7 @@ size_t write_own_packet(Bytes frame, const ParsedPacket& packet, OwnPacket kind,
     if (kind == OwnPacket::probe) {
         put_probe(writer, frame.subspan(packet.transport_offset));
     } else if (packet.key.is_tcp()) {
-        put_reset(writer, frame.subspan(packet.transport_offset), packet, to_sender);
+        put_reset(writer, frame.subspan(packet.transport_offset), packet, to_sender, was_delivered);
     } else {
         writer.put(uint64_t{ipv6 ? 0x0101U : 0x030aU} << 48, 8);  // administratively prohibited
         writer.put(quoted);
@@ -105,8 +106,9 @@ size_t write_own_packet(Bytes frame, const ParsedPacket& packet, OwnPacket kind,
 }  // namespace
 
 size_t write_rejection(Bytes frame, const ParsedPacket& packet, bool to_sender,
-                       std::span<uint8_t, max_rejection> out) {
-    return write_own_packet(frame, packet, to_sender ? OwnPacket::to_sender : OwnPacket::to_receiver, out);
+                       std::span<uint8_t, max_rejection> out, bool was_delivered) {
+    return write_own_packet(frame, packet, to_sender ? OwnPacket::to_sender : OwnPacket::to_receiver, out,
+                            was_delivered);
 }
 
 size_t write_probe(Bytes frame, const ParsedPacket& packet, std::span<uint8_t, max_rejection> out) {

@@ -149,7 +149,7 @@ void FilterInput::write_ip(Frame& frame, unsigned sender) const {
     }
 }
 
-Filter::Filter(const ConfigString& expression, bool for_frames) : text_(expression.text) {
+Filter::Filter(const ConfigString& expression, bool for_frames, bool is_raw_ip) : text_(expression.text) {
     const auto refuse = [&](const std::string& why) {
         throw InputError(
             fmt::format("{} \"{}\" cannot be used: {}", expression.origin, text_.substr(0, 80), why));
@@ -162,7 +162,8 @@ Filter::Filter(const ConfigString& expression, bool for_frames) : text_(expressi
         refuse(objection);
     names_vlans_ = std::ranges::count(words, "vlan") != 0;
 
-    const std::unique_ptr<pcap, ClosePcap> format(pcap_open_dead(DLT_EN10MB, UINT16_MAX));
+    const std::unique_ptr<pcap, ClosePcap> format(
+        pcap_open_dead(is_raw_ip ? DLT_RAW : DLT_EN10MB, UINT16_MAX));
     const std::shared_ptr<bpf_program> program(new bpf_program{}, [](bpf_program* made) {
         pcap_freecode(made);
         delete made;

@@ -52,7 +52,8 @@ public:
     static constexpr size_t max_text = 16384;
 
     // Throws InputError. `for_frames`: it will see frames as they are, and not FilterInputs.
-    explicit Filter(const ConfigString& expression, bool for_frames = false);
+    // `is_raw_ip`: those frames start at their IP header.
+    explicit Filter(const ConfigString& expression, bool for_frames = false, bool is_raw_ip = false);
 
     // True if either direction matches.
     bool matches(const FilterInput& input) const;

@@ -13,7 +13,7 @@ constexpr uint32_t longest_probe = 2048;
 // The probes that come back to the port that sent them.
 class Echoes {
 public:
-    explicit Echoes(const WirePort& port) : queue_(port.interface, 256, longest_probe) {
+    explicit Echoes(const WirePort& port) : queue_(port.interface, 256, 0, longest_probe) {
         queue_.socket().set(SOL_PACKET, PACKET_IGNORE_OUTGOING, 1);
         queue_.socket().bind(static_cast<int>(port.index), ETH_P_ALL);
     }

@@ -1,12 +1,16 @@
 """The yaml's command socket, as suricatasc and exporters use it."""
 
 import json
+import os
 import re
+import signal
 import socket
 from collections import Counter
 
 from harness.appliance import wait_for
-from support import ATTACK, Rig, suricata_settings, suricatasc, udp_flows
+from harness.frames import UDP, Conversation, address
+from harness.layers import tagged
+from support import ATTACK, Rig, held_at_its_rules, suricata_settings, suricatasc, udp_flows, yaml_with
 
 
 def test_plain_suricatasc_reaches_every_instance_and_counts_are_real(make, public_folder):
@@ -54,3 +58,102 @@ def test_a_socket_that_another_suricata_serves_is_left_alone(make, public_folder
     other.close()
     appliance.ask("reload")
     assert suricatasc(path, "uptime")["return"] == "OK"
+
+
+def rules_loaded(status):
+    return [each["rules_loaded"] for each in status["instances"]]
+
+
+def numbered_rules(count):
+    return "".join(ATTACK.replace("sid:1", f"sid:{sid + 1}") for sid in range(count))
+
+
+def test_sigusr2_reloads_the_rules_and_a_second_reload_is_answered_as_by_suricata(make, public_folder):
+    path = public_folder / "command.socket"
+    appliance = Rig(make, ATTACK, suricata=suricata_settings(f"unix-command.filename={path}")).appliance
+    wait_for(path.exists, "the socket")
+
+    def send_signal():
+        appliance.process.send_signal(signal.SIGUSR2)
+
+    with held_at_its_rules(appliance, numbered_rules(2), send_signal):
+        assert suricatasc(path, "reload-rules") == {"message": "Reload already in progress", "return": "NOK"}
+        # Suricata keeps a signal that comes during a reload, so the last rules are the ones in force.
+        (appliance.folder / "test.rules").write_text(numbered_rules(3))
+        send_signal()
+    appliance.wait_until(lambda status: rules_loaded(status) == [3], "the second reload")
+
+
+def test_hostbits_of_all_instances_are_listed_and_removed(make, public_folder):
+    path = public_folder / "command.socket"
+    rules = "".join(
+        f"alert udp any any -> any any (hostbits:set,{name},src; dsize:99; sid:{sid};)\n"
+        for sid, name in enumerate(("one", "two"), 1)
+    )
+    suricata = suricata_settings(f"unix-command.filename={path}") | {"instances": 2}
+    appliance = Rig(make, rules, suricata=suricata).appliance
+    wait_for(path.exists, "the socket")
+    sockets = [f"/run/dpdk-ids-lb/{appliance.name}/suricata-{number}.sock" for number in range(2)]
+    for instance, bit in ((0, "192.0.2.1 one"), (1, "192.0.2.1 two"), (1, "192.0.2.2 two")):
+        assert suricatasc(sockets[instance], f"add-hostbit {bit} 600")["return"] == "OK"
+
+    def bits(host):
+        answer = suricatasc(path, f"list-hostbit {host}")["message"]
+        # Suricata soon forgets a host that has no bits.
+        return [] if answer == "host not found" else sorted(bit["name"] for bit in answer["hostbits"])
+
+    assert (bits("192.0.2.1"), bits("192.0.2.2")) == (["one", "two"], ["two"])
+    assert suricatasc(path, "remove-hostbit 192.0.2.2 two")["return"] == "OK"
+    assert bits("192.0.2.2") == []
+
+
+def test_tenants_outlast_reloads_restarts_and_crashes(make, tmp_path, public_folder):
+    def write_tenant(tenant, sid):
+        (tmp_path / f"{tenant}.rules").write_text(f'alert udp any any -> any any (content:"x"; sid:{sid};)\n')
+        (tmp_path / f"{tenant}.yaml").write_text(f"%YAML 1.1\n---\nrule-files: [{tmp_path}/{tenant}.rules]\n")
+
+    for tenant in (1, 2, 3):
+        write_tenant(tenant, tenant)
+    path = public_folder / "command.socket"
+    yaml = yaml_with(
+        tmp_path,
+        f"""unix-command: {{enabled: yes, filename: {path}}}
+multi-detect:
+  enabled: yes
+  selector: vlan
+  loaders: 1
+  config-path: {tmp_path}
+  tenants: [{{id: 1, yaml: 1.yaml}}, {{id: 2, yaml: 2.yaml}}]
+  mappings: [{{vlan-id: 1, tenant-id: 1}}, {{vlan-id: 2, tenant-id: 2}}]""",
+    )
+    rig = Rig(make, mode="ids", suricata={"config": yaml, "args": []})
+    appliance = rig.appliance
+    wait_for(path.exists, "the socket")
+    hosts = map(address, range(100))
+
+    def sids_by_vlan():
+        host = next(hosts)
+        rig.send(*(Conversation(host, protocol=UDP, wrap=tagged(vlan)).send(b"x") for vlan in (1, 2, 3)))
+        alerts = [alert for alert in appliance.events("alert") if alert["src_ip"] == host]
+        return {alert["vlan"][0]: alert["alert"]["signature_id"] for alert in alerts}
+
+    assert (sids_by_vlan(), rules_loaded(appliance.status())) == ({1: 1, 2: 2}, [2])
+    for command in ("unregister-tenant-handler 2 vlan 2", "unregister-tenant 2"):
+        assert suricatasc(path, command)["return"] == "OK"
+    appliance.wait_until(lambda status: rules_loaded(status) == [1], "the count of rules")
+    assert suricatasc(path, f"register-tenant 3 {tmp_path}/3.yaml")["return"] == "OK"
+    assert suricatasc(path, "register-tenant 1 /no/such.yaml")["return"] == "NOK"
+    assert appliance.ctl("suricatasc", "register-tenant-handler 3 vlan 3").returncode == 0
+    assert sids_by_vlan() == {1: 1, 3: 3}
+
+    write_tenant(3, 33)
+    assert rules_loaded(appliance.ask("reload-rules")) == [2]
+    assert sids_by_vlan() == {1: 1, 3: 33}
+    (restarted,) = appliance.ask("restart-workers", "--drain", "0s")["instances"]
+    assert (sids_by_vlan(), restarted["rules_loaded"]) == ({1: 1, 3: 33}, 2)
+    os.kill(restarted["pid"], signal.SIGKILL)
+    appliance.wait_until(
+        lambda status: status["instances"][0]["pid"] not in (None, restarted["pid"]), "a restart"
+    )
+    appliance.wait_for_workers()
+    assert sids_by_vlan() == {1: 1, 3: 33}

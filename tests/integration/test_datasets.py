@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.appliance import wait_for
+from harness.frames import Conversation, address
 from support import (
     ATTACK,
     Rig,
@@ -20,6 +21,7 @@ from support import (
     names_in,
     run,
     small_disk,
+    suricata_settings,
     suricatasc,
     yaml_with,
 )
@@ -257,3 +259,30 @@ def test_state_that_instances_cannot_share_is_warned_of(make):
     assert advice in run("idslbctl", "--config", appliance.path, "doctor").stdout
     appliance.configure(suricata={"instances": 1})
     assert appliance.ask("reload")["warnings"] == []
+
+
+def test_a_value_that_is_too_long_for_suricatas_own_commands_is_shared(make):
+    rule = "alert http any any -> any any (http.request_body; dataset:set,bodies,type string; sid:1;)\n"
+    limits = ("request-body-limit", "request-body-minimal-inspect-size")
+    suricata = suricata_settings(
+        *(f"app-layer.protocols.http.libhtp.default-config.{key}=1mb" for key in limits)
+    )
+    rig = Rig(make, rule, mode="ids", suricata=suricata | {"instances": 2})
+    sockets = [f"/run/dpdk-ids-lb/{rig.appliance.name}/suricata-{number}.sock" for number in range(2)]
+
+    def upload(client):
+        flow = Conversation(address(client))
+        frames = [*flow.handshake(), flow.send(b"POST / HTTP/1.1\r\nContent-Length: 50000\r\n\r\n")]
+        frames += [flow.send(b"x" * 1250) for _ in range(40)]
+        rig.send(*frames, flow.reply(), flow.send(), *flow.close())
+
+    upload(0)
+    assert len(rig.appliance.events("alert")) == 1
+    # Changes reach the other instance in order, so these show that the long one has had its turn.
+    for name, (one, other) in (("a", sockets), ("b", reversed(sockets))):
+        assert suricatasc(one, f"dataset-add bodies string {encoded(name)}")["return"] == "OK"
+        lookup = f"dataset-lookup bodies string {encoded(name)}"
+        wait_for(lambda other=other, lookup=lookup: suricatasc(other, lookup)["return"] == "OK", "the change")
+    for client in range(1, 12):
+        upload(client)
+    assert len(rig.appliance.events("alert")) == 1

@@ -97,6 +97,19 @@ def test_attacks_on_a_tun_interface_are_found(make, network, cleanup):
     assert sorted(alert["ip_v"] for alert in appliance.events("alert")) == [4, 6]
 
 
+def test_a_filter_on_a_tun_interface_reads_its_packets_as_raw_ip(make, network, cleanup):
+    tun = make_tun(cleanup, network)
+    ports = [{"device": "tun0", "filter": "udp port 7"}]
+    appliance = make("", network.sensor, mode="ids", port=ports, suricata=NO_SURICATA).start()
+    appliance.start_plain_worker("--log", appliance.folder / "seen")
+    datagrams = [Conversation(server_port=port, protocol=UDP).packet(False) for port in (8, 7)]
+    for datagram in datagrams:
+        tun.write(bytes(10) + datagram)
+    appliance.settled(1)
+    appliance.stop()
+    assert [each.frame[14:] for each in read_worker_log(appliance.folder / "seen")] == datagrams[1:]
+
+
 def test_packets_of_raw_ip_become_ethernet_frames_whatever_their_size(make, network, cleanup):
     tun = make_tun(cleanup, network)
     appliance = listener(make, network, "tun0", suricata=NO_SURICATA).start()

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from harness.appliance import CHECKOUT, SURICATA_YAML, wait_for
-from harness.frames import ACK, RST, Conversation
+from harness.frames import ACK, RST, Conversation, ethernet
 from harness.layers import tagged
 from harness.network import SERVER
 from support import ATTACK, Rig, fetch, free_port, run, udp_flows
@@ -61,6 +61,17 @@ def test_drops_names_each_cause_also_where_suricata_raises_no_alert(make):
     assert rig.appliance.ask("drops", "port", "23", "--since", "1m")["matching"] == 1
     assert rig.appliance.ask("drops", "--since", "now")["matching"] == 0
     assert "midstream" in rig.appliance.ctl("drops").stdout
+
+
+def test_drops_give_no_addresses_for_frames_that_are_not_ip(make):
+    rig = Rig(make, worker=False)
+    rig.send(ethernet(bytes(46), 0x0806), ethernet(bytes(46), 0x88B5, macs=bytes(range(2, 14))))
+    drops = rig.appliance.ask("drops")["drops"]
+    assert sorted((drop["proto"], drop["src_ip"], drop["dest_ip"]) for drop in drops) == [
+        ("arp", None, None),
+        ("not-ip", None, None),
+    ]
+    assert "arp" in rig.appliance.ctl("drops").stdout
 
 
 def test_a_real_prometheus_scrapes_it_and_accepts_the_alerts_and_the_dashboard(make, tmp_path):

@@ -84,7 +84,7 @@ def test_a_tuned_site_moves_over_and_keeps_its_logs_and_state(make, network, tmp
     (site / "logrotate").write_text(LOGROTATE.format(eve=eve))
 
     result = run("idslbctl", "init", "--from", site / "suricata.yaml")
-    assert re.search("(?s)Not carried over.*ReadWritePaths.*cluster-id.*pid-file", result.stdout), (
+    assert re.search("(?s)Not carried over.*ReadWritePaths.*pid-file.*cluster-id", result.stdout), (
         result.stderr
     )
     config = tomllib.loads(result.stdout)

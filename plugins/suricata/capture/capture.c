@@ -8,6 +8,7 @@
 #include "suricata.h"
 #include "tm-modules.h"
 #include "tmqh-packetpool.h"
+#include "util-checksum.h"
 #include "util-device.h"
 #include "util-time.h"
 
@@ -32,6 +33,8 @@ struct capture {
     uint8_t link;        /* of the latest packet */
     uint32_t unreported; /* packets of that link, which its device has yet to count */
     LiveDevice* links[IDSLB_MAX_LINKS];
+    uint8_t checksums[IDSLB_MAX_PORTS]; /* each an idslb_checksums */
+    uint16_t sampled[IDSLB_MAX_PORTS];  /* packets, while that is "auto" */
 };
 
 static TmEcode start_capture(ThreadVars* thread, const void* number, void** data) {
@@ -45,6 +48,7 @@ static TmEcode start_capture(ThreadVars* thread, const void* number, void** data
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     for (uint32_t link = 0; link < welcome->link_count; ++link)
         capture->links[link] = LiveGetDevice(welcome->link_names[link]);
+    memcpy(capture->checksums, welcome->shared->port_checksums, sizeof capture->checksums);
     capture->link_count = welcome->link_count;
     capture->port_losses = &welcome->shared->port_losses[welcome->seats[capture->number]];
     *data = capture;
@@ -54,6 +58,7 @@ static TmEcode start_capture(ThreadVars* thread, const void* number, void** data
 /* By now every worker has finished its flows. */
 static TmEcode stop_capture(ThreadVars* thread, void* data) {
     (void)thread;
+    if (((const struct capture*)data)->number == 0) await_reload();
     stop_upkeep();
     SCFree(data);
     return TM_ECODE_OK;
@@ -79,6 +84,16 @@ static void report_packets(struct capture* capture) {
     capture->unreported = 0;
 }
 
+/* As with AF_PACKET, each thread decides once, by the link's counts when it has had its sample. */
+static void sample_checksums(struct capture* capture, uint8_t port) {
+    if (++capture->sampled[port] < CHECKSUM_SAMPLE_COUNT) return;
+    report_packets(capture);
+    LiveDevice* link = capture->links[capture->link];
+    const int are_offloaded = ChecksumAutoModeCheck(capture->sampled[port], LiveDevicePktsGet(link),
+                                                    LiveDeviceInvalidChecksumsGet(link));
+    capture->checksums[port] = are_offloaded != 0 ? IDSLB_IGNORE_CHECKSUMS : IDSLB_CHECK_CHECKSUMS;
+}
+
 /* A copy, with the frame's own addresses if it has none. Its depth keeps its flow apart from the same one
  * outside the tunnel, as in tunnels that Suricata reads. */
 static bool copy_inner_packet(Packet* packet, const struct idslb_descriptor* descriptor) {
@@ -102,6 +117,7 @@ static bool run_pipeline(struct capture* capture, const struct idslb_descriptor*
     packet->datalink = LINKTYPE_ETHERNET;
     packet->livedev = capture->links[descriptor->link];
     packet->ReleasePacket = release_packet;
+    if (capture->checksums[descriptor->port] == IDSLB_IGNORE_CHECKSUMS) packet->flags |= PKT_IGNORE_CHECKSUM;
     if ((descriptor->flags & IDSLB_UNWRAPPED) == 0) {
         PacketSetData(packet, descriptor->data, descriptor->length);
     } else if (!copy_inner_packet(packet, descriptor)) {
@@ -126,6 +142,8 @@ static bool inspect(struct capture* capture, const struct idslb_descriptor* desc
     if (descriptor->link != capture->link) report_packets(capture);
     capture->link = descriptor->link;
     ++capture->unreported;
+    if (capture->checksums[descriptor->port] == IDSLB_AUTO_CHECKSUMS)
+        sample_checksums(capture, descriptor->port);
     if (capture->packets++ == 0) start_replay_clock(time);
     return take_short_path(descriptor, time, capture->links[descriptor->link]) ||
            run_pipeline(capture, descriptor, time);
@@ -158,7 +176,11 @@ static bool answer_batch(struct capture* capture, const struct idslb_batch* batc
         if (descriptor->kind == IDSLB_FLOW_ENDED) take_final_totals(batch->channel, descriptor->flow);
         verdicts[ready++] = inspection.verdict;
         /* A drop is in the log by now, so a crash at the next packet must not undo it. */
-        if (inspection.verdict.action == IDSLB_DROP || ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
+        const bool drops = inspection.verdict.action == IDSLB_DROP;
+        /* A listening sensor's reset races with the connection's next packet. */
+        const bool rejects =
+            (inspection.verdict.flags & (IDSLB_REJECT_SOURCE | IDSLB_REJECT_DESTINATION)) != 0;
+        if (drops || rejects || ready == VERDICTS_AT_ONCE || i + 1 == batch->count) {
             idslb_answer(batch, verdicts, ready);
             ready = 0;
         }

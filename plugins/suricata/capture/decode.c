@@ -18,10 +18,18 @@ static TmEcode stop_decoder(ThreadVars* thread, void* decoder) {
     return TM_ECODE_OK;
 }
 
+/* Under AF_PACKET the kernel joins the fragments, so the port's setting holds for the whole datagram. */
+static void ignore_joined_checksums(const ThreadVars* thread) {
+    for (Packet* inner = thread->decode_pq.top; inner != NULL; inner = inner->next) {
+        if (inner->pkt_src == PKT_SRC_DEFRAG) inner->flags |= PKT_IGNORE_CHECKSUM;
+    }
+}
+
 static TmEcode decode(ThreadVars* thread, Packet* packet, void* decoder) {
     DecodeUpdatePacketCounters(thread, decoder, packet);
     DecodeEthernet(thread, decoder, packet, GET_PKT_DATA(packet), GET_PKT_LEN(packet));
     PacketDecodeFinalize(thread, decoder, packet);
+    if ((packet->flags & PKT_IGNORE_CHECKSUM) != 0) ignore_joined_checksums(thread);
     if (inspection.descriptor != NULL &&
         (inspection.descriptor->flags & (IDSLB_OPENS | IDSLB_PICK_UP)) != 0) {
         forget_carried_conversation();

@@ -94,6 +94,7 @@ static void attach(const char* arguments, int run_mode, int receive_slot, int de
 
     const struct idslb_welcome* welcome = idslb_appliance(appliance);
     override_settings(welcome);
+    take_over_tenants();
     arrange_outputs();
     prepare_datasets(options.name);
     for (uint32_t link = 0; link < welcome->link_count; ++link)

@@ -58,6 +58,9 @@ void allow_writing_in(const char* folder); /* under landlock */
 bool is_allowed(uint32_t sid, const Packet* packet);
 bool has_allowances(void);
 
+/* tenants.c */
+void take_over_tenants(void);
+
 /* port_names.c */
 void register_port_names(void);
 

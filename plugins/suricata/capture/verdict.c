@@ -35,6 +35,13 @@ static uint16_t reason_for(const Packet* packet) {
     }
 }
 
+static void note_reject(const Packet* packet) {
+    struct idslb_verdict* verdict = &inspection.verdict;
+    if (PacketCheckAction(packet, ACTION_REJECT | ACTION_REJECT_BOTH)) verdict->flags |= IDSLB_REJECT_SOURCE;
+    if (PacketCheckAction(packet, ACTION_REJECT_DST | ACTION_REJECT_BOTH))
+        verdict->flags |= IDSLB_REJECT_DESTINATION;
+}
+
 /* Inner and reassembled packets come here before the frame that carried them, which shows only
  * that something inside was dropped. So the first drop is the one that knows why. */
 static void note_drop(const Packet* packet) {
@@ -44,9 +51,7 @@ static void note_drop(const Packet* packet) {
     if (verdict->reason == IDSLB_REASON_MEMCAP && inspection.descriptor != NULL) count_memcap_drop(packet);
     if (packet->alerts.drop.s != NULL && packet->alerts.drop.action != 0)
         verdict->rule = packet->alerts.drop.s->id;
-    if (PacketCheckAction(packet, ACTION_REJECT | ACTION_REJECT_BOTH)) verdict->flags |= IDSLB_REJECT_SOURCE;
-    if (PacketCheckAction(packet, ACTION_REJECT_DST | ACTION_REJECT_BOTH))
-        verdict->flags |= IDSLB_REJECT_DESTINATION;
+    note_reject(packet);
 }
 
 /* A packet logger's condition is the one hook that runs after detection with the flow locked. */
@@ -96,6 +101,7 @@ void release_packet(Packet* packet) {
         note_drop(packet);
         inspection.verdict.action = IDSLB_DROP;
     }
+    if (!EngineModeIsIPS() && inspection.descriptor != NULL) note_reject(packet);
     name_signatures(&inspection.verdict);
     PacketFreeOrRelease(packet);
 }

@@ -127,6 +127,7 @@ void name_signatures(struct idslb_verdict* verdict) {
 
 /* Every signature has a sid. */
 static int parse_sid_and_add_keyword(DetectEngineCtx* engine, Signature* signature, const char* text) {
+    if (engine->type == DETECT_ENGINE_TYPE_TENANT) note_tenant(engine->tenant_id);
     if (parse_sid(engine, signature, text) != 0) return -1;
     SigMatch* added = SCSigMatchAppendSMToList(engine, signature, keyword, NULL, DETECT_SM_LIST_TMATCH);
     if (added == NULL) return -1;

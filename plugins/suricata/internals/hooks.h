@@ -19,6 +19,7 @@ void refuse_other_flow_states(void); /* once the flow engine is set up */
 /* rules.c. One worker follows the orders. */
 void count_rules(struct idslb_report* report);
 void follow_reload_orders(struct idslb_worker* worker);
+void await_reload(void); /* before that worker ends */
 
 /* flows/bypass.c. The first three need a packet in hand, and note_flow_state() its flow locked. */
 void end_allowed_flow(Packet* packet);

@@ -14,6 +14,7 @@ bool is_drop_allowed(const Flow* flow, const Packet* packet);
 
 /* rules.c. The upkeep thread lists the rules when they have changed. */
 void list_rules(void);
+void note_tenant(uint32_t id); /* whose rules are being read */
 
 /* flows/ */
 bool belongs_to(const Packet* packet, const Flow* flow);

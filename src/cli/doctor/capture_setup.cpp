@@ -7,23 +7,12 @@ namespace {
 
 CaptureSetup setup_under(const SuricataYaml& yaml, const std::string& method, const std::string& list) {
     CaptureSetup setup{method, {}};
-    std::map<std::string, std::string> defaults;
     for (const std::string& item : yaml.items(list)) {
-        CaptureSetup::Interface interface;
-        for (const auto& [key, value] : yaml.values()) {
-            if (key.starts_with(item + ".") && !value.empty())
-                interface.options[key.substr(item.size() + 1)] = value;
-        }
-        interface.name = interface.take("interface");
-        if (interface.name == "default") {
-            defaults = interface.options;
-        } else if (!interface.name.empty() && std::ranges::count(setup.interfaces, interface.name,
-                                                                 &CaptureSetup::Interface::name) == 0) {
-            setup.interfaces.push_back(interface);
-        }
+        const std::string name = yaml.get(item + ".interface");
+        if (name.empty() || name == "default") continue;
+        if (std::ranges::count(setup.interfaces, name, &CaptureSetup::Interface::name) == 0)
+            setup.interfaces.push_back({name, yaml.keys_of_interface(list, name)});
     }
-    for (CaptureSetup::Interface& interface : setup.interfaces)
-        interface.options.insert(defaults.begin(), defaults.end());
     return setup;
 }
 
@@ -42,9 +31,8 @@ bool is_on(const Host& host, const CaptureSetup& setup) {
 
 }  // namespace
 
-std::string CaptureSetup::Interface::take(const std::string& key) {
-    const auto node = options.extract(key);
-    return node ? node.mapped() : "";
+std::string CaptureSetup::Interface::get(const std::string& key) const {
+    return options.contains(key) ? options.at(key) : "";
 }
 
 CaptureSetup CaptureSetup::likeliest(const SuricataYaml& yaml, const Host& host) {

@@ -11,8 +11,7 @@ struct CaptureSetup {
         std::string name;
         std::map<std::string, std::string> options;  // with those of "default" that it does not give itself
 
-        // Takes it out, so that what remains is what was not carried over.
-        std::string take(const std::string& key);
+        std::string get(const std::string& key) const;  // empty if it is absent
     };
 
     // The yaml does not say which section Suricata was run with, so this gives the likelier. `unused` is the

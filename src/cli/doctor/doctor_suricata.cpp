@@ -8,7 +8,7 @@
 #include "base/text.hpp"
 #include "base/units.hpp"
 #include "cli/doctor/doctor.hpp"
-#include "config/suricata_yaml.hpp"
+#include "config/lost_settings.hpp"
 
 namespace idslb {
 
@@ -82,11 +82,8 @@ void Doctor::check_suricata() {
     clash(!yaml.get("run-as.user").empty() && suricata.user.empty(),
           "Suricata would drop root, and could not write its logs",
           "remove run-as, and set suricata.user in sensor.toml");
-    clash(yaml.is("detect.delayed-detect", true),
-          "delayed-detect is ignored: a worker is ready only with its rules", "remove detect.delayed-detect");
-    clash(yaml.is("livedev.use-for-tracking", false),
-          "livedev.use-for-tracking is ignored: links never share flows",
-          "remove it, and give ports the same link instead");
+    for (const std::string& lost : name_lost_settings(yaml, settings_))
+        warn("suricata.yaml", lost, edit(suricata.config, "remove what you can do without"));
     clash(settings_.mode == Mode::ips && yaml.is("stream.inline", false),
           "with stream.inline off, an attack is seen only after it has passed", "set stream.inline: auto");
     // No other output of a stock Suricata does that.

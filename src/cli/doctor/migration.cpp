@@ -11,7 +11,10 @@
 #include "cli/doctor/capture_setup.hpp"
 #include "cli/doctor/doctor.hpp"
 #include "cli/doctor/init.hpp"
-#include "rules/filter.hpp"
+#include "config/lost_settings.hpp"
+#include "config/suricata_table.hpp"
+#include "config/suricata_values.hpp"
+#include "rules/port_filter.hpp"
 
 namespace idslb {
 namespace {
@@ -37,22 +40,19 @@ public:
             note("The {} section is left out, and {} is used. The yaml does not say which is in use.",
                  setup_.unused, setup_.method);
         std::string body = mode();
-        for (Interface& interface : setup_.interfaces) body += port(interface);
-        if (copy_mode_ == "ips")
-            body +=
-                "\n[failure]\nworker_down = \"drop\"  # as before; \"pass\" keeps the link up while Suricata "
-                "is away\n";
+        for (const Interface& interface : setup_.interfaces) body += port(interface);
+        body += failure();
         body += cores();
+        body += ring_size();
         body += suricata();
-        for (Interface& interface : setup_.interfaces) body += rules(interface);
-        note_the_rest();
+        note_what_is_lost(parse_settings(body, "the sensor.toml for it"));
+        note_what_has_no_meaning();
 
         std::string head =
             printable(fmt::format("# From the {} set-up in {}", setup_.method, path_)) +
             "\n# Check it with: dpdk-ids-lb --config FILE --check, then idslbctl --config FILE doctor\n";
         if (!notes_.empty()) head += "#\n# Not carried over:\n";
         for (const std::string& each : notes_) head += "#   " + printable(each) + "\n";
-        parse_settings(body, "the sensor.toml for it");
         return {{"method", setup_.method}, {"not_carried_over", notes_}, {"config", head + "\n" + body}};
     }
 
@@ -65,9 +65,9 @@ private:
     // An appliance has one mode, so it takes the interfaces that are of the most demanding kind.
     std::string mode() {
         std::map<std::string, std::string> modes;
-        for (Interface& interface : setup_.interfaces) {
-            const std::string mode = lowercase(interface.take("copy-mode"));
-            const std::string peer = interface.take("copy-iface");
+        for (const Interface& interface : setup_.interfaces) {
+            const std::string mode = lowercase(interface.get("copy-mode"));
+            const std::string peer = interface.get("copy-iface");
             if ((mode != "ips" && mode != "tap") || peer.empty() || peer == "none") continue;
             modes[interface.name] = modes[peer] = mode;
             peers_[interface.name] = peer;
@@ -101,7 +101,25 @@ private:
         return as_link_name(interface.name);
     }
 
-    std::string port(Interface& interface) {
+    bool is_dpdk() const { return setup_.method == "dpdk"; }
+
+    // Nothing if it is absent, or left to Suricata.
+    std::optional<uint64_t> number(const Interface& interface, const std::string& key) {
+        const std::string value = interface.get(key);
+        const auto found = number_of(value);
+        if (!found && !value.empty() && value != "auto")
+            note("{}'s {} is left out, because \"{}\" is not a number.", interface.name, key, value);
+        return found == 0U ? std::nullopt : found;
+    }
+
+    uint64_t within(uint64_t least, uint64_t most, uint64_t value, const std::string& what) {
+        const uint64_t usable = std::clamp(value, least, most);
+        if (usable != value)
+            note("{} becomes {}, because {} is outside {} to {}.", what, usable, value, least, most);
+        return usable;
+    }
+
+    std::string port(const Interface& interface) {
         std::string text = "\n[[port]]\ndevice = " + toml_text(interface.name) + "\n";
         const auto name_of = [](const std::string& device) {
             return port_of_device(device, "the yaml").name;
@@ -111,19 +129,112 @@ private:
         if (link_of(interface) != interface.name)
             note("eve's in_iface becomes \"{}\" for {}. The new field in_port names the port.",
                  link_of(interface), interface.name);
-        const SuricataYaml flags(fmt::format("off = {}\non = {}\nmulticast = {}",
-                                             interface.take("disable-promisc"), interface.take("promisc"),
-                                             interface.take("multicast")));
-        if (flags.is("off", true) || flags.is("on", false)) text += "promiscuous = false\n";
-        if (flags.is("multicast", false)) text += "multicast = false\n";
-        for (std::string key : {"mtu", "rx-descriptors", "tx-descriptors"}) {
-            const auto number = parse_number<unsigned>(interface.take(key));
-            std::ranges::replace(key, '-', '_');
-            if (number) text += fmt::format("{} = {}\n", key, *number);
-        }
-        const auto threads = parse_number<unsigned>(interface.take("threads"));
+        text += checksums(interface);
+        const auto threads = number(interface, "threads");
         threads_ = threads && threads_ ? std::optional(*threads_ + *threads) : std::nullopt;
+        return text + (is_dpdk() ? dpdk_keys(interface) : af_packet_keys(interface, threads));
+    }
+
+    std::string checksums(const Interface& interface) {
+        const std::string value = interface.get("checksum-checks");
+        const auto choice = checksums_of(value);
+        if (!choice && !value.empty())
+            note("{}'s checksums are checked, because Suricata does not know \"{}\" either.", interface.name,
+                 value);
+        if (choice.value_or(Checksums::check) == Checksums::check) return "";
+        return fmt::format("checksums = \"{}\"\n", checksums_names.at(static_cast<size_t>(*choice)));
+    }
+
+    std::string dpdk_keys(const Interface& interface) {
+        std::string text;
+        if (is_false(interface.get("promisc"))) text += "promiscuous = false\n";
+        if (is_false(interface.get("multicast"))) text += "multicast = false\n";
+        if (const auto own = number(interface, "mtu"))
+            text += fmt::format("mtu = {}\n", mtu(interface, *own));
+        for (const std::string side : {"rx", "tx"}) {
+            const std::string key = side + "-descriptors";
+            const auto count = number(interface, key);
+            if (!count) continue;
+            text += fmt::format("{}_descriptors = {}\n", side,
+                                within(32, 32768, *count, interface.name + "'s " + key));
+            if (side == "rx") queue_of_thread_ = std::max(queue_of_thread_, *count);
+        }
         return text;
+    }
+
+    uint64_t mtu(const Interface& interface, uint64_t own) {
+        uint64_t larger = own;
+        for (const Interface& other : setup_.interfaces) {
+            if (!copy_mode_.empty() && other.name == peers_.at(interface.name))
+                larger = std::max(own, number_of(other.get("mtu")).value_or(0));
+        }
+        if (larger != own) note("{}'s mtu becomes that of its peer, because a pair has one.", interface.name);
+        return within(68, 16000, larger, interface.name + "'s mtu");
+    }
+
+    std::string af_packet_keys(const Interface& interface, std::optional<uint64_t> threads) {
+        std::string text = is_true(interface.get("disable-promisc")) ? "promiscuous = false\n" : "";
+        const auto ring = number(interface, "ring-size");
+        if (!copy_mode_.empty()) {
+            queue_of_thread_ = std::max(queue_of_thread_, ring.value_or(0));
+        } else if (has_bursts_) {
+            text += fmt::format("burst = {}\n", burst(interface, ring, threads));
+        }
+        return text + filter(interface);
+    }
+
+    uint64_t pending_packets() const {
+        return number_of(yaml_.get("max-pending-packets")).value_or(usual_pending);
+    }
+
+    bool asks_for_bursts() const {
+        const auto has_ring = [](const Interface& interface) { return !interface.get("ring-size").empty(); };
+        return pending_packets() > usual_pending || std::ranges::any_of(setup_.interfaces, has_ring);
+    }
+
+    // What the rings of all its threads held, as Suricata works that out.
+    uint64_t burst(const Interface& interface, std::optional<uint64_t> ring,
+                   std::optional<uint64_t> threads) {
+        const uint64_t rings =
+            std::min<uint64_t>(threads.value_or(host_.topology().node_of_cpu.size()), UINT16_MAX);
+        const uint64_t packets =
+            ring ? std::max(std::min<uint64_t>(*ring, UINT32_MAX) * rings, pending_packets())
+                 : 2 * pending_packets();
+        return within(1, max_burst, packets, interface.name + "'s burst");
+    }
+
+    std::string filter(const Interface& interface) {
+        PortSettings port;
+        port.origin = interface.name;
+        port.filter = yaml_.get("bpf-filter").empty() ? interface.get("bpf-filter") : yaml_.get("bpf-filter");
+        if (port.filter.empty()) return "";
+        try {
+            filter_of_port(port);
+        } catch (const InputError& error) {
+            note("{}.", error.what());
+            return "";
+        }
+        const char* comment = copy_mode_.empty() ? "" : "  # as before, other frames are not forwarded";
+        return "filter = " + toml_text(port.filter) + comment + "\n";
+    }
+
+    std::string failure() const {
+        if (copy_mode_ != "ips") return "";
+        const std::string text =
+            "\n[failure]\nworker_down = \"drop\"  # as before; \"pass\" keeps the link up while Suricata is "
+            "away\n";
+        const ExistingConnections existing = existing_connections_of(yaml_);
+        if (existing == ExistingConnections::drop) return text;
+        return fmt::format("{}existing_connections = \"{}\"  # for the yaml's policy on mid-stream\n", text,
+                           existing_connections_names.at(static_cast<size_t>(existing)));
+    }
+
+    // Where no port holds a burst, the workers' rings do. They shed from half full, and take hugepages.
+    std::string ring_size() {
+        constexpr uint64_t longest_queue = 8192;
+        if (queue_of_thread_ <= DpdkSettings().ring_size) return "";
+        const uint64_t packets = within(1, longest_queue, queue_of_thread_, "The burst that a worker holds");
+        return fmt::format("\n[dpdk]\nring_size = {}\n", 2 * packets);
     }
 
     std::set<unsigned> worker_cpus() const {
@@ -176,12 +287,30 @@ private:
         std::vector<std::string> args;
         if (const std::string group = yaml_.get("run-as.group"); !group.empty())
             args = {toml_text("--group"), toml_text(group)};
-        // The appliance pins the threads.
-        if (yaml_.is("threading.set-cpu-affinity", true))
-            args.insert(args.end(), {toml_text("--set"), toml_text("threading.set-cpu-affinity=no")});
+        for (const std::string& setting : settings_to_change())
+            args.insert(args.end(), {toml_text("--set"), toml_text(setting)});
         if (!args.empty()) text += "args = [" + join(args, ", ") + "]\n";
         note_unwritable(log_dir);
         return text;
+    }
+
+    // So that Suricata does under the appliance what it did before.
+    std::vector<std::string> settings_to_change() const {
+        std::vector<std::string> settings;
+        if (yaml_.is("threading.set-cpu-affinity", true))
+            settings.emplace_back("threading.set-cpu-affinity=no");
+        const auto strips = [](const Interface& interface) {
+            return is_true(interface.get("vlan-strip-offload"));
+        };
+        if (is_dpdk() && std::ranges::all_of(setup_.interfaces, strips))
+            settings.emplace_back("vlan.use-for-tracking=no");
+        for (const std::string& mapping : yaml_.items("multi-detect.mappings")) {
+            const auto interface =
+                std::ranges::find(setup_.interfaces, yaml_.get(mapping + ".device"), &Interface::name);
+            if (interface != setup_.interfaces.end() && link_of(*interface) != interface->name)
+                settings.push_back(mapping + ".device=" + link_of(*interface));
+        }
+        return settings;
     }
 
     void note_unwritable(const std::filesystem::path& log_dir) {
@@ -210,72 +339,46 @@ private:
                 join({open.begin() + static_cast<long>(usual), open.end()}, " "));
     }
 
-    // A flow is inspected if either direction matches, so that no alert is lost to the difference.
-    std::string rules(Interface& interface) {
-        const std::string own = interface.take("bpf-filter");
-        const std::string filter = yaml_.get("bpf-filter").empty() ? own : yaml_.get("bpf-filter");
-        if (filter.empty()) return "";
-        const auto refuse = [&](const std::string& why) {
-            note("{}'s bpf-filter is left out, so all its traffic is inspected: {}.", interface.name, why);
-            return "";
-        };
-        if (!copy_mode_.empty())
-            return refuse("inline, it kept packets from being forwarded. Write a [[rule]]");
-        const std::string link = link_of(interface);
-        const auto is_on_link = [&](const Interface& other) { return link_of(other) == link; };
-        if (std::ranges::count_if(setup_.interfaces, is_on_link) > 1)
-            return refuse("it shares a link. Write a [[rule]]");
-        const std::vector<std::string> words = words_of_filter(filter);
-        for (const char* word : {"[", "len", "less", "greater"}) {
-            if (std::ranges::count(words, word) != 0)
-                return refuse("it judges each packet, and a rule only a flow's first");
-        }
-        try {
-            const Filter compiled({filter, "the filter"});
-        } catch (const InputError& error) {
-            return refuse(error.what());
-        }
-        return fmt::format(
-            "\n[[rule]]  # these two stand for its bpf-filter\nname = \"{0}-filter\"\naction = \"inspect\"\n"
-            "links = [\"{0}\"]\nfilter = {1}\n\n[[rule]]\nname = \"{0}-rest\"\naction = \"bypass\"\nlinks = "
-            "[\"{0}\"]\n",
-            link, toml_text(filter));
+    // The same as --check and the start will say, so the yaml is read again with the new suricata.args.
+    void note_what_is_lost(Settings settings) {
+        settings.folder = std::filesystem::current_path();
+        for (const std::string& lost :
+             name_lost_settings(SuricataYaml::read(settings).value_or(yaml_), settings))
+            note("{}.", lost);
     }
 
-    void note_the_rest() {
+    void note_what_has_no_meaning() {
         for (const Interface& interface : setup_.interfaces) {
-            std::vector<std::string> keys;
+            std::map<std::string_view, std::vector<std::string>> keys_by_reason;
             for (const auto& [key, value] : interface.options) {
-                if (key.starts_with("ebpf") || key.starts_with("xdp") || key == "bypass") {
-                    note("{}'s {} is not used. The appliance bypasses by itself, and by [[rule]] entries.",
-                         interface.name, key);
-                } else {
-                    keys.push_back(key);
-                }
+                const SuricataSetting* row =
+                    find_suricata_setting(is_dpdk() ? Place::dpdk : Place::af_packet, key);
+                if (row == nullptr) keys_by_reason["Suricata 8 has no such key"].push_back(key);
+                if (row != nullptr && row->fate == Fate::no_meaning)
+                    keys_by_reason[row->words].push_back(key);
             }
-            if (!keys.empty())
-                note("The appliance sets up {}'s queues itself, without: {}.", interface.name,
-                     join(keys, ", "));
+            for (const auto& [reason, keys] : keys_by_reason)
+                note("There is no use for {}'s {}: {}.", interface.name, join(keys, ", "), reason);
         }
         for (const auto& [key, value] : yaml_.values()) {
-            if (setup_.method == "dpdk" && key.starts_with("dpdk.eal-params.") &&
-                !key.ends_with(".proc-type") && !value.empty())
-                note("{} is not used. If it is still needed, put it in dpdk.eal_args or the port's device.",
-                     key);
+            const bool is_for_eal = key.starts_with("dpdk.eal-params.");
+            if (value.empty() || (is_for_eal && (!is_dpdk() || key.ends_with(".proc-type")))) continue;
+            const SuricataSetting* row =
+                find_suricata_setting(Place::yaml, is_for_eal ? "dpdk.eal-params" : key);
+            if (row != nullptr && row->fate == Fate::no_meaning)
+                note("There is no use for {}: {}.", key, row->words);
         }
-        if (!yaml_.get("pid-file").empty())
-            note(
-                "Nothing writes pid-file. In place of signals, use idslbctl reload-rules and idslbctl "
-                "reopen-logs.");
-        if (const std::string mode = yaml_.get("runmode"); !mode.empty() && mode != "workers")
-            note("runmode {} becomes workers.", mode);
     }
+
+    static constexpr uint64_t usual_pending = 1024;
 
     const Host& host_;
     std::string path_;
     SuricataYaml yaml_;
     CaptureSetup setup_ = CaptureSetup::likeliest(yaml_, host_);
-    std::string copy_mode_;  // empty for none
+    bool has_bursts_ = asks_for_bursts();
+    uint64_t queue_of_thread_ = 0;  // the longest, in packets, where no port holds a burst
+    std::string copy_mode_;         // empty for none
     std::map<std::string, std::string> peers_;
     std::optional<size_t> threads_ = 0;  // nothing if any interface has "auto"
     std::vector<std::string> notes_;

@@ -13,7 +13,7 @@ namespace {
 
 // It names no port, because the next connection will have another.
 std::string command_to_allow(const DropHistory::Entry& drop, const std::string& appliance) {
-    const bool is_ip = drop.name.key.protocol() != 0 || drop.name.key.is_ipv6();
+    const bool is_ip = drop.name.kind == FlowName::ip;
     const std::string filter = is_ip ? fmt::format("host {} and host {}", drop.name.address(drop.sender),
                                                    drop.name.address(drop.sender ^ 1))
                                      : "not ip and not ip6";

@@ -12,6 +12,7 @@
 #include "base/json.hpp"
 #include "base/log.hpp"
 #include "base/unix_socket.hpp"
+#include "config/suricata_options.hpp"
 #include "daemon/stats/port_losses.hpp"
 
 namespace idslb {
@@ -19,6 +20,7 @@ namespace {
 
 constexpr size_t max_suricata_request = 4094;  // Suricata's own limit
 constexpr unsigned answer_seconds = 120;
+constexpr const char* process_is_starting = "a Suricata process is starting. Try again when it is ready";
 
 // Some clients end no message with a line break.
 size_t size_of_message(const std::string& text) {
@@ -109,9 +111,8 @@ void CommandSocket::open(const std::string& path) {
     // Open to the same users as Suricata's own would be.
     const std::string& name = parts_.settings.suricata.user;
     const passwd* user = name.empty() ? nullptr : getpwnam(name.c_str());
-    const auto& args = parts_.settings.suricata.args;
-    const auto option = std::ranges::find(args, "--group");
-    const group* chosen = args.end() - option > 1 ? getgrnam(option[1].c_str()) : nullptr;
+    const std::string group_name = value_of_option(parts_.settings.suricata.args, "--group");
+    const group* chosen = group_name.empty() ? nullptr : getgrnam(group_name.c_str());
     if (fchmodat(AT_FDCWD, path.c_str(), 0660, AT_SYMLINK_NOFOLLOW) != 0 ||
         (user != nullptr &&
          lchown(path.c_str(), user->pw_uid, chosen != nullptr ? chosen->gr_gid : user->pw_gid) != 0))
@@ -156,11 +157,34 @@ void CommandSocket::carry_out(const Json& request, const Answer& answer) {
             "Suricata runs under dpdk-ids-lb. Stop that service, or run: idslbctl restart-workers");
     if (command == "reload-rules" || command == "ruleset-reload-rules") return reload_rules(true, answer);
     if (command == "ruleset-reload-nonblocking") return reload_rules(false, answer);
+    if (TenantBook::is_changed_by(request)) return change_tenants(request, answer);
     if (const auto stats = stats_of_port(parts_.settings, parts_.datapath, request)) return answer(*stats);
     pass_on(request, answer);
 }
 
+// A process learns of the tenants when it is launched, so one that is starting would miss the change.
+void CommandSocket::change_tenants(const Json& request, const Answer& answer) {
+    const auto is_starting = [&workers = parts_.workers] {
+        return !workers.registry().all_ready() || workers.rolling_restart().is_starting();
+    };
+    const auto newest = [&processes = parts_.workers.registry().processes()] {
+        return processes.empty() ? 0 : processes.back().serial;
+    };
+    if (!TenantBook::is_changed_by(request)) throw InputError("this is no command for tenants");
+    if (is_starting()) throw std::runtime_error(process_is_starting);
+    pass_on(request, [=, &tenants = parts_.tenants, before = newest()](const Json& result) {
+        if (result.value("return", "") != "OK") return answer(result);
+        tenants.note(request);
+        if (!is_starting() && newest() <= before) return answer(result);
+        answer(suricata_answer(false,
+                               "a Suricata process started meanwhile, and lacks the change. Run: "
+                               "idslbctl restart-workers"));
+    });
+}
+
 void CommandSocket::reload_rules(bool waits, const Answer& answer) {
+    // Scripts look for Suricata's own words.
+    if (parts_.workers.is_reloading_rules()) throw std::runtime_error("Reload already in progress");
     parts_.workers.reload_rules([waits, answer](const Json& result) {
         if (waits) answer(suricata_answer(!result.contains("error"), result.value("error", "done")));
     });
@@ -174,7 +198,7 @@ void CommandSocket::pass_on(const Json& request, const Answer& answer) {
         for (const WorkerRegistry::Process& process : parts_.workers.registry().processes()) {
             // Suricata dumps in place, and the new process would load a part of each set.
             if (command == "dataset-dump" && process.has(WorkerState::starting))
-                throw std::runtime_error("a Suricata process is starting. Try again when it is ready");
+                throw std::runtime_error(process_is_starting);
             if (process.role != role || !process.is_ready() || process.dismissed) continue;
             if (process.has(WorkerState::frozen))
                 throw std::runtime_error(fmt::format("instance {} is frozen", process.instance));

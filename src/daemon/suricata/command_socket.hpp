@@ -1,5 +1,6 @@
 #pragma once
 
+#include "api/tenant_book.hpp"
 #include "base/background.hpp"
 #include "base/json_fwd.hpp"
 #include "base/socket_server.hpp"
@@ -18,6 +19,7 @@ public:
         const RuntimeFolder& folder;
         Datapath& datapath;
         WorkerManager& workers;
+        TenantBook& tenants;
         EventLog& event_log;
         Background& asking;
     };
@@ -28,6 +30,8 @@ public:
     // An empty path closes it. A socket that somebody else serves is left to them.
     void serve_at(const std::string& path);
     void close_for_good();
+    // Has every process make the change, and keeps it for those that start later.
+    void change_tenants(const Json& request, const Answer& answer);
 
 private:
     void open(const std::string& path);

@@ -164,10 +164,11 @@ std::vector<std::string> SuricataProcess::program_files(const SuricataSettings& 
     return files;
 }
 
-Launcher SuricataProcess::launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder) {
-    return [&loop, &settings, &folder](unsigned instance, std::function<void()> on_exit) {
+Launcher SuricataProcess::launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder,
+                                   const TenantBook& tenants) {
+    return [&loop, &settings, &folder, &tenants](unsigned instance, std::function<void()> on_exit) {
         check_installed(settings.suricata);
-        auto process = std::make_unique<SuricataProcess>(settings, folder, instance);
+        auto process = std::make_unique<SuricataProcess>(settings, folder, instance, tenants);
         EventLoop::Subscription& awaiting = process->awaiting_exit_;
         awaiting = loop.when_readable(process->pidfd_.get(), [&awaiting, on_exit = std::move(on_exit)] {
             awaiting.reset();
@@ -178,7 +179,7 @@ Launcher SuricataProcess::launcher(EventLoop& loop, const Settings& settings, co
 }
 
 SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& folder,
-                                 std::optional<unsigned> instance) {
+                                 std::optional<unsigned> instance, const TenantBook& tenants) {
     static unsigned serial = 0;
     stem_ = fmt::format("{}/process-{}-{}", folder.path(), getpid(), serial++);
     const SuricataSettings& suricata = settings.suricata;
@@ -208,6 +209,7 @@ SuricataProcess::SuricataProcess(const Settings& settings, const RuntimeFolder& 
     std::vector<std::string> words = command_line(suricata, stem_, log_dir,
                                                   fmt::format("name={},instance={},wait=no", folder.name(),
                                                               instance ? std::to_string(*instance) : "none"));
+    std::ranges::copy(tenants.as_options(), std::back_inserter(words));
     pid_ = spawn(std::move(words), settings.folder, console.get(), folder.workers_lock());
     pidfd_ = Fd(static_cast<int>(syscall(SYS_pidfd_open, pid_, 0)));
 }

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "api/tenant_book.hpp"
 #include "base/event_loop.hpp"
 #include "base/fd.hpp"
 #include "config/settings.hpp"
@@ -21,10 +22,12 @@ public:
     // The binary, and every plugin that could go with it.
     static std::vector<std::string> program_files(const SuricataSettings& settings);
 
-    static Launcher launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder);
+    static Launcher launcher(EventLoop& loop, const Settings& settings, const RuntimeFolder& folder,
+                             const TenantBook& tenants);
 
     // With no instance it only tries whether it could attach, and exits.
-    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, std::optional<unsigned> instance);
+    SuricataProcess(const Settings& settings, const RuntimeFolder& folder, std::optional<unsigned> instance,
+                    const TenantBook& tenants = {});
     ~SuricataProcess() override;
 
     bool includes(pid_t pid) const override { return getpgid(pid) == pid_; }

@@ -1,7 +1,7 @@
 #include "daemon/suricata/yaml_facts.hpp"
 
 #include "base/log.hpp"
-#include "config/suricata_yaml.hpp"
+#include "config/lost_settings.hpp"
 #include "daemon/suricata/command_socket.hpp"
 
 namespace idslb {
@@ -10,7 +10,7 @@ std::optional<YamlFacts> YamlFacts::read(const Settings& settings) {
     const auto yaml = settings.suricata.launch ? SuricataYaml::read(settings) : std::nullopt;
     if (!yaml) return std::nullopt;
     return YamlFacts{yaml->command_socket(), yaml->community_seed(), yaml->warning_of_split_state(settings),
-                     Networks::home_net_of(*yaml)};
+                     Networks::home_net_of(*yaml), name_lost_settings(*yaml, settings)};
 }
 
 void YamlFollower::read_again() {
@@ -31,6 +31,10 @@ void YamlFollower::follow(const std::optional<YamlFacts>& facts) {
     event_log_.set_community_seed(community_seed_);
     if (!facts) return;
     if (!facts->warning.empty()) log::warning("{}", facts->warning);
+    for (const std::string& lost : facts->lost_settings) {
+        if (std::ranges::count(lost_settings_, lost) == 0) log::warning("{}", lost);
+    }
+    lost_settings_ = facts->lost_settings;
     home_net_ = facts->home_net;
     command_socket_.serve_at(facts->command_socket);
 }

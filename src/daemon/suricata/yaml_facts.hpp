@@ -18,6 +18,7 @@ struct YamlFacts {
     uint16_t community_seed = 0;
     std::string warning;
     Networks home_net;
+    std::vector<std::string> lost_settings;
 };
 
 // Keeps the event log and the command socket in step with them.
@@ -38,6 +39,7 @@ private:
     CommandSocket& command_socket_;
     uint16_t community_seed_ = 0;
     Networks home_net_;
+    std::vector<std::string> lost_settings_;  // each is logged once
     bool is_reading_ = false;
 };
 

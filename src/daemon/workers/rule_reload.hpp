@@ -13,6 +13,7 @@ public:
 
     void start(Answer answer);
     void tick();
+    bool is_busy() const { return answer_ != nullptr; }
 
 private:
     using Process = WorkerRegistry::Process;

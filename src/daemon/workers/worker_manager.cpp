@@ -52,11 +52,20 @@ void WorkerManager::note_ready(unsigned instance) {
     supervisor_.note_ready(instance);
 }
 
+// An instance that keeps failing to start is not waited for, so that the log says why nothing was reloaded.
+void WorkerManager::start_wanted_reload() {
+    if (!wants_rules_ || is_stopping_ || rule_reload_.is_busy()) return;
+    if (!registry_.all_ready() && supervisor_.start_problem().empty()) return;
+    wants_rules_ = false;
+    reload_rules([](const Json&) {});
+}
+
 void WorkerManager::tick() {
     registry_.review();
     supervisor_.tick();
     rolling_restart_.tick();
     rule_reload_.tick();
+    start_wanted_reload();
     // A probe finds a hung worker, which is of use only if another can take its place.
     if (is_stopping_ || !context_.replaces_lost_workers) return;
     if (context_.now() < next_probe_) return;

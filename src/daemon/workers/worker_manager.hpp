@@ -25,6 +25,9 @@ public:
     // The first two throw if one of their kind is under way.
     void restart(const std::vector<unsigned>& instances, Nanoseconds drain, Answer answer);
     void reload_rules(Answer answer);
+    // Waits until no reload is under way and no instance is starting. Only the log has its result.
+    void reload_rules_soon() { wants_rules_ = true; }
+    bool is_reloading_rules() const { return rule_reload_.is_busy(); }
     size_t reopen_logs() { return registry_.order_reopening(); }
 
     // What new settings mean for the workers.
@@ -52,6 +55,7 @@ public:
 
 private:
     void accept_connections();
+    void start_wanted_reload();
     void note_ready(unsigned instance);
     void fit_instances(SuricataSettings& next, Change& change) const;
 
@@ -62,6 +66,7 @@ private:
     Supervisor supervisor_{context_};
     RollingRestart rolling_restart_{context_, registry_, supervisor_};
     RuleReload rule_reload_{context_, registry_};
+    bool wants_rules_ = false;
     bool is_stopping_ = false;
     Nanoseconds next_probe_ = 0;
     EventLoop::Subscription timer_;

@@ -168,6 +168,9 @@ void WorkerRegistry::take_text_piece(Process& process, Bytes message) {
     } else {
         process.newly_failed_rules = rule_failures_.judge(text);
         process.keeps_old_rules = false;
+        // Commands on Suricata's own socket change its tenants, and with them its rules.
+        if (const auto counts = counts_of_rule_list(text))
+            std::tie(process.rules_loaded, process.rules_failed) = *counts;
     }
 }
 

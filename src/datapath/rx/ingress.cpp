@@ -8,37 +8,60 @@ namespace idslb {
 Ingress::Ingress(const RxContext& context, FlowLookup& lookup, Egress& egress, CopyFanout& fanout,
                  Handoff& handoff)
     : context_(context), lookup_(lookup), egress_(egress), fanout_(fanout), handoff_(handoff) {
+    std::map<uint8_t, TapMerge> waiting_links;
     for (size_t index = 0; index < context.queue_map.ports.size(); ++index) {
         const QueuePlan::PortPlan& port = context.queue_map.ports[index];
         const auto found = std::ranges::find(port.pollers, context.thread);
         if (found == port.pollers.end()) continue;
         const RxQueue queue{context.queue_map.devices[index],
                             static_cast<uint16_t>(found - port.pollers.begin()), static_cast<uint8_t>(index)};
-        if (port.timestamps) {
+        if (port.traits.holds_bursts) {
+            waiting_links[port.link].add(queue);
+        } else if (port.timestamps) {
             merges_[port.link].add(queue);
         } else {
             queues_.push_back(queue);
         }
     }
+    for (auto& [link, merge] : waiting_links) waiting_links_.push_back(std::move(merge));
     for (const auto& [ends, ring] : context.queue_map.returns) {
         if (ends.second == context.thread) returns_.push_back(ring.get());
     }
     read_wall_clock();
 }
 
-size_t Ingress::poll_ports(bool accepting) {
+size_t Ingress::poll_merge(TapMerge& merge, bool accepting) {
+    TapMerge::Arrivals arrivals;
+    const size_t count = merge.receive(arrivals, accepting);
+    for (size_t i = 0; i < count; ++i) __builtin_prefetch(data_of(arrivals.mbufs[i]));
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && arrivals.ports[end] == arrivals.ports[first]) ++end;
+        receive({&arrivals.mbufs[first], end - first}, arrivals.ports[first]);
+    }
+    return count;
+}
+
+// A link that is full is read anyway, so that a lasting overload sheds the heaviest flows and not any packet.
+size_t Ingress::poll_waiting_links(bool accepting) {
     size_t total = 0;
-    is_behind_ = false;
-    for (auto& [link, merge] : merges_) {
-        TapMerge::Arrivals arrivals;
-        const size_t count = merge.receive(arrivals, accepting);
-        for (size_t i = 0; i < count; ++i) __builtin_prefetch(data_of(arrivals.mbufs[i]));
-        for (size_t first = 0, end = 0; first < count; first = end) {
-            while (end < count && arrivals.ports[end] == arrivals.ports[first]) ++end;
-            receive({&arrivals.mbufs[first], end - first}, arrivals.ports[first]);
-        }
+    const size_t first = next_waiting_link_;
+    for (size_t turn = 0; turn < waiting_links_.size(); ++turn) {
+        const size_t index = (first + turn) % waiting_links_.size();
+        TapMerge& link = waiting_links_[index];
+        if (accepting && room_ == 0 && link.can_wait()) continue;
+        const size_t count = poll_merge(link, accepting);
+        if (room_ != 0) next_waiting_link_ = index + 1;
+        room_ -= std::min(room_, count);
+        is_behind_ |= count == burst_size;
         total += count;
     }
+    return total;
+}
+
+size_t Ingress::poll_ports(bool accepting) {
+    is_behind_ = false;
+    size_t total = has_waiting_links() ? poll_waiting_links(accepting) : 0;
+    for (auto& [link, merge] : merges_) total += poll_merge(merge, accepting);
     if (!accepting) return total;
     for (const RxQueue& queue : queues_) {
         std::array<rte_mbuf*, burst_size> mbufs;
@@ -122,7 +145,7 @@ IDSLB_HOT_LOOP void Ingress::parse(std::span<rte_mbuf*> mbufs, uint8_t port, boo
         for (size_t i = 0; i < packets.size(); ++i)
             slow |= uint64_t{owners.owner(packets[i].parsed.address_fold) != context_.thread} << i;
     }
-    if (context_.queue_map.dates_packets || fanout_.is_active()) {
+    if (context_.queue_map.dates_packets || has_waiting_links() || fanout_.is_active()) {
         for (Packet& packet : packets) note_time(packet);
     }
     if (slow != 0) return split_burst(packets, slow);
@@ -164,6 +187,12 @@ void Ingress::note_time(Packet& packet) {
     if (context_.queue_map.dates_packets) {
         packet.time = timestamp_.of(packet.mbuf);
         lookup_.traffic_time = std::max(lookup_.traffic_time, packet.time);
+    } else if (context_.queue_map.ports[packet.port].traits.holds_bursts) {
+        // Older kernels leave a local sender's time on a frame, which is of another clock.
+        constexpr Nanoseconds longest_wait = 3600 * second;
+        const Nanoseconds arrival = timestamp_.of(packet.mbuf);
+        if (std::max(arrival, packet.time) - std::min(arrival, packet.time) < longest_wait)
+            packet.time = arrival;
     }
     if (fanout_.is_active()) fanout_.note_arrival(packet);
 }

@@ -14,6 +14,9 @@ public:
     // Each returns how many packets it took in.
     size_t poll_ports(bool accepting);
     size_t poll_returns();
+    // Ports that hold bursts are read only until they have given this many packets, or while they are full.
+    bool has_waiting_links() const { return !waiting_links_.empty(); }
+    void set_room(size_t packets) { room_ = packets; }
     // Whether a queue gave a full burst at the last poll.
     bool is_behind() const { return is_behind_; }
 
@@ -21,6 +24,8 @@ public:
     void read_wall_clock() { wall_offset_ = read_clock(CLOCK_REALTIME) - monotonic_time(); }
 
 private:
+    size_t poll_merge(TapMerge& merge, bool accepting);
+    size_t poll_waiting_links(bool accepting);
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);
     void parse(std::span<rte_mbuf*> mbufs, uint8_t port, bool forwarded);
     bool needs_slow_path(const ParsedPacket& parsed, const Ownership& owners) const;
@@ -35,7 +40,10 @@ private:
     CopyFanout& fanout_;
     Handoff& handoff_;
     std::vector<RxQueue> queues_;
-    std::map<uint8_t, TapMerge> merges_;  // by link
+    std::map<uint8_t, TapMerge> merges_;   // by link
+    std::vector<TapMerge> waiting_links_;  // those whose ports hold bursts
+    size_t next_waiting_link_ = 0;
+    size_t room_ = 0;
     std::vector<PrivateRing<TxPacket>*> returns_;
     TimestampField timestamp_;
     Nanoseconds wall_offset_ = 0;

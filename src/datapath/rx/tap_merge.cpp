@@ -38,6 +38,11 @@ size_t TapMerge::receive(Arrivals& arrivals, bool poll) {
     return count;
 }
 
+bool TapMerge::can_wait() const {
+    return std::ranges::all_of(lanes_,
+                               [](const Lane& lane) { return lane.queue.port->can_wait(lane.queue.id); });
+}
+
 bool TapMerge::is_empty() const {
     return std::ranges::all_of(lanes_, &Lane::is_empty);
 }

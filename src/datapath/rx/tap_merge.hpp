@@ -13,7 +13,7 @@ struct RxQueue {
     uint8_t port_index;
 };
 
-// Reads the ports of one link in the order of their NIC timestamps.
+// Reads the ports of one link in the order of their timestamps.
 class TapMerge {
 public:
     struct Arrivals {
@@ -27,6 +27,7 @@ public:
     size_t receive(Arrivals& arrivals, bool poll);
 
     bool is_empty() const;
+    bool can_wait() const;
 
 private:
     struct Lane {

@@ -156,6 +156,16 @@ void Dispatcher::publish() {
     }
 }
 
+// A worker that is frozen or gone is not waited for.
+uint32_t Dispatcher::room_of_fullest() const {
+    uint32_t room = UINT32_MAX;
+    for (const Channel& channel : channels_) {
+        const uint32_t limit = Shedding::waits_at(channel.quota());
+        if (channel.is_open()) room = std::min(room, limit - std::min(limit, channel.in_flight()));
+    }
+    return room;
+}
+
 uint32_t Dispatcher::in_flight() const {
     uint32_t total = 0;
     for (const uint8_t slot : awaited_) total += channels_[slot].in_flight();

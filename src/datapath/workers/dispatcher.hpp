@@ -39,6 +39,8 @@ public:
     // The slots with packets in flight, which are the only ones worth polling.
     std::vector<uint8_t>& awaited() { return awaited_; }
     uint32_t in_flight() const;
+    // How many more packets any worker can take before a port that holds bursts should wait.
+    uint32_t room_of_fullest() const;
 
 private:
     static idslb_descriptor descriptor_for(const Packet& packet, FlowId flow, unsigned flags) {

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t header_bytes = RTE_CACHE_LINE_ROUNDUP(sizeof(idslb_shared));
 
 static_assert(max_ports == IDSLB_MAX_PORTS);
+static_assert(static_cast<int>(Checksums::ignore) == IDSLB_IGNORE_CHECKSUMS);
+static_assert(static_cast<int>(Checksums::automatic) == IDSLB_AUTO_CHECKSUMS);
 
 }  // namespace
 
@@ -28,10 +30,13 @@ SharedArea::SharedArea(const Shape& shape, const std::vector<PortSettings>& port
       channels_(reinterpret_cast<idslb_channel*>(loads_ + shape.slots)),
       rings_(reinterpret_cast<std::byte*>(channels_ + size_t{shape.slots} * shape.cores)),
       last_heard_(shape.slots) {
-    *header_ = {idslb_own_preamble(), shape.slots, shape.cores,  channels_, lanes_, {}, readings_,
-                port_losses_,         loads_,      &allowances()};
-    for (size_t port = 0; port < ports.size(); ++port)
+    *header_ = {idslb_own_preamble(), shape.slots, shape.cores,   channels_, lanes_, {}, readings_,
+                port_losses_,         loads_,      &allowances(), {}};
+    for (size_t port = 0; port < ports.size(); ++port) {
         ports[port].name.copy(header_->port_names[port], IDSLB_PORT_NAME_SIZE - 1);
+        header_->port_checksums[port] =
+            static_cast<uint8_t>(ports[port].checksums.value_or(Checksums::check));
+    }
 }
 
 ChannelMemory SharedArea::memory(unsigned slot, unsigned core) const {

@@ -80,7 +80,9 @@ void VerdictHandler::complete_unusual(Channel& channel, const InFlight& record,
     if (record.shunted_for != Cause::none || (verdict.flags & (IDSLB_BYPASS_FLOW | IDSLB_BLOCK_FLOW)) != 0)
         received_at_flow_verdict = context_.counters.received[0];
     const Effects effects = flows_.take_verdict(record, verdict);
-    if (!effects.disposition.passes()) rejecter_.reject(record.mbuf, record.port, verdict.flags);
+    // A sensor that only listens drops nothing, and sends its resets all the same.
+    if (!effects.disposition.passes() || !context_.queue_map.forwards)
+        rejecter_.reject(record.mbuf, record.port, verdict.flags);
     const bool drops = verdict.action == IDSLB_DROP;
     if (!drops && verdict.rule != 0 && effects.disposition.passes())
         egress_.note_allowed(record.mbuf, record.port, verdict.rule);

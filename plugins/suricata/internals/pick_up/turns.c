@@ -74,6 +74,7 @@ bool has_usable_payload(Packet* packet) {
     if (packet->payload_len == 0) return false;
     if ((PacketGetTCP(packet)->th_flags & (TH_SYN | TH_RST | TH_ACK)) != TH_ACK) return false;
     if ((stream_config.flags & STREAMTCP_INIT_FLAG_CHECKSUM_VALIDATION) == 0) return true;
+    if ((packet->flags & PKT_IGNORE_CHECKSUM) != 0) return true;
     if (!packet->l4.csum_set) precompute_checksum(packet);
     return packet->l4.csum_set && packet->l4.csum == 0;
 }

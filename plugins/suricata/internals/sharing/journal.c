@@ -122,13 +122,29 @@ bool has_news(struct journal* journal) {
            size_of(journal) != journal->applied;
 }
 
+/* Suricata's functions for a serialized value refuse a long string, which a rule can add all the same. */
+static void change_value(Dataset* set, const char* value, bool adds) {
+    if (set->type != DATASET_TYPE_STRING) {
+        adds ? DatasetAddSerialized(set, value) : DatasetRemoveSerialized(set, value);
+        return;
+    }
+    const size_t size = strlen(value);
+    uint8_t* bytes = SCMalloc(SCBase64DecodeBufferSize((uint32_t)size) + 1);
+    if (bytes == NULL) return;
+    const uint32_t length = SCBase64Decode((const uint8_t*)value, size, SCBase64ModeStrict, bytes);
+    if (length != 0) adds ? DatasetAdd(set, bytes, length) : DatasetRemove(set, bytes, length);
+    SCFree(bytes);
+}
+
 static void apply_change(const struct journal* journal, Dataset* set, char* line) {
     char* rest = strchr(line, ' ');
     if (rest != NULL) *rest++ = '\0';
     if (line[0] == '-' && rest != NULL && strtoll(rest, NULL, 10) == journal->feed_time) {
-        DatasetRemoveSerialized(set, line + 1);
+        change_value(set, line + 1, false);
+    } else if (line[0] == '+' && rest != NULL) {
+        DatajsonAddSerialized(set, line + 1, rest);
     } else if (line[0] == '+') {
-        rest != NULL ? DatajsonAddSerialized(set, line + 1, rest) : DatasetAddSerialized(set, line + 1);
+        change_value(set, line + 1, true);
     }
 }
 
