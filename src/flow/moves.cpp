@@ -61,9 +61,13 @@ SequenceWatch::Finding FlowStateMachine::watch_sequences(const PacketEvent& pack
     const Flow& flow = table_[id];
     if (!flow.key.is_tcp() || flow.is_provisional()) return Finding::in_order;
     const bool is_read = flow.state == FlowState::inspected && flow.coverage.state() != Coverage::skipped;
-    // A fragment does not show its segment's length.
-    if (!is_read || packet.is_fragment()) {
+    if (!is_read) {
         watch_of(id) = {};
+        return Finding::in_order;
+    }
+    // A fragment does not show its segment's length.
+    if (packet.is_fragment()) {
+        watch_of(id).give_up();
         return Finding::in_order;
     }
     const bool opens = packet.segment() == Connection::Segment::syn_ack && !flow.connection.is_established();

@@ -26,6 +26,7 @@ public:
     Finding follow(const Segment& segment) {
         End& sender = ends_[segment.end];
         End& receiver = ends_[segment.end ^ 1];
+        if (has_given_up_) return Finding::in_order;
         note_ack(segment);
         if (sender.is_resuming && is_early(segment)) return Finding::early;
         if (segment.length != 0) sender.is_resuming = false;
@@ -37,6 +38,7 @@ public:
             return is_early(segment) ? Finding::early : Finding::was_away;
         sender.acks_unseen = is_after(segment.acknowledged, receiver.next);
         if (sender.acks_unseen) return Finding::acks_unseen;
+        if (is_after(segment.acknowledged, receiver.received)) receiver.received = segment.acknowledged;
 
         const bool goes_on = segment.sequence == sender.next;
         // Only the first hole is known, so the watch errs towards finding nothing.
@@ -60,16 +62,26 @@ public:
     }
     // For a pick-up with this segment. Each end's data must then begin where its receiver waits.
     void resume(const Segment& segment) {
-        for (End& end : ends_) end = {.acked = end.acked, .is_acked = end.is_acked, .is_resuming = true};
         note_ack(segment);
+        for (End& end : ends_) {
+            const End before = end;
+            end = {.acked = before.acked, .is_acked = before.is_acked, .is_resuming = true};
+            // Bytes that came early may be acknowledged later, which must not look like another move.
+            if (before.is_known && before.next - before.acked <= largest_window) end.reach(before.next);
+        }
         ends_[segment.end].is_resuming = segment.length == 0;
     }
+    // For when bytes have come by whose place is not known.
+    void give_up() { has_given_up_ = true; }
 
 private:
+    static constexpr uint32_t largest_window = 1U << 30;
+
     struct End {
-        uint32_t next = 0;   // after the last byte that has come by
-        uint32_t hole = 0;   // the first byte that it has left out
-        uint32_t acked = 0;  // by the other end's latest segment
+        uint32_t next = 0;      // after the last byte that has come by
+        uint32_t hole = 0;      // the first byte that it has left out
+        uint32_t acked = 0;     // by the other end's latest segment
+        uint32_t received = 0;  // the highest ACK of bytes that have come by
         bool is_known : 1 = false;
         bool is_acked : 1 = false;
         bool is_resuming : 1 = false;
@@ -78,7 +90,9 @@ private:
         bool acks_unseen : 1 = false;  // in its latest segment
 
         void reach(uint32_t sequence) {
-            if (!is_known || is_after(sequence, next)) next = sequence;
+            if (!is_known) next = received = sequence;
+            // With far jumps, a sender could carry `next` round to before the bytes that it has really sent.
+            if (is_after(sequence, next) && sequence - received <= largest_window) next = sequence;
             is_known = true;
         }
     };
@@ -94,6 +108,7 @@ private:
     }
 
     std::array<End, 2> ends_;
+    bool has_given_up_ = false;
 };
 
 }  // namespace idslb

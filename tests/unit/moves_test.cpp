@@ -113,5 +113,31 @@ TEST(SequenceWatch, AfterAMoveTheDataBeginsWhereItsReceiverWaits) {
     EXPECT_NE(download.send(3), Finding::early);
 }
 
+TEST(SequenceWatch, FarJumpsOfOneEndAreNoMove) {
+    Download download(1000);
+    download.send(0);
+    for (const uint32_t jump : {0x30000000U, 0x70000000U, 0xa0000000U, 0xe0000000U})
+        download.watch.follow({1, 1100 + jump, 0, 7});
+    EXPECT_EQ(download.acknowledge(), Finding::in_order);
+    EXPECT_NE(download.send(1), Finding::was_away);
+}
+
+TEST(SequenceWatch, BytesThatCameEarlyAreNoSecondMove) {
+    Download download(1000);
+    download.send(1);
+    download.watch.resume({0, 7, 0, 1000});
+    download.acknowledge();
+    download.send(0);
+    EXPECT_EQ(download.acknowledge(), Finding::in_order);
+}
+
+TEST(SequenceWatch, BytesThatCameInFragmentsAreNoMove) {
+    Download download(1000);
+    download.has[0] = true;
+    download.watch.give_up();
+    EXPECT_EQ(download.acknowledge(), Finding::in_order);
+    EXPECT_EQ(download.send(1), Finding::in_order);
+}
+
 }  // namespace
 }  // namespace idslb::moves_test
