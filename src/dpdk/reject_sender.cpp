@@ -38,6 +38,8 @@ RejectSender::RejectSender()
 bool RejectSender::send(const std::string& device, std::span<uint8_t> frame, size_t ip_offset) const {
     ifreq request{};
     device.copy(request.ifr_name, IFNAMSIZ - 1);
+    // Asked for an unknown name, the next call would wait for modprobe. This one fails at once.
+    if (setsockopt(ipv4_.get(), SOL_SOCKET, SO_BINDTODEVICE, request.ifr_name, IFNAMSIZ) != 0) return false;
     if (ioctl(frames_.get(), SIOCGIFINDEX, &request) != 0) return false;
     const int interface = request.ifr_ifindex;
     if (ioctl(frames_.get(), SIOCGIFHWADDR, &request) != 0) return false;

@@ -129,10 +129,16 @@ static bool reload_own_rules(void) {
     return DetectEngineGetVersion() != version;
 }
 
-/* Suricata's own reload leaves them out. */
+/* Suricata's own reload leaves them out, and its function for all of them can deadlock with a loader. */
 static bool reload_tenants(void) {
     static int reloads = 1 << 30; /* it names a place in the config, and the socket's reloads count from 1 */
-    const bool are_reloaded = DetectEngineReloadTenantsBlocking(reloads++) == 0;
+    bool are_reloaded = true;
+    uint32_t id = 0;
+    for (size_t place = 0; !is_stopping() && get_tenant(place, &id); ++place) {
+        const int result = DetectEngineReloadTenantBlocking(id, NULL, reloads++);
+        const bool was_removed = result == -ENOENT;
+        if (result != 0 && !was_removed) are_reloaded = false;
+    }
     /* Those that did reload are put to use, whatever became of the others. That fails only while there is no
      * selector, and then no tenant is in use. */
     if (!is_stopping()) DetectEngineMTApply();

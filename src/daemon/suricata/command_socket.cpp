@@ -172,6 +172,7 @@ void CommandSocket::change_tenants(const Json& request, const Answer& answer) {
     };
     if (!TenantBook::is_changed_by(request)) throw InputError("this is no command for tenants");
     if (is_starting()) throw std::runtime_error(process_is_starting);
+    if (parts_.workers.is_reloading_rules()) throw std::runtime_error("Reload already in progress");
     pass_on(request, [=, &tenants = parts_.tenants, before = newest()](const Json& result) {
         if (result.value("return", "") != "OK") return answer(result);
         tenants.note(request);
