@@ -57,11 +57,7 @@ def with_bad_checksums(frames):
 def migrated(make, network, yaml, rules=ATTACK, **config):
     settings = tomllib.loads(run("idslbctl", "init", "--from", yaml, check=True).stdout)
     suricata = {"config": yaml, "threads": settings["suricata"]["threads"]}
-    # A busy test machine must not make the worker count as frozen.
-    failure = {"freeze_timeout": "1h"}
-    return make(
-        rules, network.sensor, mode="ids", port=settings["port"], suricata=suricata, failure=failure, **config
-    ).start()
+    return make(rules, network.sensor, mode="ids", port=settings["port"], suricata=suricata, **config).start()
 
 
 @contextlib.contextmanager
