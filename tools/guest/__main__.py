@@ -36,8 +36,9 @@ def test_driver(name: str) -> bool:
 
 def boot_systemd(root: Path, module: str, options: str, modules: Sequence[str] = ()) -> bool:
     (root / "etc/systemd/system/test.service").write_text(TEST_UNIT.format(module=module))
-    # A login prompt would take the console from the test.
+    # A login prompt would take the console from the test, and the guest has no module for binfmt.
     options += " systemd.unit=test.service systemd.firstboot=off systemd.mask=getty.target"
+    options += " systemd.mask=proc-sys-fs-binfmt_misc.automount systemd.mask=systemd-binfmt.service"
     return boot(root, ["/usr/lib/systemd/systemd"], "igb", options, modules)
 
 

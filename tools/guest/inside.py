@@ -1,5 +1,6 @@
 """What the tests share, within the guest."""
 
+import os
 import subprocess
 import sys
 import time
@@ -72,6 +73,7 @@ def run_and_power_off(test: Callable[[], None]) -> None:
         print(PASSED, flush=True)
     except Exception:
         traceback.print_exc()
+    os.sync()
     time.sleep(1)  # for the serial port
     SYSRQ.write_text("o")
     time.sleep(60)

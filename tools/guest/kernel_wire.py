@@ -128,8 +128,8 @@ def second_boot(network: GuestNetwork) -> None:
 def test() -> None:
     is_first = not FIRST_BOOT_PASSED.exists()
     with GuestNetwork() as network:
-        network.serve()
         try:
+            network.serve()
             (first_boot if is_first else second_boot)(network)
         finally:
             print(journal())
