@@ -95,6 +95,7 @@ void check_passive_settings(const Section& section, const PortSettings& port, co
         if (settings.is_inline() && section.has(key))
             section.refuse(key, R"(is for a port that only listens, with mode = "ids". Remove it)");
     }
+    if (settings.is_inline()) return;
     const auto waits_beside_it = [&port](const PortSettings& other) {
         return other.link == port.link && other.burst != 0;
     };
