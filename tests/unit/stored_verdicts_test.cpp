@@ -71,6 +71,7 @@ StoredVerdict random_verdict(std::mt19937_64& random) {
                           .is_established = coin(),
                           .client = static_cast<uint8_t>(coin())};
     verdict.blocked_by_command = verdict.is_empty() || coin();
+    verdict.is_for_any_vlan = coin();
     if (verdict.had_drop && coin()) verdict.sid = static_cast<uint32_t>(random());
     return verdict;
 }
