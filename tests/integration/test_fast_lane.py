@@ -317,7 +317,10 @@ def test_a_signature_on_an_early_hook_keeps_all_out_and_gives_stock_suricatas_ev
     rule = f"drop tcp:{hook} any any -> any any (ttl:63; sid:7;)"
     lane, stock = compare_with_stock(make, capture, rule, "ips", REPEATABLE)
     assert any("alert" in event for event in stock)
-    assert lane["held_back"] == [{"reason": "hook", "sid": None, "bytes": sum(map(len, frames))}]
+    (held,) = lane["held_back"]
+    assert (held["reason"], held["sid"], lane["packets"]) == ("hook", None, 0)
+    # Suricata then drops the flow, so how many of the last ten frames still reach it depends on timing.
+    assert sum(map(len, frames[:-10])) <= held["bytes"] <= sum(map(len, frames))
 
 
 def test_a_rule_reload_that_adds_or_removes_an_early_hook_closes_or_opens_the_lane(make):

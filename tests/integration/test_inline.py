@@ -134,11 +134,14 @@ def test_kernel_ports_keep_vlan_tags_as_they_came(inline, network, tmp_path):
 
 def test_an_interface_is_inline_in_one_appliance_at_a_time(inline, make, network):
     first = inline(ATTACK)
-    second = make(ATTACK, network.sensor, port=network.ports, suricata={"log_dir": first.logs})
+    second = make(ATTACK, network.sensor, port=network.ports)
     result = second.run()
     assert result.returncode == 2 and f'"{first.name}" is inline on outside' in result.stderr
-    assert f'"{first.name}" logs to {first.logs} too' in result.stderr
-    make(ATTACK, network.sensor, mode="ids", port=[{"device": "outside"}]).start().stop()
+    passive = make(
+        ATTACK, network.sensor, mode="ids", port=[{"device": "outside"}], suricata={"log_dir": first.logs}
+    )
+    passive.start().stop()
+    assert f'"{first.name}" logs to {first.logs} too' in passive.stderr()
     assert network.curl("/index") == b"hello\n"
 
     first.process.kill()

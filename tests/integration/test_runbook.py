@@ -43,9 +43,11 @@ class Operator:
     def watch(self, start, traffic, has_shown):
         """For a command that goes on until it is interrupted."""
         output = self.appliance.folder / "output"
+        # A test run that was started in the background hands SIGINT down as ignored.
+        command = ["env", "--default-signal=INT", *self.words_of(start)]
         with (
             output.open("w") as file,
-            subprocess.Popen(self.words_of(start), stdout=file, cwd=self.appliance.folder) as process,
+            subprocess.Popen(command, stdout=file, cwd=self.appliance.folder) as process,
         ):
             try:
                 wait_for(lambda: traffic() and has_shown(output.read_text()), start)
@@ -55,7 +57,10 @@ class Operator:
 
 @pytest.mark.slow
 def test_each_command_does_what_the_runbook_says(inline, network):
-    appliance = inline(ATTACK + FALSE_POSITIVE, record={"dir": "recording", "max_size": "64MiB"})
+    failure = {"worker_down": "pass", "appliance_down": "pass"}
+    appliance = inline(
+        ATTACK + FALSE_POSITIVE, failure=failure, record={"dir": "recording", "max_size": "64MiB"}
+    )
     operator, folder = Operator(appliance, network.sensor), appliance.folder
 
     def works():
@@ -72,7 +77,8 @@ def test_each_command_does_what_the_runbook_says(inline, network):
     operator.run("enforce on")
     assert is_dropped()
 
-    assert " ".join(operator.words_of("allow")[3:]) in operator.run("drops")
+    assert " ".join(operator.words_of("allow")[3:]) in operator.run("drops host")
+    assert "2019401" in operator.run("drops")
     operator.run("allow")
     assert works() and is_dropped("/attack")
     operator.watch("trace", works, lambda text: "allowed signature 2019401" in text)
@@ -117,4 +123,13 @@ def test_each_command_does_what_the_runbook_says(inline, network):
     wait_for(lambda: works() and eve.exists(), "a new eve.json")
     # What else it finds depends on the host.
     assert "(device)" not in operator.run("doctor", statuses=(0, 1))
+
+    appliance.ask("drain")
+    assert is_dropped()
+    operator.run("resume")
+    wait_for(works, "the links")
+    appliance.stop()
+    assert works()
+    operator.run("wire cut")
+    assert is_dropped()
     assert operator.left == set()
