@@ -10,6 +10,8 @@
 #include "daemon/stats/exporters.hpp"
 #include "daemon/suricata/suricata_process.hpp"
 #include "dpdk/port_factory.hpp"
+#include "dpdk/wire_ports.hpp"
+#include "wire/lasting_wire.hpp"
 
 namespace idslb {
 namespace {
@@ -34,6 +36,15 @@ void check_metrics_address(const Settings& settings) {
         Exporters::listen(settings.metrics);
 }
 
+// Only root may ask nftables.
+void check_kernel_forwarding(const Settings& settings) {
+    if (!settings.failure.kernel_forwards) return;
+    const std::vector<PortSettings> sides = kernel_sides_of(settings);
+    if (geteuid() != 0) return;
+    Nftables nft;
+    forwarders_of(nft, wire_ports_of(sides));
+}
+
 }  // namespace
 
 Json check_host(const Settings& settings) {
@@ -50,6 +61,7 @@ Json check_host(const Settings& settings) {
     check("config", [&] { ControlServer::check_groups(settings); });
     check("metrics", [&] { check_metrics_address(settings); });
     check("device", [&] { check_devices(settings); });
+    check("device", [&] { check_kernel_forwarding(settings); });
     if (settings.suricata.launch)
         check("suricata", [&] { SuricataProcess::check_installed(settings.suricata); });
     return problems;

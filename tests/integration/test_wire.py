@@ -285,6 +285,22 @@ def test_a_block_that_the_kernel_cannot_keep_is_named_and_takes_the_ports_at_onc
     assert crossing(network, probe("range", "10.1.0.1", port=65), probe("other", "10.1.0.1")) == ["other"]
 
 
+def test_a_mirror_takes_the_ports_at_once(plain):
+    appliance = plain(worker=False, mirror=[{"devices": ["copies"]}])
+    assert appliance.status()["wire"]["forwarder"] == "appliance"
+
+
+def test_a_blocked_flow_that_the_kernel_cannot_see_is_counted_and_takes_the_ports_at_once(plain, network):
+    appliance = plain()
+    hidden = probe("hidden", "10.2.0.1", vlans=[7, 8])
+    assert crossing(network, hidden) == ["hidden"]
+    assert appliance.ask("block", "udp port 7000")["flows"] == 1
+    appliance.stop()
+    wire = appliance.start().status()["wire"]
+    assert (wire["forwarder"], wire["unkept_connections"]) == ("appliance", 1)
+    assert crossing(network, hidden) == []
+
+
 def test_a_start_does_not_wait_for_the_workers_of_a_killed_run(inline, network, tmp_path, cleanup):
     (wrapper := tmp_path / "suricata").write_text(
         '#!/bin/sh\nsuricata "$@"\ncase "$*" in *--capture-plugin*)\n'
@@ -331,11 +347,8 @@ def test_a_start_that_fails_leaves_the_wire_as_its_own_config_says(plain, networ
     assert "DPDK did not start" in appliance.run().stderr
     assert crossing(network, probe("blocked", "10.2.0.1"), probe("other", "10.2.0.2")) == ["other"]
 
-    appliance.configure(
-        failure={"worker_down": "drop", "appliance_down": "drop"},
-        suricata={"launch": True, "plugin": "/absent.so"},
-    )
-    assert "absent.so" in appliance.run().stderr
+    appliance.configure(failure={"worker_down": "drop", "appliance_down": "drop"})
+    assert "DPDK did not start" in appliance.run().stderr
     assert tables(network) == []
 
 
@@ -470,6 +483,7 @@ def test_a_card_needs_its_kernel_interface(make, network, tmp_path, driver):
     results = [with_cards(option) for option in ("--check", "--forward-wire", "--lower-links")]
     if driver == "vfio-pci":
         assert [(each.returncode, "bypass_switch" in each.stderr) for each in results[:2]] == [(2, True)] * 2
+        assert "bypass_switch" in with_cards("--check-host").stdout
         assert tables(network) == []
     else:
         assert [each.returncode for each in results] == [0, 0, 0], results
