@@ -22,7 +22,8 @@ bool lacks_checksums(Use use) {
 }
 
 bool lacks_ring(Use use) {
-    const uint64_t room = use.port->burst != 0 ? use.port->burst : use.settings.dpdk.ring_size;
+    const uint64_t room_in_ring = use.settings.dpdk.ring_size / 2;  // it sheds from there
+    const uint64_t room = use.port->burst != 0 ? use.port->burst : room_in_ring;
     return number_of(use.value).value_or(0) > room;
 }
 

@@ -220,7 +220,7 @@ private:
 
     std::string failure() const {
         if (copy_mode_ != "ips") return "";
-        const std::string text =
+        std::string text =
             "\n[failure]\nworker_down = \"drop\"  # as before; \"pass\" keeps the link up while Suricata is "
             "away\n";
         const ExistingConnections existing = existing_connections_of(yaml_);
@@ -232,7 +232,7 @@ private:
     // Where no port holds a burst, the workers' rings do. They shed from half full, and take hugepages.
     std::string ring_size() {
         constexpr uint64_t longest_queue = 8192;
-        if (queue_of_thread_ <= DpdkSettings().ring_size) return "";
+        if (queue_of_thread_ <= DpdkSettings().ring_size / 2) return "";
         const uint64_t packets = within(1, longest_queue, queue_of_thread_, "The burst that a worker holds");
         return fmt::format("\n[dpdk]\nring_size = {}\n", 2 * packets);
     }
