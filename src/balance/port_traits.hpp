@@ -50,7 +50,8 @@ struct PortTraits {
         long_frames = mtu == interface_mtu ? LongFrames::seldom : LongFrames::often;
     }
     // The Ethernet header, two VLAN tags and the CRC.
-    uint32_t max_frame() const { return mtu + 26U; }
+    static constexpr uint32_t frame_of_mtu(uint32_t any_mtu) { return any_mtu + 26; }
+    uint32_t max_frame() const { return frame_of_mtu(mtu); }
 };
 
 }  // namespace idslb

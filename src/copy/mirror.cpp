@@ -12,6 +12,7 @@ namespace idslb {
 Mirror::Mirror(const MirrorSettings& settings, const TunnelSettings& tunnels, uint16_t mtu,
                const std::string& notes_folder)
     : settings_(settings), parser_(tunnels, 0, true), up_(first_bits(settings.devices.size())) {
+    constexpr uint32_t longest_mtu = 65000;  // an mbuf holds less than 64 KiB
     static unsigned pools = 0;
     static const Ownership one_queue({0}, 1);
     for (PortSettings given : settings.devices) {
@@ -27,9 +28,11 @@ Mirror::Mirror(const MirrorSettings& settings, const TunnelSettings& tunnels, ui
         const PortTraits& traits = device.port->traits();
         // Some drivers cannot start without an RX queue.
         const uint16_t rx_queues = kernel ? 0 : std::min<uint16_t>(traits.max_rx_queues, 1);
+        // The port's own buffers stay small under a huge MTU, but a mirror has only this one pool.
+        device.max_frame = PortTraits::frame_of_mtu(std::min(device.port->mtu(), longest_mtu));
         device.pool.emplace("mirror-" + std::to_string(pools++),
                             rx_queues * traits.rx_descriptors + traits.tx_descriptors + 512, 0,
-                            traits.max_frame(), traits.node);
+                            device.max_frame, traits.node);
         device.port->start({device.pool->get(), rx_queues, 1, &one_queue, false});
     }
 }
@@ -40,9 +43,8 @@ void Mirror::take(const Copy& copy) {
     const Bytes frame = whole.first(std::min<size_t>(whole.size(), settings_.snap_length));
     if (device.tap) {
         ++(device.tap->send(frame) ? packets : missed);
-    } else if (rte_mbuf* mbuf = frame.size() <= device.port->traits().max_frame()
-                                    ? rte_pktmbuf_alloc(device.pool->get())
-                                    : nullptr) {
+    } else if (rte_mbuf* mbuf =
+                   frame.size() <= device.max_frame ? rte_pktmbuf_alloc(device.pool->get()) : nullptr) {
         std::ranges::copy(frame, data_of(mbuf));
         set_length(mbuf, frame.size());
         device.unsent.push_back(mbuf);

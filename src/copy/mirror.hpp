@@ -25,6 +25,7 @@ private:
         std::optional<TapDevice> tap;
         std::optional<Pool> pool;  // a stalled port keeps these mbufs, and none of the packet path's
         std::unique_ptr<Port> port;
+        uint32_t max_frame = 0;
         std::vector<rte_mbuf*> unsent;
     };
 

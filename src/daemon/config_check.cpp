@@ -9,6 +9,7 @@
 #include "daemon/commands/control_server.hpp"
 #include "daemon/event_log.hpp"
 #include "daemon/suricata/suricata_process.hpp"
+#include "dpdk/kernel_interface.hpp"
 #include "dpdk/wire_ports.hpp"
 #include "record/packet_test.hpp"
 #include "rules/own_networks.hpp"
@@ -36,7 +37,9 @@ void check_copy_filters(const Settings& settings) {
 }
 
 void check_port_filters(const Settings& settings) {
-    for (const PortSettings& port : settings.ports) filter_of_port(port);
+    for (const PortSettings& port : settings.ports) {
+        if (!port.filter.empty()) filter_of_port(port, is_raw_ip_interface(port.device));
+    }
 }
 
 std::vector<std::string> warnings_of_yaml(const Settings& settings) {
@@ -131,6 +134,7 @@ void check_ports_and_rules(const Settings& settings) {
 
 void check_for_start(const Settings& settings) {
     check_ports_and_rules(settings);
+    if (settings.failure.kernel_forwards) refuse_ports_without_kernel(settings);
     if (settings.suricata.launch) SuricataProcess::check_installed(settings.suricata);
     EventLog::check(settings.event_log);
     ControlServer::check_groups(settings);

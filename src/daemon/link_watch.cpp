@@ -16,6 +16,9 @@ LinkWatch::LinkWatch(EventLoop& loop, const Settings& settings, const QueueMap& 
         for (size_t port = 0; port < queue_map_.ports.size(); ++port) {
             reopen(port);
             follow_mtu(port);
+            if (queue_map_.devices[port]->give_way_to_host())
+                log::info("the host now uses port \"{}\", so ARP and IPv6 are as they were",
+                          settings_.ports[port].name);
         }
         if (is_drained_) return;
         for (Pair& pair : pairs_) check(pair);

@@ -57,7 +57,9 @@ Receiver::Receiver(const Parts& parts, Counters& counters, FreeBatch& free_batch
       lookup_(context_, classifier_, order_, fanout_, duplicates_),
       handoff_(context_, lookup_, egress_, duplicates_, parts.settings.balance),
       ingress_(context_, lookup_, egress_, fanout_, handoff_),
-      pace_(parts.queue_map.devices.front()->pace()) {
+      pace_(parts.queue_map.devices.front()->pace()),
+      holds_bursts_(std::ranges::any_of(
+          parts.queue_map.ports, [](const QueuePlan::PortPlan& port) { return port.traits.holds_bursts; })) {
     show_counters_to_workers(parts, flows().table());
     flows().store_verdicts_in(verdict_feed_.get());
 }
@@ -73,7 +75,7 @@ bool Receiver::poll() {
     keep_time();
     for (const Packet& packet : offload_.poll()) lookup_.add(packet);
     if (pace_ != nullptr) pace_->note_load(load());
-    if (ingress_.has_waiting_links()) ingress_.set_room(dispatcher_.room_of_fullest());
+    if (holds_bursts_) hold_bursts_back();
     bool worked = take_in();
     fill_batches();
     lookup_.flush();
@@ -88,6 +90,14 @@ bool Receiver::poll() {
     watchdog_.check();
     flush();
     return worked;
+}
+
+// A core whose workers are busy leaves packets in its handoff rings, and so the core that reads the port
+// waits too.
+void Receiver::hold_bursts_back() {
+    const size_t room = dispatcher_.room_of_fullest();
+    handoff_.set_room(accepting_ ? room : SIZE_MAX);
+    ingress_.set_room(std::min(room, handoff_.room_at_other_cores()));
 }
 
 // Lookups overlap only from one burst to the next, and each publishing moves a ring's cache lines between

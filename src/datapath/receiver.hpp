@@ -50,6 +50,7 @@ public:
 private:
     bool take_in();
     PathLoad load() const;
+    void hold_bursts_back();
     void fill_batches();
     void keep_time();
 
@@ -73,6 +74,7 @@ private:
     Handoff handoff_;
     Ingress ingress_;
     ReplayPace* pace_;  // of a paced port, which is then the only port and has only this core
+    bool holds_bursts_;
     bool accepting_ = false;
     bool paused_ = false;
     Nanoseconds last_tick_ = 0;

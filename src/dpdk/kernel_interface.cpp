@@ -22,6 +22,12 @@ bool carries_raw_ip(uint16_t type) {
     return std::ranges::count(types, type) != 0;
 }
 
+bool is_raw_ip_interface(const std::string& name) {
+    ifreq request{};
+    return InterfaceKnobs(name, "").call(SIOCGIFHWADDR, request) &&
+           carries_raw_ip(request.ifr_hwaddr.sa_family);
+}
+
 KernelInterface::KernelInterface(PortSettings settings, bool inline_mode, const std::string& notes_folder)
     : settings_(std::move(settings)),
       inline_mode_(inline_mode),
@@ -29,6 +35,7 @@ KernelInterface::KernelInterface(PortSettings settings, bool inline_mode, const 
       index_(static_cast<int>(if_nametoindex(settings_.device.c_str()))),
       type_(fit_type()) {
     if (!settings_.stays_up) knobs_.restore();
+    is_the_hosts_ = host_uses_interface(settings_.device);
     mtu_ = settings_.mtu ? *settings_.mtu : static_cast<uint32_t>(knobs_.read("mtu"));
     if (settings_.mtu || !settings_.stays_up) return;
     // The room for tags is still there.
@@ -108,11 +115,29 @@ bool KernelInterface::follow_mtu() {
 // Once an interface is up, the host configures IPv6 on it, and answers ARP there for all its addresses.
 void KernelInterface::raise() {
     if (knobs_.read("up") != 0) return;
-    if (!is_loopback() && !host_uses_interface(settings_.device)) {
+    is_the_hosts_ = is_the_hosts_ || is_loopback() || host_uses_interface(settings_.device);
+    if (!is_the_hosts_) {
         change("disable_ipv6", 1);
         change("noarp", 1);
     }
     if (!is_kept_down_) change("up", 1);
+}
+
+bool KernelInterface::give_way_to_host() {
+    const Nanoseconds now = monotonic_time();
+    if (inline_mode_ || is_the_hosts_ || now < next_look_at_host_) return false;
+    next_look_at_host_ = now + 500 * millisecond;
+    is_the_hosts_ = host_uses_interface(settings_.device);
+    if (!is_the_hosts_) return false;
+    bool was_silenced = false;
+    for (const char* knob : {"disable_ipv6", "noarp"}) {
+        const auto before = knobs_.last_noted(knob);
+        if (!before) continue;
+        knobs_.write(knob, *before);
+        knobs_.forget(knob);
+        was_silenced = true;
+    }
+    return was_silenced;
 }
 
 void KernelInterface::keep_vlan_tags() {

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "base/clock.hpp"
 #include "base/pinned.hpp"
 #include "config/settings.hpp"
 #include "wire/interface_knobs.hpp"
@@ -12,6 +13,7 @@ namespace idslb {
 
 // Whether an interface of this ARPHRD type has IP packets with no Ethernet header, as tun and WireGuard do.
 bool carries_raw_ip(uint16_t type);
+bool is_raw_ip_interface(const std::string& name);  // false if there is none
 
 // Prepares a kernel interface for capture, and puts it back as it was. What it changed is noted in
 // `notes_folder`, so that the next run can put it back if this one is killed. A port that `stays_up` is left
@@ -29,6 +31,8 @@ public:
     void adopt_replacement();
     // Returns true if something else has changed the MTU. That value then stays when the appliance ends.
     bool follow_mtu();
+    // Returns true if the host has begun to use a passive interface, which then has its ARP and IPv6 back.
+    bool give_way_to_host();
     bool set_up(bool up) {
         is_kept_down_ = false;
         return knobs_.write("up", up ? 1 : 0);
@@ -54,6 +58,9 @@ private:
     PortSettings settings_;
     bool inline_mode_;
     bool is_kept_down_ = false;
+    // This holds for a replacement too, which is down and has no address in its first moments.
+    bool is_the_hosts_ = false;
+    Nanoseconds next_look_at_host_ = 0;
     InterfaceKnobs knobs_;
     int index_;
     uint16_t type_;

@@ -183,9 +183,10 @@ bool KernelPort::reopen_if_replaced() {
 }
 
 // These buffers are few, so a frame waits in its queue for one. A frozen worker may hold them all, and then
-// long frames are dropped, so that the others move.
+// long frames are dropped, so that the others move. While a burst has room, nothing is lost by waiting
+// longer.
 rte_mbuf* KernelPort::take_long_buffer(uint16_t queue, size_t length) {
-    constexpr Nanoseconds patience = 50 * millisecond;
+    const Nanoseconds patience = traits_.holds_bursts && can_wait(queue) ? 10 * second : 50 * millisecond;
     const auto fitting =
         std::ranges::find_if(pools_, [length](SizedPool pool) { return length <= pool.max_frame; });
     if (fitting == pools_.end()) {

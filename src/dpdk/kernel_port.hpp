@@ -22,6 +22,7 @@ public:
     bool reopen_if_replaced() override;
     uint32_t mtu() const override { return interface_.mtu(); }
     bool follow_mtu() override { return interface_.follow_mtu(); }
+    bool give_way_to_host() override { return interface_.give_way_to_host(); }
     bool set_link(bool up) override { return interface_.set_up(up); }
     void keep_link_down() override { interface_.keep_down(); }
     bool can_wait(uint16_t queue) const override { return !rx_queues_[queue].holds_whole_burst(); }

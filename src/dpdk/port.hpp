@@ -91,6 +91,9 @@ public:
     // Call now and then. Returns true if something else has changed the device's MTU.
     virtual bool follow_mtu() { return false; }
 
+    // Call now and then. Returns true if the host has begun to use a port that was kept silent.
+    virtual bool give_way_to_host() { return false; }
+
     // Once all ports run. Null if the device takes no rte_flow rule.
     virtual std::unique_ptr<NicRules> open_rules() { return nullptr; }
     // Before any port stops.

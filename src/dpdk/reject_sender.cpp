@@ -46,7 +46,8 @@ bool RejectSender::send(const std::string& device, std::span<uint8_t> frame, siz
 
     const char* own_mac = request.ifr_hwaddr.sa_data;
     const bool is_for_this_host = std::memcmp(frame.data(), own_mac, ETH_ALEN) == 0;
-    if (request.ifr_hwaddr.sa_family == ARPHRD_ETHER && !is_for_this_host) {
+    const bool has_mac = be32(frame, 0) != 0 || be16(frame, 4) != 0;  // raw IP and loopback have none
+    if (request.ifr_hwaddr.sa_family == ARPHRD_ETHER && has_mac && !is_for_this_host) {
         // With the far end's MAC, a switch would send that end's traffic here.
         std::memcpy(&frame[ETH_ALEN], own_mac, ETH_ALEN);
         return send_frame(interface, frame);

@@ -8,6 +8,15 @@
 #include "rules/filter.hpp"
 
 namespace idslb {
+namespace {
+
+bool reads_the_frame(const sock_filter& step) {
+    const bool is_load = BPF_CLASS(step.code) == BPF_LD || BPF_CLASS(step.code) == BPF_LDX;
+    const unsigned mode = BPF_MODE(step.code);
+    return is_load && (mode == BPF_ABS || mode == BPF_IND || mode == BPF_MSH);
+}
+
+}  // namespace
 
 std::vector<sock_filter> filter_of_port(const PortSettings& port, bool is_raw_ip) {
     if (port.filter.empty()) return {};
@@ -21,8 +30,10 @@ std::vector<sock_filter> filter_of_port(const PortSettings& port, bool is_raw_ip
             port.origin, code.size(), most));
     }
     std::memcpy(code.data(), filter.program().data(), filter.program().size());
-    // libpcap returns its snap length, which would cut a super-packet.
     for (sock_filter& step : code) {
+        // InfiniBand and GRE show the socket a header of their own first.
+        if (is_raw_ip && reads_the_frame(step)) step.k += static_cast<uint32_t>(SKF_NET_OFF);
+        // libpcap returns its snap length, which would cut a super-packet.
         if (step.code == (BPF_RET | BPF_K) && step.k != 0) step.k = UINT32_MAX;
     }
     return code;

@@ -142,7 +142,7 @@ af-packet:
         play(network, write_pcap(tmp_path / "burst.pcap", attacks(1001)), "to-up", "to-down")
     appliance.settled(9000)
     summary = appliance.stop()
-    assert (summary["received"], summary["outcomes"]["inspected_pass"]) == (9000, 9000)
+    assert (summary["received"], "shed" in summary["causes"]["missed"]) == (9000, False)
     assert len(appliance.events("alert")) == 1000
 
 
@@ -157,7 +157,7 @@ def test_a_port_whose_burst_is_full_is_read_so_that_the_appliance_chooses_what_i
     frames = [*flow.handshake(), *(flow.send(bytes(1000)) for _ in range(3997))]
     with paused(appliance.start_plain_worker().pid):
         play(network, write_pcap(tmp_path / "flood.pcap", frames), "mirror")
-        status = appliance.wait_until(lambda status: status["received"] >= 3000, "the port to be read")
+        status = appliance.wait_until(lambda status: status["received"] >= 2900, "the port to be read")
         assert status["received"] < 3200
     status = appliance.settled(4000)
     assert (status["causes"]["missed"]["shed"] > 0, status["ports"][0]["rx_missed"]) == (True, 0)

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import struct
+import time
 from contextlib import suppress
 
 import pytest
@@ -14,7 +15,7 @@ import pytest
 from harness.appliance import wait_for
 from harness.frames import TCP, UDP, Conversation, address, ethernet, plain
 from harness.layers import labels, tagged
-from harness.network import Network
+from harness.network import SERVER, Network
 from harness.nic import read_worker_log
 from harness.web_server import content
 from scenario.wire import socket_in
@@ -108,6 +109,94 @@ def test_a_filter_on_a_tun_interface_reads_its_packets_as_raw_ip(make, network, 
     appliance.settled(1)
     appliance.stop()
     assert [each.frame[14:] for each in read_worker_log(appliance.folder / "seen")] == datagrams[1:]
+
+
+def test_a_filter_that_raw_ip_cannot_have_is_refused_by_the_check(make, network, cleanup):
+    make_tun(cleanup, network)
+    results = [
+        make("", network.sensor, mode="ids", port=[{"device": device, "filter": "not broadcast"}]).run(
+            "--check"
+        )
+        for device in ("outside", "tun0")
+    ]
+    assert [result.returncode for result in results] == [0, 2]
+
+
+def test_the_resets_of_a_tun_interface_reach_a_host_behind_another_interface(make, network, cleanup):
+    tun = make_tun(cleanup, network)
+    ip(network, "address add 10.77.0.9/24 dev inside")
+    server = FarEnd(cleanup, network.server)
+    rule = 'rejectdst tcp any any -> any any (content:"forbidden"; dsize:9; sid:3;)'
+    make(rule, network.sensor, mode="ids", port=[{"device": "tun0", "reject_via": "inside"}]).start()
+    flow = Conversation("192.0.2.1", SERVER[4], wrap=lambda packet, _: packet)
+    for packet in [*flow.handshake(), flow.send(b"forbidden")]:
+        tun.write(bytes(10) + packet)
+    (reset,) = wait_for(
+        lambda: [frame for frame in server.received() if frame[26:30] == socket.inet_aton("192.0.2.1")],
+        "the reset",
+    )
+    assert reset[:6] == server.socket.getsockname()[4]
+
+
+def test_a_burst_waits_for_the_worker_of_another_core_too(make, network, cleanup):
+    tun = make_tun(cleanup, network)
+    config = {"cores": {"rx": "0,1"}, "suricata": NO_SURICATA, "failure": {"hung_timeout": "1h"}}
+    appliance = make(
+        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
+    ).start()
+    worker = appliance.start_plain_worker()
+    sent = 0
+    # One core reads the interface, and the other owns some of these pairs.
+    for number in range(6):
+        packet = Conversation(address(number), protocol=UDP).packet(False, bytes(1000))
+        before = appliance.status()["received"]
+        worker.send_signal(signal.SIGSTOP)
+        for _ in range(5000):
+            tun.write(bytes(10) + packet)
+        appliance.wait_until(lambda status, before=before: status["received"] > before, "the first packets")
+        worker.send_signal(signal.SIGCONT)
+        status = appliance.settled(sent := sent + 5000)
+    assert status["events"]["handed_over"] > 0
+    assert not {"shed", "handoff_full"} & status["causes"]["missed"].keys()
+
+
+def test_long_frames_wait_in_a_burst_for_their_few_buffers(make, network, cleanup):
+    tun = make_tun(cleanup, network)
+    config = {"suricata": NO_SURICATA, "failure": {"freeze_timeout": "1h"}}
+    appliance = make(
+        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
+    ).start()
+    worker = appliance.start_plain_worker()
+    worker.send_signal(signal.SIGSTOP)
+    for number in range(200):
+        tun.write(bytes(10) + Conversation(address(number), protocol=UDP).packet(False, bytes(12000)))
+    appliance.wait_until(lambda status: status["received"] >= 128, "the buffers to run out")
+    time.sleep(0.2)
+    worker.send_signal(signal.SIGCONT)
+    assert appliance.settled(200)["ports"][0]["rx_missed"] == 0
+
+
+def test_a_burst_does_not_wait_for_a_hung_worker(make, network, cleanup):
+    tun = make_tun(cleanup, network)
+    config = {"suricata": NO_SURICATA, "failure": {"freeze_timeout": "100ms", "hung_timeout": "200ms"}}
+    appliance = make(
+        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
+    ).start()
+    worker = appliance.start_plain_worker()
+    worker.send_signal(signal.SIGSTOP)
+    for _ in range(2000):
+        tun.write(bytes(10) + Conversation(protocol=UDP).packet(False))
+    appliance.wait_until(lambda status: status["received"] >= 2000, "the port to be read")
+    worker.send_signal(signal.SIGCONT)
+
+
+def test_a_mirror_with_a_huge_mtu_gets_long_frames(make, network, cleanup):
+    set_mtus(network, 65535)
+    config = {"suricata": NO_SURICATA, "mirror": [{"devices": ["inside"]}]}
+    listener(make, network, "outside", **config).start().start_plain_worker()
+    client, server = FarEnd(cleanup, network.client), FarEnd(cleanup, network.server)
+    client.socket.send(frame := Conversation(protocol=UDP).send(content(9000)))
+    wait_for(lambda: frame in server.received(), "the copy")
 
 
 def test_packets_of_raw_ip_become_ethernet_frames_whatever_their_size(make, network, cleanup):
@@ -263,6 +352,22 @@ def test_a_port_that_the_host_uses_is_left_alone(make, network, use):
     listener(make, network, "outside", suricata=NO_SURICATA).start()
     assert speech_of(network, "outside") == {"arp": True, "ipv6": True}
     assert link(network, "outside")["mtu"] == 1500
+
+
+def test_the_host_can_take_a_silent_port_later_and_keeps_it_when_it_is_made_again(make, network):
+    speaks = {"arp": True, "ipv6": True}
+    network.run(network.sensor, "sysctl", "-qw", "net.ipv6.conf.default.disable_ipv6=0")
+    ip(network, "link add lan type bridge")
+    appliance = listener(make, network, "lan", suricata=NO_SURICATA).start()
+    assert speech_of(network, "lan") == {"arp": False, "ipv6": False}
+    ip(network, "address add 192.0.2.1/24 dev lan")
+    wait_for(lambda: "the host now uses" in appliance.stderr(), "the address to be seen")
+    assert speech_of(network, "lan") == speaks
+
+    ip(network, "link delete lan")
+    ip(network, "link add lan type bridge")
+    wait_for(lambda: "made again" in appliance.stderr(), "the port")
+    assert speech_of(network, "lan") == speaks
 
 
 def join_in_a_bridge(network, *members):

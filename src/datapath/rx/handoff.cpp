@@ -85,11 +85,23 @@ void Handoff::flush() {
     }
 }
 
+size_t Handoff::room_at_other_cores() const {
+    size_t room = SIZE_MAX;
+    for (const Outbox& outbox : outboxes_) {
+        if (outbox.ring == nullptr) continue;
+        const unsigned limit = outbox.ring->capacity() / 4;
+        room = std::min<size_t>(room, limit - std::min(limit, outbox.ring->size()));
+    }
+    return room;
+}
+
 bool Handoff::poll() {
     bool worked = false;
     for (PrivateRing<Packet>* ring : inbound_) {
+        if (room_ == 0 && ring->size() < ring->capacity() / 2) continue;
         std::array<Packet, burst_size> packets;
         const unsigned count = ring->pop(packets);
+        room_ -= std::min<size_t>(room_, count);
         context_.counters.taken_from_rings += count;
         for (const Packet& packet : std::span(packets.data(), count)) route(packet);
         worked |= count != 0;

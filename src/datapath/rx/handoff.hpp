@@ -19,6 +19,12 @@ public:
     bool poll();
     void flush();
 
+    // For ports that hold bursts. poll() takes only about this many packets, but from a ring that is half
+    // full.
+    void set_room(size_t packets) { room_ = packets; }
+    // How many packets can be handed over before any ring is a quarter full.
+    size_t room_at_other_cores() const;
+
     void expire(Nanoseconds traffic_time);
     uint32_t held() const { return tracker_.held(); }
 
@@ -47,6 +53,7 @@ private:
     Duplicates& duplicates_;
     std::vector<Outbox> outboxes_;  // by owner
     std::vector<PrivateRing<Packet>*> inbound_;
+    size_t room_ = SIZE_MAX;
     FragmentTracker tracker_;
     std::vector<Packet> fragments_;
     std::vector<Released> released_;

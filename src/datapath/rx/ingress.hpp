@@ -15,7 +15,6 @@ public:
     size_t poll_ports(bool accepting);
     size_t poll_returns();
     // Ports that hold bursts are read only until they have given this many packets, or while they are full.
-    bool has_waiting_links() const { return !waiting_links_.empty(); }
     void set_room(size_t packets) { room_ = packets; }
     // Whether a queue gave a full burst at the last poll.
     bool is_behind() const { return is_behind_; }
@@ -24,6 +23,7 @@ public:
     void read_wall_clock() { wall_offset_ = read_clock(CLOCK_REALTIME) - monotonic_time(); }
 
 private:
+    bool has_waiting_links() const { return !waiting_links_.empty(); }
     size_t poll_merge(TapMerge& merge, bool accepting);
     size_t poll_waiting_links(bool accepting);
     void receive(std::span<rte_mbuf*> mbufs, uint8_t port);

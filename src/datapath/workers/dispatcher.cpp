@@ -156,11 +156,12 @@ void Dispatcher::publish() {
     }
 }
 
-// A frozen worker may only have stalled, as on a slow disk. One that is gone is not waited for.
+// A frozen worker may only have stalled, as on a slow disk. One that is gone or hung is not waited for.
 uint32_t Dispatcher::room_of_fullest() const {
     uint32_t room = UINT32_MAX;
     for (const Channel& channel : channels_) {
-        if (channel.state() == Channel::State::frozen) return 0;
+        const bool is_hung = context_.now - channel.last_progress >= context_.settings->failure.hung_timeout;
+        if (channel.state() == Channel::State::frozen && !is_hung) return 0;
         const uint32_t limit = Shedding::waits_at(channel.quota());
         if (channel.is_open()) room = std::min(room, limit - std::min(limit, channel.in_flight()));
     }
