@@ -109,6 +109,14 @@ def test_the_sample_of_format_2_opens_whole(make):
     assert outcomes(rig, "192.0.2.9", "198.51.100.2", "203.0.113.1") == ["inspected_pass"] * 3
 
 
+def test_the_sample_of_a_drain_opens_whole(make):
+    rig = start_with(make, lambda path: shutil.copy(CHECKOUT / "tests/data/orders-2/drained.orders", path))
+    assert [(each["action"], each["until"]) for each in rig.appliance.ask("orders")["orders"]] == [
+        ("drain", None)
+    ]
+    assert rig.appliance.status()["conditions"]["drained"]
+
+
 def test_a_file_of_format_1_takes_the_new_kinds_and_keeps_the_old(make):
     appliance = make(**IDLE)
     write_blocks(file_of(appliance), ["port 1"])

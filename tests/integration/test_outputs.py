@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import threading
 import time
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from harness.appliance import wait_for
 from harness.frames import Conversation, read_pcap, write_pcap
 from support import Rig, fill, read_lines_of_json, run_suricata, small_disk, udp_flows, yaml_with
 
@@ -69,6 +71,16 @@ def test_a_rotation_whose_new_file_cannot_be_opened_loses_no_line(make, tmp_path
     wait_for_recovery(rig.appliance)
     rig.send(*attacks(20, 100))
     assert len(read_lines_of_json(eve)) == 20
+
+
+def test_sighup_reopens_suricatas_logs_as_it_does_without_the_appliance(make, tmp_path):
+    rig = Rig(
+        make, RULE, suricata={"config": yaml_for(tmp_path, "eve-log", filename="eve.json", types=["alert"])}
+    )
+    (eve,) = rig.appliance.logs.rglob("eve.json")
+    eve.rename(tmp_path / "rotated")
+    rig.appliance.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: rig.send(*attacks(1)) and eve.exists() and count_lines(eve), "a line in the new file")
 
 
 @pytest.mark.parametrize(

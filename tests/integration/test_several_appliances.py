@@ -210,6 +210,13 @@ def test_a_drain_is_an_order_that_outlasts_a_crash_and_ends_in_time(inline, netw
     assert appliance.ask("resume") == {"drained": False, "for": None}
 
 
+def test_a_drain_that_a_driver_cannot_carry_out_is_taken_back(make):
+    rig = Rig(make, model="mlx5", worker=[], nic={"fail": "set_link"})
+    assert "nothing is drained" in rig.appliance.ctl("drain").stderr
+    assert rig.appliance.ask("orders")["orders"] == []
+    assert rig.send(Conversation().handshake()[0])["outcomes"]["inspected_pass"] == 1
+
+
 def test_a_passive_sensor_has_nothing_to_drain(make, network):
     ports = [{"name": "tap", "device": "outside"}]
     appliance = make("", network.sensor, mode="ids", port=ports, suricata={"launch": False}).start()
