@@ -423,11 +423,10 @@ def test_a_start_without_the_setting_ends_it_and_touches_no_other_table(plain, n
 def test_removing_the_package_ends_it(plain, network, tmp_path):
     appliance = plain()
     appliance.stop()
-    # The script sees only this appliance's notes.
+    # The script sees only this appliance's notes, and no systemd.
     (tmp_path / "run" / f"{appliance.name}.wire").mkdir(parents=True)
-    script = (
-        (CHECKOUT / "debian/dpdk-ids-lb.prerm").read_text().replace("/run/dpdk-ids-lb", f"{tmp_path}/run")
-    )
+    script = (CHECKOUT / "debian/dpdk-ids-lb.prerm").read_text()
+    script = re.sub("/run/(dpdk-ids-lb|systemd)", f"{tmp_path}/run", script)
     for action, left in (("upgrade", ["idslb-wire"]), ("remove", [])):
         network.run(network.sensor, "sh", "-c", script, "prerm", action)
         assert tables(network) == left

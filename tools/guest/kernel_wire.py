@@ -121,6 +121,7 @@ def second_boot(network: GuestNetwork) -> None:
     assert network.curl("/attack", timeout=10) is None
 
     output("dpkg", "--remove", "--force-depends", "dpdk-ids-lb")
+    assert show("MainPID") == "0"
     assert network.curl("/index", timeout=5) is None
     print("Removing the package has cut the wire")
 
