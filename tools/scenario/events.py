@@ -290,6 +290,13 @@ class ChangeMode(Event):
         spell = sensor.begin(
             "a change of mode", orphans=settings.fate_after_a_gap(), is_ordered=True, degrades=True
         )
+        absences = [each.end for each in sensor.history.spells if each.keeps_verdicts]
+        if absences and settings.fate_of_orphans() == "drop":
+            # A change of mode can pick up only the connections that this appliance has seen.
+            unseen = sensor.history.silent_since(max(absences))
+            sensor.history.add(
+                Spell("a restart", spell.start, spell.start, covers=unseen.__contains__, orphans="drop")
+            )
 
         def reload() -> None:
             sensor.appliance.ask("reload")

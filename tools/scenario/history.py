@@ -96,6 +96,15 @@ class History:
         quiet = (sample for sample in self.samples[first:] if not sample.status.get("in_flight"))
         return next((sample.received for sample in quiet), NEVER)
 
+    def silent_since(self, time: float) -> set[Connection]:
+        """The connections that were open by then, and have had no whole exchange since."""
+        heard = {
+            exchange.connection
+            for exchange, progress in self.exchanges.items()
+            if time <= progress.began and progress.answered != NEVER
+        }
+        return {connection for connection, opened in self.opened.items() if opened <= time} - heard
+
     def others_on_its_connection(self, exchange: Exchange) -> list[Exchange]:
         connection = exchange.connection
         return [each for each in self.exchanges if each.connection is connection and each is not exchange]
