@@ -25,6 +25,16 @@ bool was_left_in_mid_stream(const Flow& flow) {
     return !flow.connection.is_answered() && !flow.connection.began_with_syn();
 }
 
+bool is_in_mid_stream(const ParsedPacket& parsed) {
+    return parsed.key.is_tcp() && (parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack;
+}
+
+// After a reload to ips, a worker of the old mode would neither read such a connection nor drop it.
+bool would_pass_unread(const PacketEvent& packet, const Flow& flow, const FlowPolicy& policy) {
+    if (!policy.ips() || !flow.coverage.predates_ips() || !policy.misses_packets) return false;
+    return is_in_mid_stream(packet.parsed) && policy.failure.existing != ExistingConnections::pass;
+}
+
 }  // namespace
 
 void FlowStateMachine::place(FlowId id, uint8_t slot, const WorkerView& workers) {
@@ -41,8 +51,7 @@ void FlowStateMachine::place_to_start_over(const PacketEvent& packet, FlowId id,
 
 bool FlowStateMachine::is_older_than_appliance(const PacketEvent& packet) const {
     const ParsedPacket& parsed = packet.parsed;
-    if (!parsed.key.is_tcp() || !policy_->adopts(now_)) return false;
-    if ((parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) != tcp::ack) return false;
+    if (!is_in_mid_stream(parsed) || !policy_->adopts(now_)) return false;
     // Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
     // On a shared link, a flood must not end the moves for good.
     if (policy_->ips()) return shares_link_ || table_.stats().half_open_evicted == 0;
@@ -64,12 +73,15 @@ void FlowStateMachine::begin(const PacketEvent& packet, FlowId id, const WorkerV
     if (restore(packet, id)) return;
     // Just after the start, the first packet of a UDP flow may be an answer.
     if (policy_->adopts(now_) && now_ < policy_->adopt_until) note_unseen_start(id);
-    if (!is_older_than_appliance(packet)) return transitions_.set_client(id, packet.parsed.initiator());
+    const bool is_older = is_older_than_appliance(packet);
+    if (!is_older && !would_pass_unread(packet, table_[id], *policy_))
+        return transitions_.set_client(id, packet.parsed.initiator());
 
     // The end with the higher port is the client, until its worker learns better from the data.
     const FlowKey& key = table_[id].key;
     transitions_.set_client(id, key.port(1) > key.port(0) ? 1 : 0);
-    note_passed_uninspected(id, Cause::predates);
+    if (is_older) return note_passed_uninspected(id, Cause::predates);
+    transitions_.follow_coverage(id, Coverage::Event::ids_missed);
 }
 
 // Only a TCP connection in ips cannot simply move.

@@ -311,6 +311,15 @@ TEST(ChangeOfMode, AConnectionThatOpensOnAWorkerOfTheOldModeIsPickedUp) {
     EXPECT_EQ(rig.send(plain, true), missed_drop);
 }
 
+TEST(ChangeOfMode, AWorkerOfTheOldModeReadsAConnectionWhoseStartWasMissed) {
+    for (const bool is_ips : {false, true}) {
+        Rig rig(ips + "existing_connections = 'drop'");
+        for (SlotView& slot : rig.slots) slot.is_ips = is_ips;
+        rig.send(plain, true, "data");
+        EXPECT_EQ((rig.last_sent.options.flags & IDSLB_PICK_UP) != 0, !is_ips);
+    }
+}
+
 TEST(ChangeOfMode, OutsideIpsABlockedFlowIsInspectedAndACommandsBlockReturnsWithIps) {
     for (const bool by_command : {false, true}) {
         Rig rig;

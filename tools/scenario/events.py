@@ -295,7 +295,7 @@ class ChangeMode(Event):
             # A change of mode can pick up only the connections that this appliance has seen.
             unseen = sensor.history.silent_since(max(absences))
             sensor.history.add(
-                Spell("a restart", spell.start, spell.start, covers=unseen.__contains__, orphans="drop")
+                Spell("a long silence", spell.start, spell.start, covers=unseen.__contains__, orphans="drop")
             )
 
         def reload() -> None:

@@ -100,10 +100,10 @@ class History:
         """The connections that were open by then, and have had no whole exchange since."""
         heard = {
             exchange.connection
-            for exchange, progress in self.exchanges.items()
+            for exchange, progress in self.exchanges.copy().items()  # the traffic's thread adds to it
             if time <= progress.began and progress.answered != NEVER
         }
-        return {connection for connection, opened in self.opened.items() if opened <= time} - heard
+        return {connection for connection, opened in self.opened.copy().items() if opened <= time} - heard
 
     def others_on_its_connection(self, exchange: Exchange) -> list[Exchange]:
         connection = exchange.connection
