@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import sys
+import time
 
 import pytest
 
@@ -269,6 +270,17 @@ def test_the_ports_are_taken_over_when_the_workers_are_ready(plain, network):
     assert crossing(network, probe("late", "10.2.0.1")) == ["late"]
     status = appliance.status()
     assert (status["wire"]["forwarder"], status["outcomes"]["inspected_pass"] >= 2) == ("appliance", True)
+
+
+def test_an_instance_that_never_starts_keeps_the_others_waiting_for_five_seconds(plain, network):
+    appliance = plain(worker=False, suricata=NO_SURICATA | {"instances": 2})
+    before_first = time.monotonic()
+    appliance.start_plain_worker()
+    status = appliance.wait_until(lambda status: status["wire"]["forwarder"] == "appliance", "the takeover")
+    assert time.monotonic() - before_first >= 5
+    assert [worker["state"] == "ready" for worker in status["workers"]] == [True, False]
+    assert crossing(network, probe("late", "10.2.0.1")) == ["late"]
+    assert appliance.status()["outcomes"]["inspected_pass"] >= 2
 
 
 def test_a_block_that_the_kernel_cannot_keep_is_named_and_takes_the_ports_at_once(plain, network):
