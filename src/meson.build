@@ -51,8 +51,8 @@ portable_folders = {
     'flow/stored/earlier_verdicts.cpp', 'flow/stored/restoring.cpp', 'flow/stored/verdict_book.cpp',
     'flow/stored/verdict_feed.cpp', 'flow/stored/verdict_file.cpp', 'flow/stored/verdict_record.cpp'),
   'wire': files(
-    'wire/interface_knobs.cpp', 'wire/kernel_rules.cpp', 'wire/lasting_wire.cpp', 'wire/nft_text.cpp',
-    'wire/nftables.cpp', 'wire/wire_notes.cpp', 'wire/wire_table.cpp'),
+    'wire/interface_knobs.cpp', 'wire/kernel_rules.cpp', 'wire/lasting_wire.cpp', 'wire/late_unmapper.cpp',
+    'wire/nft_text.cpp', 'wire/nftables.cpp', 'wire/wire_notes.cpp', 'wire/wire_table.cpp'),
   'record': files(
     'record/archive.cpp', 'record/block_index.cpp', 'record/live_capture.cpp', 'record/packet_test.cpp',
     'record/pcapng.cpp', 'record/query.cpp', 'record/recorder.cpp', 'record/recording.cpp'),

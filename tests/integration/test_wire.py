@@ -1,10 +1,13 @@
 """appliance_down = "pass": the kernel forwards, and keeps the blocks, whenever no appliance does."""
 
 import json
+import os
 import re
 import shlex
+import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -50,6 +53,10 @@ def crossing(network, *frames):
 def kill(appliance):
     appliance.process.kill()
     appliance.process.wait()
+
+
+def unmapper_of(appliance):
+    return int(run("pgrep", "-P", str(appliance.process.pid), "-x", "idslb-unmapper").stdout)
 
 
 def ctl(appliance, *arguments):
@@ -112,6 +119,35 @@ def test_a_crash_and_a_restart_lose_no_download_and_no_frame_crosses_twice(inlin
     assert [each["twice"] for each in reports] == [0] * 5
     assert downloads() == [True, True]
     assert (old.get("/"), old.get("/attack", 1)) == ([5, 5], ["TimeoutError"] * 2)
+
+
+@pytest.mark.sanitized
+def test_the_kernel_forwards_before_a_killed_run_has_lost_its_memory(plain, network, cleanup):
+    appliance = plain()
+    pid = unmapper_of(appliance)
+    unmapper = os.pidfd_open(pid)
+    cleanup.callback(os.close, unmapper)
+    signal.pidfd_send_signal(unmapper, signal.SIGSTOP)
+    try:
+        wait_for(lambda: "stopped" in Path(f"/proc/{pid}/status").read_text(), "the stop")
+        kill(appliance)
+        assert crossing(network, probe("after", "10.2.0.1")) == ["after"]
+        assert "socket:" in Path(f"/proc/{pid}/maps").read_text()  # the ports' rings
+    finally:
+        signal.pidfd_send_signal(unmapper, signal.SIGCONT)
+    wait_for(lambda: not is_running(pid), "the unmapper to end")
+
+    pid = unmapper_of(appliance.start())
+    appliance.stop()
+    assert not is_running(pid)
+
+
+def test_the_kernel_forwards_after_a_crash_that_takes_the_unmapper_first(plain, network):
+    appliance = plain()
+    os.kill(unmapper_of(appliance), signal.SIGKILL)
+    assert crossing(network, probe("before", "10.2.0.1")) == ["before"]
+    kill(appliance)
+    assert crossing(network, probe("after", "10.2.0.1")) == ["after"]
 
 
 @pytest.mark.sanitized

@@ -61,6 +61,7 @@ void KernelWire::begin(const RuntimeFolder& folder, const StoredOrders& orders,
     last_run_tracked_vlans_ = tell_vlans_apart(verdicts);
     is_lasting_ = true;
     end_unwanted();
+    start_unmapper(folder);
     // A killed run without the setting has left its notes here.
     InterfaceKnobs::restore_all(folder.path());
     raise_interfaces(orders);
@@ -68,6 +69,19 @@ void KernelWire::begin(const RuntimeFolder& folder, const StoredOrders& orders,
     // twice.
     if (!table_.emplace(*nft_, name_, true).read_counts()) return install(orders, verdicts);
     install_if_start_fails_ = [this, &orders, &verdicts] { install(orders, verdicts); };
+}
+
+void KernelWire::start_unmapper(const RuntimeFolder& folder) {
+    // Any other port is mapped into our memory, and is given back only when that has been freed.
+    const auto is_plain = [](const PortSettings& port) { return port.kind == DeviceKind::kernel; };
+    if (!std::ranges::all_of(settings_.ports, is_plain)) return;
+    try {
+        // A start that needs our hugepages waits for this lock.
+        unmapper_.emplace(folder.workers_lock());
+    } catch (const std::runtime_error& error) {
+        log::warning("after a crash, the kernel will forward only once our memory is freed: {}",
+                     error.what());
+    }
 }
 
 void KernelWire::begin_without_appliance() {

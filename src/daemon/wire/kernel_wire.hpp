@@ -4,6 +4,7 @@
 #include "dpdk/runtime_folder.hpp"
 #include "flow/stored/verdict_file.hpp"
 #include "rules/order_file.hpp"
+#include "wire/late_unmapper.hpp"
 #include "wire/wire_notes.hpp"
 #include "wire/wire_table.hpp"
 
@@ -52,6 +53,7 @@ public:
 
 private:
     void end_unwanted();
+    void start_unmapper(const RuntimeFolder& folder);
     void raise_interfaces(const StoredOrders& orders) const;
     void install(const StoredOrders& orders, const StoredVerdicts& verdicts);
     void check();
@@ -62,6 +64,7 @@ private:
     std::string name_ = settings_.name;
     WireNotes notes_;
     std::vector<PortSettings> sides_;
+    std::optional<LateUnmapper> unmapper_;
     std::optional<Nftables> nft_;
     std::optional<WireTable> table_;
     WireTable::Wanted wanted_;
