@@ -26,11 +26,12 @@ SequenceWatch& FlowStateMachine::watch_of(FlowId id) {
     return watched.watch;
 }
 
-bool FlowStateMachine::follows_in_sequence(const PacketEvent& packet, FlowId id) {
+[[gnu::flatten]] bool FlowStateMachine::follows_in_sequence(const PacketEvent& packet, FlowId id) {
     if (!is_in_mid_stream(packet)) return true;
-    SequenceWatch next = watch_of(id);
+    SequenceWatch& watch = watch_of(id);
+    SequenceWatch next = watch;
     if (next.follow(sequences_of(packet)) != SequenceWatch::Finding::in_order) return false;
-    watch_of(id) = next;
+    watch = next;
     return true;
 }
 

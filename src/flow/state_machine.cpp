@@ -127,22 +127,37 @@ uint16_t FlowStateMachine::timeout_of(FlowId id, bool crowded) const {
     return closed ? std::min(timeouts.closed, usual) : usual;
 }
 
-bool FlowStateMachine::has_expired(FlowId id, bool crowded) const {
+// No flow has a shorter one.
+uint32_t FlowStateMachine::shortest_timeout() const {
+    const FlowTimeouts& ours = policy_->timeouts;
+    const idslb_flow_timeouts& theirs = policy_->worker_timeouts;
+    uint32_t shortest = std::min({ours.tcp, ours.other, ours.opening, ours.closed});
+    for (const uint32_t timeout : {theirs.tcp_half_open, theirs.tcp_established, theirs.tcp_closed,
+                                   theirs.udp_unanswered, theirs.udp_answered, theirs.udp_bypassed}) {
+        if (timeout != 0) shortest = std::min(shortest, timeout);
+    }
+    return std::min(shortest, max_timeout);
+}
+
+bool FlowStateMachine::has_expired(FlowId id, uint32_t shortest, bool crowded) const {
     const Flow& flow = table_[id];
     // An alias lasts as long as the flow that it leads to.
     if (flow.state == FlowState::alias) return table_.target_of(id).id == no_flow;
-    return static_cast<uint16_t>(clock_ - flow.last_seen) > timeout_of(id, crowded);
+    const auto idle = static_cast<uint16_t>(clock_ - flow.last_seen);
+    // Finding its own timeout can miss the cache, which a busy flow is spared.
+    return idle > shortest && idle > timeout_of(id, crowded);
 }
 
 void FlowStateMachine::age(Nanoseconds elapsed) {
     constexpr Nanoseconds round = 2 * second;
     constexpr uint64_t max_at_once = 1024;  // a few microseconds; a huge table takes longer to go round
     const bool crowded = table_.crowded();
+    const uint32_t shortest = shortest_timeout();
     for (uint64_t left = std::min(table_.end() * std::min(elapsed, round) / round + 1, max_at_once);
          left != 0 && table_.end() != 0; --left) {
         if (++age_cursor_ >= table_.end()) age_cursor_ = 0;
         const Flow& flow = table_[age_cursor_];
-        if (!FlowTable::is_live(flow) || !has_expired(age_cursor_, crowded)) continue;
+        if (!FlowTable::is_live(flow) || !has_expired(age_cursor_, shortest, crowded)) continue;
         // An entry cannot end while the NIC knows its id. The next round finds it withdrawn.
         if (flow.offloaded) {
             transitions_.withdraw(age_cursor_);

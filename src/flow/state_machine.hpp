@@ -68,6 +68,11 @@ public:
 
     // On a shared link, this is the last condition for an inspected TCP packet. It notes one that meets it.
     bool follows_in_sequence(const PacketEvent& packet, FlowId id);
+    // What that reads can lie in two cache lines.
+    void prefetch_sequences(FlowId id) const {
+        __builtin_prefetch(&watched_[id].watch, 1);
+        __builtin_prefetch(&watched_[id].round, 1);
+    }
 
     // For TapOrder.
     void note_sequence(FlowId id, unsigned end, uint32_t next) {
@@ -125,7 +130,8 @@ private:
     // state_machine.cpp
     uint32_t worker_timeout_of(FlowId id) const;
     uint16_t timeout_of(FlowId id, bool crowded) const;
-    bool has_expired(FlowId id, bool crowded) const;
+    uint32_t shortest_timeout() const;
+    bool has_expired(FlowId id, uint32_t shortest, bool crowded) const;
     bool has_lapsed(const PacketEvent& packet, FlowId id) const;
 
     // entries.cpp

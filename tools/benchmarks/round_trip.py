@@ -10,6 +10,8 @@ from harness.appliance import Json
 from harness.layers import vxlan
 from harness.wrappers import PDU_SESSION, gtp_u
 
+SHARED_LINK = {"adopt_window": "always", "existing_connections": "inspect"}
+
 
 def headline_rows(bench: Bench) -> Iterator[Json]:
     ports = looped_ports(bench.folder, link_mix())
@@ -32,6 +34,7 @@ def rows(bench: Bench) -> Iterator[Json]:
         "IPv6": (small_packets(ipv6=1), {}),
         "under a shunt limit": (plain, {"bypass": {"after_bytes": "1GiB"}}),
         "under an inspect rule": (plain, {"rule": [{"action": "inspect", "filter": "port 443"}]}),
+        "on a shared link": (plain, {"failure": SHARED_LINK}),
         "VXLAN": (small_packets(wrap=vxlan()), {}),
         "GTP-U": (small_packets(wrap=gtp_u((PDU_SESSION,))), {"normalize": {"unwrap": ["gtp-u"]}}),
     }

@@ -74,6 +74,8 @@ IDSLB_HOT_LOOP void FlowLookup::advance() {
             const FlowIndex::Guess guess = index.guess(later.hashes[i]);
             __builtin_prefetch(&entries[later.guesses[i] = guess.id], 1);
             flows.prefetch_addresses(guess.id * (later.ipv6 >> i & 1));
+            if (constants.shares_link) [[unlikely]]
+                classifier_.flows().prefetch_sequences(guess.id);
             doubtful |= uint64_t{guess.is_doubtful} << i;
         }
     }
