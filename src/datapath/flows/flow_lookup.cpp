@@ -61,9 +61,11 @@ IDSLB_HOT_LOOP void FlowLookup::advance() {
             const Packet& packet = earlier.packets[i];
             const FlowRef ref{earlier.guesses[i], earlier.hashes[i]};
             const Flow& flow = entries[ref.id];
-            if (may_follow && i + stride < to_decide) {
+            if (i + stride < to_decide) {
                 const FlowId ahead = earlier.guesses[i + stride];
-                flows.prefetch_progress(ahead * without_branch(entries[ahead].needs_l7));
+                // Some entries are not in the cache even a burst after their first prefetch.
+                __builtin_prefetch(&entries[ahead], 1);
+                if (may_follow) flows.prefetch_progress(ahead * without_branch(entries[ahead].needs_l7));
             }
             // A guess may be wrong, or stale by its turn. An ended flow's key or state then no longer fits.
             if ((go_the_long_way >> i & 1) != 0 || flow.key != packet.parsed.key ||
