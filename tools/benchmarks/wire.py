@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.kernel import goodput
@@ -84,7 +85,9 @@ def rate_row(bench: Bench) -> Json:
         passing_ips(bench, first, with_rules=True).start(),
         our_ips(bench, second, bench.rules).start(),
     ):
-        rates = bench.interleave(ours=partial(goodput, bench, first), plain=partial(goodput, bench, second))
+        # The host's load moves a long turn by more than the difference that is to be found.
+        short = replace(bench, rounds=8 * bench.rounds, seconds=0.5)
+        rates = short.interleave(ours=partial(goodput, short, first), plain=partial(goodput, short, second))
     name = 'TCP through kernel interfaces, appliance_down = "pass"'
     return ratio_row(name, rates["ours"], "the same without it", rates["plain"], 0.97, "Mbit/s")
 
