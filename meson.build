@@ -80,7 +80,6 @@ subdir('tests')
 
 install_headers('include/idslb/abi.h', 'include/idslb/allowances.h', 'include/idslb/client.h', subdir: 'idslb')
 install_man('docs/man/dpdk-ids-lb.8', 'docs/man/idslbctl.8', 'docs/man/idslb-replay.8', 'docs/man/idslb-selftest.8')
-install_data('CHANGELOG.md', install_dir: doc_dir)
 install_subdir('docs', install_dir: doc_dir, strip_directory: true, exclude_directories: 'man')
 install_data('CHANGELOG.md', install_dir: doc_dir)
 import('pkgconfig').generate(
