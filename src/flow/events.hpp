@@ -20,6 +20,9 @@ struct PacketEvent {
     uint32_t tcp_word(size_t offset) const { return be32(frame, parsed.transport_offset + offset); }
     Connection::Segment segment() const { return Connection::segment_of(parsed.tcp_flags); }
     bool is_syn() const { return segment() == Connection::Segment::syn; }
+    bool is_in_mid_stream() const {
+        return parsed.key.is_tcp() && (parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack;
+    }
     bool is_fragment() const { return parsed.has(ParsedPacket::fragmented); }
 };
 

@@ -13,10 +13,6 @@ SequenceWatch::Segment sequences_of(const PacketEvent& packet) {
     return {parsed.direction, packet.tcp_word(4), parsed.payload_length + flag, packet.tcp_word(8)};
 }
 
-bool is_in_mid_stream(const PacketEvent& packet) {
-    return (packet.parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack;
-}
-
 }  // namespace
 
 // What was noted before the setting was last turned on is void.
@@ -27,7 +23,7 @@ SequenceWatch& FlowStateMachine::watch_of(FlowId id) {
 }
 
 [[gnu::flatten]] bool FlowStateMachine::follows_in_sequence(const PacketEvent& packet, FlowId id) {
-    if (!is_in_mid_stream(packet)) return true;
+    if (!packet.is_in_mid_stream()) return true;
     SequenceWatch& watch = watch_of(id);
     SequenceWatch next = watch;
     if (next.follow(sequences_of(packet)) != SequenceWatch::Finding::in_order) return false;
@@ -39,7 +35,7 @@ SequenceWatch& FlowStateMachine::watch_of(FlowId id) {
 std::optional<Effects> FlowStateMachine::await_other_side(const PacketEvent& packet, FlowId id,
                                                           const WorkerView& workers) {
     const Flow& flow = table_[id];
-    const bool counts = is_in_mid_stream(packet) && is_on_its_side(packet, flow);
+    const bool counts = packet.is_in_mid_stream() && is_on_its_side(packet, flow);
     if (counts && !packet.is_fragment()) {
         const SequenceWatch::Segment segment = sequences_of(packet);
         SequenceWatch& watch = watch_of(id);
@@ -72,7 +68,7 @@ SequenceWatch::Finding FlowStateMachine::watch_sequences(const PacketEvent& pack
         return Finding::in_order;
     }
     const bool opens = packet.segment() == Connection::Segment::syn_ack && !flow.connection.is_established();
-    if (!opens && !is_in_mid_stream(packet)) return Finding::in_order;
+    if (!opens && !packet.is_in_mid_stream()) return Finding::in_order;
     if (!is_on_its_side(packet, flow)) return Finding::in_order;
 
     const Finding finding = watch_of(id).follow(sequences_of(packet));

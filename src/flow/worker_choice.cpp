@@ -25,14 +25,10 @@ bool was_left_in_mid_stream(const Flow& flow) {
     return !flow.connection.is_answered() && !flow.connection.began_with_syn();
 }
 
-bool is_in_mid_stream(const ParsedPacket& parsed) {
-    return parsed.key.is_tcp() && (parsed.tcp_flags & (tcp::syn | tcp::rst | tcp::ack)) == tcp::ack;
-}
-
 // After a reload to ips, a worker of the old mode would neither read such a connection nor drop it.
 bool would_pass_unread(const PacketEvent& packet, const Flow& flow, const FlowPolicy& policy) {
     if (!policy.ips() || !flow.coverage.predates_ips() || !policy.misses_packets) return false;
-    return is_in_mid_stream(packet.parsed) && policy.failure.existing != ExistingConnections::pass;
+    return packet.is_in_mid_stream() && policy.failure.existing != ExistingConnections::pass;
 }
 
 }  // namespace
@@ -51,7 +47,7 @@ void FlowStateMachine::place_to_start_over(const PacketEvent& packet, FlowId id,
 
 bool FlowStateMachine::is_older_than_appliance(const PacketEvent& packet) const {
     const ParsedPacket& parsed = packet.parsed;
-    if (!is_in_mid_stream(parsed) || !policy_->adopts(now_)) return false;
+    if (!packet.is_in_mid_stream() || !policy_->adopts(now_)) return false;
     // Once a half-open flow has been evicted, an unknown connection may be one that we have forgotten.
     // On a shared link, a flood must not end the moves for good.
     if (policy_->ips()) return shares_link_ || table_.stats().half_open_evicted == 0;
