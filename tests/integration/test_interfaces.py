@@ -138,13 +138,16 @@ def test_the_resets_of_a_tun_interface_reach_a_host_behind_another_interface(mak
     assert reset[:6] == server.socket.getsockname()[4]
 
 
-def test_a_burst_waits_for_the_worker_of_another_core_too(make, network, cleanup):
+def start_with_burst(make, network, cleanup, **config):
     tun = make_tun(cleanup, network)
-    config = {"cores": {"rx": "0,1"}, "suricata": NO_SURICATA, "failure": {"hung_timeout": "1h"}}
-    appliance = make(
-        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
-    ).start()
-    worker = appliance.start_plain_worker()
+    ports = [{"device": "tun0", "burst": 20000}]
+    appliance = make("", network.sensor, mode="ids", port=ports, suricata=NO_SURICATA, **config).start()
+    return tun, appliance, appliance.start_plain_worker()
+
+
+def test_a_burst_waits_for_the_worker_of_another_core_too(make, network, cleanup):
+    config = {"cores": {"rx": "0,1"}, "failure": {"hung_timeout": "1h"}}
+    tun, appliance, worker = start_with_burst(make, network, cleanup, **config)
     sent = 0
     # One core reads the interface, and the other owns some of these pairs.
     for number in range(6):
@@ -161,12 +164,8 @@ def test_a_burst_waits_for_the_worker_of_another_core_too(make, network, cleanup
 
 
 def test_long_frames_wait_in_a_burst_for_their_few_buffers(make, network, cleanup):
-    tun = make_tun(cleanup, network)
-    config = {"suricata": NO_SURICATA, "failure": {"freeze_timeout": "1h"}}
-    appliance = make(
-        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
-    ).start()
-    worker = appliance.start_plain_worker()
+    config = {"failure": {"freeze_timeout": "1h"}}
+    tun, appliance, worker = start_with_burst(make, network, cleanup, **config)
     worker.send_signal(signal.SIGSTOP)
     for number in range(200):
         tun.write(bytes(10) + Conversation(address(number), protocol=UDP).packet(False, bytes(12000)))
@@ -177,12 +176,8 @@ def test_long_frames_wait_in_a_burst_for_their_few_buffers(make, network, cleanu
 
 
 def test_a_burst_does_not_wait_for_a_hung_worker(make, network, cleanup):
-    tun = make_tun(cleanup, network)
-    config = {"suricata": NO_SURICATA, "failure": {"freeze_timeout": "100ms", "hung_timeout": "200ms"}}
-    appliance = make(
-        "", network.sensor, mode="ids", port=[{"device": "tun0", "burst": 20000}], **config
-    ).start()
-    worker = appliance.start_plain_worker()
+    config = {"failure": {"freeze_timeout": "100ms", "hung_timeout": "200ms"}}
+    tun, appliance, worker = start_with_burst(make, network, cleanup, **config)
     worker.send_signal(signal.SIGSTOP)
     for _ in range(2000):
         tun.write(bytes(10) + Conversation(protocol=UDP).packet(False))
